@@ -1,0 +1,1 @@
+"""Talking to the API server: requests, list-and-watch, the lease and the wire types."""

@@ -1,0 +1,183 @@
+"""List, then watch: keep a consumer in step with one collection.
+
+The consumer sees every object's latest state and every deletion, those that happened while no
+watch was open included. It may see a state twice, or miss one in between.
+"""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import aclosing
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from gatekeeper.kube.client import Client, Status
+from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
+from gatekeeper.kube.wire import Object
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Object)
+T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
+
+PAGE = 500
+# The server ends each watch after about this long, so one that stays open longer has gone silent.
+# That is the only reliable sign: a quiet collection sends no events, and bookmarks are optional.
+WATCH_SECONDS = (20, 30)
+SILENCE_GRACE = 5.0
+
+
+class Consumer(Protocol[T_contra]):
+    def changed(self, obj: T_contra, /) -> None: ...
+
+    def deleted(self, uid: str, last: T_contra | None, /) -> None:
+        """`last` is the object's final state, if the deletion was seen as it happened."""
+
+    def uids(self) -> Collection[str]:
+        """What the consumer holds, so that a relist can find what has gone."""
+
+
+class _ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Version(msgspec.Struct):
+    metadata: _ListMeta
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Watch(Generic[T]):
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        shape: type[T],
+        consumer: Consumer[T],
+        params: Mapping[str, str] | None = None,
+    ) -> None:
+        self._client = client
+        self._path = path
+        self._params = dict(params or {})
+        self._decoder = msgspec.json.Decoder(shape)
+        self._consumer = consumer
+        self._version = ""
+        #: Set once the consumer has seen a whole list.
+        self.synced = asyncio.Event()
+
+    async def run(self) -> None:
+        """Follow the collection until cancelled, through any failure of the cluster."""
+        backoff = Backoff(longest=5.0)
+        while True:
+            started, failure = time.monotonic(), None
+            try:
+                await self.step()
+            except ClusterError as error:
+                failure = error
+                log.warning("watch interrupted", extra={"path": self._path, "error": str(error)})
+            # A watch that ends at once is a failure even if it ends cleanly.
+            if time.monotonic() - started > 1:
+                backoff.reset()
+            if failure or time.monotonic() - started <= 1:
+                await asyncio.sleep(backoff.delay(failure))
+
+    async def step(self) -> None:
+        """List if there is no version to resume from, then follow one watch to its end."""
+        try:
+            if not self._version:
+                await self.list()
+            await self._follow()
+        except ApiError as error:
+            # 410: the version is too old. 504: it is too new, as after a restore of etcd.
+            if error.status == 410 or "Too large resource version" in str(error):
+                self._version = ""
+            raise
+
+    async def list(self) -> None:
+        """One consistent list. What the consumer held before it and is not in it has been deleted."""
+        missing = set(self._consumer.uids())
+        version = ""
+        async with aclosing(pages(self._client, self._path, self._params)) as listing:
+            async for version, items in listing:  # noqa: B007
+                for raw in items:
+                    if obj := self._decode(raw):
+                        missing.discard(obj.metadata.uid)
+                        self._consumer.changed(obj)
+        for count, uid in enumerate(missing, 1):
+            self._consumer.deleted(uid, None)
+            if count % PAGE == 0:
+                await asyncio.sleep(0)
+        self._version = version
+        self.synced.set()
+
+    async def _follow(self) -> None:
+        seconds = random.randint(*WATCH_SECONDS)
+        params = {
+            **self._params,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        async with aclosing(self._client.lines(self._path, params, seconds + SILENCE_GRACE)) as batches:
+            async for lines in batches:
+                for line in lines:
+                    self.deliver(line)
+                # Reading buffered data does not yield, and a burst must not hold the loop.
+                await asyncio.sleep(0)
+
+    def deliver(self, line: bytes) -> None:
+        """Pass one line of a watch to the consumer."""
+        try:
+            event = _decode_event(line)
+        except msgspec.DecodeError as error:
+            raise ApiError(502, f"the watch sent something that is no event: {error}") from error
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=Status)
+            raise ApiError(status.code, status.message)
+        obj = None if event.type == "BOOKMARK" else self._decode(event.object)
+        if obj is None:
+            self._version = msgspec.json.decode(event.object, type=_Version).metadata.resource_version
+            return
+        if event.type == "DELETED":
+            self._consumer.deleted(obj.metadata.uid, obj)
+        else:
+            self._consumer.changed(obj)
+        self._version = obj.metadata.resource_version
+
+    def _decode(self, raw: msgspec.Raw) -> T | None:
+        try:
+            return self._decoder.decode(raw)
+        except msgspec.ValidationError as error:
+            log.error(
+                "skipped an object of an unexpected form", extra={"path": self._path, "error": str(error)}
+            )
+            return None
+
+
+async def pages(
+    client: Client, path: str, params: Mapping[str, str] | None = None
+) -> AsyncGenerator[tuple[str, list[msgspec.Raw]], None]:
+    """The version and items of each page of one consistent list."""
+    query = {**(params or {}), "limit": str(PAGE)}
+    while True:
+        page = msgspec.json.decode(await client.request("GET", path, params=query, timeout=60), type=_Page)
+        yield page.metadata.resource_version, page.items or []
+        if not page.metadata.continue_:
+            return
+        query["continue"] = page.metadata.continue_

@@ -1,0 +1,150 @@
+"""The fields that we read from Kubernetes objects. The decoder skips all others.
+
+Nothing is ever written back from these types, so fields that they lack are never lost.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+Quantities = dict[str, str]
+
+
+class Wire(msgspec.Struct, rename="camel", kw_only=True, gc=False):
+    pass
+
+
+class OwnerReference(Wire):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Metadata(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[OwnerReference] = []
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Object(Wire):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+
+
+class Requirements(Wire):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Container(Wire):
+    name: str = ""
+    resources: Requirements = msgspec.field(default_factory=Requirements)
+    restart_policy: str = ""
+
+
+class Gate(Wire):
+    name: str = ""
+
+
+class NodeAffinity(Wire):
+    preferred_during_scheduling_ignored_during_execution: list[msgspec.Raw] = []
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity | None = None
+
+
+class PodSpec(Wire):
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    resources: Requirements | None = None
+    overhead: Quantities = {}
+    scheduling_gates: list[Gate] = []
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    priority: int = 0
+    preemption_policy: str = ""
+    scheduler_name: str = ""
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    allocated_resources: Quantities = {}
+    resources: Requirements | None = None
+
+
+class Condition(Wire):
+    type: str = ""
+    reason: str = ""
+
+
+class PodStatus(Wire):
+    phase: str = ""
+    conditions: list[Condition] = []
+    container_statuses: list[ContainerStatus] = []
+    init_container_statuses: list[ContainerStatus] = []
+    #: Before Kubernetes 1.33, the state of a resize. Since then it is a condition.
+    resize: str = ""
+
+
+class Pod(Object):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class Namespace(Object):
+    pass
+
+
+class JobSpec(Wire):
+    completions: int | None = None
+    template: Object = msgspec.field(default_factory=Object)
+
+
+class UncountedPods(Wire):
+    succeeded: list[str] = []
+
+
+class JobStatus(Wire):
+    active: int = 0
+    succeeded: int = 0
+    failed_indexes: str = ""
+    uncounted_terminated_pods: UncountedPods = msgspec.field(default_factory=UncountedPods)
+
+
+class Job(Object):
+    spec: JobSpec = msgspec.field(default_factory=JobSpec)
+    status: JobStatus = msgspec.field(default_factory=JobStatus)
+
+
+class NodeStatus(Wire):
+    allocatable: Quantities = {}
+
+
+class Node(Object):
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class ConfigMap(Object):
+    data: dict[str, str] = {}
+    binary_data: dict[str, bytes] = {}
+
+
+class CustomObject(Object):
+    """An object whose schema is not ours to trust. Its reader checks `spec` and says what is wrong."""
+
+    spec: Any = None
+    status: Any = None
