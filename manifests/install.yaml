@@ -1,0 +1,838 @@
+---
+# Source: quota-gatekeeper/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: quota-gatekeeper/templates/deployment.yaml
+# GKE admits a system priority class outside kube-system only where a quota covers it. A class of our own
+# would need no quota, but every tenant could then use it to go first in a queue.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  hard:
+    pods: "100"
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: ["system-cluster-critical"]}
+
+---
+# Source: quota-gatekeeper/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: quota-gatekeeper
+---
+# Source: quota-gatekeeper/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: quota-gatekeeper/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: quotaqueues.quota-gatekeeper.io
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Deleting the definition would delete every queue.
+    helm.sh/resource-policy: keep
+spec:
+  group: quota-gatekeeper.io
+  scope: Cluster
+  names:
+    kind: QuotaQueue
+    listKind: QuotaQueueList
+    plural: quotaqueues
+    singular: quotaqueue
+    shortNames: [qq]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Admitted, type: integer, jsonPath: .status.admittedPods}
+        - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
+        - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
+        - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
+        - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
+        - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            A QuotaQueue limits what its pods may request together. A pod that does not fit stays
+            SchedulingGated, so no autoscaler buys a node for it. The name is the queue's path: the parent
+            of ml.training is ml, whose parent is root. An ancestor with no object has no limits. root, and
+            a queue with children, take no new pods.
+          x-kubernetes-validations:
+            - rule: "!self.metadata.name.startsWith('root.')"
+              message: a queue's name leaves out the root; write ml, not root.ml
+              fieldPath: .metadata
+            - rule: size(self.metadata.name.split('.')) <= 16
+              message: a queue's name has at most 16 levels, separated by dots
+              fieldPath: .metadata
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 253
+            spec:
+              type: object
+              description: >-
+                Every field is optional. max, maxApplications, namespaces and the mode Hold bind at every
+                level of the path. The other settings come from the nearest level that sets them.
+              properties:
+                # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
+                # read such a map. The admission policy quota-gatekeeper-queues checks these two.
+                max:
+                  type: object
+                  description: >-
+                    The most that the released pods of this queue and its descendants may request, such as
+                    {cpu: 10, memory: 100Gi, nvidia.com/gpu: 50%, limits.cpu: 40, pods: 200}. A missing
+                    resource is unlimited at this level, and 0 forbids it. A percentage is of capacityFrom,
+                    or else of the nearest ancestor's max, and never of the nodes that exist now.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                guaranteed:
+                  type: object
+                  description: >-
+                    While it uses less than this, the queue goes before its siblings. An idle guarantee is
+                    lent, and comes back as borrowers finish: nothing is evicted. Written like max. A
+                    percentage is of this queue's max, or else of the nearest ancestor's.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                capacityFrom:
+                  type: object
+                  description: >-
+                    The autoscaler's own ceiling, followed live. It is the base of the percentages in max,
+                    and the max of the resources that it limits and max omits. Set exactly one field.
+                  x-kubernetes-validations:
+                    - rule: has(self.nodePools) != has(self.capacityQuota)
+                      message: "set exactly one of nodePools: [NAME, ...] and capacityQuota: NAME"
+                  properties:
+                    nodePools:
+                      type: array
+                      description: Karpenter NodePools, whose spec.limits are added up.
+                      x-kubernetes-list-type: set
+                      maxItems: 1000
+                      x-kubernetes-validations:
+                        - rule: size(self) > 0
+                          message: name at least one NodePool, such as [general, gpu]
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                    capacityQuota:
+                      type: string
+                      description: A cluster-autoscaler CapacityQuota, whose spec.limits.resources is used.
+                      minLength: 1
+                      maxLength: 253
+                maxApplications:
+                  type: integer
+                  format: int32
+                  minimum: 0
+                  description: >-
+                    The most applications that may have a released, live pod in this queue and its
+                    descendants. Absent means no limit.
+                namespaces:
+                  type: array
+                  description: >-
+                    The namespaces that may use this queue and its descendants, such as [team-a, "ml-*"],
+                    where * stands for any characters. Absent means all, and an empty list means none. A
+                    namespace labelled quota-gatekeeper.io/default-queue may use another queue only if a
+                    list on that queue's path matches it.
+                  maxItems: 1000
+                  items:
+                    type: string
+                    maxLength: 63
+                    x-kubernetes-validations:
+                      - rule: self.matches('^[a-z0-9*]([-a-z0-9*]*[a-z0-9*])?$')
+                        message: must be a namespace's name, in which * stands for any characters, such as team-a or "ml-*"
+                mode:
+                  type: string
+                  enum: [Enforce, Observe, Hold]
+                  description: >-
+                    Enforce makes pods wait. Observe ignores this level's limits and reports what would
+                    have waited; an enforcing ancestor still binds. Hold releases nothing except within
+                    existing reservations. Enforce, if no level sets it.
+                backfillFor:
+                  type: string
+                  maxLength: 32
+                  description: >-
+                    How long smaller requests may pass a blocked one before freed quota is saved up for it,
+                    such as 90s or 1h30m. 0s is strict order. 5m, if no level sets it.
+                  x-kubernetes-validations:
+                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')
+                      message: must be a duration such as 90s, 5m, 1h30m or 0s
+                gangTimeout:
+                  type: string
+                  maxLength: 32
+                  description: >-
+                    How long a gang's unused reservation lasts, and how long a released pod may stay
+                    without a node before it is reported, such as 90s or 1h30m. 15m, if no level sets it.
+                  x-kubernetes-validations:
+                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$') && self.matches('[1-9]')
+                      message: must be a duration above zero, such as 90s, 5m or 1h30m
+                preferNodesFittingLimits:
+                  type: boolean
+                  description: >-
+                    Give released pods a tie-break toward nodes whose allocatable covers their limits, or
+                    else the largest. Unwanted when bin-packing. false, if no level sets it.
+            status:
+              type: object
+              description: Written by the controller. Figures include the queue's descendants.
+              properties:
+                max:
+                  type: object
+                  description: spec.max, with percentages and capacityFrom resolved.
+                  additionalProperties:
+                    type: string
+                guaranteed:
+                  type: object
+                  description: spec.guaranteed, with percentages resolved.
+                  additionalProperties:
+                    type: string
+                used:
+                  type: object
+                  description: What the released, live pods are charged.
+                  additionalProperties:
+                    type: string
+                reserved:
+                  type: object
+                  description: What admitted gangs hold for members that have not been released yet.
+                  additionalProperties:
+                    type: string
+                admittedPods:
+                  type: integer
+                  description: The live pods that are charged.
+                waitingPods:
+                  type: integer
+                  description: The pods behind the gate.
+                conditions:
+                  type: array
+                  description: >-
+                    Ready is False, with the cause, while the queue is invalid and its pods wait. Warning
+                    is True while a valid queue has a setting that is probably a mistake.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type:
+                        type: string
+                        description: Ready or Warning.
+                      status:
+                        type: string
+                        enum: ["True", "False", Unknown]
+                        description: Whether the condition holds.
+                      reason:
+                        type: string
+                        description: The cause, as one CamelCase word.
+                      message:
+                        type: string
+                        description: The cause, and the remedy where there is one.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When status last changed.
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        description: The metadata.generation that the condition describes.
+
+---
+# Source: quota-gatekeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quota-gatekeeper
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # No request has this verb: the admission policy asks for it.
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues]
+    verbs: [release]
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues]
+    verbs: [list, watch]
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [quota-gatekeeper]
+    verbs: [get, list, watch, patch]
+---
+# Source: quota-gatekeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quota-gatekeeper-view
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues]
+    verbs: [get, list, watch]
+
+---
+# Source: quota-gatekeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: quota-gatekeeper
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: quota-gatekeeper
+subjects:
+  - kind: ServiceAccount
+    name: quota-gatekeeper
+    namespace: "quota-gatekeeper"
+---
+# Source: quota-gatekeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+# RBAC cannot limit `create` to a name.
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [quota-gatekeeper]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [quota-gatekeeper-tls]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+# Source: quota-gatekeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: quota-gatekeeper
+subjects:
+  - kind: ServiceAccount
+    name: quota-gatekeeper
+    namespace: "quota-gatekeeper"
+---
+# Source: quota-gatekeeper/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: quota-gatekeeper
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: quota-gatekeeper/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: quota-gatekeeper
+  namespace: "quota-gatekeeper"
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: quota-gatekeeper
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: quota-gatekeeper
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: quota-gatekeeper
+      priorityClassName: "system-cluster-critical"
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: gatekeeper
+          image: "quota-gatekeeper:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --webhook-address=:8443
+            - --metrics-address=:8080
+            # The API server goes on calling a stopping replica until it hears that the endpoint is gone.
+            - --shutdown-delay=5
+            - --log-level=info
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: metrics, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 768Mi
+            requests:
+              cpu: 200m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # Python's ssl module loads a key only from a file. In memory, it never reaches the node's disk.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 8Mi}
+      # Only a preference, so that a one-node cluster runs both replicas.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: quota-gatekeeper
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: quota-gatekeeper
+---
+# Source: quota-gatekeeper/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: quota-gatekeeper
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  # The entries divide namespaces, not pods: a pod that we have stamped with its queue must still match
+  # the entry that took it, or the API server would not call us again after a later webhook's change.
+  - name: queue.quota-gatekeeper.io
+    failurePolicy: Fail
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: quota-gatekeeper
+        namespace: "quota-gatekeeper"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    matchConditions:
+      # The API server refuses a pod that has both a node and a gate.
+      - name: has-no-node
+        expression: object.spec.?nodeName.orValue('') == ''
+      - name: not-from-the-daemonset-controller
+        expression: |-
+          !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"] &&
+            object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+      - name: names-a-queue
+        expression: |-
+          'quota-gatekeeper.io/queue' in object.metadata.?annotations.orValue({}) ||
+          'quota-gatekeeper.io/queue' in object.metadata.?labels.orValue({})
+  - name: default-queue.quota-gatekeeper.io
+    failurePolicy: Fail
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: quota-gatekeeper
+        namespace: "quota-gatekeeper"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    matchConditions:
+      # The API server refuses a pod that has both a node and a gate.
+      - name: has-no-node
+        expression: object.spec.?nodeName.orValue('') == ''
+      - name: not-from-the-daemonset-controller
+        expression: |-
+          !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"] &&
+            object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+
+---
+# Source: quota-gatekeeper/templates/flowschema.yaml
+# By default a lease renewal waits in workload-low, in the same flow as our own releases, so a burst of
+# them could cost the leader its lease. Releases stay there: that level is shared fairly by user, and
+# workload-high would set them against the scheduler.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: quota-gatekeeper-lease
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 200
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: quota-gatekeeper
+            namespace: "quota-gatekeeper"
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["quota-gatekeeper"]
+          verbs: [get, create, update]
+
+---
+# Source: quota-gatekeeper/templates/policy-pods.yaml
+# The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        # A status update can change annotations and labels too.
+        resources: [pods, pods/status]
+  matchConditions:
+    # The controller holds `release`; asking the authorizer each time would only slow releases.
+    - name: not-the-controller
+      expression: request.userInfo.?username.orValue('') != 'system:serviceaccount:quota-gatekeeper:quota-gatekeeper'
+    - name: touches-our-gate-or-keys
+      expression: |-
+        oldObject == null ? object.metadata.?annotations[?'quota-gatekeeper.io/admitted-at'].hasValue() : (
+          (oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota') &&
+            !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')) ||
+          [oldObject.metadata.?annotations.orValue({})].exists(was, [object.metadata.?annotations.orValue({})].exists(now,
+            was != now && (
+              was.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in now && now[k] == was[k])) ||
+              now.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in was))))) ||
+          [oldObject.metadata.?labels.orValue({})].exists(was, [object.metadata.?labels.orValue({})].exists(now,
+            was != now && (
+              was.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in now && now[k] == was[k])) ||
+              now.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in was))))))
+  variables:
+    - name: mayRelease
+      expression: authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+    - name: wasGated
+      expression: oldObject != null && oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')
+  # Only requests that touch our gate or our keys get this far.
+  validations:
+    # The webhook strips the annotation, so a new pod that has it was never sent to the webhook.
+    - expression: oldObject != null || variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; remove it
+        from the new pod, or, for a copy of a running pod, leave out nodeName so that the copy queues
+    - expression: >-
+        !variables.wasGated ||
+        object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota') ||
+        variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the gate quota-gatekeeper.io/quota comes off when the pod fits its queue; removing it by hand takes
+        the verb release on quotaqueues
+    - expression: >-
+        !variables.wasGated ||
+        object.metadata.?annotations[?'quota-gatekeeper.io/admitted-at'] ==
+        oldObject.metadata.?annotations[?'quota-gatekeeper.io/admitted-at'] ||
+        variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; writing it
+        by hand takes the verb release on quotaqueues
+    - expression: oldObject == null || variables.wasGated || variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the quota-gatekeeper.io/ annotations and labels of a pod can change only while it is gated; create
+        a new pod instead, or ask someone with the verb release on quotaqueues
+---
+# Source: quota-gatekeeper/templates/policy-pods.yaml
+# A DaemonSet's pods are not charged to their namespace's default queue, and anyone can write an owner.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-owners
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods]
+  matchConditions:
+    - name: gains-a-daemonset
+      expression: |-
+        object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)) &&
+        (oldObject == null ||
+          !oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+    - name: not-the-daemonset-controller
+      expression: |-
+        !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"])
+  validations:
+    - expression: authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        in a namespace with a default queue, only the DaemonSet controller may make a DaemonSet the
+        controller of a pod; remove that entry from metadata.ownerReferences
+---
+# Source: quota-gatekeeper/templates/policy-queues.yaml
+# The checks on max and guaranteed that the QuotaQueue definition cannot hold.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-queues
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [quota-gatekeeper.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [quotaqueues]
+  matchConditions:
+    # A queue stored while this policy was absent can still be labelled, and lose its finalizers.
+    - name: spec-changes
+      expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  variables:
+    - name: max
+      expression: dyn(object).?spec.?max.orValue({})
+    - name: maxBadNames
+      expression: |-
+        variables.max.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+          r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+          r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
+    - name: maxBadAmounts
+      expression: |-
+        variables.max.filter(name, ![variables.max[name]].all(amount,
+          type(amount) == string
+            ? size(amount) <= 64 && (
+                amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+            : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
+    - name: guaranteed
+      expression: dyn(object).?spec.?guaranteed.orValue({})
+    - name: guaranteedBadNames
+      expression: |-
+        variables.guaranteed.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+          r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+          r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
+    - name: guaranteedBadAmounts
+      expression: |-
+        variables.guaranteed.filter(name, ![variables.guaranteed[name]].all(amount,
+          type(amount) == string
+            ? size(amount) <= 64 && (
+                amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+            : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
+  validations:
+    - expression: size(variables.maxBadNames) == 0
+      messageExpression: >-
+        'spec.max: no pod can request "' + string(variables.maxBadNames[0]) + '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
+        limits.cpu'
+    - expression: size(variables.maxBadAmounts) == 0
+      messageExpression: >-
+        'spec.max.' + string(variables.maxBadAmounts[0]) + ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.guaranteedBadNames) == 0
+      messageExpression: >-
+        'spec.guaranteed: no pod can request "' + string(variables.guaranteedBadNames[0]) + '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
+        limits.cpu'
+    - expression: size(variables.guaranteedBadAmounts) == 0
+      messageExpression: >-
+        'spec.guaranteed.' + string(variables.guaranteedBadAmounts[0]) + ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+---
+# Source: quota-gatekeeper/templates/policy-pods.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-pods.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-owners
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-owners
+  validationActions: [Deny]
+
+---
+# Source: quota-gatekeeper/templates/policy-queues.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-queues
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-queues
+  validationActions: [Deny]

@@ -1,0 +1,229 @@
+{{- /* A template, not a file in crds/, because Helm never upgrades those. */ -}}
+{{- $duration := `self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')` -}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: quotaqueues.quota-gatekeeper.io
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+  annotations:
+    # Deleting the definition would delete every queue.
+    helm.sh/resource-policy: keep
+spec:
+  group: quota-gatekeeper.io
+  scope: Cluster
+  names:
+    kind: QuotaQueue
+    listKind: QuotaQueueList
+    plural: quotaqueues
+    singular: quotaqueue
+    shortNames: [qq]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Admitted, type: integer, jsonPath: .status.admittedPods}
+        - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
+        - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
+        - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
+        - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
+        - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            A QuotaQueue limits what its pods may request together. A pod that does not fit stays
+            SchedulingGated, so no autoscaler buys a node for it. The name is the queue's path: the parent
+            of ml.training is ml, whose parent is root. An ancestor with no object has no limits. root, and
+            a queue with children, take no new pods.
+          x-kubernetes-validations:
+            - rule: "!self.metadata.name.startsWith('root.')"
+              message: a queue's name leaves out the root; write ml, not root.ml
+              fieldPath: .metadata
+            - rule: size(self.metadata.name.split('.')) <= 16
+              message: a queue's name has at most 16 levels, separated by dots
+              fieldPath: .metadata
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 253
+            spec:
+              type: object
+              description: >-
+                Every field is optional. max, maxApplications, namespaces and the mode Hold bind at every
+                level of the path. The other settings come from the nearest level that sets them.
+              properties:
+                # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
+                # read such a map. The admission policy quota-gatekeeper-queues checks these two.
+                max:
+                  type: object
+                  description: >-
+                    The most that the released pods of this queue and its descendants may request, such as
+                    {cpu: 10, memory: 100Gi, nvidia.com/gpu: 50%, limits.cpu: 40, pods: 200}. A missing
+                    resource is unlimited at this level, and 0 forbids it. A percentage is of capacityFrom,
+                    or else of the nearest ancestor's max, and never of the nodes that exist now.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                guaranteed:
+                  type: object
+                  description: >-
+                    While it uses less than this, the queue goes before its siblings. An idle guarantee is
+                    lent, and comes back as borrowers finish: nothing is evicted. Written like max. A
+                    percentage is of this queue's max, or else of the nearest ancestor's.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                capacityFrom:
+                  type: object
+                  description: >-
+                    The autoscaler's own ceiling, followed live. It is the base of the percentages in max,
+                    and the max of the resources that it limits and max omits. Set exactly one field.
+                  x-kubernetes-validations:
+                    - rule: has(self.nodePools) != has(self.capacityQuota)
+                      message: "set exactly one of nodePools: [NAME, ...] and capacityQuota: NAME"
+                  properties:
+                    nodePools:
+                      type: array
+                      description: Karpenter NodePools, whose spec.limits are added up.
+                      x-kubernetes-list-type: set
+                      maxItems: 1000
+                      x-kubernetes-validations:
+                        - rule: size(self) > 0
+                          message: name at least one NodePool, such as [general, gpu]
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                    capacityQuota:
+                      type: string
+                      description: A cluster-autoscaler CapacityQuota, whose spec.limits.resources is used.
+                      minLength: 1
+                      maxLength: 253
+                maxApplications:
+                  type: integer
+                  format: int32
+                  minimum: 0
+                  description: >-
+                    The most applications that may have a released, live pod in this queue and its
+                    descendants. Absent means no limit.
+                namespaces:
+                  type: array
+                  description: >-
+                    The namespaces that may use this queue and its descendants, such as [team-a, "ml-*"],
+                    where * stands for any characters. Absent means all, and an empty list means none. A
+                    namespace labelled quota-gatekeeper.io/default-queue may use another queue only if a
+                    list on that queue's path matches it.
+                  maxItems: 1000
+                  items:
+                    type: string
+                    maxLength: 63
+                    x-kubernetes-validations:
+                      - rule: self.matches('^[a-z0-9*]([-a-z0-9*]*[a-z0-9*])?$')
+                        message: must be a namespace's name, in which * stands for any characters, such as team-a or "ml-*"
+                mode:
+                  type: string
+                  enum: [Enforce, Observe, Hold]
+                  description: >-
+                    Enforce makes pods wait. Observe ignores this level's limits and reports what would
+                    have waited; an enforcing ancestor still binds. Hold releases nothing except within
+                    existing reservations. Enforce, if no level sets it.
+                backfillFor:
+                  type: string
+                  maxLength: 32
+                  description: >-
+                    How long smaller requests may pass a blocked one before freed quota is saved up for it,
+                    such as 90s or 1h30m. 0s is strict order. 5m, if no level sets it.
+                  x-kubernetes-validations:
+                    - rule: {{ $duration }}
+                      message: must be a duration such as 90s, 5m, 1h30m or 0s
+                gangTimeout:
+                  type: string
+                  maxLength: 32
+                  description: >-
+                    How long a gang's unused reservation lasts, and how long a released pod may stay
+                    without a node before it is reported, such as 90s or 1h30m. 15m, if no level sets it.
+                  x-kubernetes-validations:
+                    - rule: {{ $duration }} && self.matches('[1-9]')
+                      message: must be a duration above zero, such as 90s, 5m or 1h30m
+                preferNodesFittingLimits:
+                  type: boolean
+                  description: >-
+                    Give released pods a tie-break toward nodes whose allocatable covers their limits, or
+                    else the largest. Unwanted when bin-packing. false, if no level sets it.
+            status:
+              type: object
+              description: Written by the controller. Figures include the queue's descendants.
+              properties:
+                max:
+                  type: object
+                  description: spec.max, with percentages and capacityFrom resolved.
+                  additionalProperties:
+                    type: string
+                guaranteed:
+                  type: object
+                  description: spec.guaranteed, with percentages resolved.
+                  additionalProperties:
+                    type: string
+                used:
+                  type: object
+                  description: What the released, live pods are charged.
+                  additionalProperties:
+                    type: string
+                reserved:
+                  type: object
+                  description: What admitted gangs hold for members that have not been released yet.
+                  additionalProperties:
+                    type: string
+                admittedPods:
+                  type: integer
+                  description: The live pods that are charged.
+                waitingPods:
+                  type: integer
+                  description: The pods behind the gate.
+                conditions:
+                  type: array
+                  description: >-
+                    Ready is False, with the cause, while the queue is invalid and its pods wait. Warning
+                    is True while a valid queue has a setting that is probably a mistake.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type:
+                        type: string
+                        description: Ready or Warning.
+                      status:
+                        type: string
+                        enum: ["True", "False", Unknown]
+                        description: Whether the condition holds.
+                      reason:
+                        type: string
+                        description: The cause, as one CamelCase word.
+                      message:
+                        type: string
+                        description: The cause, and the remedy where there is one.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When status last changed.
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        description: The metadata.generation that the condition describes.

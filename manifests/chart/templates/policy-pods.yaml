@@ -1,0 +1,119 @@
+{{- /* CEL: whether our gate is on the pod. Takes "object" or "oldObject". */}}
+{{- define "gatekeeper.cel.gated" -}}
+{{ . }}.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')
+{{- end }}
+
+{{- /*
+CEL: whether an update adds, changes or removes a key of ours. Takes "annotations" or "labels".
+The lists of one element bind names. Most updates end at the comparison, before any key is looked at.
+*/}}
+{{- define "gatekeeper.cel.changes" -}}
+[oldObject.metadata.?{{ . }}.orValue({})].exists(was, [object.metadata.?{{ . }}.orValue({})].exists(now,
+  was != now && (
+    was.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in now && now[k] == was[k])) ||
+    now.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in was)))))
+{{- end }}
+
+{{- $admittedAt := "metadata.?annotations[?'quota-gatekeeper.io/admitted-at']" -}}
+# The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        # A status update can change annotations and labels too.
+        resources: [pods, pods/status]
+  matchConditions:
+    # The controller holds `release`; asking the authorizer each time would only slow releases.
+    - name: not-the-controller
+      expression: request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:quota-gatekeeper'
+    - name: touches-our-gate-or-keys
+      expression: |-
+        oldObject == null ? object.{{ $admittedAt }}.hasValue() : (
+          ({{ include "gatekeeper.cel.gated" "oldObject" }} &&
+            !{{ include "gatekeeper.cel.gated" "object" }}) ||
+          {{- include "gatekeeper.cel.changes" "annotations" | nindent 10 }} ||
+          {{- include "gatekeeper.cel.changes" "labels" | nindent 10 }})
+  variables:
+    - name: mayRelease
+      expression: {{ include "gatekeeper.cel.mayRelease" . }}
+    - name: wasGated
+      expression: oldObject != null && {{ include "gatekeeper.cel.gated" "oldObject" }}
+  # Only requests that touch our gate or our keys get this far.
+  validations:
+    # The webhook strips the annotation, so a new pod that has it was never sent to the webhook.
+    - expression: oldObject != null || variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; remove it
+        from the new pod, or, for a copy of a running pod, leave out nodeName so that the copy queues
+    - expression: >-
+        !variables.wasGated ||
+        {{ include "gatekeeper.cel.gated" "object" }} ||
+        variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the gate quota-gatekeeper.io/quota comes off when the pod fits its queue; removing it by hand takes
+        the verb release on quotaqueues
+    - expression: >-
+        !variables.wasGated ||
+        object.{{ $admittedAt }} ==
+        oldObject.{{ $admittedAt }} ||
+        variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; writing it
+        by hand takes the verb release on quotaqueues
+    - expression: oldObject == null || variables.wasGated || variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the quota-gatekeeper.io/ annotations and labels of a pod can change only while it is gated; create
+        a new pod instead, or ask someone with the verb release on quotaqueues
+---
+{{ include "gatekeeper.policyBinding" (list . "quota-gatekeeper") }}
+{{- if not .Values.yunikorn.namespace }}
+---
+# A DaemonSet's pods are not charged to their namespace's default queue, and anyone can write an owner.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-owners
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods]
+  matchConditions:
+    - name: gains-a-daemonset
+      expression: |-
+        {{ include "gatekeeper.cel.ownedByDaemonSet" "object" }} &&
+        (oldObject == null ||
+          !{{ include "gatekeeper.cel.ownedByDaemonSet" "oldObject" }})
+    - name: not-the-daemonset-controller
+      expression: |-
+        !({{ include "gatekeeper.cel.fromDaemonSetUser" . }})
+  validations:
+    - expression: {{ include "gatekeeper.cel.mayRelease" . }}
+      reason: Forbidden
+      message: >-
+        in a namespace with a default queue, only the DaemonSet controller may make a DaemonSet the
+        controller of a pod; remove that entry from metadata.ownerReferences
+---
+{{ include "gatekeeper.policyBinding" (list . "quota-gatekeeper-owners") }}
+{{- end }}

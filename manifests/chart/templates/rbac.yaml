@@ -1,0 +1,133 @@
+{{- /* Binds a role to the controller. Takes a list: the root context, the role's kind and name, and its namespace. */}}
+{{- define "gatekeeper.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 1 }}Binding
+metadata:
+  name: {{ index . 2 }}
+  {{- with index . 3 }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "gatekeeper.labels" (first .) | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: quota-gatekeeper
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: quota-gatekeeper
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quota-gatekeeper
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # No request has this verb: the admission policy asks for it.
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues]
+    verbs: [release]
+  {{- if not .Values.yunikorn.namespace }}
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues]
+    verbs: [list, watch]
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if not .Values.certManager.enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "gatekeeper.webhookConfiguration" . }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+---
+{{ include "gatekeeper.binding" (list . "ClusterRole" "quota-gatekeeper" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quota-gatekeeper
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+# RBAC cannot limit `create` to a name.
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [quota-gatekeeper]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [quota-gatekeeper-tls]
+    verbs: [get, list, watch{{ if not .Values.certManager.enabled }}, update{{ end }}]
+  {{- if not .Values.certManager.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+---
+{{ include "gatekeeper.binding" (list . "Role" "quota-gatekeeper" .Release.Namespace) }}
+{{- with .Values.yunikorn.namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quota-gatekeeper-yunikorn
+  namespace: {{ quote . }}
+  labels:
+    {{- include "gatekeeper.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+---
+{{ include "gatekeeper.binding" (list $ "Role" "quota-gatekeeper-yunikorn" .) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quota-gatekeeper-view
+  labels:
+    {{- include "gatekeeper.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [quota-gatekeeper.io]
+    resources: [quotaqueues]
+    verbs: [get, list, watch]

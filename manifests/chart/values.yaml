@@ -1,0 +1,49 @@
+# Render the Namespace too. For `helm template` only: `helm install` needs --create-namespace instead.
+createNamespace: false
+
+image:
+  # No image is published: build the Dockerfile and name your copy here.
+  repository: quota-gatekeeper
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Every replica answers the webhook, and one releases pods. With one, a restart fails pod creations.
+replicas: 2
+
+# debug, info, warning or error.
+logLevel: info
+
+# Other controllers' scheduling gates that a pod may still have when it takes quota.
+ignoreGates: []
+
+yunikorn:
+  # YuniKorn's namespace. When set, queues come from its ConfigMaps and QuotaQueues are ignored.
+  namespace: ""
+
+certManager:
+  # Have cert-manager issue the webhook's certificate. Otherwise the controller issues its own.
+  enabled: false
+
+flowSchema:
+  # Keep lease renewals out of the API server queue that a burst of releases fills.
+  enabled: true
+
+# The users that the DaemonSet controller runs as, with and without --use-service-account-credentials.
+daemonSetControllerUsers:
+  - system:serviceaccount:kube-system:daemon-set-controller
+  - system:kube-controller-manager
+
+resources:
+  requests:
+    cpu: 200m
+    memory: 256Mi
+  limits:
+    memory: 768Mi
+
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
