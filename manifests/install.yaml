@@ -8,7 +8,6 @@ metadata:
     app.kubernetes.io/name: quota-gatekeeper
     app.kubernetes.io/version: "0.1.0"
     pod-security.kubernetes.io/enforce: restricted
-
 ---
 # Source: quota-gatekeeper/templates/deployment.yaml
 # GKE admits a system priority class outside kube-system only where a quota covers it. A class of our own
@@ -27,7 +26,6 @@ spec:
   scopeSelector:
     matchExpressions:
       - {scopeName: PriorityClass, operator: In, values: ["system-cluster-critical"]}
-
 ---
 # Source: quota-gatekeeper/templates/deployment.yaml
 apiVersion: policy/v1
@@ -284,7 +282,6 @@ spec:
                         type: integer
                         format: int64
                         description: The metadata.generation that the condition describes.
-
 ---
 # Source: quota-gatekeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -344,7 +341,6 @@ rules:
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues]
     verbs: [get, list, watch]
-
 ---
 # Source: quota-gatekeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -514,6 +510,35 @@ spec:
             matchLabels:
               app.kubernetes.io/name: quota-gatekeeper
 ---
+# Source: quota-gatekeeper/templates/flowschema.yaml
+# By default a lease renewal waits in workload-low, in the same flow as our own releases, so a burst of
+# them could cost the leader its lease. Releases stay there: that level is shared fairly by user, and
+# workload-high would set them against the scheduler.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: quota-gatekeeper-lease
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 200
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: quota-gatekeeper
+            namespace: "quota-gatekeeper"
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["quota-gatekeeper"]
+          verbs: [get, create, update]
+---
 # Source: quota-gatekeeper/templates/webhook.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -589,37 +614,6 @@ webhooks:
         expression: |-
           !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"] &&
             object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)))
-
----
-# Source: quota-gatekeeper/templates/flowschema.yaml
-# By default a lease renewal waits in workload-low, in the same flow as our own releases, so a burst of
-# them could cost the leader its lease. Releases stay there: that level is shared fairly by user, and
-# workload-high would set them against the scheduler.
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata:
-  name: quota-gatekeeper-lease
-  labels:
-    app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  priorityLevelConfiguration:
-    name: leader-election
-  matchingPrecedence: 200
-  distinguisherMethod:
-    type: ByUser
-  rules:
-    - subjects:
-        - kind: ServiceAccount
-          serviceAccount:
-            name: quota-gatekeeper
-            namespace: "quota-gatekeeper"
-      resourceRules:
-        - apiGroups: [coordination.k8s.io]
-          resources: [leases]
-          namespaces: ["quota-gatekeeper"]
-          verbs: [get, create, update]
-
 ---
 # Source: quota-gatekeeper/templates/policy-pods.yaml
 # The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.
@@ -823,7 +817,6 @@ metadata:
 spec:
   policyName: quota-gatekeeper-owners
   validationActions: [Deny]
-
 ---
 # Source: quota-gatekeeper/templates/policy-queues.yaml
 apiVersion: admissionregistration.k8s.io/v1
