@@ -1,0 +1,200 @@
+"""Real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback."""
+
+import asyncio
+import base64
+import json
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Self
+
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ClusterError, Unreachable
+from gatekeeper.sandbox.cluster import Cluster
+from gatekeeper.sandbox.credentials import write_certificate, write_kubeconfig
+from gatekeeper.sandbox.kubelets import Kubelets
+from gatekeeper.sandbox.processes import LOOPBACK, Process, Processes, free_port
+from gatekeeper.sandbox.programs import KUBERNETES, program
+from gatekeeper.sandbox.waiting import in_background, until
+
+ETCD = "etcd"
+APISERVER = "kube-apiserver"
+SCHEDULER = "kube-scheduler"
+CONTROLLER_MANAGER = "kube-controller-manager"
+
+_STARTUP_SECONDS = 120
+# User name and group. Each component has its own, so that an audit log tells them apart.
+_USERS = {
+    "admin": ("admin", "system:masters"),
+    "kubelet": ("kubelet", "system:masters"),
+    SCHEDULER: (f"system:{SCHEDULER}", "system:authenticated"),
+    CONTROLLER_MANAGER: (f"system:{CONTROLLER_MANAGER}", "system:authenticated"),
+}
+_AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]}],
+}
+
+
+class Sandbox:
+    """A running control plane. Get one from `Sandbox.start`."""
+
+    #: An administrator's connection.
+    cluster: Cluster
+    kubelets: Kubelets
+
+    def __init__(self, processes: Processes, programs: dict[str, Path], audit: bool) -> None:
+        #: What is spawned through this ends with the sandbox.
+        self.processes = processes
+        self.directory = processes.directory
+        self.components: dict[str, Process] = {}
+        self.port = free_port()
+        self.server = f"https://{LOOPBACK}:{self.port}"
+        self.kubeconfig = self._kubeconfig("admin")
+        #: The API server's own. A proxy that serves them is trusted by the sandbox's kubeconfigs.
+        self.certificate = self.directory / "apiserver.crt"
+        self.key = self.directory / "apiserver.key"
+        #: With `audit`, a JSON line for every write.
+        self.audit_log = self.directory / "audit.log"
+        self._programs = programs
+        self._audit = audit
+        self._etcd = f"http://{LOOPBACK}:{free_port()}"
+
+    @classmethod
+    @asynccontextmanager
+    async def start(
+        cls,
+        version: str = KUBERNETES,
+        *,
+        scheduler: bool = True,
+        controller_manager: bool = True,
+        audit: bool = False,
+    ) -> AsyncIterator[Self]:
+        """Run a cluster with no nodes for the length of the block, which fails if a component dies."""
+        wanted = {ETCD: True, APISERVER: True, SCHEDULER: scheduler, CONTROLLER_MANAGER: controller_manager}
+        programs = {name: await program(name, version) for name in wanted if wanted[name]}
+        async with AsyncExitStack() as stack:
+            self = cls(stack.enter_context(Processes.open()), programs, audit)
+            self._write_files()
+            self.cluster = await stack.enter_async_context(Cluster.connect(self.kubeconfig, self.directory))
+            self.kubelets = Kubelets(
+                await stack.enter_async_context(Client.connect(self._kubeconfig("kubelet")))
+            )
+            await self._start_components()
+            await stack.enter_async_context(in_background(self.kubelets.run(), self._supervise()))
+            try:
+                yield self
+            except Unreachable:
+                # A dead component is the better explanation.
+                self.check()
+                raise
+
+    def check(self) -> None:
+        """Raise, with the end of its log, if a component has died."""
+        for component in self.components.values():
+            component.check()
+
+    async def restart_apiserver(self) -> None:
+        """Kill the API server, and return when another is ready on the same port."""
+        await self.components.pop(APISERVER).kill()
+        await self._start_apiserver()
+
+    async def _supervise(self) -> None:
+        while True:
+            self.check()
+            await asyncio.sleep(0.25)
+
+    def _kubeconfig(self, user: str) -> Path:
+        return self.directory / f"{user}.kubeconfig"
+
+    def _write_files(self) -> None:
+        write_certificate(self.certificate, self.key)
+        authority = base64.b64encode(self.certificate.read_bytes()).decode()
+        cluster = {"server": self.server, "certificate-authority-data": authority}
+        with (self.directory / "tokens.csv").open("w") as tokens:
+            for user, (name, group) in _USERS.items():
+                token = secrets.token_hex(16)
+                print(token, name, name, group, sep=",", file=tokens)
+                write_kubeconfig(self._kubeconfig(user), cluster, token)
+        (self.directory / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
+
+    async def _start_components(self) -> None:
+        peer = f"http://{LOOPBACK}:{free_port()}"
+        self._spawn(
+            ETCD,
+            f"--data-dir={self.directory / 'etcd'}",
+            f"--listen-client-urls={self._etcd}",
+            f"--advertise-client-urls={self._etcd}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            f"--quota-backend-bytes={8 * 2**30}",
+            "--unsafe-no-fsync",
+        )
+        await self._start_apiserver()
+        common = ("--secure-port=0", "--leader-elect=false", "--kube-api-qps=2000", "--kube-api-burst=4000")
+        if SCHEDULER in self._programs:
+            self._spawn(SCHEDULER, f"--kubeconfig={self._kubeconfig(SCHEDULER)}", *common)
+        if CONTROLLER_MANAGER in self._programs:
+            self._spawn(
+                CONTROLLER_MANAGER,
+                f"--kubeconfig={self._kubeconfig(CONTROLLER_MANAGER)}",
+                *common,
+                # The webhook knows the DaemonSet controller by its user name.
+                "--use-service-account-credentials",
+                # It would find no heartbeats, and evict every pod.
+                "--controllers=*,-node-lifecycle-controller",
+                # By default it creates a directory under /usr.
+                f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
+            )
+            await self._ready(
+                CONTROLLER_MANAGER, lambda: self.cluster.get("ServiceAccount", "default", "default")
+            )
+
+    async def _start_apiserver(self) -> None:
+        # No kubelet would lift a new node's taint, and only the controller manager makes service accounts.
+        disabled = ["TaintNodesByCondition"] + ["ServiceAccount"] * (CONTROLLER_MANAGER not in self._programs)
+        audit = (
+            f"--audit-policy-file={self.directory / 'audit-policy.json'}",
+            f"--audit-log-path={self.audit_log}",
+            # In megabytes: never rotate.
+            "--audit-log-maxsize=1000000",
+        )
+        self._spawn(
+            APISERVER,
+            f"--etcd-servers={self._etcd}",
+            f"--bind-address={LOOPBACK}",
+            f"--advertise-address={LOOPBACK}",
+            f"--secure-port={self.port}",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            f"--tls-cert-file={self.certificate}",
+            f"--tls-private-key-file={self.key}",
+            f"--token-auth-file={self.directory / 'tokens.csv'}",
+            "--authorization-mode=RBAC",
+            f"--service-account-issuer={self.server}",
+            f"--service-account-key-file={self.key}",
+            f"--service-account-signing-key-file={self.key}",
+            f"--disable-admission-plugins={','.join(disabled)}",
+            *(audit if self._audit else ()),
+        )
+        await self._ready(APISERVER, lambda: self.cluster.client.request("GET", "/readyz"))
+        await self._ready(APISERVER, lambda: self.cluster.get("Namespace", "default"))
+
+    def _spawn(self, name: str, *flags: str) -> None:
+        # An empty environment, or a proxy setting would divert the API server's calls to the webhook.
+        self.components[name] = self.processes.spawn(name, [self._programs[name], *flags], env={})
+
+    async def _ready(self, name: str, probe: Callable[[], Awaitable[object]]) -> None:
+        async def answers() -> object:
+            self.check()
+            return await probe()
+
+        try:
+            await until(answers, f"{name} to start", _STARTUP_SECONDS)
+        except ClusterError as error:
+            self.check()
+            raise ClusterError(f"{error}. Its log ends:\n{self.components[name].tail()}") from error

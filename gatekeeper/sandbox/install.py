@@ -1,0 +1,51 @@
+"""Install the shipped manifests, adapted for a controller that runs outside the cluster."""
+
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from gatekeeper import names
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.sandbox.cluster import Cluster, Json
+from gatekeeper.sandbox.waiting import until
+
+
+def shipped_manifest() -> str:
+    here = Path(__file__).parent
+    in_wheel, in_checkout = here / "install.yaml", here.parents[1] / "manifests" / "install.yaml"
+    for file in (in_wheel, in_checkout):
+        if file.exists():
+            return file.read_text()
+    raise ClusterError(f"{in_wheel} is missing: reinstall {names.PRODUCT}")
+
+
+async def install(cluster: Cluster, webhook_port: int, manifest: str | None = None) -> list[Json]:
+    """Apply `manifest`, by default the shipped one, with its webhooks at a loopback port.
+
+    Returns the objects as applied.
+    """
+    documents = yaml.safe_load_all(shipped_manifest() if manifest is None else manifest)
+    objects = [_adapted(obj, webhook_port) for obj in documents if obj and obj["kind"] != "Deployment"]
+    # Helm renders no namespace.
+    if not await cluster.find("Namespace", names.PRODUCT):
+        await cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names.PRODUCT}})
+    await cluster.apply(*objects)
+    for obj in objects:
+        if obj["kind"] == "CustomResourceDefinition":
+            name = obj["metadata"]["name"]
+            await until(partial(_established, cluster, name), f"{name} to be established")
+    return objects
+
+
+def _adapted(obj: Json, webhook_port: int) -> Json:
+    if (obj["kind"], obj["metadata"]["name"]) == ("Service", names.SERVICE):
+        obj["spec"] = {"type": "ExternalName", "externalName": "localhost"}
+    for webhook in obj.get("webhooks", ()):
+        webhook["clientConfig"]["service"]["port"] = webhook_port
+    return obj
+
+
+async def _established(cluster: Cluster, name: str) -> bool:
+    conditions = (await cluster.get("CustomResourceDefinition", name))["status"].get("conditions") or ()
+    return any((c["type"], c["status"]) == ("Established", "True") for c in conditions)
