@@ -642,19 +642,33 @@ spec:
         oldObject == null ? object.metadata.?annotations[?'quota-gatekeeper.io/admitted-at'].hasValue() : (
           (oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota') &&
             !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')) ||
-          [oldObject.metadata.?annotations.orValue({})].exists(was, [object.metadata.?annotations.orValue({})].exists(now,
-            was != now && (
-              was.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in now && now[k] == was[k])) ||
-              now.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in was))))) ||
-          [oldObject.metadata.?labels.orValue({})].exists(was, [object.metadata.?labels.orValue({})].exists(now,
-            was != now && (
-              was.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in now && now[k] == was[k])) ||
-              now.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in was))))))
+          ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at',
+           'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
+           'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
+           'quota-gatekeeper.io/index-node-labels'].exists(key,
+            object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] ||
+            object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
   variables:
     - name: mayRelease
       expression: authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
     - name: wasGated
       expression: oldObject != null && oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')
+    # A release may write the queue in another spelling than the pod's manifest, which must stay applicable.
+    - name: queues
+      expression: |-
+        [oldObject, object]
+          .map(pod, pod.metadata.?annotations[?'quota-gatekeeper.io/queue'].orValue('').lowerAscii())
+          .map(queue, queue in ['', 'root'] || queue.startsWith('root.') ? queue : 'root.' + queue)
+    - name: onlyRespellsTheQueue
+      expression: |-
+        variables.queues[0] != '' && variables.queues[0] == variables.queues[1] &&
+        ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at',
+         'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
+         'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
+         'quota-gatekeeper.io/index-node-labels'].all(key,
+          !(object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) &&
+          (key == 'quota-gatekeeper.io/queue' ||
+            !(object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
   # Only requests that touch our gate or our keys get this far.
   validations:
     # The webhook strips the annotation, so a new pod that has it was never sent to the webhook.
@@ -680,7 +694,7 @@ spec:
       message: >-
         the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; writing it
         by hand takes the verb release on quotaqueues
-    - expression: oldObject == null || variables.wasGated || variables.mayRelease
+    - expression: oldObject == null || variables.wasGated || variables.onlyRespellsTheQueue || variables.mayRelease
       reason: Forbidden
       message: >-
         the quota-gatekeeper.io/ annotations and labels of a pod can change only while it is gated; create

@@ -4,14 +4,19 @@
 {{- end }}
 
 {{- /*
-CEL: whether an update adds, changes or removes a key of ours. Takes "annotations" or "labels".
-The lists of one element bind names. Most updates end at the comparison, before any key is looked at.
+CEL: the keys that the controller reads. They are listed, since the API server's time to scan a map for
+a prefix grows with the square of its size, and a large enough pod would fail the check.
 */}}
+{{- define "gatekeeper.cel.keys" -}}
+['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at',
+ 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
+ 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
+ 'quota-gatekeeper.io/index-node-labels']
+{{- end }}
+
+{{- /* CEL: whether an update adds, changes or removes `key`. Takes "annotations" or "labels". */}}
 {{- define "gatekeeper.cel.changes" -}}
-[oldObject.metadata.?{{ . }}.orValue({})].exists(was, [object.metadata.?{{ . }}.orValue({})].exists(now,
-  was != now && (
-    was.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in now && now[k] == was[k])) ||
-    now.exists(k, k.startsWith('quota-gatekeeper.io/') && !(k in was)))))
+object.metadata.?{{ . }}[?key] != oldObject.metadata.?{{ . }}[?key]
 {{- end }}
 
 {{- $admittedAt := "metadata.?annotations[?'quota-gatekeeper.io/admitted-at']" -}}
@@ -40,13 +45,27 @@ spec:
         oldObject == null ? object.{{ $admittedAt }}.hasValue() : (
           ({{ include "gatekeeper.cel.gated" "oldObject" }} &&
             !{{ include "gatekeeper.cel.gated" "object" }}) ||
-          {{- include "gatekeeper.cel.changes" "annotations" | nindent 10 }} ||
-          {{- include "gatekeeper.cel.changes" "labels" | nindent 10 }})
+          {{- include "gatekeeper.cel.keys" . | nindent 10 }}.exists(key,
+            {{ include "gatekeeper.cel.changes" "annotations" }} ||
+            {{ include "gatekeeper.cel.changes" "labels" }}))
   variables:
     - name: mayRelease
       expression: {{ include "gatekeeper.cel.mayRelease" . }}
     - name: wasGated
       expression: oldObject != null && {{ include "gatekeeper.cel.gated" "oldObject" }}
+    # A release may write the queue in another spelling than the pod's manifest, which must stay applicable.
+    - name: queues
+      expression: |-
+        [oldObject, object]
+          .map(pod, pod.metadata.?annotations[?'quota-gatekeeper.io/queue'].orValue('').lowerAscii())
+          .map(queue, queue in ['', 'root'] || queue.startsWith('root.') ? queue : 'root.' + queue)
+    - name: onlyRespellsTheQueue
+      expression: |-
+        variables.queues[0] != '' && variables.queues[0] == variables.queues[1] &&
+        {{- include "gatekeeper.cel.keys" . | nindent 8 }}.all(key,
+          !({{ include "gatekeeper.cel.changes" "labels" }}) &&
+          (key == 'quota-gatekeeper.io/queue' ||
+            !({{ include "gatekeeper.cel.changes" "annotations" }})))
   # Only requests that touch our gate or our keys get this far.
   validations:
     # The webhook strips the annotation, so a new pod that has it was never sent to the webhook.
@@ -72,7 +91,7 @@ spec:
       message: >-
         the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; writing it
         by hand takes the verb release on quotaqueues
-    - expression: oldObject == null || variables.wasGated || variables.mayRelease
+    - expression: oldObject == null || variables.wasGated || variables.onlyRespellsTheQueue || variables.mayRelease
       reason: Forbidden
       message: >-
         the quota-gatekeeper.io/ annotations and labels of a pod can change only while it is gated; create
