@@ -1,7 +1,6 @@
 """Real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback."""
 
 import asyncio
-import base64
 import json
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -112,8 +111,8 @@ class Sandbox:
 
     def _write_files(self) -> None:
         write_certificate(self.certificate, self.key)
-        authority = base64.b64encode(self.certificate.read_bytes()).decode()
-        cluster = {"server": self.server, "certificate-authority-data": authority}
+        # By path: the client library would copy inline data to a file outside our directory.
+        cluster = {"server": self.server, "certificate-authority": str(self.certificate)}
         with (self.directory / "tokens.csv").open("w") as tokens:
             for user, (name, group) in _USERS.items():
                 token = secrets.token_hex(16)

@@ -6,12 +6,16 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from gatekeeper import names
 from gatekeeper.kube.client import STRATEGIC_MERGE, Client
 from gatekeeper.kube.errors import ApiError, Backoff, Unreachable
 from gatekeeper.kube.watch import Watch
 from gatekeeper.kube.wire import Container, Pod
 from gatekeeper.sandbox.cluster import Json
 from gatekeeper.sandbox.waiting import in_background
+
+#: Annotate a running pod with this, and its containers exit with that code.
+EXIT_CODE = f"sandbox.{names.GROUP}/exit-code"
 
 _WORKERS = 8
 _TERMINATED_BY_SIGNAL = 143
@@ -80,7 +84,7 @@ class Kubelets:
 
     def changed(self, pod: Pod) -> None:
         uid = pod.metadata.uid
-        if _is_terminating(pod) or pod.status.phase == "Pending" or _is_resizing(pod):
+        if _is_terminating(pod) or pod.status.phase == "Pending" or _is_exiting(pod) or _is_resizing(pod):
             self._due[uid] = pod
             self._queue.put_nowait(uid)
         else:
@@ -113,7 +117,10 @@ class Kubelets:
     async def _advance(self, pod: Pod) -> None:
         """Take one step. The write's own event prompts the next."""
         version = pod.metadata.resource_version
-        if not _is_terminating(pod):
+        if _is_exiting(pod):
+            code = int(pod.metadata.annotations[EXIT_CODE])
+            await self._report(pod, _ended(pod, code), resourceVersion=version)
+        elif not _is_terminating(pod):
             await self._report(pod, _running(pod), resourceVersion=version)
         elif pod.status.phase not in ("Succeeded", "Failed"):
             await self._report(pod, _ended(pod, _TERMINATED_BY_SIGNAL), resourceVersion=version)
@@ -132,6 +139,11 @@ def _path(pod: Pod) -> str:
 
 def _is_terminating(pod: Pod) -> bool:
     return pod.metadata.deletion_timestamp is not None
+
+
+def _is_exiting(pod: Pod) -> bool:
+    code = pod.metadata.annotations.get(EXIT_CODE, "")
+    return pod.status.phase == "Running" and code.isdecimal() and len(code) <= 3
 
 
 def _is_resizing(pod: Pod) -> bool:

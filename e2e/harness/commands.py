@@ -1,0 +1,33 @@
+"""Command-line programs, run as a user would but with none of this user's configuration."""
+
+import asyncio
+import os
+import subprocess
+
+
+class Command:
+    def __init__(self, program, kubeconfig, home):
+        self._program = program
+        self._kubeconfig = kubeconfig
+        self._home = home
+
+    async def __call__(self, *arguments, stdin="", kubeconfig=None, env=None, check=True, timeout=60):
+        """Returns a `CompletedProcess`, with text in `stdout` and `stderr`."""
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self._home),
+            "KUBECONFIG": str(kubeconfig or self._kubeconfig),
+            **(env or {}),
+        }
+        # In a thread, since the webhook's balancer and the kubelets need the loop meanwhile.
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [*self._program, *map(str, arguments)],
+            input=stdin,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert not check or done.returncode == 0, f"{done.args} exited with {done.returncode}:\n{done.stderr}"
+        return done

@@ -1,0 +1,136 @@
+"""The product under test: its manifests, and the controller's replicas."""
+
+import re
+
+import pytest
+
+from gatekeeper import names
+from gatekeeper.sandbox.install import install
+from gatekeeper.sandbox.replica import Replica, until_webhook_gates
+
+_FAULT = re.compile(r"Traceback \(most recent call last\)|is forbidden: User \S+ cannot ")
+
+
+class Gatekeeper:
+    """Shared by all tests, since a start takes a second or two. `reset` undoes what the last one did.
+
+    On an existing cluster the replicas are not ours to touch, and a test that tries is skipped.
+    """
+
+    def __init__(self, cluster, sandbox, balancer):
+        self._cluster = cluster
+        self._sandbox = sandbox
+        self._balancer = balancer
+        self._replicas = balancer.replicas
+        self._installed = []
+        self._shipped = False
+        #: Replicas with no flags and no proxy: only such a one may serve the next test.
+        self._plain = set()
+        #: How much of each replica's log belongs to earlier tests.
+        self._log_start = {}
+        self._tolerated = []
+
+    @property
+    def replicas(self):
+        """Those that are running, oldest first."""
+        self._need_sandbox()
+        return [replica for replica in self._replicas if replica.process.running]
+
+    async def leader(self):
+        async def found():
+            for replica in reversed(self.replicas):
+                if await replica.leading():
+                    return replica
+            return None
+
+        return await self._cluster.until(found, "a replica to lead", 60)
+
+    async def metric(self, name, /, **labels):
+        return await (await self.leader()).metric(name, **labels)
+
+    async def start(self, *flags, server=None, wait=True):
+        """Add a replica behind the Service, and wait until it is ready."""
+        self._need_sandbox()
+        replica = await Replica.start(self._sandbox, *flags, server=server)
+        self._replicas.append(replica)
+        if not flags and not server:
+            self._plain.add(replica)
+        if wait:
+            await replica.until_ready()
+        return replica
+
+    async def stop(self):
+        """Kill every replica. With none left to fence, the lease is deleted rather than waited out."""
+        for replica in self.replicas:
+            await replica.process.kill()
+        await self._cluster.delete("Lease", names.LEASE, names.PRODUCT)
+
+    async def restart(self, *flags, server=None):
+        """Replace all replicas with one, and wait until it leads and the webhook is live."""
+        await self.stop()
+        replica = await self.start(*flags, server=server)
+        await replica.until_leading()
+        await until_webhook_gates(self._cluster)
+        return replica
+
+    async def install(self, manifest=None):
+        """Upgrade to a rendered manifest, until the test ends. By default, to the shipped one."""
+        self._need_sandbox()
+        self._shipped = False
+        before, self._installed = self._installed, await install(self._cluster, self._balancer.port, manifest)
+        for kind, name, namespace in set(map(_key, before)) - set(map(_key, self._installed)):
+            # Helm keeps these two, and renders them only when asked.
+            if kind not in ("Namespace", "CustomResourceDefinition"):
+                await self._cluster.delete(kind, name, namespace)
+        self._shipped = manifest is None
+
+    async def ensure_installed(self):
+        if self._sandbox and not self._shipped:
+            await self.stop()
+            await self.install()
+
+    async def reset(self):
+        """Leave the shipped manifests, one plain replica that leads, and a live webhook."""
+        if self._sandbox:
+            await self.ensure_installed()
+            self._replicas[:] = running = self.replicas
+            self._log_start = {replica: len(replica.process.log()) for replica in running}
+            self._tolerated = []
+            if not (len(running) == 1 and running[0] in self._plain and await running[0].leading()):
+                await self.restart()
+        await until_webhook_gates(self._cluster)
+
+    def tolerate(self, pattern):
+        """Let this test's log have a refusal or traceback on lines that match."""
+        self._tolerated.append(pattern)
+
+    def log(self):
+        """What the replicas have logged during this test."""
+        return "".join(self._logs().values())
+
+    def faults(self):
+        return [
+            line
+            for line in self.log().splitlines()
+            if _FAULT.search(line) and not any(re.search(pattern, line) for pattern in self._tolerated)
+        ]
+
+    def tails(self, lines=30):
+        return "\n".join(
+            line
+            for replica, log in self._logs().items()
+            for line in (f"[pid {replica.process.pid}]", *log.splitlines()[-lines:])
+        )
+
+    def _logs(self):
+        return {
+            replica: replica.process.log()[self._log_start.get(replica, 0) :] for replica in self._replicas
+        }
+
+    def _need_sandbox(self):
+        if not self._sandbox:
+            pytest.skip("needs the controller as a local process, which only the sandbox has")
+
+
+def _key(obj):
+    return obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace")
