@@ -1,0 +1,295 @@
+"""What the chart renders. e2e/ has what the API server makes of it."""
+
+import json
+import re
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+import yaml
+
+import gatekeeper
+from gatekeeper import names
+from gatekeeper.sandbox.programs import program
+
+ROOT = Path(__file__).parent.parent
+CHART = ROOT / "manifests" / "chart"
+
+Helm = Callable[..., subprocess.CompletedProcess[str]]
+
+
+class Rendered:
+    def __init__(self, text: str) -> None:
+        self.objects: list[dict[str, Any]] = [found for found in yaml.safe_load_all(text) if found]
+
+    def all(self, kind: str) -> list[dict[str, Any]]:
+        return [found for found in self.objects if found["kind"] == kind]
+
+    def one(self, kind: str) -> dict[str, Any]:
+        (found,) = self.all(kind)
+        return found
+
+    @property
+    def pod(self) -> dict[str, Any]:
+        return self.one("Deployment")["spec"]["template"]["spec"]
+
+    @property
+    def container(self) -> dict[str, Any]:
+        (container,) = self.pod["containers"]
+        return container
+
+    def rights(self) -> dict[str, set[str]]:
+        """The controller's verbs, by `[namespace:]resource[=name]`."""
+        roles = {
+            (role["kind"], role["metadata"].get("namespace"), role["metadata"]["name"]): role
+            for role in self.all("ClusterRole") + self.all("Role")
+        }
+        account = self.one("ServiceAccount")["metadata"]
+        subject = {"kind": "ServiceAccount", "name": account["name"], "namespace": account["namespace"]}
+        rights: dict[str, set[str]] = {}
+        for binding in self.all("ClusterRoleBinding") + self.all("RoleBinding"):
+            assert binding["subjects"] == [subject]
+            namespace = binding["metadata"].get("namespace")
+            for rule in roles[binding["roleRef"]["kind"], namespace, binding["roleRef"]["name"]]["rules"]:
+                for resource in rule["resources"]:
+                    for name in rule.get("resourceNames", [None]):
+                        key = (f"{namespace}:" if namespace else "") + resource + (f"={name}" if name else "")
+                        rights.setdefault(key, set()).update(rule["verbs"])
+        return rights
+
+
+Render = Callable[..., Rendered]
+
+
+@pytest.fixture(scope="module")
+async def helm_path() -> Path:
+    return await program("helm")
+
+
+@pytest.fixture
+def helm(helm_path: Path) -> Helm:
+    def run(*arguments: str | Path, **values: Any) -> subprocess.CompletedProcess[str]:
+        command = [helm_path, *arguments, "--values=-"]
+        return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def render(helm: Helm) -> Render:
+    def run(namespace: str = "ours", **values: Any) -> Rendered:
+        result = helm("template", "any-release", CHART, f"--namespace={namespace}", **values)
+        assert result.returncode == 0, result.stderr
+        return Rendered(result.stdout)
+
+    return run
+
+
+def test_install_yaml_is_what_the_chart_renders(helm: Helm) -> None:
+    result = helm("template", names.PRODUCT, CHART, f"--namespace={names.PRODUCT}", createNamespace=True)
+    assert result.stdout == (ROOT / "manifests" / "install.yaml").read_text(), "run `make manifests`"
+
+
+def test_the_chart_passes_helms_linter(helm: Helm) -> None:
+    result = helm("lint", "--strict", CHART)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_chart_and_its_image_have_the_packages_version(render: Render) -> None:
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == gatekeeper.__version__
+    assert render().container["image"] == f"{names.PRODUCT}:{gatekeeper.__version__}"
+
+
+def test_the_manual_lists_every_value() -> None:
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "install.md").read_text(), re.MULTILINE)
+    assert set(listed) == set(yaml.safe_load((CHART / "values.yaml").read_text()))
+
+
+def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
+    assert render().rights() == {
+        "pods": {"get", "list", "watch", "patch"},
+        "events": {"create", "patch"},
+        "namespaces": {"list", "watch"},
+        "nodes": {"list", "watch"},
+        "jobs": {"list", "watch"},
+        "nodepools": {"list", "watch"},
+        "capacityquotas": {"list", "watch"},
+        "quotaqueues": {"list", "watch", "release"},
+        "quotaqueues/status": {"patch"},
+        f"mutatingwebhookconfigurations={names.WEBHOOK_CONFIGURATION}": {"get", "list", "watch", "patch"},
+        "ours:leases": {"create"},
+        f"ours:leases={names.LEASE}": {"get", "update"},
+        "ours:secrets": {"create"},
+        f"ours:secrets={names.CERTIFICATE_SECRET}": {"get", "list", "watch", "update"},
+    }
+
+
+def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render) -> None:
+    chart = render()
+    configuration, service = chart.one("MutatingWebhookConfiguration"), chart.one("Service")
+    assert configuration["metadata"]["name"] == names.WEBHOOK_CONFIGURATION
+    assert service["metadata"]["name"] == names.SERVICE
+    labels = chart.one("Deployment")["spec"]["template"]["metadata"]["labels"]
+    assert service["spec"]["selector"].items() <= labels.items()
+    served = {port["name"]: port["containerPort"] for port in chart.container["ports"]}
+    forwarded = {port["port"]: served[port["targetPort"]] for port in service["spec"]["ports"]}
+    assert f"--webhook-address=:{forwarded[443]}" in chart.container["args"]
+    assert f"--metrics-address=:{forwarded[8080]}" in chart.container["args"]
+    assert [(webhook["failurePolicy"], webhook["clientConfig"]) for webhook in configuration["webhooks"]] == [
+        ("Fail", {"service": {"name": names.SERVICE, "namespace": "ours", "path": "/mutate", "port": 443}})
+    ] * 2
+
+
+def test_the_namespace_is_rendered_only_on_request(render: Render) -> None:
+    assert not render().all("Namespace")
+    assert render(createNamespace=True).one("Namespace")["metadata"]["name"] == "ours"
+
+
+def test_a_namespace_that_looks_like_a_number_stays_a_string(render: Render) -> None:
+    everything = {"createNamespace": True, "certManager": {"enabled": True}}
+    text = json.dumps(render("4711", yunikorn={"namespace": "4712"}, **everything).objects)
+    assert '"4711"' in text
+    assert not re.search(r"[ \[]471[12]", text)
+
+
+def test_no_object_assumes_the_usual_namespace(render: Render) -> None:
+    text = json.dumps(render(certManager={"enabled": True}).objects)
+    assert f"system:serviceaccount:ours:{names.PRODUCT}" in text
+    assert set(re.findall(r'"namespaces?": \[?"([^"]*)"', text)) == {"ours"}
+
+
+def test_options_become_flags(render: Render) -> None:
+    usual = ["run", "--webhook-address=:8443", "--metrics-address=:8080", "--shutdown-delay=5"]
+    assert render().container["args"] == [*usual, "--log-level=info"]
+    assert render(logLevel="debug", ignoreGates=["example.com/a", "b"]).container["args"] == [
+        *usual,
+        "--log-level=debug",
+        "--ignore-gate=example.com/a",
+        "--ignore-gate=b",
+    ]
+
+
+def test_pod_settings_reach_the_pod(render: Render) -> None:
+    settings = {
+        "imagePullSecrets": [{"name": "pull"}],
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}],
+        "affinity": {"podAntiAffinity": {}},
+        "priorityClassName": "important",
+    }
+    chart = render(
+        replicas=3,
+        image={"repository": "example.com/gate", "tag": "7", "pullPolicy": "Always"},
+        resources={"limits": {"memory": "2Gi"}},
+        podAnnotations={"note": "true"},
+        **settings,
+    )
+    deployment = chart.one("Deployment")["spec"]
+    assert {field: chart.pod[field] for field in settings} == settings
+    assert deployment["replicas"] == 3
+    assert deployment["template"]["metadata"]["annotations"] == {"note": "true"}
+    assert (chart.container["image"], chart.container["imagePullPolicy"]) == ("example.com/gate:7", "Always")
+    assert chart.container["resources"]["limits"] == {"memory": "2Gi"}
+
+
+def test_only_a_system_priority_class_brings_a_quota(render: Render) -> None:
+    chart = render()
+    (scope,) = chart.one("ResourceQuota")["spec"]["scopeSelector"]["matchExpressions"]
+    assert scope["values"] == [chart.pod["priorityClassName"]]
+    assert not render(priorityClassName="important").all("ResourceQuota")
+    assert "priorityClassName" not in render(priorityClassName="").pod
+
+
+def test_the_flow_schema_can_be_left_out(render: Render) -> None:
+    assert render().all("FlowSchema")
+    assert not render(flowSchema={"enabled": False}).all("FlowSchema")
+
+
+def test_the_daemonset_controllers_user_can_be_named(render: Render) -> None:
+    chart = render(daemonSetControllerUsers=["their-manager"])
+    policies = {policy["metadata"]["name"]: policy for policy in chart.all("ValidatingAdmissionPolicy")}
+    for place in [
+        *chart.one("MutatingWebhookConfiguration")["webhooks"],
+        policies["quota-gatekeeper-owners"],
+    ]:
+        assert "their-manager" in json.dumps(place)
+        assert "daemon-set-controller" not in json.dumps(place)
+
+
+def test_with_cert_manager_the_controller_only_reads_its_certificate(render: Render) -> None:
+    usual, chart = render(), render(certManager={"enabled": True})
+    assert not usual.all("Certificate") + usual.all("Issuer")
+    certificate = chart.one("Certificate")
+    assert certificate["spec"]["secretName"] == names.CERTIFICATE_SECRET
+    assert certificate["spec"]["dnsNames"] == [f"{names.SERVICE}.ours.svc"]
+    assert certificate["spec"]["issuerRef"]["name"] == chart.one("Issuer")["metadata"]["name"]
+    assert chart.one("MutatingWebhookConfiguration")["metadata"]["annotations"] == {
+        "cert-manager.io/inject-ca-from": f"ours/{certificate['metadata']['name']}"
+    }
+    assert "--external-certificate" in chart.container["args"]
+    rights = usual.rights()
+    del rights["ours:secrets"], rights[f"mutatingwebhookconfigurations={names.WEBHOOK_CONFIGURATION}"]
+    rights[f"ours:secrets={names.CERTIFICATE_SECRET}"].remove("update")
+    assert chart.rights() == rights
+
+
+def test_in_front_of_yunikorn_the_webhook_runs_last_and_fails_open(render: Render) -> None:
+    chart = render(yunikorn={"namespace": "yk"})
+    assert "--yunikorn-namespace=yk" in chart.container["args"]
+    configuration = chart.one("MutatingWebhookConfiguration")
+    assert configuration["metadata"]["name"] == names.YUNIKORN_WEBHOOK_CONFIGURATION
+    (webhook,) = configuration["webhooks"]
+    assert webhook["failurePolicy"] == "Ignore"
+    (exempt,) = webhook["namespaceSelector"]["matchExpressions"]
+    assert exempt["values"] == ["kube-system", "ours", "yk"]
+
+
+def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(render: Render) -> None:
+    configuration = f"mutatingwebhookconfigurations={names.YUNIKORN_WEBHOOK_CONFIGURATION}"
+    assert render(yunikorn={"namespace": "yk"}).rights() == {
+        **{key: verbs for key, verbs in render().rights().items() if key.startswith("ours:")},
+        "pods": {"get", "list", "watch", "patch"},
+        "events": {"create", "patch"},
+        "namespaces": {"list", "watch"},
+        "quotaqueues": {"release"},
+        configuration: {"get", "list", "watch", "patch"},
+        "yk:configmaps": {"list", "watch"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"replicas": -1}, "replicas"),
+        ({"replicas": "two"}, "replicas"),
+        ({"logLevel": "verbose"}, "logLevel"),
+        ({"image": {"repository": ""}}, "repository"),
+        ({"image": {"tag": 1.10}}, "tag"),
+        ({"image": {"pullPolicy": "Sometimes"}}, "pullPolicy"),
+        ({"imagePullSecrets": ["pull"]}, "imagePullSecrets"),
+        ({"ignoreGates": "example.com/a"}, "ignoreGates"),
+        ({"ignoreGates": ["a, b"]}, "ignoreGates"),
+        ({"ignoreGates": [names.GATE]}, "ignoreGates"),
+        ({"yunikorn": {"namespace": "Not_A_Namespace"}}, "namespace"),
+        ({"yunikorn": {"enabled": True}}, "enabled"),
+        ({"certManager": {"enabled": "false"}}, "enabled"),
+        ({"daemonSetControllerUsers": []}, "daemonSetControllerUsers"),
+        ({"resources": {"memory": "1Gi"}}, "memory"),
+        ({"nodeSelector": {"spot": False}}, "spot"),
+    ],
+    ids=str,
+)
+def test_a_bad_value_is_refused_by_name(helm: Helm, values: dict[str, Any], named: str) -> None:
+    result = helm("template", CHART, **values)
+    assert result.returncode != 0
+    assert "don't meet the specifications of the schema" in result.stderr
+    assert named in result.stderr
+
+
+def test_a_cluster_without_admission_policies_is_refused(helm: Helm) -> None:
+    assert helm("template", CHART, "--kube-version=v1.30.4-eks-a737599").returncode == 0
+    assert "requires kubeVersion" in helm("template", CHART, "--kube-version=v1.29.9").stderr
