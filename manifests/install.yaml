@@ -633,6 +633,7 @@ spec:
         operations: [CREATE, UPDATE]
         # A status update can change annotations and labels too.
         resources: [pods, pods/status]
+        scope: Namespaced
   matchConditions:
     # The controller holds `release`; asking the authorizer each time would only slow releases.
     - name: not-the-controller
@@ -720,6 +721,7 @@ spec:
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [pods]
+        scope: Namespaced
   matchConditions:
     - name: gains-a-daemonset
       expression: |-
@@ -753,6 +755,7 @@ spec:
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
         resources: [quotaqueues]
+        scope: Cluster
   matchConditions:
     # A queue stored while this policy was absent can still be labelled, and lose its finalizers.
     - name: spec-changes

@@ -36,6 +36,7 @@ spec:
         operations: [CREATE, UPDATE]
         # A status update can change annotations and labels too.
         resources: [pods, pods/status]
+        scope: Namespaced
   matchConditions:
     # The controller holds `release`; asking the authorizer each time would only slow releases.
     - name: not-the-controller
@@ -118,6 +119,7 @@ spec:
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [pods]
+        scope: Namespaced
   matchConditions:
     - name: gains-a-daemonset
       expression: |-

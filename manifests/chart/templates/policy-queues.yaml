@@ -13,6 +13,7 @@ spec:
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
         resources: [quotaqueues]
+        scope: Cluster
   matchConditions:
     # A queue stored while this policy was absent can still be labelled, and lose its finalizers.
     - name: spec-changes
