@@ -228,9 +228,7 @@ async def test_queues_and_the_ca_bundle_survive_helm(version: str) -> None:
         await helm("install", *release, "--create-namespace")
         await cluster.until(lambda: cluster.create(queue("{max: {cpu: 1}}")), "a queue to be accepted")
         bundle = [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]
-        await cluster.patch(
-            kind, names.WEBHOOK_CONFIGURATION, bundle, content_type="application/json-patch+json"
-        )
+        await cluster.patch(kind, names.WEBHOOK_CONFIGURATION, bundle, content_type="application/json-patch+json")
 
         await helm("upgrade", *release, "--set=daemonSetControllerUsers={manager}")
         webhook, _ = (await cluster.get(kind, names.WEBHOOK_CONFIGURATION))["webhooks"]
@@ -238,9 +236,7 @@ async def test_queues_and_the_ca_bundle_survive_helm(version: str) -> None:
         assert webhook["clientConfig"]["caBundle"] == "Y2E="
 
         await helm("upgrade", *release, "--set=yunikorn.namespace=default")
-        assert [each["metadata"]["name"] for each in await cluster.list(kind)] == [
-            names.YUNIKORN_WEBHOOK_CONFIGURATION
-        ]
+        assert [each["metadata"]["name"] for each in await cluster.list(kind)] == [names.YUNIKORN_WEBHOOK_CONFIGURATION]
 
         # The manual has users delete it first.
         await cluster.delete(kind, names.YUNIKORN_WEBHOOK_CONFIGURATION)

@@ -37,9 +37,7 @@ PROBE = "probe"
 POD_KEYS = sorted(
     value
     for value in vars(names).values()
-    if isinstance(value, str)
-    and value.startswith(f"{names.GROUP}/")
-    and value not in (names.GATE, names.DEFAULT_QUEUE)
+    if isinstance(value, str) and value.startswith(f"{names.GROUP}/") and value not in (names.GATE, names.DEFAULT_QUEUE)
 )
 OTHER_GATE = "example.com/other"
 THEN = "2025-01-01T00:00:00Z"
@@ -74,9 +72,7 @@ def annotate(key: str, value: str | None) -> Json:
 
 async def patch(user: Cluster, target: Json, change: Json, subresource: str | None = None) -> Json:
     name, namespace = target["metadata"]["name"], target["metadata"]["namespace"]
-    return await user.patch(
-        "Pod", name, change, namespace, subresource=subresource, content_type=STRATEGIC_MERGE
-    )
+    return await user.patch("Pod", name, change, namespace, subresource=subresource, content_type=STRATEGIC_MERGE)
 
 
 async def refusal(request: Awaitable[object]) -> str:
@@ -119,9 +115,7 @@ async def plane(version: str, tmp_path_factory: pytest.TempPathFactory) -> Async
         await sandbox.kubelets.add_node("node")
         for name in (PLAIN, DEFAULTED, YUNIKORN, names.PRODUCT, "kube-system"):
             labels = {} if name == PLAIN else {names.DEFAULT_QUEUE: "ml"}
-            await admin.apply(
-                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
-            )
+            await admin.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
             await admin.until(lambda name=name: admin.find("ServiceAccount", "default", name), name)
         for configuration in (names.WEBHOOK_CONFIGURATION, names.YUNIKORN_WEBHOOK_CONFIGURATION):
             await admin.until(
@@ -207,9 +201,7 @@ async def test_a_tenant_cannot_remove_the_gate(tenant: Cluster, owner: Cluster) 
             assert "takes the verb release" in await refusal(patch(user, waiting, change))
 
 
-async def test_the_controller_and_a_cluster_admin_can_release(
-    admin: Cluster, system: dict[str, Cluster]
-) -> None:
+async def test_the_controller_and_a_cluster_admin_can_release(admin: Cluster, system: dict[str, Cluster]) -> None:
     for user in (system["ours"], admin):
         waiting = await admin.create(gated())
         after = await patch(user, waiting, without_gate(names.GATE) | annotate(names.ADMITTED_AT, THEN))
@@ -237,9 +229,7 @@ async def test_our_keys_are_frozen_on_a_pod_that_is_not_gated(
         assert "only while it is gated" in await refusal(patch(tenant, target, change))
 
 
-async def test_a_charge_cannot_be_erased_wholesale_or_through_the_status(
-    admin: Cluster, owner: Cluster
-) -> None:
+async def test_a_charge_cannot_be_erased_wholesale_or_through_the_status(admin: Cluster, owner: Cluster) -> None:
     running = await admin.create(released())
     for subresource in (None, "status"):
         for change in ({"metadata": {"annotations": None}}, annotate(names.QUEUE, "other")):
@@ -247,9 +237,7 @@ async def test_a_charge_cannot_be_erased_wholesale_or_through_the_status(
     assert not await refusal(patch(owner, running, {"status": {"message": "well"}}, "status"))
 
 
-async def test_a_released_pods_queue_can_be_respelled_and_nothing_more(
-    admin: Cluster, tenant: Cluster
-) -> None:
+async def test_a_released_pods_queue_can_be_respelled_and_nothing_more(admin: Cluster, tenant: Cluster) -> None:
     running = await admin.create(released())
     for same in ("root.ml", "Root.ML", "ml"):
         assert not await refusal(patch(tenant, running, annotate(names.QUEUE, same)))
@@ -420,8 +408,7 @@ async def test_lease_renewals_do_not_queue_behind_releases(plane: Sandbox) -> No
     headers = {"Authorization": f"Bearer {kubeconfig['users'][0]['user']['token']}"}
     trust = ssl.create_default_context(cafile=plane.certificate)
     levels = {
-        level["metadata"]["uid"]: level["metadata"]["name"]
-        for level in await admin.list("PriorityLevelConfiguration")
+        level["metadata"]["uid"]: level["metadata"]["name"] for level in await admin.list("PriorityLevelConfiguration")
     }
     async with aiohttp.ClientSession(plane.server, headers=headers) as session:
 

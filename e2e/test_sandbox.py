@@ -89,9 +89,7 @@ async def test_a_resize_is_carried_out(team, version):
     await team.pod("p", cpu="20m")
     await team.expect(running=1, settle=0, timeout=120)
     patch = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "10m"}}}]}}
-    await team.cluster.patch(
-        "Pod", "p", patch, team.namespace, subresource="resize", content_type=STRATEGIC_MERGE
-    )
+    await team.cluster.patch("Pod", "p", patch, team.namespace, subresource="resize", content_type=STRATEGIC_MERGE)
 
     async def resized():
         [status] = (await team.get("Pod", "p"))["status"]["containerStatuses"]
@@ -138,9 +136,7 @@ async def test_everything_goes_on_after_an_api_server_restart_and_writes_are_aud
         await sandbox.cluster.create({**daemonset, "spec": {"selector": selector, "template": pod}})
 
         async def ready():
-            return [condition(pod, "Ready").get("status") for pod in await sandbox.cluster.list("Pod")] == [
-                "True"
-            ]
+            return [condition(pod, "Ready").get("status") for pod in await sandbox.cluster.list("Pod")] == ["True"]
 
         await until(ready, "the pod to be made, bound and started", 120)
         # The last line may be half written.
@@ -153,9 +149,7 @@ async def test_everything_goes_on_after_an_api_server_restart_and_writes_are_aud
 def test_components_listen_on_loopback_only(sandbox):
     addresses = set()
     for component in sandbox.components.values():
-        files = {
-            os.path.realpath(fd).rpartition("/")[2] for fd in Path(f"/proc/{component.pid}/fd").iterdir()
-        }
+        files = {os.path.realpath(fd).rpartition("/")[2] for fd in Path(f"/proc/{component.pid}/fd").iterdir()}
         for table in Path("/proc/net").glob("tcp*"):
             for row in map(str.split, table.read_text().splitlines()[1:]):
                 if row[3] == "0A" and f"socket:[{row[9]}]" in files:

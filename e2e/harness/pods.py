@@ -61,9 +61,7 @@ def is_gated(pod):
 
 
 def is_live(pod):
-    return (
-        pod["status"]["phase"] not in ("Succeeded", "Failed") and "deletionTimestamp" not in pod["metadata"]
-    )
+    return pod["status"]["phase"] not in ("Succeeded", "Failed") and "deletionTimestamp" not in pod["metadata"]
 
 
 def condition(obj, kind):

@@ -123,9 +123,7 @@ class Gatekeeper:
         )
 
     def _logs(self):
-        return {
-            replica: replica.process.log()[self._log_start.get(replica, 0) :] for replica in self._replicas
-        }
+        return {replica: replica.process.log()[self._log_start.get(replica, 0) :] for replica in self._replicas}
 
     def _need_sandbox(self):
         if not self._sandbox:

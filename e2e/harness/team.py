@@ -31,9 +31,7 @@ class Team:
     async def open(cls, cluster, sandbox):
         async with AsyncExitStack() as cleanup:
             self = cls(cluster, sandbox, cleanup)
-            await cluster.create(
-                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}
-            )
+            await cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}})
             try:
                 await cluster.until(lambda: self.get("ServiceAccount", "default"), "the service account")
                 yield self
@@ -48,9 +46,7 @@ class Team:
         """Apply any object, in our namespace unless it names another, and delete it after the test."""
         metadata = {"namespace": self.namespace, **obj["metadata"]}
         await self.cluster.apply({**obj, "metadata": metadata})
-        self._cleanup.push_async_callback(
-            self.cluster.delete, obj["kind"], metadata["name"], metadata["namespace"]
-        )
+        self._cleanup.push_async_callback(self.cluster.delete, obj["kind"], metadata["name"], metadata["namespace"])
 
     async def get(self, kind, name):
         return await self.cluster.get(kind, name, self.namespace)
@@ -134,13 +130,9 @@ class Team:
 
     async def pods(self, selector=None):
         """Our pods, by name."""
-        return {
-            pod["metadata"]["name"]: pod for pod in await self.cluster.list("Pod", self.namespace, selector)
-        }
+        return {pod["metadata"]["name"]: pod for pod in await self.cluster.list("Pod", self.namespace, selector)}
 
-    async def expect(
-        self, *, released=None, gated=None, running=None, selector=None, timeout=TIMEOUT, settle=SETTLE
-    ):
+    async def expect(self, *, released=None, gated=None, running=None, selector=None, timeout=TIMEOUT, settle=SETTLE):
         """Wait until exactly these pods, or this many, are in each state given, and see that it lasts.
 
         Finished and terminating pods are in no state. Returns the names in each.

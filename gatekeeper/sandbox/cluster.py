@@ -86,13 +86,9 @@ class Cluster:
         content_type: str = MERGE,
     ) -> Json:
         path = await self.path(kind, name, namespace)
-        return await self._send(
-            "PATCH", f"{path}/{subresource}" if subresource else path, patch, content_type
-        )
+        return await self._send("PATCH", f"{path}/{subresource}" if subresource else path, patch, content_type)
 
-    async def delete(
-        self, kind: str, name: str, namespace: str | None = None, *, grace: int | None = None
-    ) -> None:
+    async def delete(self, kind: str, name: str, namespace: str | None = None, *, grace: int | None = None) -> None:
         """Delete an object, if it exists, and what it owns."""
         try:
             await self._delete(await self.path(kind, name, namespace), grace)
@@ -162,9 +158,7 @@ class Cluster:
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
         await self.client.request("DELETE", path, options, params=params, timeout=60)
 
-    async def _send(
-        self, method: str, path: str, body: Any = None, content_type: str = JSON, **params: str
-    ) -> Json:
+    async def _send(self, method: str, path: str, body: Any = None, content_type: str = JSON, **params: str) -> Json:
         reply: Json = json.loads(
             await self.client.request(method, path, body, params=params, content_type=content_type)
         )

@@ -79,9 +79,7 @@ class Sandbox:
             self = cls(stack.enter_context(Processes.open()), programs, audit)
             self._write_files()
             self.cluster = await stack.enter_async_context(Cluster.connect(self.kubeconfig, self.directory))
-            self.kubelets = Kubelets(
-                await stack.enter_async_context(Client.connect(self._kubeconfig("kubelet")))
-            )
+            self.kubelets = Kubelets(await stack.enter_async_context(Client.connect(self._kubeconfig("kubelet"))))
             await self._start_components()
             await stack.enter_async_context(in_background(self.kubelets.run(), self._supervise()))
             try:
@@ -149,9 +147,7 @@ class Sandbox:
                 # By default it creates a directory under /usr.
                 f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
             )
-            await self._ready(
-                CONTROLLER_MANAGER, lambda: self.cluster.get("ServiceAccount", "default", "default")
-            )
+            await self._ready(CONTROLLER_MANAGER, lambda: self.cluster.get("ServiceAccount", "default", "default"))
 
     async def _start_apiserver(self) -> None:
         # No kubelet would lift a new node's taint, and only the controller manager makes service accounts.

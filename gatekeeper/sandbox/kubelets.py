@@ -169,8 +169,7 @@ def _status(pod: Pod, phase: str, state: Json) -> Json:
     return {
         "phase": phase,
         "conditions": [
-            {"type": kind, "status": str(holds), "lastTransitionTime": _now()}
-            for kind, holds in conditions.items()
+            {"type": kind, "status": str(holds), "lastTransitionTime": _now()} for kind, holds in conditions.items()
         ],
         "containerStatuses": [_container(container, state) for container in pod.spec.containers],
         "initContainerStatuses": [
@@ -192,9 +191,7 @@ def _container(container: Container, state: Json) -> Json:
 
 
 def _exited(code: int) -> Json:
-    return {
-        "terminated": {"exitCode": code, "reason": "Error" if code else "Completed", "finishedAt": _now()}
-    }
+    return {"terminated": {"exitCode": code, "reason": "Error" if code else "Completed", "finishedAt": _now()}}
 
 
 def _now() -> str:

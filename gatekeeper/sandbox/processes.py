@@ -110,9 +110,7 @@ class Processes:
                     child.wait()
                 janitor.communicate(b"\n")
 
-    def spawn(
-        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
-    ) -> Process:
+    def spawn(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Process:
         log_file = self.directory / f"{name}.{len(self._children)}.log"
         try:
             with log_file.open("wb") as log:
