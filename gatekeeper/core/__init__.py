@@ -1,0 +1,19 @@
+"""Who is released, and why the others wait.
+
+Observations and `now` go in, releases come out. Nothing here does I/O, reads a clock or awaits, so
+checking headroom and charging it cannot be interleaved with anything. The controller, `why`,
+`queues` and `simulate` all drive the same `Engine`.
+
+    model        what goes in and comes out
+    tree         the queues and the ledger: what each level allows and what it has been charged
+    application  pods, grouped by application and then into requests of one shape
+    gang         an application's minimum and its reservation
+    plan         what a request needs, or why quota is not its problem
+    line         one leaf's requests, indexed by need
+    room         what a request may have at each level
+    order        the first request that fits, in fair order
+    saving       quota set aside for a request that has waited too long
+    backlog      keeps lines and claims in step with the ledger
+    explain      reasons in words
+    engine       the loop that ties them together
+"""

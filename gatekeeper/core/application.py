@@ -1,0 +1,256 @@
+"""Pods, grouped by application and then into requests.
+
+A request is the waiting members of one application that are interchangeable. Only its first member
+is ever a candidate, so a Job of 10,000 pods is one entry in its queue's line.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from gatekeeper.core.gang import Gang
+from gatekeeper.core.line import Shape, by_rank
+from gatekeeper.core.model import GangSpec, Mode, Pod, Reason, Verdict
+from gatekeeper.core.quantity import ONE
+from gatekeeper.core.resources import APPLICATIONS, add
+from gatekeeper.core.tree import Change, Queue
+
+Stale = dict["Request", None]
+Accounts = tuple[tuple[str, str], ...]
+
+# A rank packs priority, age and arrival into one integer, which compares faster than a tuple.
+_FIELD = 48
+_BELOW_PRIORITY = (1 << 2 * _FIELD) - 1
+_AN_APPLICATION = {APPLICATIONS: ONE}
+
+
+class Lane(NamedTuple):
+    """What a request's room depends on, besides its queue. Each lane has its own line."""
+
+    priority: int
+    #: Saving up never holds it back.
+    exempt: bool
+    #: Its application is not running yet, and the path limits applications.
+    opens: bool
+    may_reclaim: bool
+    accounts: Accounts
+
+
+class Member:
+    __slots__ = ("application", "charged", "declares", "newer", "pod", "rank", "refusal", "request")
+
+    def __init__(self, pod: Pod, arrival: int) -> None:
+        self.pod = pod
+        self.rank = arrival
+        #: `None` for a pod that skipped the gate and has no queue to be charged to.
+        self.application: Application | None = None
+        self.request: Request | None = None
+        #: True from the decision to release it, whatever the write's outcome.
+        self.charged = False
+        #: What the pod has become while its release is under way.
+        self.newer: Pod | None = None
+        self.declares: GangSpec | None = None
+        self.refusal: Verdict | None = None
+
+    @property
+    def obstacle(self) -> Verdict | None:
+        return self.pod.obstacle or self.refusal
+
+    @property
+    def kind(self) -> Hashable:
+        pod = self.pod
+        return (
+            pod.size,
+            pod.priority,
+            pod.namespace,
+            pod.default_queue,
+            pod.unlimited,
+            pod.may_reclaim,
+            self.obstacle,
+        )
+
+
+class Request:
+    __slots__ = ("application", "lane", "members", "parked", "rank", "shape")
+
+    def __init__(self, application: Application, members: list[Member]) -> None:
+        self.application = application
+        #: In line order. For a forming gang's request, these are all its candidates.
+        self.members = members
+        #: The next three are as of its last plan. `lane` is `None` unless it is in a line.
+        self.lane: Lane | None = None
+        self.shape: Shape = ()
+        self.rank = 0
+        self.parked: Reason | None = None
+
+    @property
+    def pod(self) -> Pod:
+        return self.members[0].pod
+
+    @property
+    def created(self) -> int:
+        return (self.rank & _BELOW_PRIORITY) >> _FIELD
+
+    def current_rank(self) -> int:
+        """The priority of its first member and the age of its oldest."""
+        members, index = self.members, 0
+        oldest = members[0].rank & _BELOW_PRIORITY
+        while members[index].pod.priority != members[-1].pod.priority:
+            index = bisect_left(members, (members[index].rank | _BELOW_PRIORITY) + 1, key=by_rank)
+            oldest = min(oldest, members[index].rank & _BELOW_PRIORITY)
+        return members[0].rank & ~_BELOW_PRIORITY | oldest
+
+
+class Application:
+    """Its methods note their effect on the ledger in `change`, and the requests to plan again in `stale`."""
+
+    __slots__ = ("accounts", "charged", "gang", "key", "named", "queue", "requests", "stance", "whole")
+
+    def __init__(self, queue: Queue, pod: Pod) -> None:
+        self.queue = queue
+        self.key = self.key_of(queue, pod)
+        self.named = pod.named
+        self.accounts: Accounts = tuple(
+            (kind, name) for kind, name in (("user", pod.user), ("group", pod.group)) if name
+        )
+        self.requests: dict[Hashable, Request] = {}
+        self.charged: dict[Member, None] = {}
+        self.gang: Gang | None = None
+        #: The gang's request for its whole minimum.
+        self.whole: Request | None = None
+        #: What all its requests' plans depend on, as of the last time they were marked stale.
+        self.stance: Hashable = None
+
+    @staticmethod
+    def key_of(queue: Queue, pod: Pod) -> Hashable:
+        return (queue, pod.application, pod.user, pod.group) if pod.application else None
+
+    @property
+    def forming(self) -> Gang | None:
+        gang = self.gang
+        return gang if gang and not gang.admitted and self.queue.mode is not Mode.OBSERVE else None
+
+    @property
+    def exempt(self) -> bool:
+        """Running, but unable to finish without more pods: a lone driver, or a gang below its minimum."""
+        if not (self.named and self.charged):
+            return False
+        return len(self.charged) == 1 or bool(self.gang and self.gang.admitted and not self.gang.at_minimum)
+
+    def all_requests(self) -> Iterator[Request]:
+        yield from self.requests.values()
+        if self.whole:
+            yield self.whole
+
+    def join(self, member: Member, change: Change, stale: Stale) -> None:
+        pod = member.pod
+        member.application = self
+        member.rank = (2**31 - pod.priority) << 2 * _FIELD | int(pod.created) << _FIELD | member.rank % (1 << _FIELD)
+        # A pod that never passed the gate reserves nothing.
+        member.declares = pod.gang if pod.gated or pod.admitted_at is not None else None
+        if member.declares:
+            (self.gang or self._form_gang()).declare(member.declares)
+        if pod.gated:
+            self.enqueue(member, change, stale)
+        else:
+            self.charge(member, change)
+
+    def leave(self, member: Member, lost: bool, now: float, change: Change, stale: Stale) -> None:
+        if member.charged:
+            self.uncharge(member, lost, now, change)
+        else:
+            self.dequeue(member, change, stale)
+        if self.gang and member.declares:
+            self.gang.undeclare(member.declares)
+        member.application = None
+
+    def _form_gang(self) -> Gang:
+        gang = self.gang = Gang()
+        self.whole = Request(self, gang.candidates)
+        self.queue.requests[self.whole] = None
+        waiting = (member for request in self.requests.values() for member in request.members)
+        gang.candidates += sorted((member for member in waiting if not member.obstacle), key=by_rank)
+        for member in self.charged:
+            self._stand(member.pod, 1)
+            add(gang.used, member.pod.size)
+        return gang
+
+    def disband(self, stale: Stale) -> None:
+        assert self.whole is not None
+        del self.queue.requests[self.whole]
+        self.whole.members = []
+        stale[self.whole] = None
+        self.gang = self.whole = None
+
+    def enqueue(self, member: Member, change: Change, stale: Stale) -> None:
+        if (request := self.requests.get(kind := member.kind)) is None:
+            request = self.requests[kind] = Request(self, [])
+            self.queue.requests[request] = None
+        member.request = request
+        insort(request.members, member, key=by_rank)
+        if request.members[0] is member:
+            stale[request] = None
+        if self.gang and not member.obstacle:
+            self.gang.add_candidate(member)
+        change.waiting += 1
+        add(change.demand, member.pod.size)
+
+    def dequeue(self, member: Member, change: Change, stale: Stale) -> None:
+        request, member.request = member.request, None
+        assert request is not None
+        if request.members[0] is member:
+            del request.members[0]
+            stale[request] = None
+        else:
+            del request.members[bisect_left(request.members, member.rank, key=by_rank)]
+        if not request.members:
+            del self.requests[member.kind], self.queue.requests[request]
+        if self.gang and not member.obstacle:
+            self.gang.remove_candidate(member)
+        change.waiting -= 1
+        add(change.demand, member.pod.size, -1)
+
+    def charge(self, member: Member, change: Change) -> None:
+        if not self.charged:
+            add(change.used, _AN_APPLICATION)
+        self.charged[member] = None
+        member.charged = True
+        self._count(member.pod, 1, change)
+        if self.gang:
+            self.gang.charge(member.pod.size, change)
+
+    def uncharge(self, member: Member, lost: bool, now: float, change: Change) -> None:
+        del self.charged[member]
+        member.charged = False
+        if not self.charged:
+            add(change.used, _AN_APPLICATION, -1)
+        self._count(member.pod, -1, change)
+        if self.gang:
+            self.gang.uncharge(member.pod.size, lost, now, change)
+
+    def update(self, member: Member, pod: Pod, now: float, change: Change) -> None:
+        """A charged pod has changed. It stays in this application, whatever its labels now say:
+        moving it would reopen the share of a reservation that it is still using."""
+        old, member.pod = member.pod, pod
+        self._count(old, -1, change)
+        self._count(pod, 1, change)
+        if self.gang and pod.size != old.size:
+            growth = dict(pod.size)
+            add(growth, old.size, -1)
+            self.gang.uncharge({name: -amount for name, amount in growth.items() if amount < 0}, False, now, change)
+            self.gang.charge({name: amount for name, amount in growth.items() if amount > 0}, change)
+
+    def _count(self, pod: Pod, sign: int, change: Change) -> None:
+        add(change.used, pod.size, sign)
+        change.admitted += sign
+        if not pod.gated and pod.admitted_at is None:
+            change.bypassed += sign
+        self._stand(pod, sign)
+
+    def _stand(self, pod: Pod, sign: int) -> None:
+        if self.gang and pod.placeholder:
+            self.gang.placeholders += sign
+        elif self.gang and pod.deleted_at is None:
+            self.gang.standing += sign

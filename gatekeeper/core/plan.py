@@ -1,0 +1,71 @@
+"""What a request needs from its queue, or why no amount of free quota would release it."""
+
+from collections.abc import Iterable
+
+from gatekeeper.core.application import Lane, Request
+from gatekeeper.core.line import Shape
+from gatekeeper.core.model import Pod, Reason
+from gatekeeper.core.quantity import ONE
+from gatekeeper.core.resources import APPLICATIONS, Resources, excess
+from gatekeeper.core.tree import Queue
+
+
+def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
+    """Its place in a line, or the reason that it has none, or `None` if another request speaks for it."""
+    if not request.members:
+        return None
+    application, pod = request.application, request.pod
+    queue, forming = application.queue, application.forming
+    if request is not application.whole and (obstacle := request.members[0].obstacle):
+        return obstacle.reason
+    if (request is application.whole) != (forming is not None):
+        return None
+    if reason := refusal(queue, pod):
+        return reason
+    wanted = need(request)
+    if queue.held_by and not _reserved_for(request, wanted):
+        return Reason.QUEUE_HELD
+    if forming and forming.missing:
+        return Reason.GANG_INCOMPLETE
+    if any(resource in queue.capacity for resource in unlimited(request)):
+        return Reason.LIMITS_REQUIRED
+    if any(wanted.get(resource, 0) > amount for resource, amount in queue.capacity.items()):
+        return Reason.EXCEEDS_MAX
+
+    opens = not application.charged and APPLICATIONS in queue.dimensions
+    accounts = application.accounts if queue.limits_accounts else ()
+    lane = Lane(pod.priority, application.exempt, opens, pod.may_reclaim, accounts)
+    return lane, tuple([ONE * opens if name == APPLICATIONS else wanted.get(name, 0) for name in queue.dimensions])
+
+
+def refusal(queue: Queue, pod: Pod) -> Reason | None:
+    """Why the queue takes no pod from this pod's namespace."""
+    if not queue.exists:
+        return Reason.QUEUE_NOT_FOUND
+    if not queue.is_leaf:
+        return Reason.QUEUE_NOT_LEAF
+    if queue.invalid_by:
+        return Reason.QUEUE_INVALID
+    if queue.closed_to(pod.namespace, pod.default_queue):
+        return Reason.NAMESPACE_NOT_ALLOWED
+    return None
+
+
+def need(request: Request) -> Resources:
+    """What releasing it would add to its queue's charge."""
+    gang = request.application.gang
+    if gang is None:
+        return request.pod.size
+    return gang.need() if request is request.application.whole else excess(request.pod.size, gang.slack)
+
+
+def unlimited(request: Request) -> Iterable[str]:
+    gang = request.application.gang
+    return gang.chosen_unlimited if gang and request is request.application.whole else request.pod.unlimited
+
+
+def _reserved_for(request: Request, wanted: Resources) -> bool:
+    gang = request.application.gang
+    if gang is None or not gang.slack:
+        return False
+    return not any(name in gang.reserve or name in request.application.queue.capacity for name in wanted)

@@ -1,0 +1,46 @@
+"""Arithmetic on sets of amounts. A resource that is absent is 0, and sums keep no zeros."""
+
+from collections.abc import Mapping
+
+from gatekeeper.core import quantity
+
+Resources = Mapping[str, int]
+
+PODS = "pods"
+#: Counted like a resource, so that `maxApplications` is one more limit. No pod can request this name.
+APPLICATIONS = "applications"
+
+
+class Size(dict[str, int]):
+    """Amounts that never change, so that equal ones can be shared and used as a key."""
+
+    __slots__ = ("_hash",)
+
+    def __init__(self, amounts: Resources) -> None:
+        super().__init__((resource, amount) for resource, amount in amounts.items() if amount)
+        self._hash = hash(frozenset(self.items()))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
+
+
+def add(total: dict[str, int], amounts: Resources, sign: int = 1) -> None:
+    for resource, amount in amounts.items():
+        if result := total.get(resource, 0) + sign * amount:
+            total[resource] = result
+        else:
+            total.pop(resource, None)
+
+
+def raise_to(total: dict[str, int], amounts: Resources) -> None:
+    for resource, amount in amounts.items():
+        if amount > total.get(resource, 0):
+            total[resource] = amount
+
+
+def excess(amounts: Resources, over: Resources) -> dict[str, int]:
+    return {resource: more for resource, amount in amounts.items() if (more := amount - over.get(resource, 0)) > 0}
+
+
+def render(amounts: Resources) -> dict[str, str]:
+    return {name: quantity.render(name, amounts[name]) for name in sorted(amounts) if name != APPLICATIONS}

@@ -1,0 +1,42 @@
+"""What to look at again, and when."""
+
+import heapq
+import itertools
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Timers(Generic[K]):
+    """One timer a key, the earliest asked for. Whoever is woken checks what is due and sets the next."""
+
+    def __init__(self) -> None:
+        self._live: dict[K, tuple[float, int, K]] = {}
+        self._heap: list[tuple[float, int, K]] = []
+        self._serial = itertools.count()
+
+    def __len__(self) -> int:
+        return len(self._live)
+
+    def set(self, key: K, when: float) -> None:
+        if key not in self._live or when < self._live[key][0]:
+            self._live[key] = entry = (when, next(self._serial), key)
+            heapq.heappush(self._heap, entry)
+
+    def cancel(self, key: K) -> None:
+        # A cancelled entry keeps its key alive, so they may never outnumber the live ones for long.
+        if self._live.pop(key, None) and len(self._heap) > 2 * len(self._live):
+            self._heap = list(self._live.values())
+            heapq.heapify(self._heap)
+
+    def next(self) -> float | None:
+        while self._heap and self._live.get(self._heap[0][2]) is not self._heap[0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def pop_due(self, now: float) -> K | None:
+        when = self.next()
+        if when is None or when > now:
+            return None
+        return self._live.pop(heapq.heappop(self._heap)[2])[2]
