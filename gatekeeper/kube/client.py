@@ -21,6 +21,7 @@ import yaml
 from kubernetes_asyncio import config
 from kubernetes_asyncio.client import Configuration, rest
 
+from gatekeeper import __version__, names
 from gatekeeper.kube.errors import ApiError, ClusterError, Unreachable
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
+# The API server names the manager of the fields that we write after this.
+_USER_AGENT = f"{names.PRODUCT}/{__version__}"
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REMEDIES = {
     401: "check the credentials in your kubeconfig",
@@ -59,6 +62,7 @@ class Client:
         self.server = str(configuration.host)
         #: The kubeconfig context's namespace, or the pod's own.
         self.namespace = namespace
+        self.in_pod = loader is None
         #: Failed requests so far, by HTTP status or "network".
         self.errors: Counter[str] = Counter()
         self._configuration = configuration
@@ -105,6 +109,15 @@ class Client:
     async def get(self, path: str, shape: type[T], **params: str) -> T:
         return msgspec.json.decode(await self.request("GET", path, params=params), type=shape)
 
+    async def find(self, path: str, shape: type[T], timeout: float = TIMEOUT) -> T | None:
+        """One object, or `None` if it does not exist."""
+        try:
+            return msgspec.json.decode(await self.request("GET", path, timeout=timeout), type=shape)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
     async def request(
         self,
         method: str,
@@ -119,14 +132,10 @@ class Client:
         """Send one request. The server is given the timeout too, so it drops work that we gave up on."""
         query = {"timeout": f"{math.floor(timeout * 1000)}ms", **(params or {})}
         headers = {"Content-Type": content_type, "Accept": accept}
-        async with self._open(
-            method, path, query, headers, body, aiohttp.ClientTimeout(total=timeout)
-        ) as response:
+        async with self._open(method, path, query, headers, body, aiohttp.ClientTimeout(total=timeout)) as response:
             return await response.read()
 
-    async def lines(
-        self, path: str, params: Mapping[str, str], timeout: float
-    ) -> AsyncGenerator[list[bytes], None]:
+    async def lines(self, path: str, params: Mapping[str, str], timeout: float) -> AsyncGenerator[list[bytes], None]:
         """Stream a response as batches of whole lines. A line cut short by the end is dropped."""
         limits = aiohttp.ClientTimeout(total=timeout, connect=TIMEOUT)
         async with self._open("GET", path, dict(params), {"Accept": JSON}, None, limits) as response:
@@ -148,6 +157,7 @@ class Client:
         try:
             # The deadline covers a credential plugin as well: a fenced write must not leave late.
             async with asyncio.timeout(limits.total):
+                headers["User-Agent"] = _USER_AGENT
                 if token := await self._token():
                     headers["Authorization"] = token
                 response = await self._rest.request(

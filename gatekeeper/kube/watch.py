@@ -8,7 +8,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator, Collection, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping
 from contextlib import aclosing
 from typing import Generic, Protocol, TypeVar
 
@@ -79,15 +79,19 @@ class Watch(Generic[T]):
         self._version = ""
         #: Set once the consumer has seen a whole list.
         self.synced = asyncio.Event()
+        #: Called after the consumer has been given a page or a batch of events.
+        self.on_change: Callable[[], None] = lambda: None
 
-    async def run(self) -> None:
-        """Follow the collection until cancelled, through any failure of the cluster."""
+    async def run(self, until_gone: bool = False) -> None:
+        """Follow the collection through any failure of the cluster: until cancelled, or its resource is gone."""
         backoff = Backoff(longest=5.0)
         while True:
             started, failure = time.monotonic(), None
             try:
                 await self.step()
             except ClusterError as error:
+                if until_gone and isinstance(error, ApiError) and error.status == 404:
+                    return
                 failure = error
                 log.warning("watch interrupted", extra={"path": self._path, "error": str(error)})
             # A watch that ends at once is a failure even if it ends cleanly.
@@ -118,12 +122,14 @@ class Watch(Generic[T]):
                     if obj := self._decode(raw):
                         missing.discard(obj.metadata.uid)
                         self._consumer.changed(obj)
+                self.on_change()
         for count, uid in enumerate(missing, 1):
             self._consumer.deleted(uid, None)
             if count % PAGE == 0:
                 await asyncio.sleep(0)
         self._version = version
         self.synced.set()
+        self.on_change()
 
     async def _follow(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)
@@ -136,8 +142,11 @@ class Watch(Generic[T]):
         }
         async with aclosing(self._client.lines(self._path, params, seconds + SILENCE_GRACE)) as batches:
             async for lines in batches:
-                for line in lines:
-                    self.deliver(line)
+                try:
+                    for line in lines:
+                        self.deliver(line)
+                finally:
+                    self.on_change()
                 # Reading buffered data does not yield, and a burst must not hold the loop.
                 await asyncio.sleep(0)
 
@@ -164,9 +173,7 @@ class Watch(Generic[T]):
         try:
             return self._decoder.decode(raw)
         except msgspec.ValidationError as error:
-            log.error(
-                "skipped an object of an unexpected form", extra={"path": self._path, "error": str(error)}
-            )
+            log.error("skipped an object of an unexpected form", extra={"path": self._path, "error": str(error)})
             return None
 
 

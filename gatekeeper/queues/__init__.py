@@ -1,0 +1,1 @@
+"""QuotaQueues, autoscaler ceilings and pod annotations, translated into the core's terms."""

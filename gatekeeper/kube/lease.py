@@ -1,0 +1,130 @@
+"""Leader election on a Lease, with fencing.
+
+No two clocks are compared. The holder counts the lease from before it sent its last renewal, and a
+rival from after it first saw that renewal, each on its own monotonic clock. So the holder's term
+always ends first, and a write whose timeout ends within the term cannot land in the next one.
+"""
+
+import asyncio
+import logging
+import math
+import secrets
+import socket
+import time
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ApiError, ClusterError
+
+log = logging.getLogger(__name__)
+
+DURATION = 15
+RENEW_EVERY = 2.0
+POLL_EVERY = 0.5
+_REQUEST_TIMEOUT = 3.0
+#: Covers clocks that run at slightly different rates, and a write that the server drops a little late.
+_MARGIN = 1.0
+
+Record = dict[str, Any]
+
+
+class LeaseLost(Exception):
+    pass
+
+
+class Lease:
+    def __init__(
+        self, client: Client, namespace: str, name: str, annotations: Mapping[str, str], beat: Callable[[], None]
+    ) -> None:
+        """`client` should be its own, so that a renewal never waits for a connection."""
+        self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._client = client
+        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._name = name
+        self._annotations = annotations
+        self._beat = beat
+        self._record: Record | None = None
+        self._ends = -math.inf
+
+    def covers(self, seconds: float) -> bool:
+        """Whether we certainly lead for that much longer."""
+        return time.monotonic() + seconds < self._ends
+
+    async def acquire(self) -> None:
+        # A deleted lease says nothing about its holder, so it too has to run out.
+        seen, free_at, failure = None, -math.inf, ""
+        while True:
+            self._beat()
+            try:
+                self._record = await self._read()
+                spec = self._record["spec"] if self._record else seen
+                if spec != seen:
+                    seen, free_at = spec, -math.inf
+                    if spec and spec.get("holderIdentity") not in (None, "", self.identity):
+                        free_at = time.monotonic() + spec.get("leaseDurationSeconds", DURATION)
+                if time.monotonic() >= free_at:
+                    await self._write(self.identity)
+                    return
+            except ClusterError as error:
+                if str(error) != failure and not (isinstance(error, ApiError) and error.status == 409):
+                    log.warning("cannot take the lease", extra={"error": (failure := str(error))})
+            await asyncio.sleep(POLL_EVERY)
+
+    async def hold(self) -> None:
+        """Renew until cancelled. Raises LeaseLost once the term is over."""
+        pause = RENEW_EVERY
+        while True:
+            await asyncio.sleep(pause)
+            self._beat()
+            if not self.covers(0):
+                raise LeaseLost("it ran out before it could be renewed")
+            try:
+                await self._renew(self.identity)
+                pause = RENEW_EVERY
+            except ClusterError as error:
+                log.warning("cannot renew the lease", extra={"error": str(error)})
+                pause = POLL_EVERY
+
+    async def hand_over(self) -> None:
+        """Let another replica lead at once. No write of this term may still be in flight."""
+        try:
+            if self.covers(0):
+                await self._renew("")
+        except (ClusterError, LeaseLost) as error:
+            log.warning("cannot hand over the lease, so it has to run out", extra={"error": str(error)})
+        self._ends = -math.inf
+
+    async def _renew(self, holder: str) -> None:
+        try:
+            await self._write(holder)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            # An earlier renewal may have been applied without an answer, or someone deleted the lease.
+            self._record = await self._read()
+            if self._record and self._record["spec"].get("holderIdentity") != self.identity:
+                self._ends = -math.inf
+                raise LeaseLost("another replica holds it") from None
+            await self._write(holder)
+
+    async def _read(self) -> Record | None:
+        record = await self._client.find(f"{self._collection}/{self._name}", Record, _REQUEST_TIMEOUT)
+        return record and {"spec": {}} | record
+
+    async def _write(self, holder: str) -> None:
+        """Compare-and-swap on the record that we last saw."""
+        old = self._record or {"metadata": {"name": self._name}, "spec": {}}
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = old["spec"] | {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": now}
+        if holder and holder != old["spec"].get("holderIdentity"):
+            spec |= {"acquireTime": now, "leaseTransitions": old["spec"].get("leaseTransitions", -1) + 1}
+        metadata = old["metadata"] | {"annotations": {**old["metadata"].get("annotations", {}), **self._annotations}}
+        method, path = ("PUT", f"{self._collection}/{self._name}") if self._record else ("POST", self._collection)
+        sent = time.monotonic()
+        body = await self._client.request(method, path, {"metadata": metadata, "spec": spec}, timeout=_REQUEST_TIMEOUT)
+        self._record = msgspec.json.decode(body, type=Record)
+        self._ends = sent + DURATION - _MARGIN

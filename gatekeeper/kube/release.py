@@ -1,0 +1,40 @@
+"""The one write that releases a pod."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gatekeeper import names
+from gatekeeper.kube.client import METADATA_ONLY, STRATEGIC_MERGE, Client
+from gatekeeper.kube.errors import ApiError
+
+TIMEOUT = 5.0
+
+
+def pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+async def remove_gate(
+    client: Client,
+    namespace: str,
+    name: str,
+    uid: str,
+    annotations: Mapping[str, str],
+    preferences: list[dict[str, Any]] | None = None,
+) -> bool:
+    """Delete our gate alone, and leave every other field as it is. Repeating it changes nothing.
+
+    Returns False if the pod is gone. The UID keeps the write off a new pod of the same name.
+    """
+    spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
+    if preferences:
+        spec["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferences}}
+    patch = {"metadata": {"uid": uid, "annotations": annotations}, "spec": spec}
+    path = pod_path(namespace, name)
+    try:
+        await client.request("PATCH", path, patch, content_type=STRATEGIC_MERGE, accept=METADATA_ONLY, timeout=TIMEOUT)
+    except ApiError as error:
+        if error.status == 404 or (error.status == 422 and "metadata.uid" in str(error)):
+            return False
+        raise
+    return True

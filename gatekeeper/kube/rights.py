@@ -1,0 +1,35 @@
+"""Asking the API server what we may do, so that a missing right is found at start and not at the first release."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from gatekeeper.kube.client import Client
+
+
+class Right(NamedTuple):
+    verb: str
+    group: str
+    #: With its subresource, if any: `quotaqueues/status`.
+    resource: str
+    namespace: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource}"
+
+
+class _Status(msgspec.Struct):
+    allowed: bool
+
+
+class _Review(msgspec.Struct):
+    status: _Status
+
+
+async def allowed(client: Client, right: Right) -> bool:
+    resource, _, subresource = right.resource.partition("/")
+    attributes = right._asdict() | {"resource": resource, "subresource": subresource}
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    body = await client.request("POST", path, {"spec": {"resourceAttributes": attributes}})
+    return msgspec.json.decode(body, type=_Review).status.allowed

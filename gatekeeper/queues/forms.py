@@ -1,0 +1,84 @@
+"""The names and values that users write. Each parser raises ValueError with the right form."""
+
+import re
+from fractions import Fraction
+
+from gatekeeper.core.model import ROOT
+from gatekeeper.core.quantity import LONGEST_TEXT, quote
+
+DEEPEST_QUEUE = 16
+LONGEST_NAME = 253
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_QUEUE = re.compile(_SUBDOMAIN)
+_LABEL_KEY = re.compile(rf"(?:{_SUBDOMAIN}/)?{_WORD}")
+_LABEL_VALUE = re.compile(rf"(?:{_WORD})?")
+_EXTENDED = re.compile(rf"{_SUBDOMAIN}/{_WORD}|hugepages-[0-9]+(?:[KMGT]i|[kMGT])?")
+_NUMBER = r"[0-9]+\.?[0-9]*|\.[0-9]+"
+_PERCENTAGE = re.compile(rf"({_NUMBER})%")
+_DURATION_PART = re.compile(rf"({_NUMBER})(ns|us|ms|s|m|h)")
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+OVERCOMMITTED = ("cpu", "memory", "ephemeral-storage")
+
+
+def queue_path(text: str) -> str:
+    """`ml.training`, `root.ml.training` and `ML.Training` are all `root.ml.training`."""
+    name = text.strip().lower()
+    if name == ROOT:
+        return ROOT
+    name = name.removeprefix(f"{ROOT}.")
+    if len(name) > LONGEST_NAME or name.count(".") >= DEEPEST_QUEUE or not _QUEUE.fullmatch(name):
+        raise ValueError(
+            f"{quote(text)} is not a queue name such as ml.training: letters, digits and '-', "
+            f"in at most {DEEPEST_QUEUE} levels joined by '.'"
+        )
+    return f"{ROOT}.{name}"
+
+
+def resource_name(text: str) -> str:
+    """The name that the ledger knows a resource by."""
+    prefix, name = "", text
+    if text.startswith(("requests.", "limits.")):
+        prefix, name = text.split(".", 1)
+    name = "cpu" if name == "vcore" else name
+    if name in OVERCOMMITTED:
+        return f"limits.{name}" if prefix == "limits" else name
+    # Kubernetes makes the limit on any other resource equal its request.
+    if text == "pods" or (is_extended(name) and not name.startswith("count/")):
+        return name
+    raise ValueError(
+        f"no pod can request {quote(text)}: use cpu, memory, ephemeral-storage, pods, limits.cpu, limits.memory, "
+        "hugepages-SIZE or a full name such as nvidia.com/gpu"
+    )
+
+
+def is_extended(resource: str) -> bool:
+    return len(resource) <= LONGEST_NAME + 64 and _EXTENDED.fullmatch(resource) is not None
+
+
+def label_key(text: str) -> str:
+    if len(text) > LONGEST_NAME + 64 or not _LABEL_KEY.fullmatch(text):
+        raise ValueError(f"{quote(text)} is not a label key such as app or example.com/rack")
+    return text
+
+
+def label_value(text: str) -> str:
+    if not _LABEL_VALUE.fullmatch(text):
+        raise ValueError(f"{quote(text)} is not a label value: at most 63 letters, digits, '-', '_' and '.'")
+    return text
+
+
+def percentage(text: str) -> Fraction:
+    match = _PERCENTAGE.fullmatch(text) if len(text) <= LONGEST_TEXT else None
+    if match is None or Fraction(match[1]) > 100:
+        raise ValueError(f"{quote(text)} is not a percentage from 0% to 100%")
+    return Fraction(match[1]) / 100
+
+
+def duration(text: str) -> float:
+    parts = _DURATION_PART.findall(text) if len(text) <= LONGEST_TEXT else []
+    if not parts or "".join(map("".join, parts)) != text:
+        raise ValueError(f"{quote(text)} is not a duration such as 90s, 5m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)

@@ -1,0 +1,38 @@
+"""How many completions each Job with a gang has left, so that its short last wave can run."""
+
+from collections.abc import Collection
+
+from gatekeeper import names
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import JobProgress
+from gatekeeper.kube import wire
+
+
+class GangJobs:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._uids: set[str] = set()
+
+    def changed(self, job: wire.Job) -> None:
+        if names.GANG_SIZE in job.spec.template.metadata.annotations:
+            self._uids.add(job.metadata.uid)
+            self._engine.observe_job(job.metadata.uid, progress(job))
+
+    def deleted(self, uid: str, last: wire.Job | None) -> None:
+        self._uids.discard(uid)
+        self._engine.observe_job(uid, None)
+
+    def uids(self) -> Collection[str]:
+        return self._uids
+
+
+def progress(job: wire.Job) -> JobProgress | None:
+    status = job.status
+    done = status.succeeded + len(status.uncounted_terminated_pods.succeeded)
+    if job.spec.completions is None:
+        # A work-queue Job creates no more pods once one has succeeded.
+        return JobProgress(done + status.active, status.active) if done else None
+    # Indexes that have used up their retries, written as "1,3-5".
+    for first, _, last in (part.partition("-") for part in status.failed_indexes.split(",") if part):
+        done += int(last or first) - int(first) + 1
+    return JobProgress(job.spec.completions, job.spec.completions - done)

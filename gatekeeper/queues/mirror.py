@@ -1,0 +1,150 @@
+"""Feeds a source from a live cluster, and says when it has seen enough to decide."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+from contextlib import aclosing
+
+import msgspec
+
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.discovery import served_path
+from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
+from gatekeeper.kube.watch import Watch, pages
+from gatekeeper.queues.source import Feed, Source
+
+log = logging.getLogger(__name__)
+
+#: How often to look for an autoscaler's CRD that is not installed.
+DISCOVERY_INTERVAL = 15.0
+PODS = "/api/v1/pods"
+
+
+class Mirror:
+    def __init__(
+        self, client: Client, source: Source, *, pods: bool = True, on_change: Callable[[], None] = lambda: None
+    ) -> None:
+        """Without `pods` the source learns the queues alone, which is all that the webhook needs."""
+        self._client = client
+        self._source = source
+        self._feeds = [feed for feed in source.feeds() if pods or feed.kind != "Job"]
+        self._pods = Watch(client, PODS, wire.Pod, self) if pods else None
+        self._on_change = on_change
+        self._rescan_wanted = asyncio.Event()
+        #: During a rescan: the pods for which the watch has spoken since it began, and so knows better.
+        self._overtaken: set[str] | None = None
+        self.synced = asyncio.Event()
+
+    @property
+    def complete(self) -> bool:
+        """Whether the source knows every pod that is charged. Until then, nothing may be released."""
+        return self.synced.is_set() and not self._source.rescan and self._overtaken is None
+
+    async def load(self) -> None:
+        """List everything once. Raises ClusterError, naming the remedy."""
+        for feed in self._feeds:
+            path = feed.where if isinstance(feed.where, str) else await served_path(self._client, *feed.where)
+            try:
+                if path:
+                    await self._watch(feed, path).list()
+            except ApiError as error:
+                if error.status == 404:
+                    remedy = "kubectl apply -f manifests/install.yaml"
+                    raise ClusterError(f"the cluster has no {feed.kind} resource: install it with {remedy}") from error
+                # A user may well lack the right to read an autoscaler that no queue refers to.
+                if isinstance(feed.where, str) or error.status != 403:
+                    raise
+        self._source.flush()
+        if self._pods:
+            await self._pods.list()
+        while self._source.rescan:
+            await self._rescan(self._source.rescan.pop())
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            listed = []
+            for feed in self._feeds:
+                if isinstance(feed.where, str):
+                    watch = self._watch(feed, feed.where)
+                    listed.append(watch.synced)
+                    tasks.create_task(watch.run(), name=f"watch {feed.kind}")
+                else:
+                    listed.append(tried := asyncio.Event())
+                    tasks.create_task(self._follow_if_served(feed, *feed.where, tried), name=f"watch {feed.kind}")
+            for event in listed:
+                await event.wait()
+            self._source.flush()
+            if self._pods:
+                self._pods.on_change = self._notify
+                tasks.create_task(self._pods.run(), name="watch Pod")
+                await self._pods.synced.wait()
+            self.synced.set()
+            self._notify()
+            await self._rescan_as_needed()
+
+    def _watch(self, feed: Feed, path: str) -> Watch[wire.Object]:
+        watch = Watch(self._client, path, feed.shape, feed.consumer, feed.params)
+        watch.on_change = self._notify
+        return watch
+
+    def _notify(self) -> None:
+        if self._source.rescan:
+            self._rescan_wanted.set()
+        self._on_change()
+
+    async def _follow_if_served(self, feed: Feed, group: str, plural: str, tried: asyncio.Event) -> None:
+        """A failure here holds up only the queues that use this feed, and they keep its last values."""
+        while True:
+            try:
+                if path := await served_path(self._client, group, plural):
+                    watch = self._watch(feed, path)
+                    await watch.list()
+                    tried.set()
+                    await watch.run(until_gone=True)
+            except ClusterError as error:
+                log.warning("cannot read the autoscaler's ceilings", extra={"kind": feed.kind, "error": str(error)})
+            tried.set()
+            await asyncio.sleep(DISCOVERY_INTERVAL)
+
+    async def _rescan_as_needed(self) -> None:
+        backoff = Backoff()
+        while True:
+            await self._rescan_wanted.wait()
+            self._rescan_wanted.clear()
+            while self._source.rescan:
+                namespace = self._source.rescan.pop()
+                try:
+                    await self._rescan(namespace)
+                    backoff.reset()
+                except ClusterError as error:
+                    log.warning("cannot list a namespace's pods", extra={"namespace": namespace, "error": str(error)})
+                    self._source.rescan.add(namespace)
+                    await asyncio.sleep(backoff.delay(error))
+                self._notify()
+
+    async def _rescan(self, namespace: str) -> None:
+        overtaken = self._overtaken = set()
+        try:
+            async with aclosing(pages(self._client, f"/api/v1/namespaces/{namespace}/pods")) as listing:
+                async for _, items in listing:
+                    for pod in (msgspec.json.decode(raw, type=wire.Pod) for raw in items):
+                        if pod.metadata.uid not in overtaken:
+                            self._source.changed(pod)
+        finally:
+            self._overtaken = None
+
+    # The pod watch's consumer.
+
+    def changed(self, pod: wire.Pod) -> None:
+        if self._overtaken is not None:
+            self._overtaken.add(pod.metadata.uid)
+        self._source.changed(pod)
+
+    def deleted(self, uid: str, last: wire.Pod | None) -> None:
+        if self._overtaken is not None:
+            self._overtaken.add(uid)
+        self._source.deleted(uid, last)
+
+    def uids(self) -> Collection[str]:
+        return self._source.uids()

@@ -1,0 +1,104 @@
+"""The source that reads QuotaQueues."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from gatekeeper import names
+from gatekeeper.core.model import ROOT, Pod
+from gatekeeper.core.resources import Size
+from gatekeeper.kube import wire
+from gatekeeper.queues import ceilings, forms, pods, quotaqueue
+from gatekeeper.queues.jobs import GangJobs
+from gatekeeper.queues.resolve import resolve
+from gatekeeper.queues.source import Clock, Feed, Source, Store
+
+_NOTHING = Size({})
+
+
+class Stored(NamedTuple):
+    """What the status writer needs to know of a QuotaQueue object."""
+
+    uid: str
+    generation: int
+    status: Any
+
+
+class QuotaQueues(Source):
+    def __init__(self, clock: Clock, ignored_gates: Collection[str] = ()) -> None:
+        super().__init__(clock, ignored_gates)
+        self.stored: dict[str, Stored] = {}
+        self.queues = Store(self._declare, self._queue_changed)
+        self.namespaces = Store(default_queue_of, self._namespace_changed)
+        self._pools = Store(ceilings.of_node_pool, self._outdate)
+        self._quotas = Store(ceilings.of_capacity_quota, self._outdate)
+        self._jobs = GangJobs(self.engine)
+        self._outdated = False
+        #: Namespaces in which a pod was seen, whatever became of it.
+        self._populated: set[str] = set()
+
+    def feeds(self) -> list[Feed]:
+        return [
+            Feed("QuotaQueue", quotaqueue.PATH, wire.CustomObject, self.queues),
+            Feed("Namespace", "/api/v1/namespaces", wire.Namespace, self.namespaces),
+            Feed("NodePool", ceilings.NODE_POOLS, wire.CustomObject, self._pools),
+            Feed("CapacityQuota", ceilings.CAPACITY_QUOTAS, wire.CustomObject, self._quotas),
+            Feed("Job", "/apis/batch/v1/jobs", wire.Job, self._jobs),
+        ]
+
+    def flush(self) -> None:
+        if self._outdated:
+            self._outdated = False
+            pools, quotas = self._pools.values, self._quotas.values
+            self.configure(resolve(self.queues.values.values(), lambda source: ceilings.ceiling(source, pools, quotas)))
+
+    def live(self, pod: wire.Pod) -> None:
+        namespace, uid = pod.metadata.namespace, pod.metadata.uid
+        self._populated.add(namespace)
+        # A pod can overtake its namespace, whose label says which queues it may use. The rescan brings it back.
+        if namespace not in self.namespaces.values and uid not in self.uids():
+            return
+        record = pods.translate(pod, self.namespaces.values.get(namespace), self.ignored_gates)
+        if record is None:
+            self.gone(uid, False)
+            return
+        if pods.is_placeholder(pod):
+            self._stand_in(record, pod)
+        self.engine.observe(record, self.clock())
+
+    def _stand_in(self, record: Pod, pod: wire.Pod) -> None:
+        """With YuniKorn behind us, a placeholder is paid for by the reservation of the pod that owns it."""
+        record.gang = None
+        for owner in filter(None, (self.engine.pod(reference.uid) for reference in pod.metadata.owner_references)):
+            passes_gate = record.gated or record.admitted_at is not None
+            if passes_gate and owner.gang and owner.gang.reserve and owner.namespace == record.namespace:
+                record.queue, record.application, record.named = owner.queue, owner.application, owner.named
+                record.size, record.unlimited, record.placeholder = _NOTHING, (), True
+
+    def _declare(self, obj: wire.CustomObject) -> quotaqueue.Declared:
+        self.stored[obj.metadata.name] = Stored(obj.metadata.uid, obj.metadata.generation, obj.status)
+        return quotaqueue.declare(obj.metadata.name, obj.spec)
+
+    def _queue_changed(self, name: str) -> None:
+        if name not in self.queues.values:
+            del self.stored[name]
+        self._outdate(name)
+
+    def _outdate(self, name: str) -> None:
+        self._outdated = True
+
+    def _namespace_changed(self, name: str) -> None:
+        # We keep nothing of pods that have no queue, so we have to ask for them again.
+        if name not in self.namespaces.values:
+            self._populated.discard(name)
+        elif name in self._populated:
+            self.rescan.add(name)
+
+
+def default_queue_of(namespace: wire.Namespace) -> str | None:
+    if (label := namespace.metadata.labels.get(names.DEFAULT_QUEUE)) is None:
+        return None
+    try:
+        return forms.queue_path(label)
+    except ValueError:
+        # No queue can have this name, so its pods wait as for any queue that does not exist.
+        return f"{ROOT}.{label.lower() or '-'}"

@@ -1,0 +1,73 @@
+"""Percentages and ceilings turned into amounts, from the root down."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+
+from gatekeeper.core.model import QueueSpec, parent_name, short_name
+from gatekeeper.core.quantity import ONE, render
+from gatekeeper.core.resources import Resources
+from gatekeeper.core.tree import Queue
+from gatekeeper.queues.quotaqueue import Amounts, CapacityFrom, Declared
+
+_REMEDIES = {
+    "max": "set capacityFrom to a source that limits {0}, or give an ancestor a max for {0}",
+    "guaranteed": "give this queue or an ancestor a max for {0}, or set capacityFrom",
+}
+
+
+def resolve(queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resources]) -> dict[str, QueueSpec]:
+    specs: dict[str, QueueSpec] = {}
+    #: For each queue, the nearest max at or above it in each resource.
+    nearest: dict[str, Resources] = {"": {}}
+    for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
+        name = ancestor = queue.settings.name
+        while (ancestor := parent_name(ancestor)) not in nearest:
+            pass
+        above = nearest[name] = nearest[ancestor]
+        try:
+            capacity = ceiling(queue.capacity_from) if queue.capacity_from else {}
+            most = {**capacity, **_resolve("max", queue.max, {**above, **capacity})}
+            nearest[name] = {**above, **most}
+            guaranteed = _resolve("guaranteed", queue.guaranteed, nearest[name])
+            specs[name] = replace(queue.settings, max=most, guaranteed=guaranteed)
+        except ValueError as error:
+            specs[name] = replace(queue.settings, problem=str(error))
+    return specs
+
+
+def _resolve(part: str, amounts: Amounts, bases: Mapping[str, int]) -> dict[str, int]:
+    resolved = {}
+    for resource, amount in amounts.items():
+        if not isinstance(amount, Fraction):
+            resolved[resource] = amount
+        elif resource in bases:
+            # Only CPU comes in parts: half of five GPUs is two.
+            step = 1 if resource in ("cpu", "limits.cpu") else ONE
+            resolved[resource] = amount * bases[resource] // step * step
+        else:
+            raise ValueError(f"spec.{part}.{resource} is a percentage with no base: {_REMEDIES[part].format(resource)}")
+    return resolved
+
+
+def warnings(queue: Queue) -> list[str]:
+    """Guarantees that cannot all be honoured: its own, its children's, or its own with its siblings'."""
+    found = []
+    for resource, amount in queue.spec.guaranteed.items() if queue.spec else ():
+        if amount > (most := _tightest_max(queue, resource, amount)):
+            found.append(
+                f"guaranteed {resource} is {render(resource, amount)}, above the max of {render(resource, most)}"
+            )
+    for parent in filter(None, (queue, queue.parent)):
+        for resource, total in parent.promised.items():
+            most = min(_tightest_max(parent, resource, total), parent.guaranteed[resource])
+            if total > most and (parent is queue or most >= queue.guaranteed.get(resource, 0) > 0):
+                found.append(
+                    f"the guarantees of {resource} under {short_name(parent.name)} add up to "
+                    f"{render(resource, total)}, but it has only {render(resource, most)}"
+                )
+    return found
+
+
+def _tightest_max(queue: Queue, resource: str, default: int) -> int:
+    return min((level.max[resource] for level in queue.path if resource in level.max), default=default)
