@@ -1,0 +1,1 @@
+"""The running process. Its leader decides, releases, and reports in status, events and metrics."""

@@ -1,0 +1,63 @@
+"""`gatekeeper run`"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.options import Context, Kubeconfig
+
+
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def run(
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(help="Where its Lease, Secret and Service are. Default: the pod's, else quota-gatekeeper."),
+    ] = None,
+    webhook_address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Serves /mutate, over TLS.")] = ":8443",
+    metrics_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
+    ] = ":8080",
+    ignore_gate: Annotated[
+        list[str] | None, typer.Option(metavar="GATE", help="Release pods although they have this gate. Repeatable.")
+    ] = None,
+    yunikorn_namespace: Annotated[
+        str | None, typer.Option(help="Take the queues from YuniKorn's ConfigMaps here, in place of QuotaQueues.")
+    ] = None,
+    external_certificate: Annotated[
+        bool, typer.Option("--external-certificate", help="Only read the certificate's Secret: cert-manager writes it.")
+    ] = False,
+    shutdown_delay: Annotated[
+        float, typer.Option(min=0, help="Seconds to go on answering the webhook after SIGTERM.")
+    ] = 0,
+    log_level: Annotated[Level, typer.Option(help="The least level to log.")] = Level.INFO,
+) -> None:
+    """Run the controller and its webhook."""
+    addresses = _address(webhook_address, "--webhook-address"), _address(metrics_address, "--metrics-address")
+
+    import uvloop
+
+    from gatekeeper.controller import logs, process
+    from gatekeeper.controller.settings import Settings
+
+    logs.configure(log_level)
+    settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace)
+    options = process.Options(
+        settings, kubeconfig, context, namespace, *addresses, external_certificate, shutdown_delay
+    )
+    uvloop.run(process.run(options))
+
+
+def _address(text: str, flag: str) -> tuple[str | None, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and len(port) < 6 and 0 < int(port) < 2**16):
+        raise typer.BadParameter("write it as HOST:PORT, or as :PORT for every interface", param_hint=flag)
+    return host.strip("[]") or None, int(port)

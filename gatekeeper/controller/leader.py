@@ -1,0 +1,96 @@
+"""One term as leader. It starts from nothing but the cluster, and all it knows ends with it."""
+
+import asyncio
+import logging
+
+from gatekeeper.controller.events import Events
+from gatekeeper.controller.metrics import Metrics, TermMetrics
+from gatekeeper.controller.nodes import Nodes
+from gatekeeper.controller.probes import Health
+from gatekeeper.controller.releaser import Releaser
+from gatekeeper.controller.status import StatusWriter
+from gatekeeper.controller.survey import Survey
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.lease import Lease
+from gatekeeper.queues.mirror import Mirror
+from gatekeeper.queues.native import QuotaQueues
+from gatekeeper.queues.source import Source
+
+log = logging.getLogger(__name__)
+
+#: Engine steps between two turns of the event loop: some tens of milliseconds at most.
+STEPS = 100
+LONGEST_SLEEP = 5.0
+
+
+class Term:
+    def __init__(self, client: Client, lease: Lease, source: Source, health: Health, metrics: Metrics) -> None:
+        self._client, self._lease, self._source, self._health, self._metrics = client, lease, source, health, metrics
+        self._engine = source.engine
+        self._wake = asyncio.Event()
+        self._mirror = Mirror(client, source, on_change=self._wake.set)
+        self._nodes = Nodes(client)
+        self._events = Events(client, source.engine, lease.identity)
+        self._survey = Survey(source.engine, self._events)
+        self._own_metrics = TermMetrics(source, self._survey)
+        self._releaser = Releaser(client, lease, source, self._nodes, self._events, self._own_metrics, self._wake.set)
+        self._own_metrics.pending = lambda: self._releaser.pending
+        self._decided = asyncio.Event()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Lead until `stop`, and then hand over. Raises LeaseLost, in a group, if the term ends first."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                work = {
+                    "lease": self._lease.hold(),
+                    "watches": self._mirror.run(),
+                    "nodes": self._nodes.run(),
+                    "decisions": self._decide(),
+                    "releases": self._releaser.run(),
+                    "reports": self._report(),
+                }
+                tasks = [group.create_task(coroutine, name=name) for name, coroutine in work.items()]
+                await stop.wait()
+                await self._releaser.stop()
+                for task in tasks:
+                    task.cancel()
+        finally:
+            self._metrics.term = None
+            self._health.retire("decision")
+        await self._lease.hand_over()
+
+    async def _decide(self) -> None:
+        loop, engine, generation = asyncio.get_running_loop(), self._engine, None
+        while True:
+            self._wake.clear()
+            self._health.beat("decision")
+            pause = LONGEST_SLEEP
+            if self._mirror.complete:
+                self._source.flush()
+                # Every change of configuration renews the root's generation.
+                if generation != (generation := engine.tree.root.generation):
+                    self._nodes.want(any(queue.prefer_fitting_nodes for queue in engine.tree.queues.values()))
+                for release in engine.decide(self._source.clock(), STEPS):
+                    self._releaser.submit(release)
+                if engine.busy:
+                    await asyncio.sleep(0)
+                    continue
+                self._decided.set()
+                if (deadline := engine.next_deadline()) is not None:
+                    # Loop timers round to a millisecond, and one that fired early would spin.
+                    pause = min(pause, max(deadline - self._source.clock(), 0) + 0.002)
+            timer = loop.call_later(pause, self._wake.set)
+            await self._wake.wait()
+            timer.cancel()
+
+    async def _report(self) -> None:
+        """The slow lane. It starts once the books are whole, and no release ever waits for it."""
+        await self._decided.wait()
+        self._metrics.term = self._own_metrics
+        log.info("leading", extra={"pods": len(self._engine.uids()), "queues": len(self._engine.tree.queues)})
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._survey.run(), name="survey")
+            tasks.create_task(self._events.run(lambda: self._releaser.pending > 0), name="events")
+            if isinstance(self._source, QuotaQueues):
+                writer = StatusWriter(self._client, self._source)
+                tasks.create_task(writer.run(lambda: self._mirror.complete), name="status")

@@ -1,0 +1,199 @@
+"""What Prometheus scrapes.
+
+Only the leader has series about queues, so replicas never double a sum. No label comes from a pod
+but the names of a bounded few resources: pods that name no existing queue share `queue="(missing)"`.
+"""
+
+import asyncio
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from gatekeeper import __version__
+from gatekeeper.controller.pacing import Pace
+from gatekeeper.controller.survey import Survey
+from gatekeeper.core.model import Release
+from gatekeeper.core.quantity import ONE
+from gatekeeper.core.tree import Queue
+from gatekeeper.kube.client import Client
+from gatekeeper.queues import figures
+from gatekeeper.queues.source import Source
+
+PREFIX = "quota_gatekeeper_"
+MISSING = "(missing)"
+
+_FAST = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_WAITS = (2, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_AMOUNT = ("queue", "resource")
+#: Name -> help and labels. Amounts are in cores, bytes or whole units, and include descendants'.
+_GAUGES = {
+    "build_info": ("The running version.", ("version",)),
+    "leader": ("1 on the replica that leads and has listed everything.", ()),
+    "certificate_expiry_timestamp_seconds": ("When the webhook's certificate expires.", ()),
+    "configuration_valid": ("0 while a scheduler's configuration is refused and the last good one stays.", ()),
+    "releases_pending": ("Pods that have their quota and wait for their write.", ()),
+    "queue_info": ("A queue's place in the tree and its mode.", ("queue", "parent", "leaf", "mode")),
+    "queue_ready": ("0 while the queue or an ancestor is invalid.", ("queue",)),
+    "queue_max": ("The queue's own max, resolved.", _AMOUNT),
+    "queue_guaranteed": ("The queue's own guarantee, resolved.", _AMOUNT),
+    "queue_used": ("What released pods use.", _AMOUNT),
+    "queue_reserved": ("What gangs hold for members that are not released yet.", _AMOUNT),
+    "queue_held_back": ("What gated pods request: demand that no autoscaler sees.", _AMOUNT),
+    "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
+    "queue_bypassed_pods": ("Charged pods that never passed the gate, descendants' included.", ("queue",)),
+    "waiting_pods": ("Gated pods of this queue itself.", ("queue", "reason")),
+    "oldest_wait_seconds": ("The age of the oldest gated pod of this queue itself.", ("queue",)),
+    "unbound_pods": ("Released pods without a node. Overdue: for longer than gangTimeout.", ("queue", "overdue")),
+}
+
+Sample = tuple[str, tuple[str, ...], float]
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class TermMetrics:
+    """The leader's series. They end with its term."""
+
+    def __init__(self, source: Source, survey: Survey) -> None:
+        self._source, self._survey = source, survey
+        self.registry = registry = CollectorRegistry()
+        self._released = Counter(f"{PREFIX}released_pods", "Pods released.", ["queue"], registry=registry)
+        self._observed = Counter(
+            f"{PREFIX}would_wait_pods",
+            "Pods that Observe released and Enforce would have held.",
+            ["queue", "reason"],
+            registry=registry,
+        )
+        self._wait = Histogram(
+            f"{PREFIX}wait_seconds",
+            "From a pod's creation to its release.",
+            ["queue"],
+            buckets=_WAITS,
+            registry=registry,
+        )
+        self._latency = Histogram(
+            f"{PREFIX}release_latency_seconds",
+            "From the decision to the end of its write.",
+            buckets=_FAST,
+            registry=registry,
+        )
+        self._counted: set[str] = set()
+        self.pending: Callable[[], int] = lambda: 0
+
+    def released(self, release: Release, waited: float, latency: float) -> None:
+        queue = self._label(release.queue)
+        self._counted.add(queue)
+        self._released.labels(queue).inc()
+        self._wait.labels(queue).observe(waited)
+        self._latency.observe(latency)
+        if release.observed:
+            self._observed.labels(queue, release.observed.reason).inc()
+
+    async def samples(self) -> list[Sample]:
+        for name in [name for name in self._counted if self._label(name) != name]:
+            self._counted.remove(name)
+            for family in (self._released, self._observed, self._wait):
+                family.remove_by_labels({"queue": name})
+        samples: list[Sample] = [
+            ("configuration_valid", (), self._source.problem is None),
+            ("releases_pending", (), self.pending()),
+            *self._surveyed(),
+        ]
+        pace = Pace()
+        for queue in list(self._source.engine.tree.queues.values()):
+            if queue.exists:
+                samples += _of_queue(queue)
+            await pace.breathe()
+        return samples
+
+    def _surveyed(self) -> Iterator[Sample]:
+        counts, oldest, now = Tally[tuple[str, tuple[str, ...]]](), dict[str, float](), time.time()
+        for name, standing in self._survey.standings.items():
+            queue = self._label(name)
+            for reason, count in standing.reasons.items():
+                counts["waiting_pods", (queue, reason)] += count
+                oldest[queue] = max(oldest.get(queue, 0), now - standing.oldest)
+        for (name, overdue), count in self._survey.unbound.items():
+            counts["unbound_pods", (self._label(name), str(overdue).lower())] += count
+        yield from ((name, labels, count) for (name, labels), count in counts.items())
+        yield from (("oldest_wait_seconds", (queue,), age) for queue, age in oldest.items())
+
+    def _label(self, name: str) -> str:
+        queue = self._source.engine.tree.queues.get(name)
+        return name if queue and queue.exists else MISSING
+
+
+def _of_queue(queue: Queue) -> Iterator[Sample]:
+    name, parent = queue.name, queue.parent.name if queue.parent else ""
+    yield "queue_info", (name, parent, str(queue.is_leaf).lower(), figures.mode(queue)), 1
+    yield "queue_ready", (name,), queue.invalid_by is None
+    yield "queue_admitted_pods", (name,), queue.admitted
+    yield "queue_bypassed_pods", (name,), queue.bypassed
+    for figure, amounts in figures.figures(queue)._asdict().items():
+        metric = f"queue_{figure}"
+        yield from ((metric, (name, resource), amount / ONE) for resource, amount in amounts.items())
+
+
+class Metrics:
+    """The process's series."""
+
+    def __init__(self, clients: Iterable[Client], certificate_expiry: Callable[[], float | None]) -> None:
+        self._clients, self._certificate_expiry = list(clients), certificate_expiry
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self._webhook = Histogram(
+            f"{PREFIX}webhook_duration_seconds",
+            "Time to answer a review.",
+            ["result"],
+            buckets=_FAST,
+            registry=self._registry,
+        )
+        self._scraping = asyncio.Lock()
+        #: Set while we lead.
+        self.term: TermMetrics | None = None
+
+    def reviewed(self, result: str, seconds: float) -> None:
+        self._webhook.labels(result).observe(seconds)
+
+    async def render(self) -> bytes:
+        async with self._scraping:
+            term, expiry = self.term, self._certificate_expiry()
+            samples: list[Sample] = [("build_info", (__version__,), 1), ("leader", (), term is not None)]
+            samples += [("certificate_expiry_timestamp_seconds", (), expiry)] if expiry else []
+            samples += await term.samples() if term else []
+            errors = sum((client.errors for client in self._clients), Tally[str]())
+            snapshot = _Snapshot(samples, errors, [self._registry, *([term.registry] if term else [])])
+            # Thousands of queues take a second to write out, and the snapshot shares nothing with the loop.
+            return await asyncio.to_thread(generate_latest, snapshot)
+
+
+class _Snapshot(Collector):
+    def __init__(self, samples: list[Sample], errors: Tally[str], registries: list[CollectorRegistry]) -> None:
+        self._samples, self._errors, self._registries = samples, errors, registries
+
+    def collect(self) -> Iterator[Metric]:
+        gauges = {
+            name: GaugeMetricFamily(PREFIX + name, text, labels=labels) for name, (text, labels) in _GAUGES.items()
+        }
+        for name, values, value in self._samples:
+            gauges[name].add_metric(values, value)
+        yield from gauges.values()
+        errors = CounterMetricFamily(
+            f"{PREFIX}api_errors", "Failed requests, by HTTP status or network.", labels=["code"]
+        )
+        for code, count in ({"network": 0} | self._errors).items():
+            errors.add_metric([code], count)
+        yield errors
+        for registry in self._registries:
+            yield from registry.collect()

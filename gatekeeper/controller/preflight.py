@@ -1,0 +1,34 @@
+"""The rights that the controller cannot work without."""
+
+from gatekeeper import names
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.rights import Right, allowed
+
+
+async def check_rights(
+    client: Client, namespace: str, yunikorn_namespace: str | None, configuration: str | None
+) -> None:
+    """`configuration` is the webhook configuration whose certificate we keep, if we do."""
+    rights = [
+        *(Right(verb, "", "pods") for verb in ("list", "watch", "patch")),
+        Right("watch", "", "namespaces"),
+        Right("create", "", "events"),
+        Right("release", names.GROUP, "quotaqueues"),
+        Right("update", "coordination.k8s.io", "leases", namespace, names.LEASE),
+        Right("get", "", "secrets", namespace, names.CERTIFICATE_SECRET),
+    ]
+    if yunikorn_namespace:
+        rights.append(Right("watch", "", "configmaps", yunikorn_namespace, "yunikorn-configs"))
+    else:
+        rights += [Right("watch", "batch", "jobs"), Right("patch", names.GROUP, "quotaqueues/status")]
+    if configuration:
+        rights.append(Right("update", "", "secrets", namespace, names.CERTIFICATE_SECRET))
+        rights.append(
+            Right("patch", "admissionregistration.k8s.io", "mutatingwebhookconfigurations", "", configuration)
+        )
+    if missing := [str(right) for right in rights if not await allowed(client, right)]:
+        raise ClusterError(
+            f"these credentials may not {', '.join(missing)}: apply manifests/install.yaml or the chart, "
+            f"and run as the service account {namespace}/{names.PRODUCT}"
+        )

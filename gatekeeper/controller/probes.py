@@ -1,0 +1,47 @@
+"""/healthz, /readyz and /metrics."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+
+#: Each loop comes round every few seconds, whatever the API server does.
+STUCK_AFTER = 45.0
+
+
+class Health:
+    """A blocked event loop fails its probe by not answering. This catches a task that hangs on a live one."""
+
+    def __init__(self) -> None:
+        self._beats: dict[str, float] = {}
+
+    def beat(self, loop: str) -> None:
+        self._beats[loop] = time.monotonic()
+
+    def retire(self, loop: str) -> None:
+        self._beats.pop(loop, None)
+
+    def problem(self) -> str | None:
+        stuck = (loop for loop, last in self._beats.items() if time.monotonic() - last > STUCK_AFTER)
+        return next((f"the {loop} loop is stuck" for loop in stuck), None)
+
+
+def application(
+    health: Health, not_ready: Callable[[], str | None], metrics: Callable[[], Awaitable[bytes]]
+) -> web.Application:
+    def probe(problem: Callable[[], str | None]) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def handle(request: web.Request) -> web.Response:
+            text = problem()
+            return web.Response(status=503 if text else 200, text=f"{text or 'ok'}\n")
+
+        return handle
+
+    async def scrape(request: web.Request) -> web.Response:
+        return web.Response(body=await metrics(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    routes = web.Application()
+    routes.router.add_get("/healthz", probe(health.problem))
+    routes.router.add_get("/readyz", probe(not_ready))
+    routes.router.add_get("/metrics", scrape)
+    return routes

@@ -1,0 +1,157 @@
+"""`gatekeeper run`: every replica serves the webhook and the probes, and stands for leader.
+
+Every task is in a task group that ends here, so one that dies takes the process with it.
+"""
+
+import asyncio
+import gc
+import logging
+import signal
+import ssl
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+
+from gatekeeper import __version__, names
+from gatekeeper.controller import probes
+from gatekeeper.controller.leader import Term
+from gatekeeper.controller.metrics import Metrics
+from gatekeeper.controller.pacing import bound_collection_pauses
+from gatekeeper.controller.preflight import check_rights
+from gatekeeper.controller.settings import Settings
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.lease import Lease, LeaseLost
+from gatekeeper.queues.mirror import Mirror
+from gatekeeper.queues.native import QuotaQueues
+from gatekeeper.webhook.certificates import Certificates
+from gatekeeper.webhook.server import Webhook
+
+log = logging.getLogger(__name__)
+
+#: A host, or `None` for every interface, and a port.
+Address = tuple[str | None, int]
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    kubeconfig: Path | None
+    context: str | None
+    namespace: str | None
+    webhook_address: Address
+    metrics_address: Address
+    external_certificate: bool
+    shutdown_delay: float
+
+
+async def run(options: Options) -> None:
+    async with (
+        Client.connect(options.kubeconfig, options.context) as client,
+        Client.connect(options.kubeconfig, options.context) as lease_client,
+    ):
+        await _Process(options, client, lease_client).run()
+
+
+class _Process:
+    def __init__(self, options: Options, client: Client, lease_client: Client) -> None:
+        self._options, self._client = options, client
+        # A kubeconfig's own namespace is wherever its user last worked, and says nothing of ours.
+        self._namespace = options.namespace or (client.namespace if client.in_pod else None) or names.PRODUCT
+        own_queues = options.settings.yunikorn_namespace is None
+        self._configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
+        self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
+        self._queues = QuotaQueues(time.time) if own_queues else None
+        self._health = probes.Health()
+        self._metrics = Metrics((client, lease_client), lambda: self._certificates.expires)
+        self._lease = Lease(
+            lease_client,
+            self._namespace,
+            names.LEASE,
+            options.settings.annotations(),
+            lambda: self._health.beat("lease"),
+        )
+        self._stop = asyncio.Event()
+
+    async def run(self) -> None:
+        options = self._options
+        written = None if options.external_certificate else self._configuration
+        await check_rights(self._client, self._namespace, options.settings.yunikorn_namespace, written)
+        mirror = Mirror(self._client, self._queues, pods=False) if self._queues else None
+        if mirror:
+            await mirror.load()
+        bound_collection_pauses()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+
+        webhook = Webhook(self._client, self._queues, self._metrics.reviewed)
+        async with AsyncExitStack() as stack:
+            pages = probes.application(self._health, self._not_ready, self._metrics.render)
+            await stack.enter_async_context(_serve(pages, options.metrics_address, "--metrics-address"))
+            tls = self._certificates.context
+            await stack.enter_async_context(
+                _serve(webhook.application(), options.webhook_address, "--webhook-address", tls)
+            )
+            log.info("started", extra={"version": __version__, "identity": self._lease.identity})
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._certificates.run(), name="certificates")]
+                tasks += [group.create_task(mirror.run(), name="the webhook's watches")] if mirror else []
+                group.create_task(self._stand_for_leader(), name="leadership")
+                await self._stop.wait()
+                log.info("stopping")
+                # The API server goes on calling us until it has heard that we are not ready.
+                await asyncio.sleep(options.shutdown_delay)
+                for task in tasks:
+                    task.cancel()
+
+    def _not_ready(self) -> str | None:
+        if self._stop.is_set():
+            return "stopping"
+        return None if self._certificates.ready.is_set() else "the webhook has no trusted certificate yet"
+
+    async def _stand_for_leader(self) -> None:
+        while await self._elected():
+            log.info("took the lease")
+            source = self._options.settings.source(time.time)
+            try:
+                await Term(self._client, self._lease, source, self._health, self._metrics).run(self._stop)
+            except* LeaseLost as lost:
+                # The webhook needs no lease, so this replica stays up, as a standby.
+                log.warning("lost the lease", extra={"cause": str(lost.exceptions[0])})
+            del source
+            if not self._stop.is_set():
+                gc.unfreeze()
+                gc.collect()
+        self._health.retire("lease")
+
+    async def _elected(self) -> bool:
+        if self._stop.is_set():
+            return False
+        async with asyncio.TaskGroup() as group:
+            rivals = group.create_task(self._lease.acquire()), group.create_task(self._stop.wait())
+            await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
+            for task in rivals:
+                task.cancel()
+        return self._lease.covers(0)
+
+
+@asynccontextmanager
+async def _serve(
+    application: web.Application, address: Address, flag: str, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *address, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise ClusterError(
+                f"cannot listen on port {address[1]} ({error.strerror}): choose another {flag}"
+            ) from error
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,215 @@
+"""Sends each decided release: one PATCH a pod, several at a time, queues in turn.
+
+A pod is charged before it gets here, and stays charged until its write has certainly failed.
+"""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import TTLCache
+
+from gatekeeper import names
+from gatekeeper.controller.events import Events
+from gatekeeper.controller.metrics import TermMetrics
+from gatekeeper.controller.nodes import Nodes
+from gatekeeper.core.model import Pod, Reason, Release, short_name
+from gatekeeper.kube import release as write
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
+from gatekeeper.kube.lease import Lease
+from gatekeeper.queues import pods
+from gatekeeper.queues.source import Source
+
+log = logging.getLogger(__name__)
+
+#: Writes in flight. One queue gets half, so that a large or failing one always leaves room for the others.
+CONCURRENCY = 16
+PER_QUEUE = 8
+#: A refused pod is tried again after this long, doubling up to the second figure.
+REFUSAL_PAUSES = (5.0, 300.0)
+_FAILURES_WORTH_AN_EVENT = 3
+
+
+@dataclass(slots=True)
+class _Write:
+    release: Release
+    pod: Pod
+    decided: float
+    failures: int = 0
+    #: Until when an attempt that got no clear answer may still be applied.
+    unsettled_until: float = 0.0
+
+
+@dataclass(slots=True)
+class _Lane:
+    writes: deque[_Write] = field(default_factory=deque)
+    in_flight: int = 0
+
+
+class Releaser:
+    def __init__(
+        self,
+        client: Client,
+        lease: Lease,
+        source: Source,
+        nodes: Nodes,
+        events: Events,
+        metrics: TermMetrics,
+        wake: Callable[[], None],
+    ) -> None:
+        """`wake` is called when quota comes back, so that the engine decides again."""
+        self._client, self._lease, self._source, self._nodes = client, lease, source, nodes
+        self._events, self._metrics, self._wake = events, metrics, wake
+        self._engine = source.engine
+        self._lanes: dict[str, _Lane] = {}
+        #: Lanes that have a write and may send it, the next one first.
+        self._turns: OrderedDict[str, _Lane] = OrderedDict()
+        self._work = asyncio.Event()
+        self._refusals: TTLCache[str, float] = TTLCache(100_000, 4 * REFUSAL_PAUSES[1])
+        self._stopping = False
+        self._sending = 0
+        self._unsettled_until = 0.0
+        #: Writes that wait for their turn.
+        self.pending = 0
+
+    def submit(self, release: Release) -> None:
+        lane, now = self._lanes.setdefault(release.queue, _Lane()), time.monotonic()
+        lane.writes += (_Write(release, pod, now) for pod in release.pods)
+        self.pending += len(release.pods)
+        self._offer(release.queue, lane)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for index in range(CONCURRENCY):
+                tasks.create_task(self._work_forever(), name=f"releaser {index}")
+
+    async def stop(self) -> None:
+        """Send nothing more, and return once no write can still be applied."""
+        self._stopping = True
+        while self._sending or time.monotonic() < self._unsettled_until:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    def _offer(self, queue: str, lane: _Lane) -> None:
+        if lane.writes and lane.in_flight < PER_QUEUE:
+            self._turns[queue] = lane
+            self._work.set()
+        elif not lane.writes and not lane.in_flight:
+            del self._lanes[queue]
+
+    async def _work_forever(self) -> None:
+        backoff = Backoff(longest=5.0)
+        while True:
+            while not self._turns:
+                self._work.clear()
+                await self._work.wait()
+            queue, lane = self._turns.popitem(last=False)
+            item = self._next(lane)
+            lane.in_flight += 1
+            self._offer(queue, lane)
+            try:
+                # Taking back thousands of releases sends nothing, and so would never yield.
+                await (self._send(item) if item else asyncio.sleep(0))
+                backoff.reset()
+            except ClusterError as error:
+                assert item is not None
+                self._failed(item, error)
+                # The worker waits with its slot, so a failing API server gets fewer requests, not more.
+                await asyncio.sleep(backoff.delay(error))
+                lane.writes.append(item)
+                self.pending += 1
+            lane.in_flight -= 1
+            self._offer(queue, lane)
+
+    def _next(self, lane: _Lane) -> _Write | None:
+        item = lane.writes.popleft()
+        self.pending -= 1
+        begins = item.pod is item.release.pods[0] and not item.failures
+        if begins and not self._engine.confirm(item.release, self._source.clock()):
+            for _ in item.release.pods[1:]:
+                lane.writes.popleft()
+                self.pending -= 1
+            self._wake()
+            return None
+        return item
+
+    async def _send(self, item: _Write) -> None:
+        pod, queue = item.pod, self._engine.tree.queues.get(item.release.queue)
+        preferences = await self._nodes.preferences(pod) if queue and queue.prefer_fitting_nodes else None
+        # The fence. Nothing may be awaited between this check and the request.
+        while self._stopping or not self._lease.covers(write.TIMEOUT):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        if not self._engine.is_releasing(pod.uid):
+            return
+        now = self._source.clock()
+        annotations = {names.QUEUE: short_name(item.release.queue), names.ADMITTED_AT: pods.timestamp(now)}
+        annotations |= self._source.release_annotations(pod)
+        try:
+            if await self._patch(item, annotations, preferences):
+                self._released(item, now)
+        except ApiError as error:
+            if not _is_refusal(error):
+                raise
+            if await self._certainly_gated(item):
+                self._refused(pod, error)
+
+    async def _patch(self, item: _Write, annotations: dict[str, str], preferences: list[Any] | None) -> bool:
+        pod, settles = item.pod, time.monotonic() + write.TIMEOUT
+        self._sending += 1
+        try:
+            return await write.remove_gate(self._client, pod.namespace, pod.name, pod.uid, annotations, preferences)
+        except ClusterError as error:
+            if not (isinstance(error, ApiError) and (error.status < 500 or _is_refusal(error))):
+                item.unsettled_until = settles
+                self._unsettled_until = max(self._unsettled_until, settles)
+            raise
+        finally:
+            self._sending -= 1
+
+    async def _certainly_gated(self, item: _Write) -> bool:
+        """A refusal speaks only of this attempt. An earlier one may have been applied without an answer."""
+        if not item.unsettled_until:
+            return True
+        await asyncio.sleep(item.unsettled_until - time.monotonic())
+        stored = await self._client.find(write.pod_path(item.pod.namespace, item.pod.name), wire.Pod)
+        return stored is not None and stored.metadata.uid == item.pod.uid and pods.is_gated(stored)
+
+    def _released(self, item: _Write, now: float) -> None:
+        pod, release, waited = item.pod, item.release, max(now - item.pod.created, 0)
+        self._metrics.released(release, waited, time.monotonic() - item.decided)
+        log.info(
+            "released", extra={"pod": f"{pod.namespace}/{pod.name}", "queue": release.queue, "waited": int(waited)}
+        )
+        if release.observed:
+            reason, message = release.observed.reason, release.observed.message
+            self._events.note(pod, "WouldWait", f"Under Enforce this pod would have waited ({reason}). {message}")
+        if notice := self._source.notice(pod):
+            self._events.note(pod, *notice)
+
+    def _refused(self, pod: Pod, error: ApiError) -> None:
+        first, longest = REFUSAL_PAUSES
+        pause = self._refusals[pod.uid] = min(2 * self._refusals.get(pod.uid, first / 2), longest)
+        log.warning("release refused", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
+        now = self._source.clock()
+        self._engine.refused(pod.uid, str(error)[:600].rstrip("."), now, now + pause)
+        self._wake()
+
+    def _failed(self, item: _Write, error: ClusterError) -> None:
+        pod = item.pod
+        item.failures += 1
+        log.warning("release failed", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
+        if item.failures == _FAILURES_WORTH_AN_EVENT:
+            message = f"This pod has its quota, but the write that releases it keeps failing, and is retried: {error}"
+            self._events.note(pod, Reason.RELEASE_REFUSED, message)
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """Admission comes before storage, so a 500 from someone's broken webhook is as certain as a 403."""
+    if error.status >= 500:
+        return "admission webhook" in str(error) or "failed calling webhook" in str(error)
+    return not error.transient and error.status not in (401, 409)

@@ -1,0 +1,26 @@
+"""The flags that change decisions. The leader notes them on its Lease, so that the CLI decides alike."""
+
+from typing import Self
+
+import msgspec
+
+from gatekeeper import names
+from gatekeeper.queues.native import QuotaQueues
+from gatekeeper.queues.source import Clock, Source
+
+_ANNOTATION = f"{names.GROUP}/settings"
+
+
+class Settings(msgspec.Struct, frozen=True, rename="camel"):
+    ignored_gates: tuple[str, ...] = ()
+    yunikorn_namespace: str | None = None
+
+    def source(self, clock: Clock) -> Source:
+        return QuotaQueues(clock, self.ignored_gates)
+
+    def annotations(self) -> dict[str, str]:
+        return {_ANNOTATION: msgspec.json.encode(self).decode()}
+
+    @classmethod
+    def from_annotations(cls, annotations: dict[str, str]) -> Self:
+        return msgspec.json.decode(annotations.get(_ANNOTATION, "{}"), type=cls)

@@ -1,0 +1,115 @@
+"""Writes each QuotaQueue's status, when it differs from what the object has."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gatekeeper.controller.pacing import Pace, Rate
+from gatekeeper.core.resources import render
+from gatekeeper.core.tree import Queue
+from gatekeeper.kube.client import METADATA_ONLY, Client
+from gatekeeper.kube.errors import ApiError, ClusterError
+from gatekeeper.queues import figures, quotaqueue
+from gatekeeper.queues.native import QuotaQueues, Stored
+from gatekeeper.queues.pods import timestamp
+from gatekeeper.queues.resolve import warnings
+
+log = logging.getLogger(__name__)
+
+EVERY = 0.2
+PER_SECOND = 20
+#: A busy queue's figures are written ever less often, up to the second pause. A new spec is answered at once.
+PAUSES = (0.5, 5.0)
+
+Json = dict[str, Any]
+
+
+@dataclass(slots=True)
+class _Progress:
+    #: The object and the versions that were last found to agree.
+    checked: tuple[Stored, int, int] | None = None
+    written_at: float = -PAUSES[1]
+    pause: float = PAUSES[0]
+    #: The object's UID and generation at the last write.
+    answered: tuple[str, int] | None = None
+
+
+class StatusWriter:
+    def __init__(self, client: Client, source: QuotaQueues) -> None:
+        self._client, self._source = client, source
+        self._progress: dict[str, _Progress] = {}
+        self._rate = Rate(PER_SECOND, burst=50)
+
+    async def run(self, settled: Callable[[], bool]) -> None:
+        """`settled` says whether the engine has caught up with what the watches have brought."""
+        while True:
+            pace, stored = Pace(0.1), self._source.stored
+            self._progress = {name: self._progress.get(name) or _Progress() for name in stored}
+            for name, progress in self._progress.items():
+                if name in stored and settled():
+                    await self._update(name, progress)
+                await pace.breathe()
+            await asyncio.sleep(EVERY)
+
+    async def _update(self, name: str, progress: _Progress) -> None:
+        self._source.flush()
+        stored, queue = self._source.stored[name], self._source.engine.tree.queues[quotaqueue.path_of(name)]
+        # A sibling's new guarantee changes only the parent, but may call for a warning here.
+        state = stored, queue.version, queue.parent.generation if queue.parent else 0
+        since = time.monotonic() - progress.written_at
+        if state == progress.checked or (since < progress.pause and progress.answered == stored[:2]):
+            return
+        wanted = status_of(queue, stored, time.time())
+        if wanted != stored.status:
+            progress.pause = min(2 * progress.pause, PAUSES[1]) if since < 2 * progress.pause else PAUSES[0]
+            progress.written_at, progress.answered = time.monotonic(), stored[:2]
+            if not await self._write(name, stored.uid, wanted):
+                return
+        progress.checked = state
+
+    async def _write(self, name: str, uid: str, status: Json) -> bool:
+        await self._rate.take()
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path = f"{quotaqueue.PATH}/{name}/status"
+        try:
+            await self._client.request(
+                "PATCH", path, patch, content_type="application/json-patch+json", accept=METADATA_ONLY
+            )
+        except ClusterError as error:
+            if not (isinstance(error, ApiError) and error.status == 404):
+                log.warning("cannot write a queue's status", extra={"queue": name, "error": str(error)})
+            return False
+        return True
+
+
+def status_of(queue: Queue, stored: Stored, now: float) -> Json:
+    before = {each["type"]: each for each in (stored.status or {}).get("conditions", ())}
+
+    def condition(kind: str, holds: bool, reason: str, message: str) -> Json:
+        old = before.get(kind, {})
+        since = old["lastTransitionTime"] if old.get("status") == str(holds) else timestamp(now)
+        fields = {"type": kind, "status": str(holds), "reason": reason, "message": message}
+        return fields | {"lastTransitionTime": since, "observedGeneration": stored.generation}
+
+    if problem := figures.problem(queue):
+        ready = condition("Ready", False, "Invalid" if queue.invalid_by is queue else "AncestorInvalid", problem)
+    else:
+        takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
+        ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")
+    found = warnings(queue)
+    shown = figures.figures(queue)
+    return {
+        "max": render(shown.max),
+        "guaranteed": render(shown.guaranteed),
+        "used": render(shown.used),
+        "reserved": render({name: amount for name, amount in shown.reserved.items() if amount}),
+        "admittedPods": queue.admitted,
+        "waitingPods": queue.waiting,
+        "conditions": [ready, *([condition("Warning", True, "GuaranteeTooLarge", "; ".join(found))] if found else [])],
+    }

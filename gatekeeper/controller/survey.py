@@ -1,0 +1,98 @@
+"""The slow lane's walk over waiting and unbound pods. It feeds the events and the metrics by reason."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gatekeeper.controller.events import Due, Events
+from gatekeeper.controller.pacing import Pace
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import Reason, short_name
+from gatekeeper.core.tree import Queue
+
+EVERY = 0.5
+#: The share of a core that it may take. A huge backlog makes its figures older, not releases slower.
+DUTY = 0.05
+#: Events that one queue may have waiting to be sent.
+BATCH = 100
+UNBOUND = "ReleasedButUnbound"
+
+
+@dataclass(slots=True)
+class Standing:
+    """One queue's own waiting pods."""
+
+    reasons: Counter[Reason] = field(default_factory=Counter)
+    oldest: float = math.inf
+    versions: tuple[int, ...] = ()
+    #: When a pod that has been offered no event is next due one.
+    due_at: float = math.inf
+
+
+class Survey:
+    def __init__(self, engine: Engine, events: Events) -> None:
+        self._engine, self._events = engine, events
+        self.standings: dict[str, Standing] = {}
+        #: Released pods without a node, by queue and by whether that has lasted past `gangTimeout`.
+        self.unbound: Counter[tuple[str, bool]] = Counter()
+
+    async def run(self) -> None:
+        while True:
+            pace, queues = Pace(DUTY), self._engine.tree.queues
+            for name in [name for name in self.standings if name not in queues or not queues[name].requests]:
+                del self.standings[name]
+            for queue in [queue for queue in queues.values() if queue.requests]:
+                if self._outdated(queue):
+                    self.standings[queue.name] = await self._walk(queue, pace)
+            await self._walk_unbound(pace)
+            await asyncio.sleep(EVERY)
+
+    def _outdated(self, queue: Queue) -> bool:
+        standing = self.standings.get(queue.name)
+        if standing is None or standing.versions != _versions(queue):
+            return True
+        return standing.due_at <= time.time() and not self._events.has_work(queue.name)
+
+    async def _walk(self, queue: Queue, pace: Pace) -> Standing:
+        standing, due, now = Standing(versions=_versions(queue)), list[Due](), time.time()
+        for members, cause in self._engine.survey(queue):
+            if cause:
+                standing.reasons[cause.reason] += len(members)
+                standing.oldest = min(standing.oldest, members[0].pod.created)
+                for member in members if len(due) < BATCH else ():
+                    if (when := self._events.due_at(member.pod, cause)) > now:
+                        standing.due_at = min(standing.due_at, when)
+                    elif len(due) < BATCH:
+                        due.append(Due(member.pod, cause))
+                    else:
+                        break
+            await pace.breathe()
+        if due:
+            # Once these are sent, the next in line are due, or these are for renewal.
+            standing.due_at = now
+        self._events.offer(queue.name, due)
+        return standing
+
+    async def _walk_unbound(self, pace: Pace) -> None:
+        counts, due, now = Counter[tuple[str, bool]](), list[Due](), time.time()
+        for pod in list(self._engine.unbound.values()):
+            if queue := self._engine.tree.queues.get(pod.queue):
+                overdue = now >= (pod.admitted_at or now) + queue.gang_timeout
+                counts[queue.name, overdue] += 1
+                if overdue and len(due) < BATCH and self._events.due_at(pod, UNBOUND) <= now:
+                    message = (
+                        f"This pod was released over {queue.gang_timeout:g} s ago, but no node holds it, and it still "
+                        f"uses the quota of queue {short_name(queue.name)}. See the scheduler's events for the cause, "
+                        "and delete it if no node can ever hold it."
+                    )
+                    due.append(Due(pod, UNBOUND, (UNBOUND, message)))
+            await pace.breathe()
+        self.unbound = counts
+        self._events.offer(UNBOUND, due)
+
+
+def _versions(queue: Queue) -> tuple[int, ...]:
+    """What a queue's reasons depend on: itself, and its ancestors that limit anything."""
+    return tuple(level.version for level in queue.path if level.limit or level.limits_accounts or level is queue)

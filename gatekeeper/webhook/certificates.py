@@ -1,0 +1,166 @@
+"""Keeps the served certificate, its Secret and the webhook configuration's `caBundle` in agreement.
+
+The Secret is the authority. Every replica reconciles, and every write is a compare-and-swap.
+"""
+
+import asyncio
+import base64
+import logging
+import ssl
+import tempfile
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from gatekeeper import names
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import STRATEGIC_MERGE, Client
+from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
+from gatekeeper.kube.watch import Watch
+from gatekeeper.webhook import x509
+
+log = logging.getLogger(__name__)
+
+#: How long every API server is given to notice a new `caBundle` before its certificate is served.
+TRUST_DELAY = 10.0
+CHECK_EVERY = 600.0
+_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+
+
+class _Secret(msgspec.Struct):
+    metadata: dict[str, Any]
+    type: str = "kubernetes.io/tls"
+    data: x509.Data = {}
+
+
+class _ClientConfig(wire.Wire):
+    ca_bundle: bytes = b""
+
+
+class _Entry(wire.Wire):
+    name: str
+    client_config: _ClientConfig
+
+
+class _Configuration(wire.Object):
+    webhooks: list[_Entry] = []
+
+
+class Certificates:
+    def __init__(self, client: Client, namespace: str, configuration: str, external: bool) -> None:
+        """With `external`, someone else writes the Secret and the `caBundle`, and we only read the Secret."""
+        self._client = client
+        self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
+        self._configuration = configuration
+        self._external = external
+        self._host = f"{names.SERVICE}.{namespace}.svc"
+        self._served: x509.Data = {}
+        #: The bundle that the configuration has, and since when we know it to.
+        self._published = (b"", 0.0)
+        self._changed = asyncio.Event()
+        self._current: ssl.SSLContext | None = None
+        #: For the listener. Each handshake is switched to the certificate of the moment.
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context.sni_callback = self._switch
+        self.expires: float | None = None
+        self.ready = asyncio.Event()
+
+    async def run(self) -> None:
+        watched = {self._secrets: names.CERTIFICATE_SECRET} | (
+            {} if self._external else {_CONFIGURATIONS: self._configuration}
+        )
+        async with asyncio.TaskGroup() as tasks:
+            for path, name in watched.items():
+                watch = Watch(self._client, path, wire.Object, self, {"fieldSelector": f"metadata.name={name}"})
+                tasks.create_task(watch.run(), name=f"watch {name}")
+            backoff = Backoff()
+            while True:
+                self._changed.clear()
+                try:
+                    pause = await self._reconcile()
+                    backoff.reset()
+                except ClusterError as error:
+                    if not (isinstance(error, ApiError) and error.status == 409):
+                        log.warning("cannot keep the certificate current", extra={"error": str(error)})
+                    await asyncio.sleep(backoff.delay(error))
+                    continue
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), pause)
+                # Bounds the rate of a tug of war with a tool that keeps wiping the bundle.
+                await asyncio.sleep(0.1)
+
+    async def _reconcile(self) -> float:
+        """Reads afresh, since acting on a stale watch would undo another replica's renewal."""
+        now = datetime.now(UTC)
+        secret = await self._client.find(f"{self._secrets}/{names.CERTIFICATE_SECRET}", _Secret)
+        # A deleted Secret comes back as it was, so that nothing has to be trusted anew.
+        data = secret.data if secret else self._served
+        if not self._external:
+            bundle, since = self._published
+            trusted = bundle == data.get("ca.crt") and time.monotonic() >= since + TRUST_DELAY
+            data = x509.advance(data, self._host, now, trusted)
+            if secret is None or data != secret.data:
+                await self._store(secret, data)
+        if (certificate := x509.usable(data, self._host, now)) is None:
+            raise ClusterError(f"the Secret {names.CERTIFICATE_SECRET} has no current certificate for {self._host} yet")
+        if data.get("tls.crt") != self._served.get("tls.crt"):
+            self._current = _context(data)
+            self.expires = certificate.not_valid_after_utc.timestamp()
+            log.info("serving a certificate", extra={"expires": certificate.not_valid_after_utc.isoformat()})
+        self._served = data
+        if not self._external:
+            await self._publish(data["ca.crt"])
+        self.ready.set()
+        return TRUST_DELAY if "next.crt" in data else CHECK_EVERY
+
+    async def _store(self, old: _Secret | None, data: x509.Data) -> None:
+        labels = {"app.kubernetes.io/name": names.PRODUCT}
+        new = msgspec.structs.replace(old or _Secret({"name": names.CERTIFICATE_SECRET, "labels": labels}), data=data)
+        method, path = ("PUT", f"{self._secrets}/{names.CERTIFICATE_SECRET}") if old else ("POST", self._secrets)
+        await self._client.request(method, path, msgspec.to_builtins(new))
+
+    async def _publish(self, bundle: bytes) -> None:
+        path = f"{_CONFIGURATIONS}/{self._configuration}"
+        configuration = await self._client.find(path, _Configuration)
+        if configuration is None:
+            return
+        if stale := [entry.name for entry in configuration.webhooks if entry.client_config.ca_bundle != bundle]:
+            config = {"caBundle": base64.b64encode(bundle).decode()}
+            patch = {
+                "metadata": {"resourceVersion": configuration.metadata.resource_version},
+                "webhooks": [{"name": name, "clientConfig": config} for name in stale],
+            }
+            await self._client.request("PATCH", path, patch, content_type=STRATEGIC_MERGE)
+            log.info("wrote the caBundle", extra={"configuration": self._configuration})
+        if stale or self._published[0] != bundle:
+            self._published = (bundle, time.monotonic())
+
+    def _switch(self, connection: ssl.SSLObject, name: str, context: ssl.SSLContext) -> None:
+        if self._current:
+            connection.context = self._current
+
+    # The watches' consumer. They only say when to look.
+
+    def changed(self, obj: wire.Object) -> None:
+        self._changed.set()
+
+    def deleted(self, uid: str, last: wire.Object | None) -> None:
+        self._changed.set()
+
+    def uids(self) -> Collection[str]:
+        # No list holds this one, so each relist reports a deletion, and we look.
+        return ("",)
+
+
+def _context(data: x509.Data) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # The ssl module loads keys from files alone.
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data["tls.crt"] + b"\n" + data["tls.key"])
+        file.flush()
+        context.load_cert_chain(file.name)
+    return context

@@ -1,0 +1,80 @@
+"""What a new pod gets, as a JSON Patch. Applied to its own result, the mutation adds nothing."""
+
+from typing import Any, NamedTuple
+
+from gatekeeper import names
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import short_name
+from gatekeeper.core.resources import APPLICATIONS
+from gatekeeper.kube import wire
+from gatekeeper.queues import annotations, pods
+from gatekeeper.queues.size import measure
+
+Operation = dict[str, Any]
+
+
+class Mutation(NamedTuple):
+    patch: list[Operation]
+    warnings: list[str]
+
+
+def gate(pod: wire.Pod, stamps: dict[str, str] | None = None) -> list[Operation]:
+    """Add our gate beside any others, and these annotations. Drop a release time copied from another pod."""
+    patch: list[Operation] = []
+    if names.ADMITTED_AT in pod.metadata.annotations:
+        patch.append({"op": "remove", "path": f"/metadata/annotations/{_escaped(names.ADMITTED_AT)}"})
+    patch += _add_keys("/metadata/annotations", pod.metadata.annotations, stamps or {})
+    # The API server refuses a gate on a pod that already has a node.
+    if not pods.is_gated(pod) and not pod.spec.node_name:
+        ours = {"name": names.GATE}
+        path, value = ("/-", ours) if pod.spec.scheduling_gates else ("", [ours])
+        patch.append({"op": "add", "path": f"/spec/schedulingGates{path}", "value": value})
+    return patch
+
+
+def mutate(pod: wire.Pod, default_queue: str | None, engine: Engine) -> Mutation:
+    """For QuotaQueues. Raises Malformed. `engine` knows the queues, and is used for warnings alone."""
+    metadata = pod.metadata
+    queue = annotations.queue(metadata) or default_queue
+    if queue is None:
+        return Mutation([], [])
+    annotations.application(metadata)
+    annotations.minimum(metadata.annotations, measure(pod).size)
+    selector = annotations.node_selector(pod)
+
+    stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}
+    # The stamp may come from the namespace's label, which nothing has checked.
+    annotations.read({names.DEFAULT_QUEUE: queue}, names.DEFAULT_QUEUE, annotations.queue_path)
+    patch = gate(pod, stamps) + _add_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
+    return Mutation(patch, _warnings(pod, default_queue, engine))
+
+
+def _warnings(pod: wire.Pod, default_queue: str | None, engine: Engine) -> list[str]:
+    if (record := pods.translate(pod, default_queue, ())) is None:
+        return []
+    if verdict := engine.refusal(record):
+        return [f"{verdict.message} Until then the pod waits."]
+    gang, warnings = record.gang, []
+    if gang and gang.size > 1 and not record.application:
+        warnings.append(
+            f"{names.GANG_SIZE} is {gang.size}, but this pod is alone: give its gang one {names.APPLICATION}."
+        )
+    if gang and gang.reserve and names.GANG_RESERVE in pod.metadata.annotations:
+        limited = engine.tree.queues[record.queue].dimensions
+        if omitted := [name for name in limited if name not in gang.reserve and name != APPLICATIONS]:
+            warnings.append(
+                f"{names.GANG_RESERVE} omits {', '.join(sorted(omitted))}, which queue {short_name(record.queue)} "
+                "limits: later members may have to wait for it."
+            )
+    return warnings
+
+
+def _add_keys(path: str, present: dict[str, str], wanted: dict[str, str]) -> list[Operation]:
+    if wanted and not present:
+        return [{"op": "add", "path": path, "value": wanted}]
+    new = {key: value for key, value in wanted.items() if key not in present}
+    return [{"op": "add", "path": f"{path}/{_escaped(key)}", "value": value} for key, value in new.items()]
+
+
+def _escaped(key: str) -> str:
+    return key.replace("~", "~0").replace("/", "~1")

@@ -1,0 +1,79 @@
+"""AdmissionReviews, read and written."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from gatekeeper import names
+from gatekeeper.kube import wire
+from gatekeeper.webhook.mutation import Mutation
+
+T = TypeVar("T")
+
+#: The API server's own limit: two objects of up to 3 MiB, and the envelope.
+LARGEST = 7 * 2**20
+
+
+class Unreadable(ValueError):
+    pass
+
+
+class _Kind(wire.Wire):
+    kind: str = "Pod"
+
+
+class Request(wire.Wire):
+    uid: str
+    namespace: str = ""
+    operation: str = "CREATE"
+    kind: _Kind = msgspec.field(default_factory=_Kind)
+    object: msgspec.Raw = msgspec.Raw(b"null")
+
+    @property
+    def creates_pod(self) -> bool:
+        return (self.operation, self.kind.kind) == ("CREATE", "Pod")
+
+    def pod(self) -> wire.Pod:
+        pod = _decode(self.object, wire.Pod, "a pod that we can read")
+        pod.metadata.namespace = self.namespace or pod.metadata.namespace
+        return pod
+
+
+class _Review(wire.Wire):
+    request: Request
+
+
+def read(body: bytes) -> Request:
+    return _decode(body, _Review, "an AdmissionReview").request
+
+
+def allow(request: Request, mutation: Mutation) -> bytes:
+    response: dict[str, Any] = {"allowed": True}
+    if mutation.patch:
+        # The encoder writes bytes as base64.
+        response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(mutation.patch)}
+    if mutation.warnings:
+        response["warnings"] = [f"{names.PRODUCT}: {warning}" for warning in mutation.warnings]
+    return _answer(request, response)
+
+
+def deny(request: Request, message: str) -> bytes:
+    return _answer(request, {"allowed": False, "status": {"code": 400, "message": message}})
+
+
+def _answer(request: Request, response: dict[str, Any]) -> bytes:
+    review = {
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "response": {"uid": request.uid, **response},
+    }
+    return msgspec.json.encode(review)
+
+
+def _decode(data: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Unreadable(f"this is not {what}: {error}") from None
+    except RecursionError:
+        raise Unreadable(f"this is not {what}: it is nested too deeply") from None

@@ -1,0 +1,75 @@
+"""The webhook's HTTP handler."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from aiohttp import web
+
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.queues import annotations
+from gatekeeper.queues.native import QuotaQueues, default_queue_of
+from gatekeeper.webhook import review
+from gatekeeper.webhook.mutation import Mutation, gate, mutate
+
+log = logging.getLogger(__name__)
+
+
+class _Namespaces(wire.Wire):
+    items: list[wire.Namespace]
+
+
+class Webhook:
+    def __init__(self, client: Client, queues: QuotaQueues | None, measured: Callable[[str, float], None]) -> None:
+        """Without `queues`, the scheduler's own queues are in use: every pod is gated, and none refused."""
+        self._client = client
+        self._queues = queues
+        self._measured = measured
+
+    def application(self) -> web.Application:
+        application = web.Application(client_max_size=review.LARGEST + 1)
+        application.router.add_post("/mutate", self._handle)
+        return application
+
+    async def _handle(self, http: web.Request) -> web.Response:
+        started, result = time.monotonic(), "invalid"
+        try:
+            request = review.read(await http.read())
+            result, body = await self._answer(request)
+            return web.Response(body=body, content_type="application/json")
+        except web.HTTPRequestEntityTooLarge:
+            return web.Response(status=413, text=f"an AdmissionReview may be at most {review.LARGEST >> 20} MiB\n")
+        except review.Unreadable as error:
+            return web.Response(status=400, text=f"{error}\n")
+        except ConnectionError:
+            # The API server gave up before it had sent the whole review.
+            return web.Response(status=400)
+        finally:
+            self._measured(result, time.monotonic() - started)
+
+    async def _answer(self, request: review.Request) -> tuple[str, bytes]:
+        try:
+            mutation = await self._mutation(request.pod()) if request.creates_pod else Mutation([], [])
+        except (review.Unreadable, annotations.Malformed) as error:
+            return "denied", review.deny(request, str(error))
+        return "allowed", review.allow(request, mutation)
+
+    async def _mutation(self, pod: wire.Pod) -> Mutation:
+        if self._queues is None:
+            return Mutation(gate(pod), [])
+        self._queues.flush()
+        namespace = pod.metadata.namespace
+        default_queue = self._queues.namespaces.values.get(namespace)
+        if default_queue is None and annotations.queue(pod.metadata) is None:
+            # The API server has seen a label on the namespace that our watch has yet to bring.
+            try:
+                found = await self._client.get(
+                    "/api/v1/namespaces", _Namespaces, fieldSelector=f"metadata.name={namespace}"
+                )
+            except ClusterError as error:
+                log.warning("gated a pod without naming its queue", extra={"namespace": namespace, "error": str(error)})
+                return Mutation(gate(pod), [])
+            default_queue = next(map(default_queue_of, found.items), None)
+        return mutate(pod, default_queue, self._queues.engine)
