@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import run
+from gatekeeper.cli import demo, queues, release, run, simulate, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run.run,):
+for command in (queues.queues, why.why, simulate.simulate, release.release, run.run, demo.demo):
     app.command()(command)
 
 

@@ -20,3 +20,10 @@ Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="The pod's namespace. Default: the context's.")
 ]
 Output = Annotated[Format, typer.Option("--output", "-o", help="The output's form.")]
+IgnoreGate = Annotated[
+    list[str] | None, typer.Option(metavar="GATE", help="Release pods although they have this gate. Repeatable.")
+]
+YunikornNamespace = Annotated[
+    str | None,
+    typer.Option(metavar="NS", help="Take the queues from YuniKorn's ConfigMaps here, not from QuotaQueues."),
+]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Kubeconfig
+from gatekeeper.cli.options import Context, IgnoreGate, Kubeconfig, YunikornNamespace
 
 
 class Level(StrEnum):
@@ -26,12 +26,8 @@ def run(
     metrics_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
     ] = ":8080",
-    ignore_gate: Annotated[
-        list[str] | None, typer.Option(metavar="GATE", help="Release pods although they have this gate. Repeatable.")
-    ] = None,
-    yunikorn_namespace: Annotated[
-        str | None, typer.Option(help="Take the queues from YuniKorn's ConfigMaps here, in place of QuotaQueues.")
-    ] = None,
+    ignore_gate: IgnoreGate = None,
+    yunikorn_namespace: YunikornNamespace = None,
     external_certificate: Annotated[
         bool, typer.Option("--external-certificate", help="Only read the certificate's Secret: cert-manager writes it.")
     ] = False,

@@ -14,6 +14,7 @@ from gatekeeper.core.backlog import Backlog
 from gatekeeper.core.explain import Cause
 from gatekeeper.core.line import by_rank
 from gatekeeper.core.model import JobProgress, Pod, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.quantity import ONE
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.core.timers import Timers
 from gatekeeper.core.tree import Change, Queue, Tree
@@ -161,8 +162,15 @@ class Engine:
     def pod(self, uid: str) -> Pod | None:
         return member.pod if (member := self._members.get(uid)) else None
 
-    def charges(self) -> Iterator[tuple[Queue, Pod]]:
-        return ((m.application.queue, m.pod) for m in self._members.values() if m.charged and m.application)
+    def holders(self, queue: str, resource: str) -> Iterator[tuple[Pod, int, int]]:
+        """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
+        level = self.tree.queues[queue]
+        for application in dict.fromkeys(m.application for m in self._members.values() if m.charged):
+            if application and level.contains(application.queue):
+                pods = [member.pod for member in application.charged]
+                amount = ONE if resource == APPLICATIONS else sum(pod.size.get(resource, 0) for pod in pods)
+                if amount := amount + (application.gang.slack.get(resource, 0) if application.gang else 0):
+                    yield pods[0], len(pods), amount
 
     def explain(self, uid: str) -> Verdict | None:
         """Why a pod waits. `None` if it does not, or is about to be released."""

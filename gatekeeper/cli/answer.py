@@ -1,0 +1,173 @@
+"""The answer to `why`: worked out by the same core as the controller's, or else read from the pod's events."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+from rich.console import RenderableType
+
+from gatekeeper import names
+from gatekeeper.cli.cluster import find_pod, source_like_the_controllers
+from gatekeeper.cli.terminal import age, table, text
+from gatekeeper.core import quantity
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import Reason, Verdict, short_name
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ApiError
+from gatekeeper.queues import pods
+from gatekeeper.queues.mirror import Mirror
+
+_HOLDERS = 5
+
+
+class Limit(msgspec.Struct):
+    queue: str
+    resource: str
+    wanted: str
+    free: str
+    max: str
+
+
+class Holder(msgspec.Struct):
+    application: str
+    queue: str
+    pods: int
+    #: Its reservation included.
+    amount: str
+
+
+class Answer(msgspec.Struct, rename="camel"):
+    namespace: str
+    name: str
+    gated: bool
+    message: str = ""
+    reason: str | None = None
+    queue: str | None = None
+    waited_seconds: int | None = None
+    limit: Limit | None = None
+    place: int | None = None
+    waiting_pods: int | None = None
+    holders: list[Holder] = []
+    #: `cluster`, or `events` for a user who may not read the whole cluster.
+    source: str = "cluster"
+
+
+class _Event(wire.Wire):
+    reason: str = ""
+    message: str = ""
+    last_timestamp: datetime | None = None
+
+
+class _Events(wire.Wire):
+    items: list[_Event]
+
+
+async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
+    pod = await find_pod(client, namespace, name)
+    metadata = pod.metadata
+    answer = Answer(metadata.namespace, metadata.name, pods.is_gated(pod))
+    if not answer.gated or pods.has_ended(pod) or metadata.deletion_timestamp:
+        answer.message = _not_waiting(pod)
+        return answer
+    answer.waited_seconds = (
+        int(time.time() - metadata.creation_timestamp.timestamp()) if metadata.creation_timestamp else 0
+    )
+
+    source = await source_like_the_controllers(client, yunikorn_namespace)
+    try:
+        await Mirror(client, source).load()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        answer.source = "events"
+        answer.message = (
+            "It has no event yet. Events come a few seconds after creation, and from the head of the line first."
+        )
+        if event := await _last_event(client, metadata):
+            answer.reason, answer.message = event.reason, event.message
+        return answer
+
+    engine, uid = source.engine, metadata.uid
+    source.flush()
+    engine.decide(time.time(), release=False)
+    answer.queue = record.queue if (record := engine.pod(uid)) else None
+    answer.place, answer.waiting_pods = engine.place(uid) or (None, None)
+    if engine.explain(uid) is None:
+        # It fits, but so may pods ahead of it that the controller has yet to release.
+        engine.decide(time.time())
+    if verdict := engine.explain(uid):
+        _fill(answer, verdict, engine)
+        return answer
+    # Only the controller knows of a refused write, or of a share that it keeps for a gang's lost member.
+    event = await _last_event(client, metadata)
+    if event and event.reason == Reason.RELEASE_REFUSED:
+        answer.reason, answer.message = event.reason, event.message
+    else:
+        answer.message = (
+            "It fits its queue, and its release is due. If it stays gated, check that the controller runs: "
+            f"kubectl get pods -n {names.PRODUCT}."
+        ) + (f" The controller last said: {event.message}" if event else "")
+    return answer
+
+
+def _not_waiting(pod: wire.Pod) -> str:
+    metadata = pod.metadata
+    if pods.has_ended(pod) or metadata.deletion_timestamp:
+        return f"It has {pod.status.phase.lower()}." if pods.has_ended(pod) else "It is being deleted."
+    past = "It never had our gate."
+    if admitted := metadata.annotations.get(names.ADMITTED_AT):
+        past = f"It was released at {admitted}, and counts against queue {metadata.annotations.get(names.QUEUE, '?')}."
+    if pod.spec.scheduling_gates:
+        return f"{past} It waits for another gate, {pod.spec.scheduling_gates[0].name}."
+    if pod.spec.node_name:
+        return f"{past} It is on node {pod.spec.node_name}."
+    return f"{past} It waits for a node: kubectl describe pod -n {metadata.namespace} {metadata.name} says why."
+
+
+def _fill(answer: Answer, verdict: Verdict, engine: Engine) -> None:
+    answer.reason, answer.message = verdict.reason, verdict.message
+    _, _, level, resource, wanted, free, most = verdict
+    if level is None or resource is None or wanted is None or free is None or most is None:
+        return
+    answer.limit = Limit(level, resource, *(quantity.render(resource, amount) for amount in (wanted, free, most)))
+    holders = sorted(engine.holders(level, resource), key=lambda holder: -holder[2])
+    answer.holders = [
+        Holder(pods.application_name(pod), pod.queue, count, quantity.render(resource, amount))
+        for pod, count, amount in holders[:_HOLDERS]
+    ]
+
+
+async def _last_event(client: Client, pod: wire.Metadata) -> _Event | None:
+    selector = f"involvedObject.uid={pod.uid},source={names.PRODUCT}"
+    events = (await client.get(f"/api/v1/namespaces/{pod.namespace}/events", _Events, fieldSelector=selector)).items
+    return max(events, key=lambda event: event.last_timestamp.timestamp() if event.last_timestamp else 0, default=None)
+
+
+def render(answer: Answer) -> Iterator[RenderableType]:
+    pod = f"{answer.namespace}/{answer.name}"
+    if answer.waited_seconds is None:
+        yield text(f"{pod} does not wait for quota.", "bold")
+    else:
+        yield text(
+            f"{pod} has waited {age(answer.waited_seconds)}{f': {answer.reason}' if answer.reason else '.'}", "bold"
+        )
+    yield text(answer.message)
+    if answer.source == "events":
+        yield text("(This is from its events, since you may not read the whole cluster.)", "dim")
+
+    facts = table("", "")
+    if answer.queue and answer.place:
+        facts.add_row("In line", text(f"{answer.place} of {answer.waiting_pods} in queue {short_name(answer.queue)}"))
+    if limit := answer.limit:
+        facts.add_row("Blocked at", text(f"{short_name(limit.queue)}, on {limit.resource}"))
+        facts.add_row("Numbers", text(f"wanted {limit.wanted}, free {limit.free}, max {limit.max}"))
+    if facts.rows:
+        yield from ("", facts)
+    if limit and answer.holders:
+        amount = limit.resource.upper()
+        holders = table("BIGGEST HOLDERS", "QUEUE", "PODS", amount, numbers=("PODS", amount))
+        for holder in answer.holders:
+            holders.add_row(text(holder.application), text(short_name(holder.queue)), str(holder.pods), holder.amount)
+        yield from ("", holders)

@@ -1,0 +1,114 @@
+"""YAML and JSON files, read as `kubectl apply` would read them."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gatekeeper.core.quantity import quote
+
+LARGEST_FILE = 64 * 2**20
+DEEPEST = 100
+#: Values in one file, with each alias counted at the size that it stands for.
+MOST_VALUES = 10_000_000
+
+
+class Invalid(Exception):
+    """Its text names the file and the field."""
+
+
+@dataclass(frozen=True)
+class Document:
+    file: str
+    line: int
+    body: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        return str(self.body.get("kind") or "")
+
+    def invalid(self, cause: object) -> Invalid:
+        metadata = self.body.get("metadata")
+        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+        subject = f"{self.kind} {name}".strip()
+        return Invalid(f"{self.file}:{self.line}: {subject}{': ' if subject else ''}{cause}")
+
+
+def read(file: str) -> list[Document]:
+    """`-` is standard input. A `List` gives its items."""
+    name = "(stdin)" if file == "-" else file
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            data = stream.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise Invalid(f"{name}: {error.strerror}") from None
+    if len(data) > LARGEST_FILE:
+        raise Invalid(f"{name}: it is larger than {LARGEST_FILE >> 20} MiB; split it")
+    try:
+        lines = _check(data)
+        bodies = list(yaml.load_all(data, yaml.CSafeLoader))
+    except yaml.MarkedYAMLError as error:
+        where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise Invalid(f"{name}{where}: this is not valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        raise Invalid(f"{name}: {error.reason} at byte {error.position}; save it as UTF-8") from None
+    except ValueError as error:
+        raise Invalid(f"{name}: this is not valid YAML: {error}") from None
+    return [each for line, body in zip(lines, bodies, strict=True) for each in _objects(name, line, body)]
+
+
+def _objects(file: str, line: int, body: Any) -> Iterator[Document]:
+    if body is None:
+        return
+    if not isinstance(body, dict):
+        raise Invalid(f"{file}:{line}: this document is not a Kubernetes object, with a kind and a name")
+    if str(body.get("kind")).endswith("List") and isinstance(body.get("items"), list):
+        for item in body["items"]:
+            yield from _objects(file, line, item)
+    else:
+        yield Document(file, line, body)
+
+
+@dataclass
+class _Open:
+    anchor: str | None
+    values_before: int
+    #: For a mapping, its keys so far.
+    keys: set[str] | None
+    children: int = 0
+
+
+def _check(data: bytes) -> list[int]:
+    """Each document's first line. Refuses, before anything is built, what would crash the loader, blow up, or
+    silently lose a value."""
+    lines: list[int] = []
+    stack: list[_Open] = []
+    sizes: dict[str | None, int] = {}
+    values = 0
+    for event in yaml.parse(data, yaml.CSafeLoader):
+        problem = None
+        if isinstance(event, yaml.CollectionEndEvent):
+            closed = stack.pop()
+            sizes[closed.anchor] = values - closed.values_before
+        elif isinstance(event, yaml.NodeEvent):
+            if not stack:
+                lines.append(event.start_mark.line + 1 if event.start_mark else 1)
+            elif (keys := stack[-1].keys) is not None:
+                stack[-1].children += 1
+                if stack[-1].children % 2 and isinstance(event, yaml.ScalarEvent) and event.value != "<<":
+                    if event.value in keys:
+                        problem = f"the key {quote(event.value)} comes twice; is a '---' missing?"
+                    keys.add(event.value)
+            if isinstance(event, yaml.CollectionStartEvent):
+                stack.append(_Open(event.anchor, values, set() if isinstance(event, yaml.MappingStartEvent) else None))
+            if isinstance(event, yaml.AliasEvent) and any(each.anchor == event.anchor for each in stack):
+                problem = "an alias stands inside its own anchor"
+            values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if len(stack) > DEEPEST or values > MOST_VALUES:
+                problem = f"it has more than {DEEPEST} levels or {MOST_VALUES:,} values"
+        if problem:
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
+    return lines

@@ -1,0 +1,154 @@
+"""Documents applied to an empty cluster: first everything but workloads, then their pods in file order."""
+
+import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from gatekeeper import names
+from gatekeeper.core.model import Verdict
+from gatekeeper.core.quantity import quote
+from gatekeeper.kube import wire
+from gatekeeper.offline import workloads
+from gatekeeper.offline.documents import Document, Invalid
+from gatekeeper.queues import annotations, quotaqueue
+from gatekeeper.queues.native import QuotaQueues
+from gatekeeper.queues.resolve import warnings
+from gatekeeper.queues.source import Source
+from gatekeeper.webhook.mutation import mutate
+
+#: No time passes, so nothing lapses and only strict queues and guarantees save up.
+_NOW = datetime(2000, 1, 1, tzinfo=UTC)
+_NEVER_GATED = ("kube-system", names.PRODUCT)
+
+
+class Outcome(NamedTuple):
+    namespace: str
+    name: str
+    #: `None` for a pod that is not ours.
+    queue: str | None
+    #: `None` for a pod that is released or was never gated.
+    verdict: Verdict | None
+
+
+class Simulation:
+    def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...] = ()) -> None:
+        self.source: Source = QuotaQueues(_NOW.timestamp, ignored_gates)
+        self.errors: list[str] = []
+        self.warnings: list[str] = []
+        self._feeds = {feed.kind: feed for feed in self.source.feeds()}
+        self._priorities: dict[str, int] = {}
+        self._seen: dict[str, Document] = {}
+        self._pods: list[wire.Metadata] = []
+
+        for document in documents:
+            if document.kind not in workloads.KINDS:
+                with self._noting_errors():
+                    self._apply(document)
+        self.source.flush()
+        self._check_queues()
+        for document in documents:
+            if document.kind in workloads.KINDS:
+                with self._noting_errors():
+                    self._create(document)
+
+    def outcomes(self) -> Iterator[Outcome]:
+        engine = self.source.engine
+        for metadata in self._pods:
+            pod = engine.pod(metadata.uid)
+            yield Outcome(metadata.namespace, metadata.name, pod.queue if pod else None, engine.explain(metadata.uid))
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as error:
+            self.errors.append(str(error))
+
+    def _register(self, document: Document) -> wire.Metadata:
+        metadata = workloads.metadata_of(document)
+        if (first := self._seen.setdefault(metadata.uid, document)) is not document:
+            raise document.invalid(f"metadata.name: it is already defined at {first.file}:{first.line}")
+        return metadata
+
+    def _apply(self, document: Document) -> None:
+        kind, body = document.kind, document.body
+        if not kind:
+            raise document.invalid("kind is missing")
+        if kind.lower() == "quotaqueue" or str(body.get("apiVersion")).startswith(f"{names.GROUP}/"):
+            _check_fields(document)
+        if kind == "PriorityClass":
+            value = workloads.convert(document, body.get("value"), int, "value")
+            self._priorities[self._register(document).name] = value
+            if body.get("globalDefault"):
+                self._priorities[""] = value
+        elif feed := self._feeds.get(kind):
+            metadata = self._register(document)
+            feed.consumer.changed(
+                workloads.convert(document, body | {"metadata": metadata, "status": None}, feed.shape)
+            )
+        else:
+            known = difflib.get_close_matches(kind.title(), [*workloads.KINDS, *self._feeds], 1, 0.85)
+            if known:
+                self.warnings.append(
+                    str(document.invalid(f"skipped, as a kind that makes no pods; is it a {known[0]}?"))
+                )
+
+    def _check_queues(self) -> None:
+        for document in self._seen.values():
+            if document.kind == "QuotaQueue":
+                queue = self.source.engine.tree.queues.get(quotaqueue.path_of(workloads.metadata_of(document).name))
+                if queue and queue.spec and queue.spec.problem:
+                    self.errors.append(str(document.invalid(queue.spec.problem)))
+                self.warnings += (str(document.invalid(warning)) for warning in (warnings(queue) if queue else ()))
+
+    def _create(self, document: Document) -> None:
+        owner, engine = self._register(document), self.source.engine
+        namespace = owner.namespace or "default"
+        if self._seen.setdefault(uid := f"Namespace/default/{namespace}", document) is document:
+            self._feeds["Namespace"].consumer.changed(wire.Namespace(metadata=wire.Metadata(name=namespace, uid=uid)))
+        if document.kind == "Job" and "Job" in self._feeds:
+            job = workloads.convert(document, {"metadata": owner, "spec": document.body.get("spec")}, wire.Job)
+            self._feeds["Job"].consumer.changed(job)
+        ordered = document.kind != "Pod" and workloads.is_ordered(document)
+        for pod in workloads.pods_of(document, self._priorities):
+            if len(self._pods) == workloads.MOST_PODS:
+                raise document.invalid(f"the files make more than {workloads.MOST_PODS:,} pods")
+            try:
+                self._admit(pod)
+            except annotations.Malformed as error:
+                raise document.invalid(f"pod {pod.metadata.name} would be refused: {error}") from None
+            self._pods.append(pod.metadata)
+            self.source.changed(pod)
+            self.source.flush()
+            engine.decide(_NOW.timestamp())
+            if ordered and engine.explain(pod.metadata.uid):
+                break
+
+    def _admit(self, pod: wire.Pod) -> None:
+        """What the API server and our webhook do to a new pod."""
+        metadata = pod.metadata
+        metadata.creation_timestamp, metadata.deletion_timestamp = _NOW, None
+        metadata.annotations.pop(names.ADMITTED_AT, None)
+        if metadata.namespace in _NEVER_GATED or pod.spec.node_name:
+            return
+        assert isinstance(self.source, QuotaQueues)
+        if mutate(pod, self.source.namespaces.values.get(metadata.namespace), self.source.engine).patch:
+            pod.spec.scheduling_gates = [*pod.spec.scheduling_gates, wire.Gate(name=names.GATE)]
+
+
+def _check_fields(document: Document) -> None:
+    """The API server refuses an unknown field, where we would only overlook it."""
+    body = document.body
+    if (body.get("apiVersion"), document.kind) != (quotaqueue.API_VERSION, "QuotaQueue"):
+        raise document.invalid(f"write apiVersion: {quotaqueue.API_VERSION} and kind: QuotaQueue")
+    known: list[tuple[str, Any, tuple[str, ...]]] = [
+        ("", body, ("apiVersion", "kind", "metadata", "spec", "status")),
+        ("spec.", body.get("spec"), quotaqueue.FIELDS),
+    ]
+    for path, fields, allowed in known:
+        for key in map(str, fields if isinstance(fields, dict) else ()):
+            if key not in allowed:
+                guess = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, allowed, 1))
+                raise document.invalid(f"unknown field {quote(path + key)}{guess}")
