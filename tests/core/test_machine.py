@@ -1,0 +1,345 @@
+"""Random histories, checked after every step against a recount that shares no code with the ledger.
+
+`HISTORIES=5000 pytest tests/core/test_machine.py` runs many more, from a fresh seed.
+"""
+
+import itertools
+import os
+import sys
+from dataclasses import dataclass, field
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import GangSpec, Pod, QueueSpec
+from gatekeeper.core.resources import Size
+
+LEAVES = ("root.a.x", "root.a.y", "root.b", "root.c.z")
+LEVELS = ("root", "root.a", "root.c", *LEAVES)
+TIMEOUT = 600
+NAMES = itertools.count()
+
+leaves = st.sampled_from(LEAVES)
+sizes = st.fixed_dictionaries({"cpu": st.integers(0, 5), "gpu": st.sampled_from([0, 0, 1, 2])})
+rules = st.fixed_dictionaries(
+    {
+        "max": st.fixed_dictionaries({}, optional={"cpu": st.integers(4, 12), "gpu": st.integers(0, 4)}),
+        "guaranteed": st.fixed_dictionaries({}, optional={"cpu": st.integers(1, 6), "gpu": st.integers(1, 2)}),
+        "max_applications": st.sampled_from([None, None, None, 2, 4]),
+        "backfill_for": st.sampled_from([None, None, 0, 60]),
+    }
+)
+picks = st.integers(0, 1000)
+#: Whether the step's events reach the engine now, or are coalesced with the next step's.
+now_or_later = st.sampled_from([True, True, False])
+
+
+@dataclass
+class App:
+    queue: str
+    name: str = field(default_factory=lambda: f"app{next(NAMES)}")
+    size: int = 0
+    reserve: dict | None = None
+    #: For a driver: the worker that it creates once it runs, and cannot finish without.
+    worker: dict | None = None
+    needs_worker: bool = False
+    last_loss: float = -1e9
+    #: Whether a max was lowered or a pod grew since its admission, so that its reservation may be past a max.
+    squeezed: bool = False
+
+
+@dataclass
+class Fake:
+    uid: str
+    app: App
+    size: dict
+    priority: int
+    created: float
+    driver: bool = False
+    admitted_at: float | None = None
+
+
+def within(queue, level):
+    return f"{queue}.".startswith(f"{level}.")
+
+
+class Cluster(RuleBasedStateMachine):
+    @initialize(queues=st.fixed_dictionaries(dict.fromkeys(LEVELS, rules)))
+    def start(self, queues):
+        self.now, self.queues, self.pods, self.serial = 1000.0, queues, {}, itertools.count()
+        self.untold = {}
+        self.restart()
+
+    # What can happen.
+
+    @rule(queue=leaves, size=sizes, count=st.integers(1, 3), priority=st.sampled_from([0, 0, 0, 1]), now=now_or_later)
+    def create(self, queue, size, count, priority, now):
+        for _ in range(count):
+            self.add(App(queue), size, priority)
+        self.tell(now)
+
+    @rule(queue=leaves, members=st.lists(sizes, min_size=1, max_size=4), size=st.integers(2, 3), now=now_or_later)
+    def create_gang(self, queue, members, size, now):
+        app = App(queue, size=size)
+        for member in members:
+            self.add(app, member)
+        self.tell(now)
+
+    @rule(queue=leaves, worker=sizes, reserves=st.booleans())
+    def create_driver(self, queue, worker, reserves):
+        reserve = {"cpu": worker["cpu"] + 1, "gpu": worker["gpu"]} if reserves else None
+        self.add(App(queue, reserve=reserve, worker=worker, needs_worker=True), {"cpu": 1, "gpu": 0}).driver = True
+        self.tell()
+
+    @precondition(lambda self: self.pods)
+    @rule(pick=picks, size=sizes, now=now_or_later)
+    def add_member(self, pick, size, now):
+        self.add(self.pick(pick, self.pods.values()).app, size)
+        self.tell(now)
+
+    @precondition(lambda self: self.running())
+    @rule(pick=picks, succeeded=st.booleans(), now=now_or_later)
+    def finish_or_fail(self, pick, succeeded, now):
+        self.end(self.pick(pick, self.running()), succeeded)
+        self.tell(now)
+
+    @precondition(lambda self: self.pods)
+    @rule(pick=picks, now=now_or_later)
+    def delete(self, pick, now):
+        self.end(self.pick(pick, self.pods.values()), False)
+        self.tell(now)
+
+    @precondition(lambda self: self.pods)
+    @rule(pick=picks, cpu=st.integers(0, 6))
+    def resize(self, pick, cpu):
+        pod = self.pick(pick, self.pods.values())
+        pod.size = pod.size | {"cpu": cpu}
+        self.untold[pod.uid] = None
+        self.squeeze()
+        self.tell()
+
+    @rule(level=st.sampled_from(LEVELS), new=rules)
+    def change_quota(self, level, new):
+        self.queues[level] = new
+        self.squeeze()
+        self.engine.configure({level: self.spec(level)}, self.now)
+        self.tell()
+
+    @rule(seconds=st.sampled_from([1, 61, 301, 901]))
+    def advance(self, seconds):
+        self.tell()
+        until = self.now + seconds
+        while (deadline := self.engine.next_deadline()) is not None and deadline <= until:
+            self.now = max(self.now, deadline)
+            self.tell()
+        self.now = until
+        assert self.engine.decide(self.now) == [], "a release was due, but no deadline was set for it"
+
+    @precondition(lambda self: self.pods)
+    @rule(pick=picks, stale=st.booleans())
+    def repeat_an_event(self, pick, stale):
+        self.tell()
+        pod = self.pick(pick, self.pods.values())
+        self.engine.observe(self.record(pod, gated=stale or None), self.now)
+        self.tell()
+
+    @rule()
+    def restart(self):
+        self.engine = Engine()
+        self.engine.configure({level: self.spec(level) for level in LEVELS}, self.now)
+        self.untold = dict.fromkeys(sorted(self.pods))
+        self.tell()
+
+    # Playing the API server.
+
+    def add(self, app, size, priority=0):
+        pod = Fake(f"p{next(self.serial)}", app, size, priority, self.now)
+        self.pods[pod.uid], self.untold[pod.uid] = pod, None
+        return pod
+
+    def end(self, pod, succeeded):
+        del self.pods[pod.uid]
+        self.untold[pod.uid] = succeeded
+        if pod.admitted_at is not None and not succeeded:
+            pod.app.last_loss = self.now
+        if not pod.driver:
+            pod.app.needs_worker = False
+
+    def squeeze(self):
+        for pod in self.running():
+            pod.app.squeezed = True
+
+    def spec(self, level):
+        own = self.queues[level]
+        amounts = ({name: 1000 * n for name, n in own[part].items()} for part in ("max", "guaranteed"))
+        extra = {"max_applications": own["max_applications"], "backfill_for": own["backfill_for"]}
+        return QueueSpec(level, *amounts, gang_timeout=TIMEOUT, **extra)
+
+    def record(self, pod, gated=None):
+        app, gated = pod.app, gated or pod.admitted_at is None
+        reserve = app.reserve and pod.driver and Size({name: 1000 * n for name, n in app.reserve.items()})
+        return Pod(
+            uid=pod.uid,
+            namespace="ns",
+            name=pod.uid,
+            queue=app.queue,
+            size=Size({name: 1000 * n for name, n in pod.size.items()}),
+            created=pod.created,
+            gated=gated,
+            priority=pod.priority,
+            application=app.name,
+            named=bool(app.size or app.worker),
+            gang=GangSpec(app.size, reserve or None) if app.size or reserve else None,
+            admitted_at=None if gated else pod.admitted_at,
+        )
+
+    def tell(self, now=True):
+        while now:
+            for uid, succeeded in self.untold.items():
+                if uid in self.pods:
+                    self.engine.observe(self.record(self.pods[uid]), self.now)
+                else:
+                    self.engine.forget(uid, self.now, bool(succeeded))
+            self.untold = {}
+            for release in self.engine.decide(self.now):
+                self.release([self.pods[pod.uid] for pod in release.pods])
+            if not self.untold:
+                self.check_books()
+                self.check_reasons()
+                return
+
+    # The recount.
+
+    def pick(self, index, pods):
+        return list(pods)[index % len(list(pods))]
+
+    def running(self, level="root", app=None):
+        released = (pod for pod in self.pods.values() if pod.admitted_at is not None)
+        return [pod for pod in released if within(pod.app.queue, level) and (app is None or pod.app is app)]
+
+    def waiting(self, app=None):
+        return [pod for pod in self.pods.values() if pod.admitted_at is None and (app is None or pod.app is app)]
+
+    def use(self, level, resource):
+        return sum(pod.size[resource] for pod in self.running(level))
+
+    def applications(self, level):
+        return len({id(pod.app) for pod in self.running(level)})
+
+    def fits(self, app, need):
+        for level in (level for level in LEVELS if within(app.queue, level)):
+            own = self.queues[level]
+            if any(need[name] and self.use(level, name) + need[name] > most for name, most in own["max"].items()):
+                return False
+            if not self.running(app=app) and self.applications(level) >= (own["max_applications"] or 99):
+                return False
+        return True
+
+    def release(self, pods):
+        app = pods[0].app
+        need = {name: sum(pod.size[name] for pod in pods) for name in ("cpu", "gpu")}
+        starts = not self.running(app=app) and self.now >= app.last_loss + TIMEOUT
+        if starts:
+            app.squeezed = False
+            assert len(pods) >= app.size, "a gang was admitted in part"
+            if pods[0].driver and app.reserve:
+                need = {name: max(amount, app.reserve[name]) for name, amount in need.items()}
+        assert self.fits(app, need) or (app.squeezed and (app.size or app.reserve)), "a release passed a max"
+        if not (app.size or app.worker):
+            self.check_order(pods[0])
+        for pod in pods:
+            pod.admitted_at, self.untold[pod.uid] = self.now, None
+            if pod.driver:
+                self.add(app, app.worker)
+
+    def check_order(self, pod):
+        for other in self.waiting():
+            plain = other.app.queue == pod.app.queue and not (other.app.size or other.app.worker)
+            if plain and other.size == pod.size and self.fits(other.app, other.size) and other.uid not in self.untold:
+                assert (-other.priority, other.created) >= (-pod.priority, pod.created), "a pod jumped the line"
+
+    def check_books(self):
+        for level in LEVELS:
+            queue = self.engine.tree.queues[level]
+            gangs = [
+                pod for pod in self.pods.values() if within(pod.app.queue, level) and (pod.app.size or pod.app.reserve)
+            ]
+            for resource in ("cpu", "gpu"):
+                assert queue.used.get(resource, 0) == 1000 * self.use(level, resource)
+                assert queue.reserved.get(resource, 0) >= 0
+                assert gangs or not queue.reserved
+            assert queue.used.get("applications", 0) == 1000 * self.applications(level)
+            assert queue.admitted == len(self.running(level))
+            assert queue.waiting == sum(within(pod.app.queue, level) for pod in self.waiting())
+
+    def check_reasons(self):
+        for pod in self.waiting():
+            verdict, app = self.engine.explain(pod.uid), pod.app
+            assert verdict, f"{pod} fits, but waits"
+            if verdict.reason == "GangIncomplete":
+                assert not self.running(app=app)
+                assert len(self.waiting(app)) < app.size
+                continue
+            level, resource, own = verdict.queue, verdict.resource, self.queues[verdict.queue]
+            assert within(app.queue, level)
+            if verdict.reason == "MaxApplications":
+                assert not self.running(app=app)
+                assert self.applications(level) >= own["max_applications"]
+                continue
+            reserved = self.engine.tree.queues[level].reserved.get(resource, 0)
+            assert verdict.free == max(1000 * (own["max"][resource] - self.use(level, resource)) - reserved, 0)
+            assert app.size or app.reserve or verdict.wanted == 1000 * pod.size[resource]
+            if verdict.reason == "SavingUp":
+                assert any(self.may_save(other, level) for other in self.waiting() if other is not pod)
+            else:
+                least = {"QuotaExceeded": verdict.free, "ExceedsMax": 1000 * own["max"][resource]}[verdict.reason]
+                assert verdict.wanted > least
+
+    def may_save(self, pod, level):
+        path = [self.queues[each] for each in LEVELS if within(pod.app.queue, each)]
+        wait = next((own["backfill_for"] for own in reversed(path) if own["backfill_for"] is not None), 300)
+        guaranteed = any(self.queues[each]["guaranteed"] for each in LEVELS if within(each, level))
+        return within(pod.app.queue, level) and (self.now >= pod.created + wait or guaranteed)
+
+    def teardown(self):
+        """All work is finite. So everything that fits an empty queue runs in the end, and nothing is left."""
+        if not hasattr(self, "engine") or sys.exception():
+            return
+        self.tell()
+        idle = 0
+        while idle < 2 or self.running():
+            if done := [pod for pod in self.running() if not (pod.driver and pod.app.needs_worker)]:
+                idle = 0
+                self.end(done[0], True)
+            elif (idle := idle + 1) <= 2:
+                self.advance(2 * TIMEOUT)
+            else:
+                # Only drivers run. If a worker could run beside them, it is we who are in the way.
+                lone = [pod for pod in self.running() if len(self.running(app=pod.app)) == 1]
+                assert not any(self.fits(d.app, pod.size) for d in lone for pod in self.waiting(d.app)), "deadlock"
+                idle = 0
+                self.end(self.running()[0], False)
+            self.tell()
+        for pod in self.waiting():
+            assert self.engine.explain(pod.uid).reason in ("ExceedsMax", "GangIncomplete"), f"{pod} starved"
+        for pod in self.waiting():
+            self.end(pod, False)
+        self.tell()
+        self.engine.configure(dict.fromkeys(LEVELS), self.now)
+        self.engine.decide(self.now)
+        root = self.engine.tree.root
+        assert (root.charged, root.reserved, root.demand, root.claims, root.children) == ({}, {}, {}, {}, {})
+        assert (list(self.engine.uids()), self.engine.unbound, self.engine.next_deadline()) == ([], {}, None)
+
+
+TestHistories = Cluster.TestCase
+TestHistories.settings = settings(
+    max_examples=int(os.environ.get("HISTORIES", "150")),
+    stateful_step_count=60,
+    derandomize="HISTORIES" not in os.environ,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)

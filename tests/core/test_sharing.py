@@ -1,0 +1,186 @@
+"""Order between queues, guarantees and saving up."""
+
+import itertools
+
+from gatekeeper.core.model import Reason
+from tests.core.world import MINUTE, many
+
+
+def test_freed_quota_goes_to_the_sibling_with_the_lowest_dominant_share(w):
+    w.queue("root", max={"cpu": 10, "memory": 100})
+    w.queue("a")
+    w.queue("b")
+    w.queue("c")
+    w.create("a0", "a", cpu=1, memory=60)
+    w.create("b0", "b", cpu=4, memory=1)
+    w.create("c0 c1 c2 c3 c4", "c", cpu=1)
+    w.create("a1", "a", cpu=1)
+    w.create("b1", "b", cpu=1)
+    assert w.end("c0") == "b1"
+
+
+def test_an_idle_guarantee_is_lent_and_comes_back_as_borrowers_finish(w):
+    w.queue("root", max={"cpu": 4})
+    w.queue("owner", guaranteed={"cpu": 3})
+    w.queue("borrower")
+    assert w.create("b1 b2 b3 b4 b5 b6", "borrower", cpu=1) == "b1 b2 b3 b4"
+    w.create("o1 o2 o3 o4", "owner", cpu=1)
+    assert [w.end(name) for name in ("b1", "b2", "b3", "b4")] == ["o1", "o2", "o3", "b5"]
+
+
+def test_a_guarantee_counts_through_a_parent_that_has_none(w):
+    w.queue("root", max={"cpu": 4})
+    w.queue("ml.a", guaranteed={"cpu": 4})
+    w.queue("web")
+    w.create("a1 a2 a3", "ml.a", cpu=1)
+    w.create("w1 w2", "web", cpu=1)
+    w.create("a4", "ml.a", cpu=1)
+    assert w.end("w1") == "a4"
+
+
+def test_guaranteed_cpu_does_not_jump_the_line_for_gpus(w):
+    w.queue("root", max={"cpu": 100, "gpu": 3})
+    w.queue("a", guaranteed={"cpu": 50})
+    w.queue("b")
+    w.create("a1 a2 a3 a4", "a", cpu=1, gpu=1)
+    w.create("b1", "b", cpu=1, gpu=1)
+    assert w.end("a1") == "b1"
+
+
+def test_a_large_request_runs_once_it_has_waited_although_small_ones_keep_coming(w):
+    w.queue("q", max={"cpu": 100})
+    w.create("j1 j2", cpu=30)
+    w.create("big", cpu=50)
+    assert w.create("s1 s2 s3", cpu=10) == "s1 s2 s3"
+    w.wait(5 * MINUTE)
+    assert w.create("s4", cpu=10) == ""
+    assert w.reason("s4") == Reason.SAVING_UP
+    assert [w.end(name) for name in ("s1", "s2", "s3", "j1")] == ["", "", "", "big s4"]
+
+
+def test_saving_up_holds_only_the_resource_that_is_short(w):
+    w.queue("q", max={"cpu": 100, "gpu": 4}, backfill_for=0)
+    w.create("holder", gpu=3)
+    w.create("big", cpu=10, gpu=4)
+    assert w.create("gpu-pod", cpu=1, gpu=1) == ""
+    assert w.create("cpu-pod", cpu=1) == "cpu-pod"
+
+
+def test_saving_up_does_not_hold_back_what_is_ahead_of_it(w):
+    w.queue("q", max={"cpu": 10}, backfill_for=0)
+    w.create("holder", cpu=4)
+    w.add("first", cpu=2)
+    w.add("big", cpu=8)
+    w.add("last", cpu=2)
+    assert w.decide() == "first"
+
+
+def test_saving_up_that_gets_nowhere_pauses_twice_as_long_each_time(w):
+    w.queue("q", max={"cpu": 10})
+    w.create("deployment", cpu=6)
+    w.create("big", cpu=5)
+    flows = []
+    for minute in range(140):
+        flows.append(bool(w.create(f"probe{minute}", cpu=1)))
+        w.end(f"probe{minute}")
+        w.wait(MINUTE)
+    spells = [(flowing, len(list(minutes))) for flowing, minutes in itertools.groupby(flows)]
+    assert spells == [(True, 5), (False, 15), (True, 15), (False, 15), (True, 30), (False, 15), (True, 45)]
+
+
+def test_progress_postpones_the_pause(w):
+    w.queue("q", max={"cpu": 10})
+    w.create("a b c", cpu=3)
+    w.create("big", cpu=10)
+    w.wait(19 * MINUTE)
+    w.create("small", cpu=1)
+    w.end("a")
+    assert w.wait(14 * MINUTE) == ""
+    assert w.wait(MINUTE) == "small"
+
+
+def test_strict_order_never_pauses(w):
+    w.queue("q", max={"cpu": 10}, backfill_for=0)
+    w.create("deployment", cpu=6)
+    w.create("big", cpu=5)
+    w.create("small", cpu=1)
+    assert w.wait(10_000 * MINUTE) == ""
+    assert w.lose("big") == "small"
+
+
+def test_nothing_is_saved_up_for_what_can_never_fit_or_waits_for_another_reason(w):
+    w.queue("q", max={"cpu": 10}, backfill_for=0, max_applications=1)
+    w.create("a1 a2", app="a", cpu=3)
+    w.create("never", app="a", cpu=11)
+    w.create("incomplete", app="g", size=2, cpu=9)
+    w.create("no-place", cpu=9)
+    assert w.create("a3", app="a", cpu=1) == "a3"
+
+
+def test_saving_up_lets_pass_higher_priority_a_guarantee_and_a_lone_drivers_worker(w):
+    w.queue("root", max={"cpu": 10}, backfill_for=0)
+    w.queue("q")
+    w.queue("owed", guaranteed={"cpu": 1})
+    w.create("driver", app="spark", cpu=1)
+    w.create("job1", cpu=1, pod={"application": "job"})
+    w.create("big", cpu=10)
+    assert w.create("job2", cpu=1, pod={"application": "job"}) == ""
+    assert w.create("urgent", cpu=1, pod={"priority": 1}) == "urgent"
+    assert w.create("o1 o2", "owed", cpu=1) == "o1"
+    assert w.create("w1 w2", app="spark", cpu=1) == "w1"
+
+
+def test_a_request_within_its_guarantee_saves_up_against_borrowers_at_once(w):
+    w.queue("root", max={"cpu": 4})
+    w.queue("owner", guaranteed={"cpu": 3})
+    w.queue("borrower")
+    w.create("b1 b2 b3 b4 b5", "borrower", cpu=1)
+    w.create("o", "owner", cpu=3)
+    assert [w.end(name) for name in ("b1", "b2", "b3")] == ["", "", "o"]
+
+
+def test_a_queue_below_its_guarantee_still_saves_up_within_itself(w):
+    w.queue("q", max={"cpu": 10}, guaranteed={"cpu": 10})
+    w.create("holder", cpu=5)
+    w.create("big", cpu=8)
+    w.wait(5 * MINUTE)
+    assert w.create("small", cpu=1) == ""
+
+
+def test_an_old_backlog_does_not_turn_fair_order_into_first_come(w):
+    w.queue("root", max={"cpu": 6})
+    w.queue("a")
+    w.queue("b")
+    w.create(many("a", 50), "a", cpu=1)
+    w.wait(6 * MINUTE)
+    w.create(many("b", 50), "b", cpu=1)
+    for name in many("a", 5).split():
+        w.end(name)
+    assert (w.used("a"), w.used("b")) == (3, 3)
+
+
+def test_two_savers_do_not_wait_for_each_other(w):
+    w.queue("q", max={"cpu": 10, "gpu": 10}, backfill_for=0)
+    w.create("holder", cpu=3, gpu=3)
+    w.create("needs-gpu", cpu=6, gpu=8)
+    w.create("needs-cpu", cpu=8, gpu=6)
+    assert w.end("holder") == "needs-gpu"
+
+
+def test_a_request_within_its_guarantee_may_pass_an_ancestor_where_the_scheduler_reclaims(w):
+    w.queue("ml", max={"cpu": 4}, backfill_for=float("inf"))
+    w.queue("ml.owner", guaranteed={"cpu": 2}, reclaims_up_to="root")
+    w.queue("ml.borrower")
+    w.create("b", "ml.borrower", cpu=4)
+    assert w.create("polite", "ml.owner", cpu=1, pod={"may_reclaim": False}) == ""
+    assert w.create("o1 o2 o3", "ml.owner", cpu=1) == "o1 o2"
+
+
+def test_a_cpu_pod_behind_10000_blocked_gpu_pods_goes_without_a_look_at_them(w):
+    w.queue("q", max={"cpu": 100_000, "gpu": 1})
+    for index, name in enumerate(many("gpu", 10_001).split()):
+        w.add(name, cpu=1 + index / 1000, gpu=1)
+    w.decide()
+    w.wait(10 * MINUTE)
+    w.add("cpu", cpu=1)
+    assert [release.pods[0].name for release in w.engine.decide(w.now, steps=4)] == ["cpu"]

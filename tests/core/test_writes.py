@@ -1,0 +1,76 @@
+"""Between a decision and the watch event that confirms its write."""
+
+from dataclasses import replace
+
+from gatekeeper.core.model import Mode, Reason
+
+
+def test_the_charge_stays_while_the_pod_is_still_seen_gated(w):
+    w.queue("q", max={"cpu": 1})
+    w.queue("elsewhere")
+    w.add("a b", cpu=1)
+    assert len(w.engine.decide(w.now)) == 1
+    w.put(w.pods["a"])
+    w.put(replace(w.pods["a"], queue="root.elsewhere"))
+    assert (w.engine.decide(w.now), w.used()) == ([], 1)
+
+
+def test_a_release_is_taken_back_if_its_queue_changed_before_it_was_sent(w):
+    w.queue("q", max={"cpu": 10})
+    w.add("a", cpu=1)
+    w.add("g1 g2", app="g", size=2, cpu=1)
+    releases = w.engine.decide(w.now)
+    w.queue("root", mode=Mode.HOLD)
+    assert [w.engine.confirm(release, w.now) for release in releases] == [False, False]
+    assert (w.decide(), w.used(), w.reserved()) == ("", 0, 0)
+    assert w.queue("root") == "a g1 g2"
+
+
+def test_a_gang_that_lost_a_member_before_its_first_write_forms_again(w):
+    w.queue("q")
+    w.add("g1 g2 g3", app="g", size=3, cpu=1)
+    (release,) = w.engine.decide(w.now)
+    w.lose("g2")
+    assert not w.engine.confirm(release, w.now)
+    assert (w.decide(), w.reason("g1"), w.reserved()) == ("", Reason.GANG_INCOMPLETE, 0)
+
+
+def test_a_refused_pod_gives_its_quota_back_says_why_and_is_tried_later(w):
+    w.queue("q", max={"cpu": 1})
+    w.add("a b", cpu=1)
+    w.engine.decide(w.now)
+    w.engine.refused("a", "denied by a policy", w.now, w.now + 30)
+    assert w.decide() == "b"
+    assert "denied by a policy" in w.why("a").message
+    assert w.end("b") == ""
+    assert w.wait(30) == "a"
+
+
+def test_a_gang_that_is_refused_whole_holds_nothing(w):
+    w.queue("q", max={"cpu": 2})
+    w.add("g1 g2", app="g", size=2, cpu=1)
+    w.engine.decide(w.now)
+    for name in ("g1", "g2"):
+        w.engine.refused(name, "no", w.now, w.now + 30)
+    assert w.create("other", cpu=2) == "other"
+
+
+def test_a_refused_members_share_is_kept_until_the_gangs_timeout_and_no_longer(w):
+    w.queue("q", max={"cpu": 2}, gang_timeout=100)
+    w.add("g1 g2", app="g", size=2, cpu=1)
+    w.add("other", cpu=1)
+    after_each_refusal = []
+    for _ in range(5):
+        w.engine.decide(w.now)
+        w.engine.refused("g2", "no", w.now, w.now + 30)
+        after_each_refusal.append(w.decide())
+        w.now += 30
+    assert after_each_refusal == ["", "", "", "", "other"]
+
+
+def test_work_is_done_in_bounded_steps_and_none_is_released_before_the_books_are_whole(w):
+    w.queue("q", max={"cpu": 1})
+    w.add("a b c d e f g h", cpu=1)
+    w.add("urgent", cpu=1, pod={"priority": 1})
+    assert (w.engine.decide(w.now, steps=3), w.engine.busy) == ([], True)
+    assert (w.decide(), w.engine.busy) == ("urgent", False)

@@ -1,0 +1,108 @@
+"""An engine with a clock and terse builders. Amounts are in whole units, and queues are named without `root.`."""
+
+from dataclasses import replace
+
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import GangSpec, Pod, QueueSpec
+from gatekeeper.core.resources import Size
+
+MINUTE = 60
+
+
+def milli(amounts):
+    return {resource.replace("_", "."): round(amount * 1000) for resource, amount in amounts.items()}
+
+
+def path(queue):
+    return queue if queue == "root" else f"root.{queue}"
+
+
+class World:
+    def __init__(self):
+        self.now = 1_000_000.0
+        self.engine = Engine()
+        self.specs = {}
+        self.pods = {}
+        self.releases = []
+
+    def queue(self, name, *, max=None, guaranteed=None, **settings):
+        spec = QueueSpec(path(name), milli(max or {}), milli(guaranteed or {}), **settings)
+        self.specs[spec.name] = spec
+        self.engine.configure({spec.name: spec}, self.now)
+        return self.decide()
+
+    def delete_queue(self, name):
+        del self.specs[path(name)]
+        self.engine.configure({path(name): None}, self.now)
+        return self.decide()
+
+    def add(self, names, queue="q", *, app=None, size=0, reserve=None, job="", pod=None, **amounts):
+        """Create pods, named in one string, without deciding. `pod` sets the record's other fields."""
+        gang = GangSpec(size, reserve and Size(milli(reserve)), job=job) if size or reserve else None
+        for name in names.split():
+            fields = {"namespace": "ns", "gated": True, "application": app or "", "named": bool(app), **(pod or {})}
+            amount = Size(milli({"pods": 1, **amounts}))
+            self.put(Pod(uid=name, name=name, queue=path(queue), size=amount, created=self.now, gang=gang, **fields))
+
+    def create(self, *arguments, **keywords):
+        self.add(*arguments, **keywords)
+        return self.decide()
+
+    def put(self, pod):
+        self.pods[pod.uid] = pod
+        self.engine.observe(pod, self.now)
+
+    def change(self, name, **fields):
+        self.put(replace(self.pods[name], **fields))
+        return self.decide()
+
+    def end(self, names, succeeded=True):
+        for name in names.split():
+            del self.pods[name]
+            self.engine.forget(name, self.now, succeeded)
+        return self.decide()
+
+    def lose(self, names):
+        return self.end(names, succeeded=False)
+
+    def wait(self, seconds):
+        """Time passes, and the engine is woken only when it has asked to be."""
+        until, released = self.now + seconds, []
+        while (deadline := self.engine.next_deadline()) is not None and deadline <= until:
+            self.now = max(self.now, deadline)
+            released += self.decide().split()
+        self.now = until
+        return " ".join(released)
+
+    def restart(self):
+        """A new engine, which learns of the pods in name order, as from a list."""
+        self.engine = Engine()
+        self.engine.configure(self.specs, self.now)
+        for name in sorted(self.pods):
+            self.engine.observe(self.pods[name], self.now)
+        return self.decide()
+
+    def decide(self):
+        """The names of the pods released, in order. Their writes succeed at once."""
+        releases = self.engine.decide(self.now)
+        self.releases += releases
+        released = [pod for release in releases for pod in release.pods]
+        for pod in released:
+            self.put(replace(pod, gated=False, admitted_at=self.now))
+        return " ".join(pod.name for pod in released)
+
+    def why(self, name):
+        return self.engine.explain(name)
+
+    def reason(self, name):
+        return (verdict := self.why(name)) and verdict.reason
+
+    def used(self, queue="q", resource="cpu"):
+        return self.engine.tree.queues[path(queue)].used.get(resource, 0) / 1000
+
+    def reserved(self, queue="q", resource="cpu"):
+        return self.engine.tree.queues[path(queue)].reserved.get(resource, 0) / 1000
+
+
+def many(prefix, count, start=0):
+    return " ".join(f"{prefix}{index:05}" for index in range(start, start + count))
