@@ -16,6 +16,7 @@ from gatekeeper.sandbox.programs import program
 
 ROOT = Path(__file__).parent.parent
 CHART = ROOT / "manifests" / "chart"
+MONITORING = {value: {"enabled": True} for value in ("serviceMonitor", "prometheusRule", "dashboards")}
 
 Helm = Callable[..., subprocess.CompletedProcess[str]]
 
@@ -93,7 +94,7 @@ def test_install_yaml_is_what_the_chart_renders(helm: Helm) -> None:
 
 
 def test_the_chart_passes_helms_linter(helm: Helm) -> None:
-    result = helm("lint", "--strict", CHART)
+    result = helm("lint", "--strict", CHART, **MONITORING)
     assert result.returncode == 0, result.stdout
 
 
@@ -149,14 +150,14 @@ def test_the_namespace_is_rendered_only_on_request(render: Render) -> None:
 
 
 def test_a_namespace_that_looks_like_a_number_stays_a_string(render: Render) -> None:
-    everything = {"createNamespace": True, "certManager": {"enabled": True}}
+    everything = {"createNamespace": True, "certManager": {"enabled": True}, **MONITORING}
     text = json.dumps(render("4711", yunikorn={"namespace": "4712"}, **everything).objects)
     assert '"4711"' in text
     assert not re.search(r"[ \[]471[12]", text)
 
 
 def test_no_object_assumes_the_usual_namespace(render: Render) -> None:
-    text = json.dumps(render(certManager={"enabled": True}).objects)
+    text = json.dumps(render(certManager={"enabled": True}, **MONITORING).objects)
     assert f"system:serviceaccount:ours:{names.PRODUCT}" in text
     assert set(re.findall(r'"namespaces?": \[?"([^"]*)"', text)) == {"ours"}
 
@@ -260,6 +261,62 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
     }
 
 
+def test_monitoring_objects_are_rendered_only_on_request(render: Render) -> None:
+    usual = {found["kind"] for found in render().objects}
+    for value, kind in zip(MONITORING, ("ServiceMonitor", "PrometheusRule", "ConfigMap"), strict=True):
+        assert {found["kind"] for found in render(**{value: {"enabled": True}}).objects} - usual == {kind}
+
+
+def test_the_service_monitor_selects_the_metrics_port(render: Render) -> None:
+    chart = render(serviceMonitor={"enabled": True, "labels": {"release": "theirs"}, "interval": "1m"})
+    monitor, service = chart.one("ServiceMonitor"), chart.one("Service")
+    assert monitor["metadata"]["labels"] == service["metadata"]["labels"] | {"release": "theirs"}
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    ports = {port["port"]: port["name"] for port in service["spec"]["ports"]}
+    assert monitor["spec"]["endpoints"] == [{"port": ports[8080], "interval": "1m"}]
+
+
+def test_the_prometheus_rule_is_the_rule_file(render: Render) -> None:
+    rule = render(prometheusRule={"enabled": True, "labels": {"release": "theirs"}}).one("PrometheusRule")
+    assert rule["spec"] == yaml.safe_load((ROOT / "manifests" / "alerts" / "rules.yaml").read_text())
+    assert rule["metadata"]["labels"]["release"] == "theirs"
+
+
+def test_alerts_can_be_left_out_and_linked_to_the_runbook(render: Render) -> None:
+    def groups(**options: Any) -> list[dict[str, Any]]:
+        return render(prometheusRule={"enabled": True, **options}).one("PrometheusRule")["spec"]["groups"]
+
+    first, *others = [rule["alert"] for group in groups() for rule in group["rules"]]
+    (group,) = groups(disabled=others, runbookUrl="https://example.com/runbook.md")
+    (rule,) = group["rules"]
+    assert rule["alert"] == first
+    assert rule["annotations"]["runbook_url"] == f"https://example.com/runbook.md#{first.lower()}"
+
+
+def test_leaving_out_an_alert_that_does_not_exist_is_refused(helm: Helm) -> None:
+    result = helm("template", CHART, prometheusRule={"enabled": True, "disabled": ["LongWait"]})
+    assert "there is no alert LongWait" in result.stderr
+
+
+def test_the_dashboards_configmaps_hold_the_files_unchanged(render: Render) -> None:
+    options = {"enabled": True, "namespace": "grafana", "annotations": {"grafana_folder": "Quota"}}
+    maps = render(dashboards=options).all("ConfigMap")
+    assert {key: text for found in maps for key, text in found["data"].items()} == {
+        f"{names.PRODUCT}-{name}.json": (ROOT / "manifests" / "dashboards" / f"{name}.json").read_text()
+        for name in ("overview", "queue", "controller")
+    }
+    for metadata in (found["metadata"] for found in maps):
+        assert (metadata["namespace"], metadata["annotations"]) == ("grafana", options["annotations"])
+        assert metadata["labels"]["grafana_dashboard"] == "1"
+
+
+def test_the_manual_lists_every_monitoring_value() -> None:
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    settings = {f"{value}.{key}" for value in MONITORING for key in values[value] if key != "enabled"}
+    assert set(re.findall(r"^\| `(\w+\.\w+)`", manual, re.MULTILINE)) == settings
+
+
 @pytest.mark.parametrize(
     ("values", "named"),
     [
@@ -280,6 +337,9 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
         ({"daemonSetControllerUsers": []}, "daemonSetControllerUsers"),
         ({"resources": {"memory": "1Gi"}}, "memory"),
         ({"nodeSelector": {"spot": False}}, "spot"),
+        ({"serviceMonitor": {"interval": 30}}, "interval"),
+        ({"prometheusRule": {"runbookUrl": "docs/runbook.md"}}, "runbookUrl"),
+        ({"dashboards": {"labels": {"grafana_dashboard": 1}}}, "grafana_dashboard"),
     ],
     ids=str,
 )

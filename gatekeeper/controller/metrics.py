@@ -2,6 +2,9 @@
 
 Only the leader has series about queues, so replicas never double a sum. No label comes from a pod
 but the names of a bounded few resources: pods that name no existing queue share `queue="(missing)"`.
+
+A metric whose name starts with `queue_` includes the queue's descendants, and no other does.
+Counters start at 0 before their first event where they can, since `rate` cannot see a series' first value.
 """
 
 import asyncio
@@ -23,7 +26,7 @@ from prometheus_client.registry import Collector
 from gatekeeper import __version__
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.controller.survey import Survey
-from gatekeeper.core.model import Release
+from gatekeeper.core.model import Reason, Release
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.tree import Queue
 from gatekeeper.kube.client import Client
@@ -35,8 +38,17 @@ MISSING = "(missing)"
 
 _FAST = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _WAITS = (2, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_REVIEW_RESULTS = ("allowed", "denied", "invalid")
+_USUAL_ERRORS = ("401", "403", "429", "500", "503", "504", "network")
+_OBSERVED_REASONS = (
+    Reason.QUOTA_EXCEEDED,
+    Reason.EXCEEDS_MAX,
+    Reason.GANG_INCOMPLETE,
+    Reason.MAX_APPLICATIONS,
+    Reason.LIMITS_REQUIRED,
+)
 _AMOUNT = ("queue", "resource")
-#: Name -> help and labels. Amounts are in cores, bytes or whole units, and include descendants'.
+#: Name -> help and labels. Amounts are in cores, bytes or whole units.
 _GAUGES = {
     "build_info": ("The running version.", ("version",)),
     "leader": ("1 on the replica that leads and has listed everything.", ()),
@@ -51,6 +63,7 @@ _GAUGES = {
     "queue_reserved": ("What gangs hold for members that are not released yet.", _AMOUNT),
     "queue_held_back": ("What gated pods request: demand that no autoscaler sees.", _AMOUNT),
     "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
+    "queue_waiting_pods": ("Gated pods, descendants' included.", ("queue",)),
     "queue_bypassed_pods": ("Charged pods that never passed the gate, descendants' included.", ("queue",)),
     "waiting_pods": ("Gated pods of this queue itself.", ("queue", "reason")),
     "oldest_wait_seconds": ("The age of the oldest gated pod of this queue itself.", ("queue",)),
@@ -114,8 +127,19 @@ class TermMetrics:
         for queue in list(self._source.engine.tree.queues.values()):
             if queue.exists:
                 samples += _of_queue(queue)
+                if queue.is_leaf:
+                    self._start_counting(queue)
             await pace.breathe()
         return samples
+
+    def _start_counting(self, queue: Queue) -> None:
+        self._counted.add(queue.name)
+        self._released.labels(queue.name)
+        for reason in _OBSERVED_REASONS if queue.observed else ():
+            self._observed.labels(queue.name, reason)
+        # A histogram is eleven series, too many for each of thousands of idle queues.
+        if queue.waiting:
+            self._wait.labels(queue.name)
 
     def _surveyed(self) -> Iterator[Sample]:
         counts, oldest, now = Tally[tuple[str, tuple[str, ...]]](), dict[str, float](), time.time()
@@ -139,6 +163,7 @@ def _of_queue(queue: Queue) -> Iterator[Sample]:
     yield "queue_info", (name, parent, str(queue.is_leaf).lower(), figures.mode(queue)), 1
     yield "queue_ready", (name,), queue.invalid_by is None
     yield "queue_admitted_pods", (name,), queue.admitted
+    yield "queue_waiting_pods", (name,), queue.waiting
     yield "queue_bypassed_pods", (name,), queue.bypassed
     for figure, amounts in figures.figures(queue)._asdict().items():
         metric = f"queue_{figure}"
@@ -159,6 +184,8 @@ class Metrics:
             buckets=_FAST,
             registry=self._registry,
         )
+        for result in _REVIEW_RESULTS:
+            self._webhook.labels(result)
         self._scraping = asyncio.Lock()
         #: Set while we lead.
         self.term: TermMetrics | None = None
@@ -192,7 +219,7 @@ class _Snapshot(Collector):
         errors = CounterMetricFamily(
             f"{PREFIX}api_errors", "Failed requests, by HTTP status or network.", labels=["code"]
         )
-        for code, count in ({"network": 0} | self._errors).items():
+        for code, count in (dict.fromkeys(_USUAL_ERRORS, 0) | self._errors).items():
             errors.add_metric([code], count)
         yield errors
         for registry in self._registries:

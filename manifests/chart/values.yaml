@@ -30,6 +30,28 @@ flowSchema:
   # Keep lease renewals out of the API server queue that a burst of releases fills.
   enabled: true
 
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects them by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # Where your people can read docs/runbook.md. Each alert then links to its entry.
+  runbookUrl: ""
+
+# A ConfigMap for each Grafana dashboard, for Grafana's sidecar to load.
+dashboards:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
 # The users that the DaemonSet controller runs as, with and without --use-service-account-credentials.
 daemonSetControllerUsers:
   - system:serviceaccount:kube-system:daemon-set-controller

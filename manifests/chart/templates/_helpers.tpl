@@ -9,6 +9,11 @@ app.kubernetes.io/name: quota-gatekeeper
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
+{{/* Takes a list: the root context and more labels, which win over ours. */}}
+{{- define "gatekeeper.labelsWith" -}}
+{{ merge (dict) (last . | default dict) (include "gatekeeper.labels" (first .) | fromYaml) | toYaml }}
+{{- end }}
+
 {{/* The API server calls webhook configurations in name order, and YuniKorn's sets schedulerName. */}}
 {{- define "gatekeeper.webhookConfiguration" -}}
 {{ if .Values.yunikorn.namespace }}zz-{{ end }}quota-gatekeeper

@@ -1,0 +1,141 @@
+# A Prometheus rule file, which the chart also ships as a PrometheusRule. docs/runbook.md has an entry for each alert.
+#
+# Gauges pass through max or min before any sum: for one scrape after a handover, two replicas can both have them.
+# That also drops the replica's labels, so an alert about a queue keeps firing through a change of leader.
+groups:
+  - name: quota-gatekeeper.controller
+    rules:
+      - alert: QuotaGatekeeperDown
+        expr: absent(quota_gatekeeper_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of quota-gatekeeper answers Prometheus.
+          description: If none runs, pods of queues cannot be created, and waiting pods are not released.
+
+      - alert: QuotaGatekeeperNoLeader
+        expr: max(quota_gatekeeper_leader) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of quota-gatekeeper leads.
+          description: New pods are gated, and none is released.
+
+      - alert: QuotaGatekeeperLeaderFlapping
+        expr: sum(changes(quota_gatekeeper_leader[1h])) > 6
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The leader of quota-gatekeeper keeps changing.
+          description: Replicas took or lost the lead {{ $value }} times in an hour. Releases pause at each change.
+
+      - alert: QuotaGatekeeperReleasesStuck
+        expr: >-
+          max(quota_gatekeeper_releases_pending) > 0
+          unless sum(rate(quota_gatekeeper_release_latency_seconds_count[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Pods have their quota, but no release succeeds.
+          description: "{{ $value }} pods wait for the write that removes their gate."
+
+      # A missing object, a lost race and an expired watch are part of normal work.
+      - alert: QuotaGatekeeperApiErrors
+        expr: sum by (instance, code) (rate(quota_gatekeeper_api_errors_total{code!~"404|409|410"}[5m])) > 0.02
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests to the API server keep failing.
+          description: Requests from {{ $labels.instance }} fail with {{ $labels.code }}.
+
+      - alert: QuotaGatekeeperWebhookSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (instance, le) (rate(quota_gatekeeper_webhook_duration_seconds_bucket[5m])))
+          > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook slows the creation of pods.
+          description: "{{ $labels.instance }} takes over a second for more than 1% of pods. The timeout is 10 s."
+
+      - alert: QuotaGatekeeperCertificateExpiring
+        expr: min(quota_gatekeeper_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook's certificate was not renewed.
+          description: It has under 14 days left. Once it expires, the API server cannot call the webhook.
+
+      - alert: QuotaGatekeeperConfigurationRefused
+        expr: min(quota_gatekeeper_configuration_valid) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: YuniKorn's queue configuration is invalid.
+          description: The last good one stays in force. If there was none, every pod is released.
+
+  - name: quota-gatekeeper.queues
+    rules:
+      # Descendants are not ready either, but only the top of the subtree has something to correct.
+      - alert: QuotaGatekeeperQueueInvalid
+        expr: >-
+          min by (queue) (quota_gatekeeper_queue_ready) == 0
+          unless on (queue) (
+            quota_gatekeeper_queue_info
+            and on (parent) label_replace(quota_gatekeeper_queue_ready == 0, "parent", "$1", "queue", "(.*)")
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A queue is invalid.
+          description: No pod of {{ $labels.queue }} or its descendants is released.
+
+      - alert: QuotaGatekeeperPodsCannotRun
+        expr: >-
+          max by (queue, reason) (quota_gatekeeper_waiting_pods{
+            reason=~"ExceedsMax|LimitsRequired|NamespaceNotAllowed|QueueNotFound|QueueNotLeaf|ReleaseRefused"
+          }) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods wait for something that freed quota will not cure.
+          description: "{{ $value }} pods of {{ $labels.queue }} wait as {{ $labels.reason }}."
+
+      - alert: QuotaGatekeeperReleasedButUnbound
+        expr: max by (queue) (quota_gatekeeper_unbound_pods{overdue="true"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Released pods hold quota but have no node.
+          description: "{{ $value }} pods of {{ $labels.queue }} have had no node for longer than its gangTimeout."
+
+      - alert: QuotaGatekeeperLongWait
+        expr: >-
+          max by (queue) (quota_gatekeeper_oldest_wait_seconds) > 6 * 3600
+          unless on (queue) quota_gatekeeper_queue_info{mode="Hold"}
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: A pod has waited for over six hours.
+          description: The oldest gated pod of {{ $labels.queue }} has waited {{ $value | humanizeDuration }}.
+
+      - alert: QuotaGatekeeperQueueOverMax
+        expr: >-
+          max by (queue, resource) (quota_gatekeeper_queue_used) > max by (queue, resource) (quota_gatekeeper_queue_max)
+          unless on (queue) quota_gatekeeper_queue_info{mode="Observe"}
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A queue uses more than its max.
+          description: "{{ $labels.queue }} has been over its max of {{ $labels.resource }} for an hour."
+
+      # Only growth counts: pods from before the install may run for months.
+      - alert: QuotaGatekeeperPodsBypassGate
+        expr: >-
+          max(quota_gatekeeper_queue_bypassed_pods{queue="root"})
+          - min(min_over_time(quota_gatekeeper_queue_bypassed_pods{queue="root"}[1h])) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: More pods use quota without having passed the gate.
+          description: Their number grew by {{ $value }} within an hour.
