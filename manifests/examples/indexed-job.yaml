@@ -1,0 +1,22 @@
+# Four pods that start together or not at all. The Job is their application.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  completionMode: Indexed
+  completions: 4
+  parallelism: 4
+  template:
+    metadata:
+      annotations:
+        quota-gatekeeper.io/queue: ml.training
+        quota-gatekeeper.io/gang-size: "4"
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: busybox:1.37
+          command: [sh, -c, 'echo "rank $JOB_COMPLETION_INDEX"; sleep 60']
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}

@@ -1,0 +1,23 @@
+# Four gangs, each of a leader and a worker. The label leaderworkerset.sigs.k8s.io/group-key tells them apart.
+apiVersion: leaderworkerset.x-k8s.io/v1
+kind: LeaderWorkerSet
+metadata:
+  name: serve
+spec:
+  replicas: 4
+  leaderWorkerTemplate:
+    size: 2
+    # With no leaderTemplate, the leaders are made from this one too.
+    workerTemplate:
+      metadata:
+        annotations:
+          quota-gatekeeper.io/queue: ml.serving
+          quota-gatekeeper.io/gang-size: "2"
+      spec:
+        containers:
+          - name: main
+            image: busybox:1.37
+            command: [sleep, infinity]
+            resources:
+              requests: {cpu: 100m, memory: 64Mi}
+              limits: {nvidia.com/gpu: "1"}

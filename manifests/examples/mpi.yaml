@@ -1,0 +1,44 @@
+# The launcher is created only once the four workers are ready, so they reserve for it.
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata:
+  name: pi
+spec:
+  launcherCreationPolicy: WaitForWorkersReady
+  runPolicy:
+    # By default the workers outlive the job, and keep their quota.
+    cleanPodPolicy: Running
+  sshAuthMountPath: /home/mpiuser/.ssh
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      template:
+        metadata:
+          annotations:
+            quota-gatekeeper.io/queue: ml.training
+            quota-gatekeeper.io/application-label: training.kubeflow.org/job-name
+            quota-gatekeeper.io/gang-reserve: cpu=5,memory=5Gi
+        spec:
+          securityContext: {runAsUser: 1000}
+          containers:
+            - name: launcher
+              image: mpioperator/mpi-pi:openmpi
+              command: [mpirun, "-n", "4", /home/mpiuser/pi]
+              resources:
+                requests: {cpu: "1", memory: 1Gi}
+    Worker:
+      replicas: 4
+      template:
+        metadata:
+          annotations:
+            quota-gatekeeper.io/queue: ml.training
+            quota-gatekeeper.io/application-label: training.kubeflow.org/job-name
+            quota-gatekeeper.io/gang-reserve: cpu=5,memory=5Gi
+        spec:
+          securityContext: {runAsUser: 1000}
+          containers:
+            - name: worker
+              image: mpioperator/mpi-pi:openmpi
+              command: [/usr/sbin/sshd, -De, -f, /home/mpiuser/.sshd_config]
+              resources:
+                requests: {cpu: "1", memory: 1Gi}
