@@ -66,6 +66,9 @@ class Term:
             self._health.beat("decision")
             pause = LONGEST_SLEEP
             if self._mirror.complete:
+                if self._source.catch_up():
+                    await asyncio.sleep(0)
+                    continue
                 self._source.flush()
                 # Every change of configuration renews the root's generation.
                 if generation != (generation := engine.tree.root.generation):

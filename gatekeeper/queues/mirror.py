@@ -74,6 +74,8 @@ class Mirror:
                     tasks.create_task(self._follow_if_served(feed, *feed.where, tried), name=f"watch {feed.kind}")
             for event in listed:
                 await event.wait()
+            while self._source.catch_up():  # noqa: ASYNC110
+                await asyncio.sleep(0)
             self._source.flush()
             if self._pods:
                 self._pods.on_change = self._notify

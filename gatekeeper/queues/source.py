@@ -82,6 +82,10 @@ class Source(ABC):
     def flush(self) -> None:
         """Pass on to the engine what the feeds have changed. Called before the first pod and each decision."""
 
+    def catch_up(self) -> bool:
+        """Do a short part of a `flush` that would be long. Returns whether more is left."""
+        return False
+
     @abstractmethod
     def live(self, pod: wire.Pod) -> None:
         """A pod that has not ended, of any queue or none."""
