@@ -7,6 +7,7 @@ import msgspec
 from gatekeeper import names
 from gatekeeper.queues.native import QuotaQueues
 from gatekeeper.queues.source import Clock, Source
+from gatekeeper.yunikorn.source import YuniKorn
 
 _ANNOTATION = f"{names.GROUP}/settings"
 
@@ -16,6 +17,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     yunikorn_namespace: str | None = None
 
     def source(self, clock: Clock) -> Source:
+        if self.yunikorn_namespace:
+            return YuniKorn(clock, self.yunikorn_namespace, self.ignored_gates)
         return QuotaQueues(clock, self.ignored_gates)
 
     def annotations(self) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""YuniKorn's configuration, placement and task groups, translated into the core's terms."""

@@ -1,0 +1,342 @@
+"""The source that reads YuniKorn's ConfigMaps, and charges each pod where YuniKorn will.
+
+An application takes its queue, user and gang from its founder: the first of its pods that YuniKorn
+saw or, while all are gated, the oldest. Pods can arrive in any order, so the founder can change.
+"""
+
+import itertools
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from concurrent import futures
+from dataclasses import dataclass, field, replace
+
+from gatekeeper import names
+from gatekeeper.core.model import ROOT, GangSpec, Pod
+from gatekeeper.core.resources import Size
+from gatekeeper.kube import wire
+from gatekeeper.queues import pods
+from gatekeeper.queues.source import Clock, Feed, Source, Store
+from gatekeeper.yunikorn import claims, configuration, namespaces
+from gatekeeper.yunikorn.claims import Claim
+from gatekeeper.yunikorn.configuration import CONFIG_MAPS
+from gatekeeper.yunikorn.document import Invalid
+from gatekeeper.yunikorn.partition import REMAINING, UNPLACED, Partition, Seat
+from gatekeeper.yunikorn.rules import is_path
+
+log = logging.getLogger(__name__)
+
+SCHEDULER = "yunikorn"
+#: Seconds of work between two turns of the event loop.
+_SLICE = 0.01
+_QUEUES_AT_ONCE = 200
+_WARNINGS_LOGGED = 20
+_NOTHING = Size({})
+
+
+@dataclass(slots=True, eq=False)
+class _Member:
+    application: "_Application"
+    record: Pod
+    #: Its own size, which the record lacks while a reservation pays for it.
+    size: Size
+    claim: Claim
+    placeholder: bool
+
+    @property
+    def seniority(self) -> tuple[bool, bool, float, bool]:
+        """Lowest first. Times have whole seconds, and in a tie the pod with task groups is the likelier founder."""
+        record = self.record
+        return record.gated, self.placeholder, record.admitted_at or record.created, self.claim.gang is None
+
+
+@dataclass(slots=True, eq=False)
+class _Application:
+    id: str
+    members: dict[str, _Member] = field(default_factory=dict)
+    #: Members without our gate. While there are any, YuniKorn knows the application.
+    released: int = 0
+    #: A running application's founder may have ended.
+    founder: _Member | None = None
+    running_in: str | None = None
+    seat: Seat | None = None
+    gang: GangSpec | None = None
+    #: Whether its founder passed the gate. A gang that did not has no reservation.
+    reserves: bool = False
+    #: Whether some member's record is from before the last three changed.
+    stale: bool = False
+
+
+class YuniKorn(Source):
+    def __init__(
+        self, clock: Clock, namespace: str, ignored_gates: Collection[str] = (), percentages: bool = False
+    ) -> None:
+        super().__init__(clock, ignored_gates)
+        self._namespace, self._percentages = namespace, percentages
+        self.config_maps = {name: Store(configuration.entries, self._outdate) for name in CONFIG_MAPS}
+        self.namespaces = Store(namespaces.read, self._namespace_changed)
+        self.partition = Partition(None, self.namespaces.values)
+        self._members: dict[str, _Member] = {}
+        self._applications: dict[str, _Application] = {}
+        self._outdated = True
+        self._unsettled: OrderedDict[_Application, None] = OrderedDict()
+        self._work: Iterator[None] = iter(())
+        #: Namespaces whose annotations say something, and those that a pod has overtaken.
+        self._annotated: set[str] = set()
+        self._overtaken: set[str] = set()
+
+    def feeds(self) -> list[Feed]:
+        path = f"/api/v1/namespaces/{self._namespace}/configmaps"
+        return [
+            *(
+                Feed("ConfigMap", path, wire.ConfigMap, store, {"fieldSelector": f"metadata.name={name}"})
+                for name, store in self.config_maps.items()
+            ),
+            Feed("Namespace", "/api/v1/namespaces", wire.Namespace, self.namespaces),
+        ]
+
+    def flush(self) -> None:
+        while self.catch_up():
+            pass
+
+    def catch_up(self) -> bool:
+        until = time.monotonic() + _SLICE
+        while True:
+            for _ in self._work:
+                if time.monotonic() > until:
+                    return True
+            if self._outdated:
+                self._work = self._reload()
+            elif self._unsettled:
+                self._work = self._settle(self._unsettled.popitem(last=False)[0])
+            elif self.partition.changed:
+                self._work = self._publish()
+            else:
+                return False
+
+    def live(self, pod: wire.Pod) -> None:
+        metadata, member = pod.metadata, self._members.get(pod.metadata.uid)
+        record = pods.describe(pod, UNPLACED, self.ignored_gates)
+        if pod.spec.scheduler_name != SCHEDULER:
+            # It has our gate only by accident, such as a change of mode, and takes none of YuniKorn's quota.
+            if not record.gated:
+                self.gone(record.uid, False)
+                return
+        elif metadata.namespace not in self.namespaces.values and member is None:
+            self._overtaken.add(metadata.namespace)
+            return
+        if record.gated and record.deleted_at is not None and not self.engine.is_releasing(record.uid):
+            self.gone(record.uid, False)
+            return
+        record.may_reclaim = pod.spec.preemption_policy != "Never"
+        if member and not (member.record.gated and record.gated):
+            self._update(member, record, pod)
+        else:
+            self._enter(member, record, pod)
+
+    def gone(self, uid: str, succeeded: bool) -> None:
+        super().gone(uid, succeeded)
+        if member := self._members.pop(uid, None):
+            self._leave(member)
+
+    def uids(self) -> Collection[str]:
+        return self._members.keys()
+
+    def release_annotations(self, pod: Pod) -> dict[str, str]:
+        member = self._members.get(pod.uid)
+        if member is None or member.placeholder:
+            return {}
+        return claims.parameters_after(member.claim, self.clock() - pod.created)
+
+    def notice(self, pod: Pod) -> tuple[str, str] | None:
+        member = self._members.get(pod.uid)
+        if member and (seat := member.application.seat) and seat.doubt:
+            return "NotPlaced", f"This pod is left to its scheduler without a check of quota: {seat.doubt}."
+        if member and member.claim.problem:
+            return "InvalidTaskGroups", f"This pod declares no gang, because of {member.claim.problem}."
+        return None
+
+    # Pods.
+
+    def _enter(self, member: _Member | None, record: Pod, pod: wire.Pod) -> None:
+        """A new pod, or one that is still gated, whose owner may have corrected it."""
+        unique = bool(self.partition.configuration and self.partition.configuration.unique_ids)
+        key = claims.application_id(pod.metadata, unique) if pod.spec.scheduler_name == SCHEDULER else ""
+        if member and member.application.id != key:
+            self._leave(member)
+            member = None
+        if (application := self._applications.get(key)) is None:
+            application = self._applications[key] = _Application(key)
+        claim, placeholder = claims.read(pod.metadata, record), pods.is_placeholder(pod)
+        if member:
+            if member.claim != claim and not application.released:
+                self._unsettled[application] = None
+            member.record, member.size, member.claim, member.placeholder = record, record.size, claim, placeholder
+        else:
+            member = _Member(application, record, record.size, claim, placeholder)
+            self._members[record.uid] = application.members[record.uid] = member
+            application.released += not record.gated
+            if application.founder is None or member.seniority < application.founder.seniority:
+                self._found(application, member, _released_into(record, pod))
+        self._show(member)
+
+    def _update(self, member: _Member, record: Pod, pod: wire.Pod) -> None:
+        """A released pod. YuniKorn has read its labels once and for all."""
+        application, was_gated = member.application, member.record.gated
+        if record.gated:
+            # A stale copy: no pod gets a gate back.
+            return
+        member.record, member.size = record, record.size
+        application.released += was_gated
+        if was_gated and application.released == 1:
+            # A pod that overtook the founder, and asks for something else, goes where the rules send it.
+            agrees = application.founder is not None and application.founder.claim == member.claim
+            self._found(application, member, _released_into(record, pod) if agrees else None)
+        self._show(member)
+
+    def _leave(self, member: _Member) -> None:
+        application = member.application
+        del application.members[member.record.uid]
+        application.released -= not member.record.gated
+        if not application.members:
+            del self._applications[application.id]
+            self._unsettled.pop(application, None)
+            if application.seat:
+                application.seat.partition.give_up(application.seat)
+        elif not application.released and (member is application.founder or not member.record.gated):
+            self._unsettled[application] = None
+
+    def _found(self, application: _Application, founder: _Member, running_in: str | None) -> None:
+        application.founder, application.running_in = founder, running_in
+        self._seat(application)
+        application.stale &= len(application.members) > 1
+        if application.stale:
+            self._unsettled[application] = None
+
+    def _seat(self, application: _Application, keep_group: bool = False) -> None:
+        """Place it by its founder's claim."""
+        assert application.founder is not None
+        claim, partition, old = application.founder.claim, self.partition, application.seat
+        if old:
+            old.partition.give_up(old)
+        if application.id:
+            seat = partition.seat(claim, application.running_in)
+        else:
+            seat = partition.leave_out("its schedulerName is not yunikorn")
+        if keep_group and old and (old.queue, old.user) == (seat.queue, seat.user):
+            seat = seat._replace(group=old.group)
+        if application.released and not seat.doubt:
+            application.running_in = application.running_in or seat.queue
+        gang = claim.gang if partition.configuration and partition.configuration.gangs and not seat.doubt else None
+        reserves = _passes_gate(application.founder.record)
+        application.stale |= not old or (old[1:], application.gang, application.reserves) != (seat[1:], gang, reserves)
+        application.seat, application.gang, application.reserves = seat, gang, reserves
+
+    def _show(self, member: _Member) -> None:
+        """Tell the engine of a pod, as a member of its application."""
+        application, record = member.application, member.record
+        seat = application.seat
+        assert seat is not None
+        paid = member.placeholder and application.gang is not None and (application.reserves or _passes_gate(record))
+        record = replace(
+            record,
+            queue=seat.queue,
+            # This keeps a pod that missed the gate in its queue, which the engine may not have heard of yet.
+            default_queue=seat.queue,
+            application=application.id,
+            named=True,
+            user=seat.user,
+            group=seat.group,
+            gang=application.gang,
+            size=_NOTHING if paid else member.size,
+            placeholder=paid,
+        )
+        known = self.engine.pod(record.uid)
+        # The engine keeps a released pod in the application that it first joined.
+        if known and not record.gated and _membership(known) != _membership(record):
+            self.engine.forget(record.uid, self.clock())
+        member.record = known if known and known == record else record
+        self.engine.observe(member.record, self.clock())
+
+    # Work that can be long, in steps. Pods come and go between them.
+
+    def _reload(self) -> Iterator[None]:
+        self._outdated = False
+        stored = {name: store.values.get(name, {}) for name, store in self.config_maps.items()}
+        with futures.ThreadPoolExecutor(1) as thread:
+            reading = thread.submit(configuration.read, stored, self._percentages)
+            while futures.wait([reading], _SLICE).not_done:
+                yield
+        try:
+            new = reading.result()
+        except Invalid as error:
+            self.problem = str(error)
+            outcome = "the last good one stays" if self.partition.configuration else "every pod is released"
+            log.error("YuniKorn's configuration is invalid, so %s", outcome, extra={"error": self.problem})
+            return
+        for warning in new.warnings[:_WARNINGS_LOGGED]:
+            log.warning("in YuniKorn's configuration", extra={"warning": warning})
+        log.info("took YuniKorn's configuration", extra={"warnings": len(new.warnings)})
+        old, self.partition, self.problem = self.partition, Partition(new, self.namespaces.values), None
+        self.partition.changed |= dict.fromkeys(old.names())
+        # Running applications first: their dynamic queues exist, and the rules may depend on that.
+        applications = list(self._applications.values())
+        for running, application in itertools.product((True, False), applications):
+            if bool(application.released) == running and application.members:
+                self._unsettled[application] = None
+            yield
+
+    def _settle(self, application: _Application) -> Iterator[None]:
+        if not application.released:
+            application.founder = min(application.members.values(), key=lambda member: member.seniority)
+            application.running_in = None
+        self._seat(application, keep_group=application.released > 0)
+        members, application.stale = list(application.members.values()) if application.stale else [], False
+        yield
+        for member in members:
+            if self._members.get(member.record.uid) is member:
+                self._show(member)
+            yield
+
+    def _publish(self) -> Iterator[None]:
+        changed, queues = self.partition.changed, self.engine.tree.queues
+        specs = {path: self.partition.spec(path) for path in itertools.islice(changed, _QUEUES_AT_ONCE)}
+        for path in specs:
+            del changed[path]
+        known = {path: queues[path].spec for path in specs if path in queues}
+        if news := {path: spec for path, spec in specs.items() if spec != known.get(path)}:
+            self.engine.configure(news, self.clock())
+        yield
+
+    def _outdate(self, name: str) -> None:
+        self._outdated = True
+
+    def _namespace_changed(self, name: str) -> None:
+        if name in self._overtaken:
+            self._overtaken.remove(name)
+            self.rescan.add(name)
+        if self.namespaces.values.get(name, namespaces.PLAIN) != namespaces.PLAIN:
+            self._annotated.add(name)
+        elif name in self._annotated:
+            self._annotated.remove(name)
+        else:
+            return
+        self.partition.namespace_changed(name)
+        for application in self._applications.values():
+            if application.founder and application.founder.claim.namespace == name:
+                self._unsettled[application] = None
+
+
+def _passes_gate(record: Pod) -> bool:
+    return record.gated or record.admitted_at is not None
+
+
+def _membership(record: Pod) -> tuple[object, ...]:
+    return record.application, record.user, record.group, record.gang
+
+
+def _released_into(record: Pod, pod: wire.Pod) -> str | None:
+    """Anyone can write a queue on a new pod, but only a release writes its time too."""
+    name = pod.metadata.annotations.get(names.QUEUE, "").removesuffix(REMAINING)
+    return f"{ROOT}.{name.lower()}" if record.admitted_at is not None and is_path(name) else None
