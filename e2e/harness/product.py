@@ -48,12 +48,12 @@ class Gatekeeper:
     async def metric(self, name, /, **labels):
         return await (await self.leader()).metric(name, **labels)
 
-    async def start(self, *flags, server=None, wait=True):
+    async def start(self, *flags, server=None, wait=True, prelude=""):
         """Add a replica behind the Service, and wait until it is ready."""
         self._need_sandbox()
-        replica = await Replica.start(self._sandbox, *flags, server=server)
+        replica = await Replica.start(self._sandbox, *flags, server=server, prelude=prelude)
         self._replicas.append(replica)
-        if not flags and not server:
+        if not (flags or server or prelude):
             self._plain.add(replica)
         if wait:
             await replica.until_ready()

@@ -9,12 +9,13 @@ import logging
 import signal
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from gatekeeper import __version__, names
 from gatekeeper.controller import probes
@@ -24,7 +25,7 @@ from gatekeeper.controller.pacing import bound_collection_pauses
 from gatekeeper.controller.preflight import check_rights
 from gatekeeper.controller.settings import Settings
 from gatekeeper.kube.client import Client
-from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease, LeaseLost
 from gatekeeper.queues.mirror import Mirror
 from gatekeeper.queues.native import QuotaQueues
@@ -79,23 +80,22 @@ class _Process:
 
     async def run(self) -> None:
         options = self._options
-        written = None if options.external_certificate else self._configuration
-        await check_rights(self._client, self._namespace, options.settings.yunikorn_namespace, written)
-        mirror = Mirror(self._client, self._queues, pods=False) if self._queues else None
-        if mirror:
-            await mirror.load()
-        bound_collection_pauses()
+        # First of all: as a container's first process, we would ignore a signal that has no handler.
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        mirror = Mirror(self._client, self._queues, pods=False) if self._queues else None
+        await self._unless_stopped(self._prepare(mirror))
+        if self._stop.is_set():
+            return
+        bound_collection_pauses()
 
-        webhook = Webhook(self._client, self._queues, self._metrics.reviewed)
+        webhook = Webhook(self._client, self._queues, self._metrics.reviewed).application()
+        webhook.middlewares.append(self._drain)
         async with AsyncExitStack() as stack:
             pages = probes.application(self._health, self._not_ready, self._metrics.render)
             await stack.enter_async_context(_serve(pages, options.metrics_address, "--metrics-address"))
             tls = self._certificates.context
-            await stack.enter_async_context(
-                _serve(webhook.application(), options.webhook_address, "--webhook-address", tls)
-            )
+            await stack.enter_async_context(_serve(webhook, options.webhook_address, "--webhook-address", tls))
             log.info("started", extra={"version": __version__, "identity": self._lease.identity})
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._certificates.run(), name="certificates")]
@@ -107,6 +107,31 @@ class _Process:
                 await asyncio.sleep(options.shutdown_delay)
                 for task in tasks:
                     task.cancel()
+
+    async def _prepare(self, mirror: Mirror | None) -> None:
+        """A busy API server is waited for. Any other failure needs a person, and ends the process."""
+        written = None if self._options.external_certificate else self._configuration
+        backoff = Backoff()
+        while True:
+            try:
+                await check_rights(self._client, self._namespace, self._options.settings.yunikorn_namespace, written)
+                if mirror:
+                    await mirror.load()
+                return
+            except ApiError as error:
+                if not error.transient:
+                    raise
+                log.warning("cannot start yet", extra={"error": str(error)})
+                await asyncio.sleep(backoff.delay(error))
+
+    @web.middleware
+    async def _drain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """The API server keeps its connections whatever our readiness, and never repeats a call that
+        meets a closing one. So while we stop, each answer closes its own."""
+        response = await handler(request)
+        if self._stop.is_set():
+            response.force_close()
+        return response
 
     def _not_ready(self) -> str | None:
         if self._stop.is_set():
@@ -129,14 +154,24 @@ class _Process:
         self._health.retire("lease")
 
     async def _elected(self) -> bool:
-        if self._stop.is_set():
-            return False
-        async with asyncio.TaskGroup() as group:
-            rivals = group.create_task(self._lease.acquire()), group.create_task(self._stop.wait())
-            await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
-            for task in rivals:
-                task.cancel()
-        return self._lease.covers(0)
+        while not self._stop.is_set():
+            await self._unless_stopped(self._lease.acquire())
+            # A process that was frozen just then wakes with a term that is already over.
+            if self._lease.covers(0):
+                return True
+        return False
+
+    async def _unless_stopped(self, work: Coroutine[None, None, None]) -> None:
+        """Not a task group, which would wrap the one-line error that `work` may raise."""
+        task, stop = asyncio.create_task(work), asyncio.create_task(self._stop.wait())
+        try:
+            await asyncio.wait((task, stop), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+            stop.cancel()
+            await asyncio.wait((task, stop))
+        if not task.cancelled():
+            task.result()
 
 
 @asynccontextmanager

@@ -29,6 +29,8 @@ T = TypeVar("T")
 TIMEOUT = 15.0
 LONGEST_RETRY_AFTER = 60.0
 CREDENTIAL_REFRESH = 60.0
+#: After a 401. A minute's wait would cost the lease.
+_SOONEST_REFRESH = 1.0
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
@@ -68,6 +70,7 @@ class Client:
         self._configuration = configuration
         self._loader = loader
         self._refreshed = time.monotonic()
+        self._refresh_at = self._refreshed + CREDENTIAL_REFRESH
         self._rest = rest.RESTClientObject(configuration)
 
     @classmethod
@@ -81,6 +84,8 @@ class Client:
         try:
             if found:
                 loader = await config.load_kube_config(files, context, configuration, persist_config=False)
+                if not hasattr(loader, "host"):
+                    raise ValueError("its cluster has no server")
                 namespace = cast(Any, loader.current_context)["context"].get("namespace")
             elif kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
                 config.load_incluster_config(configuration)
@@ -172,6 +177,8 @@ class Client:
             async with response:
                 if response.status >= 300:
                     self.errors[str(response.status)] += 1
+                    if response.status == 401:
+                        self._refresh_at = min(self._refresh_at, self._refreshed + _SOONEST_REFRESH)
                     raise _refusal(response, await response.read())
                 yield response
         except (aiohttp.ClientError, OSError) as error:
@@ -182,14 +189,16 @@ class Client:
 
     async def _token(self) -> str | None:
         # In a pod the library rereads the token itself. A kubeconfig's plugin or token file it reads once.
-        if self._loader and time.monotonic() - self._refreshed > CREDENTIAL_REFRESH:
+        if self._loader and time.monotonic() >= self._refresh_at:
             self._refreshed = time.monotonic()
+            self._refresh_at = self._refreshed + CREDENTIAL_REFRESH
             try:
                 await self._loader.load_and_set(self._configuration)
             except config.ConfigException as error:
                 raise Unreachable(f"cannot renew the kubeconfig's credentials: {error}") from error
         token: str | None = await self._configuration.get_api_key_with_prefix("BearerToken")
-        return token
+        # A token file usually ends in a newline, which no header may hold.
+        return token and token.strip()
 
 
 def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:

@@ -55,24 +55,27 @@ class Lease:
         return time.monotonic() + seconds < self._ends
 
     async def acquire(self) -> None:
-        # A deleted lease says nothing about its holder, so it too has to run out.
-        seen, free_at, failure = None, -math.inf, ""
+        seen: Record | None = None
+        free_at, failure = -math.inf, ""
         while True:
             self._beat()
+            pause = POLL_EVERY
             try:
                 self._record = await self._read()
-                spec = self._record["spec"] if self._record else seen
+                spec = self._record["spec"] if self._record else None
                 if spec != seen:
-                    seen, free_at = spec, -math.inf
-                    if spec and spec.get("holderIdentity") not in (None, "", self.identity):
-                        free_at = time.monotonic() + spec.get("leaseDurationSeconds", DURATION)
+                    # A deleted lease may have been renewed since we last saw it, so it runs out afresh.
+                    last, seen, free_at = spec or seen or {}, spec, -math.inf
+                    if last.get("holderIdentity") not in (None, "", self.identity):
+                        free_at = time.monotonic() + last.get("leaseDurationSeconds", DURATION)
                 if time.monotonic() >= free_at:
                     await self._write(self.identity)
                     return
             except ClusterError as error:
                 if str(error) != failure and not (isinstance(error, ApiError) and error.status == 409):
                     log.warning("cannot take the lease", extra={"error": (failure := str(error))})
-            await asyncio.sleep(POLL_EVERY)
+                pause = _pause_after(error)
+            await asyncio.sleep(pause)
 
     async def hold(self) -> None:
         """Renew until cancelled. Raises LeaseLost once the term is over."""
@@ -87,7 +90,7 @@ class Lease:
                 pause = RENEW_EVERY
             except ClusterError as error:
                 log.warning("cannot renew the lease", extra={"error": str(error)})
-                pause = POLL_EVERY
+                pause = _pause_after(error)
 
     async def hand_over(self) -> None:
         """Let another replica lead at once. No write of this term may still be in flight."""
@@ -128,3 +131,9 @@ class Lease:
         body = await self._client.request(method, path, {"metadata": metadata, "spec": spec}, timeout=_REQUEST_TIMEOUT)
         self._record = msgspec.json.decode(body, type=Record)
         self._ends = sent + DURATION - _MARGIN
+
+
+def _pause_after(error: ClusterError) -> float:
+    """`Retry-After` is honoured only as far as a term can outlast it."""
+    asked = error.retry_after if isinstance(error, ApiError) else 0
+    return min(max(asked, POLL_EVERY), DURATION / 3)

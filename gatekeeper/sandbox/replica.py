@@ -26,13 +26,22 @@ class Replica:
 
     @classmethod
     async def start(
-        cls, sandbox: Sandbox, *flags: str, webhook_port: int | None = None, server: str | None = None
+        cls,
+        sandbox: Sandbox,
+        *flags: str,
+        webhook_port: int | None = None,
+        server: str | None = None,
+        prelude: str = "",
     ) -> Self:
-        """Spawn `gatekeeper run`, without waiting for it. `server` replaces the API server's URL."""
+        """Spawn `gatekeeper run`, without waiting for it.
+
+        `server` replaces the API server's URL. `prelude` is Python that the process runs first.
+        """
+        entry = ("-c", f"{prelude}\nimport gatekeeper.__main__") if prelude else ("-m", "gatekeeper")
         kubeconfig = await sandbox.cluster.kubeconfig_for(names.PRODUCT, names.PRODUCT, server)
         webhook_port, metrics_port = webhook_port or free_port(), free_port()
         command = [
-            *(sys.executable, "-m", "gatekeeper", "run"),
+            *(sys.executable, *entry, "run"),
             *("--kubeconfig", str(kubeconfig)),
             *("--webhook-address", f"{LOOPBACK}:{webhook_port}"),
             *("--metrics-address", f"{LOOPBACK}:{metrics_port}"),

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 #: How long every API server is given to notice a new `caBundle` before its certificate is served.
 TRUST_DELAY = 10.0
+#: The same wait before a new replica is ready. It is short, since no older certificate serves meanwhile.
+READY_DELAY = 0.5
 CHECK_EVERY = 600.0
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
@@ -56,6 +58,7 @@ class Certificates:
         self._client = client
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self._configuration = configuration
+        self._configuration_path = f"{_CONFIGURATIONS}/{configuration}"
         self._external = external
         self._host = f"{names.SERVICE}.{namespace}.svc"
         self._served: x509.Data = {}
@@ -86,22 +89,26 @@ class Certificates:
                 except ClusterError as error:
                     if not (isinstance(error, ApiError) and error.status == 409):
                         log.warning("cannot keep the certificate current", extra={"error": str(error)})
-                    await asyncio.sleep(backoff.delay(error))
-                    continue
+                    pause = backoff.delay(error)
+                    # A change may be the cure, but it does not lift the server's request to wait.
+                    await asyncio.sleep(error.retry_after if isinstance(error, ApiError) else 0)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._changed.wait()
                 # Bounds the rate of a tug of war with a tool that keeps wiping the bundle.
                 await asyncio.sleep(0.1)
 
     async def _reconcile(self) -> float:
         """Reads afresh, since acting on a stale watch would undo another replica's renewal."""
+        # In this order, a bundle from an outdated Secret meets an outdated configuration, and is refused.
+        configuration = None if self._external else await self._client.find(self._configuration_path, _Configuration)
         now = datetime.now(UTC)
         secret = await self._client.find(f"{self._secrets}/{names.CERTIFICATE_SECRET}", _Secret)
-        # A deleted Secret comes back as it was, so that nothing has to be trusted anew.
-        data = secret.data if secret else self._served
+        # A deleted or emptied Secret comes back as it was, so that nothing has to be trusted anew.
+        data = secret.data if secret and x509.usable(secret.data, self._host, now) else self._served
         if not self._external:
-            bundle, since = self._published
-            trusted = bundle == data.get("ca.crt") and time.monotonic() >= since + TRUST_DELAY
+            bundle = data.get("ca.crt", b"")
+            trusted = not _lacking(configuration, bundle) and self._published_for(bundle) >= TRUST_DELAY
             data = x509.advance(data, self._host, now, trusted)
             if secret is None or data != secret.data:
                 await self._store(secret, data)
@@ -113,7 +120,9 @@ class Certificates:
             log.info("serving a certificate", extra={"expires": certificate.not_valid_after_utc.isoformat()})
         self._served = data
         if not self._external:
-            await self._publish(data["ca.crt"])
+            await self._publish(configuration, data["ca.crt"])
+            if not self.ready.is_set() and (left := READY_DELAY - self._published_for(data["ca.crt"])) > 0:
+                return left
         self.ready.set()
         return TRUST_DELAY if "next.crt" in data else CHECK_EVERY
 
@@ -123,18 +132,24 @@ class Certificates:
         method, path = ("PUT", f"{self._secrets}/{names.CERTIFICATE_SECRET}") if old else ("POST", self._secrets)
         await self._client.request(method, path, msgspec.to_builtins(new))
 
-    async def _publish(self, bundle: bytes) -> None:
-        path = f"{_CONFIGURATIONS}/{self._configuration}"
-        configuration = await self._client.find(path, _Configuration)
+    def _published_for(self, bundle: bytes) -> float:
+        published, since = self._published
+        return time.monotonic() - since if bundle == published else 0.0
+
+    async def _publish(self, configuration: _Configuration | None, bundle: bytes) -> None:
         if configuration is None:
-            return
-        if stale := [entry.name for entry in configuration.webhooks if entry.client_config.ca_bundle != bundle]:
+            self._published = (b"", 0.0)
+            raise ClusterError(
+                f"the MutatingWebhookConfiguration {self._configuration} is missing, so no pod is gated: "
+                "apply manifests/install.yaml or the chart"
+            )
+        if stale := _lacking(configuration, bundle):
             config = {"caBundle": base64.b64encode(bundle).decode()}
             patch = {
                 "metadata": {"resourceVersion": configuration.metadata.resource_version},
                 "webhooks": [{"name": name, "clientConfig": config} for name in stale],
             }
-            await self._client.request("PATCH", path, patch, content_type=STRATEGIC_MERGE)
+            await self._client.request("PATCH", self._configuration_path, patch, content_type=STRATEGIC_MERGE)
             log.info("wrote the caBundle", extra={"configuration": self._configuration})
         if stale or self._published[0] != bundle:
             self._published = (bundle, time.monotonic())
@@ -156,11 +171,20 @@ class Certificates:
         return ("",)
 
 
+def _lacking(configuration: _Configuration | None, bundle: bytes) -> list[str]:
+    """The webhooks whose `caBundle` is not this one."""
+    entries = configuration.webhooks if configuration else ()
+    return [entry.name for entry in entries if entry.client_config.ca_bundle != bundle]
+
+
 def _context(data: x509.Data) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     # The ssl module loads keys from files alone.
     with tempfile.NamedTemporaryFile() as file:
         file.write(data["tls.crt"] + b"\n" + data["tls.key"])
         file.flush()
-        context.load_cert_chain(file.name)
+        try:
+            context.load_cert_chain(file.name)
+        except ssl.SSLError as error:
+            raise ClusterError(f"cannot serve the certificate in {names.CERTIFICATE_SECRET}: {error}") from error
     return context
