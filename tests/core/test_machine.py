@@ -147,6 +147,9 @@ class Cluster(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
+        # A new leader cannot tell a member that finished from one that was lost, and may reserve for either.
+        for pod in self.running():
+            pod.app.last_loss = self.now
         self.engine = Engine()
         self.engine.configure({level: self.spec(level) for level in LEVELS}, self.now)
         self.untold = dict.fromkeys(sorted(self.pods))

@@ -1,0 +1,92 @@
+"""The webhook's handler, over HTTP on loopback. What the API server makes of its answers is in e2e/."""
+
+import base64
+import io
+import json
+
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gatekeeper import names
+from gatekeeper.queues.annotations import Malformed
+from gatekeeper.webhook import review
+from gatekeeper.webhook.mutation import mutate
+from gatekeeper.webhook.server import Webhook
+from tests.queues.objects import Fed, manifest
+from tests.queues.test_parsers import values
+
+Q = {"queue": "q"}
+
+
+@pytest.fixture
+def source():
+    source = Fed()
+    source.queue("q", max={"cpu": 4, "memory": "1Gi"})
+    return source
+
+
+@pytest.fixture
+async def http(source):
+    async with TestClient(TestServer(Webhook(None, source, lambda *_: None).application())) as client:
+        yield client
+
+
+def body(pod):
+    return json.dumps({"request": {"uid": "r", "namespace": "ns", "object": pod}}).encode()
+
+
+async def answer(http, pod):
+    reply = await http.post("/mutate", data=io.BytesIO(body(pod)))
+    response = (await reply.json())["response"]
+    return response | {"patch": json.loads(base64.b64decode(response.get("patch", "W10=")))}
+
+
+async def test_a_pod_that_has_all_we_would_add_gets_no_patch(http):
+    indexed = Q | {"index-node-labels": '{"rack": ["a"]}', "batch.kubernetes.io/job-completion-index": "0"}
+    response = await answer(http, manifest(annotations=indexed, spec={"nodeSelector": {"rack": "a"}}))
+    assert response == {"uid": "r", "allowed": True, "patch": []}
+
+
+async def test_a_missing_queue_gets_a_warning_with_the_nearest_name_and_a_gate(http):
+    response = await answer(http, manifest(gated=False, annotations={"queue": "qq"}))
+    assert "Did you mean q?" in response["warnings"][0]
+    assert response["patch"] == [{"op": "add", "path": "/spec/schedulingGates", "value": [{"name": names.GATE}]}]
+
+
+async def test_a_namespace_whose_default_is_no_queue_name_is_told_so(http, source):
+    source.put("Namespace", "ns", labels={names.DEFAULT_QUEUE: "team_a"})
+    response = await answer(http, manifest(gated=False))
+    assert (response["allowed"], names.DEFAULT_QUEUE in response["status"]["message"]) == (False, True)
+
+
+async def test_a_review_of_almost_7_mib_is_answered_and_a_larger_one_refused(http):
+    pod = manifest(annotations=Q, spec={"hostname": "x" * (review.LARGEST - 1000)})
+    assert (await answer(http, pod))["allowed"]
+    reply = await http.post("/mutate", data=io.BytesIO(body(pod) + b" " * 1000))
+    assert (reply.status, await reply.text()) == (413, "an AdmissionReview may be at most 7 MiB\n")
+
+
+@pytest.mark.parametrize("data", [b"", b"{}", b"[]", b'{"request": {"uid": "\xff"}}', b'{"a":' * 200_000], ids=range(5))
+async def test_what_is_no_review_gets_a_clear_400(http, data):
+    reply = await http.post("/mutate", data=data)
+    assert (reply.status, (await reply.text()).startswith("this is not an AdmissionReview: ")) == (400, True)
+
+
+async def test_a_pod_that_cannot_be_read_is_denied_with_its_field(http):
+    response = await answer(http, manifest(annotations=Q, spec={"containers": 5}))
+    assert (response["allowed"], "spec.containers" in response["status"]["message"]) == (False, True)
+
+
+@given(
+    st.sampled_from(["metadata", "spec"]), st.sampled_from(["annotations", "labels", "containers", "overhead"]), values
+)
+def test_a_damaged_pod_is_refused_or_gated_and_never_let_through(part, field, value):
+    pod = manifest(gated=False)
+    pod[part][field] = value
+    try:
+        patch = mutate(review.read(body(pod)).pod(), "root.q", Fed().engine).patch
+    except (review.Unreadable, Malformed):
+        return
+    assert patch[-1]["path"] == "/spec/schedulingGates"
