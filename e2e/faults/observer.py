@@ -1,0 +1,169 @@
+"""The judge: it adds up released pods at every level, in the API server's own event order.
+
+It imports nothing from the product, so that the two cannot share a mistake. It knows only what the
+workload uses: whole numbers, `Gi`, one container, and queues in which nothing is saved up or lapses.
+"""
+
+import asyncio
+import json
+import ssl
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import aiohttp
+
+PREFIX = "quota-gatekeeper.io/"
+
+
+def _amounts(pairs):
+    return Counter({resource: int(amount.removesuffix("Gi")) for resource, amount in pairs})
+
+
+def _levels(queue):
+    parts = queue.split(".")
+    return ["root", *(".".join(parts[: depth + 1]) for depth in range(len(parts)))]
+
+
+@dataclass
+class Group:
+    """A gang, or a pod on its own."""
+
+    queue: str
+    size: int = 1
+    reserve: Counter = field(default_factory=Counter)
+    #: The live members' requests, by UID.
+    gated: dict = field(default_factory=dict)
+    released: dict = field(default_factory=dict)
+    #: Once a member has ended, the rest are owed nothing.
+    ending: bool = False
+
+    def minimum(self):
+        return sum([*self.gated.values(), *self.released.values()], Counter()) | self.reserve
+
+    def charge(self):
+        """From its first release a gang counts whole, since nothing else may have what the rest needs."""
+        return self.minimum() if self.released and not self.ending else sum(self.released.values(), Counter())
+
+
+class Ledger:
+    def __init__(self, maxima):
+        """`maxima` has each queue's `spec.max`, by its name."""
+        self.maxima = {queue: _amounts(limits.items()) for queue, limits in maxima.items()}
+        self.groups = {}
+        self.charged = defaultdict(Counter)
+        self.violations = []
+        self.created = self.releases = 0
+        #: For each level, how many releases left it exactly full. With none, its max was never tested.
+        self.filled = Counter()
+
+    def see(self, pod, deleted=False):
+        metadata, notes = pod["metadata"], pod["metadata"]["annotations"]
+        uid, key = metadata["uid"], notes.get(PREFIX + "application", metadata["uid"])
+        group = self.groups.setdefault(key, Group(notes[PREFIX + "queue"]))
+        before, was_gated, was_released = group.charge(), uid in group.gated, uid in group.released
+        gated = {"name": PREFIX + "quota"} in pod["spec"].get("schedulingGates", ())
+        live = not deleted and pod["status"]["phase"] not in ("Succeeded", "Failed")
+        group.gated.pop(uid, None)
+        group.released.pop(uid, None)
+        if live:
+            requests = pod["spec"]["containers"][0]["resources"]["requests"]
+            (group.gated if gated else group.released)[uid] = _amounts([*requests.items(), ("pods", "1")])
+            group.size = int(notes.get(PREFIX + "gang-size", 1))
+            if reserve := notes.get(PREFIX + "gang-reserve"):
+                group.reserve = _amounts(pair.split("=") for pair in reserve.split(","))
+            self.created += not (was_gated or was_released)
+        else:
+            group.ending = True
+        for level in _levels(group.queue):
+            self.charged[level].subtract(before)
+            self.charged[level].update(group.charge())
+        if live and not gated and not was_released:
+            self._judge(f"{metadata['name']} at version {metadata['resourceVersion']}", group, was_gated)
+        if not group.gated and not group.released:
+            del self.groups[key]
+
+    def _judge(self, release, group, was_gated):
+        self.releases += 1
+        if not was_gated:
+            self.violations.append(f"{release} was never gated")
+        if not group.ending and len(group.gated) + len(group.released) < group.size:
+            self.violations.append(f"{release} was released before its gang of {group.size} existed")
+        for level in _levels(group.queue):
+            for resource, limit in self.maxima[level].items():
+                if (charged := self.charged[level][resource]) > limit:
+                    self.violations.append(f"{release} took {level} to {charged} {resource}, past its max of {limit}")
+            self.filled[level] += any(self.charged[level][name] == self.maxima[level][name] for name in group.minimum())
+
+    def in_part(self):
+        return [key for key, group in self.groups.items() if group.gated and group.released]
+
+    def owed(self):
+        """What the controller has yet to do. At rest, this must come to be empty."""
+        fitting = (key for key, group in self.groups.items() if not group.released and self._fits(group))
+        return [f"{key} is released in part" for key in self.in_part()] + [f"{key} fits, yet waits" for key in fitting]
+
+    def _fits(self, group):
+        need = group.minimum()
+        return len(group.gated) >= group.size and all(
+            self.charged[level][resource] + need[resource] <= limit
+            for level in _levels(group.queue)
+            for resource, limit in self.maxima[level].items()
+        )
+
+
+class Observer:
+    """Shows a ledger every change to a namespace's pods. It misses none, even when the API server restarts."""
+
+    def __init__(self, ledger, kubeconfig, namespace):
+        config = json.loads(kubeconfig.read_text())
+        cluster = config["clusters"][0]["cluster"]
+        self._ledger = ledger
+        self._url = f"{cluster['server']}/api/v1/namespaces/{namespace}/pods"
+        self._tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
+        self._headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}"}
+        self._version = None
+        #: By UID.
+        self.pods = {}
+        self.started = asyncio.Event()
+
+    async def run(self):
+        async with aiohttp.ClientSession(headers=self._headers, timeout=aiohttp.ClientTimeout()) as session:
+            await self._list(session)
+            self.started.set()
+            while True:
+                with suppress(aiohttp.ClientError):
+                    # A restarted API server has forgotten its events, but etcd has each revision: one write apiece.
+                    while await self._watch(session) == 410:
+                        await self._list(session, resourceVersion=self._version + 1, resourceVersionMatch="Exact")
+                await asyncio.sleep(0.1)
+
+    async def _watch(self, session):
+        async with self._get(session, watch="true", resourceVersion=self._version) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    return event["object"]["code"]
+                self._see(event["object"], event["type"] == "DELETED")
+                self._version = int(event["object"]["metadata"]["resourceVersion"])
+        return None
+
+    async def _list(self, session, **params):
+        async with self._get(session, **params) as response:
+            listing = await response.json()
+        listed = {pod["metadata"]["uid"]: pod for pod in listing["items"]}
+        for uid in self.pods.keys() - listed.keys():
+            self._see(self.pods[uid], deleted=True)
+        for uid, pod in listed.items():
+            if uid not in self.pods or self.pods[uid]["metadata"] != pod["metadata"]:
+                self._see(pod, deleted=False)
+        self._version = int(listing["metadata"]["resourceVersion"])
+
+    def _get(self, session, **params):
+        return session.get(self._url, params=params, ssl=self._tls, raise_for_status=True)
+
+    def _see(self, pod, deleted):
+        self.pods[pod["metadata"]["uid"]] = pod
+        if deleted:
+            del self.pods[pod["metadata"]["uid"]]
+        self._ledger.see(pod, deleted)

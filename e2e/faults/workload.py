@@ -1,0 +1,184 @@
+"""Tenants who keep a tree of queues full and a backlog waiting: plain pods and both kinds of gang."""
+
+import asyncio
+import itertools
+import json
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from gatekeeper import names
+from gatekeeper.kube.client import JSON, MERGE, METADATA_ONLY
+from gatekeeper.kube.errors import ApiError, Unreachable
+from gatekeeper.sandbox.waiting import until
+
+GPU = "nvidia.com/gpu"
+#: Children add up to more than their parent, so that every level binds at times.
+MAXIMA = {
+    "root": {"cpu": "150", "memory": "320Gi", GPU: "14"},
+    "soak-a": {"cpu": "82", "pods": "42"},
+    "soak-a.x": {"cpu": "46", GPU: "5"},
+    "soak-a.y": {"memory": "100Gi", "pods": "24"},
+    "soak-b": {"cpu": "80", "memory": "170Gi"},
+    "soak-b.x": {"cpu": "44"},
+    "soak-b.y": {"cpu": "45", "pods": "24"},
+}
+LEAVES = [name for name in MAXIMA if "." in name]
+#: Live pods. About a third of them fit.
+POPULATION = 220
+TENANTS = 6
+
+
+@dataclass
+class Job:
+    name: str
+    #: Its key in the ledger: a gang's name, or a lone pod's UID.
+    key: str
+    pods: list
+    #: Workers, which are created once their driver is released.
+    later: list = field(default_factory=list)
+
+
+class Workload:
+    def __init__(self, client, namespace, ledger, random):
+        self._client, self._ledger, self._random = client, ledger, random
+        self._path = f"/api/v1/namespaces/{namespace}/pods"
+        self._numbers = itertools.count()
+        #: Jobs that no tenant is busy with.
+        self._idle = []
+        self._going = asyncio.Event()
+        self._going.set()
+        self._busy = 0
+        self._live = 0
+
+    async def run(self):
+        async with asyncio.TaskGroup() as tenants:
+            for _ in range(TENANTS):
+                tenants.create_task(self._tenant())
+
+    @asynccontextmanager
+    async def paused(self):
+        """No job is half created or half deleted within the block."""
+        self._going.clear()
+        try:
+            await until(lambda: not self._busy, "the tenants to pause", 120)
+            yield
+        finally:
+            self._going.set()
+
+    async def end_some(self, count):
+        """End up to that many running jobs, and return how many there were."""
+        jobs = [job for _ in range(count) if (job := self._take(self._runs))]
+        for job in jobs:
+            await self._end(job)
+        return len(jobs)
+
+    async def recreate(self, name):
+        """Replace a lone pod with one of the same name that is too large for any queue. Returns its UID."""
+        if job := self._take(lambda job: job.name == name):
+            await self._end(job)
+            return await self._create(_pod(f"{name}-0", LEAVES[0], cpu=999, memory=1))
+        return None
+
+    async def delete(self, name):
+        await self._insist("DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": 0}, done=404)
+
+    async def _tenant(self):
+        while True:
+            while not self._going.is_set():
+                await self._going.wait()
+            self._busy += 1
+            await self._step()
+            self._busy -= 1
+
+    async def _step(self):
+        if job := self._take(lambda job: job.later and self._released(job)):
+            workers, job.later = job.later, []
+            self._live += len(workers)
+            await self._submit(job, workers)
+        elif self._live < POPULATION:
+            job, pods = self._invent()
+            self._live += len(pods)
+            await self._submit(job, pods)
+        elif job := self._take(self._runs):
+            await self._end(job)
+            # Now and then a tenant gives up on a pod, perhaps just as it is released.
+            if self._random.random() < 0.05 and (job := self._take(lambda job: job.name.startswith("lone"))):
+                await self._end(job)
+        else:
+            await asyncio.sleep(0.05)
+
+    def _released(self, job):
+        return len(group.released) if (group := self._ledger.groups.get(job.key)) else 0
+
+    def _runs(self, job):
+        return not job.later and self._released(job) == len(job.pods)
+
+    def _take(self, wanted):
+        if found := [index for index, job in enumerate(self._idle) if wanted(job)]:
+            return self._idle.pop(self._random.choice(found))
+        return None
+
+    def _invent(self):
+        random = self._random
+        kind, queue = random.choices(("lone", "size", "reserve"), (8, 2, 1))[0], random.choice(LEAVES)
+        name = f"{kind}{next(self._numbers)}"
+        count = 1 if kind == "lone" else random.randint(3, 12 if kind == "size" else 6)
+        shapes = [(random.randint(1, 3), random.randint(1, 7)) for _ in range(count)]
+        pods = [
+            _pod(f"{name}-{index}", queue, cpu, memory, gpu=kind != "reserve" and random.random() < 0.15)
+            for index, (cpu, memory) in enumerate(shapes)
+        ]
+        notes = [pod["metadata"]["annotations"] for pod in pods]
+        for note in notes if kind != "lone" else ():
+            note |= {names.APPLICATION: name} | ({names.GANG_SIZE: str(count)} if kind == "size" else {})
+        if kind == "reserve":
+            cpu, memory = map(sum, zip(*shapes, strict=True))
+            notes[0][names.GANG_RESERVE] = f"cpu={cpu},memory={memory}Gi,pods={count}"
+            return Job(name, name, [], pods[1:]), pods[:1]
+        return Job(name, name, []), pods
+
+    async def _submit(self, job, pods):
+        for pod in pods:
+            uid = await self._create(pod)
+            job.pods.append(pod["metadata"]["name"])
+            if job.name.startswith("lone"):
+                job.key = uid
+        self._idle.append(job)
+
+    async def _create(self, pod):
+        stored = await self._insist("POST", self._path, pod, done=409)
+        stored = stored or await self._insist("GET", f"{self._path}/{pod['metadata']['name']}")
+        return json.loads(stored)["metadata"]["uid"]
+
+    async def _end(self, job):
+        phase = self._random.choices((None, "Succeeded", "Failed"), (18, 1, 1))[0]
+        for name in job.pods:
+            if phase:
+                await self._insist("PATCH", f"{self._path}/{name}/status", {"status": {"phase": phase}})
+            await self.delete(name)
+        self._live -= len(job.pods)
+
+    async def _insist(self, method, path, body=None, done=None):
+        """Repeat a request through any outage. The status `done` means that an earlier try got through."""
+        content_type = MERGE if method == "PATCH" else JSON
+        while True:
+            try:
+                return await self._client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
+            except ApiError as error:
+                if error.status == done:
+                    return None
+                # An API server that has just started refuses pods until its admission plugins are ready.
+                if not error.transient and "not yet ready" not in str(error):
+                    raise
+            except Unreachable:
+                pass
+            await asyncio.sleep(0.2)
+
+
+def _pod(name, queue, cpu, memory, gpu=False):
+    resources = {"requests": {"cpu": str(cpu), "memory": f"{memory}Gi"}, "limits": {GPU: "1"} if gpu else {}}
+    return {
+        "metadata": {"name": name, "annotations": {names.QUEUE: queue}},
+        # No scheduler has this name, so a released pod stays as it is until its tenant ends it.
+        "spec": {"schedulerName": "none", "containers": [{"name": "main", "image": "none", "resources": resources}]},
+    }
