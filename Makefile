@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint unit e2e
+.PHONY: demo test lint unit e2e e2e-kind soak bench manifests constraints
 
 demo: $(READY)
-	$(BIN)/gatekeeper demo
+	$(BIN)/gatekeeper demo $(ARGS)
 
 test: lint unit e2e
 
@@ -20,6 +20,26 @@ unit: $(READY)
 
 e2e: $(READY)
 	$(BIN)/pytest e2e
+
+e2e-kind: $(READY)
+	e2e/kind.sh
+
+soak: $(READY)
+	$(BIN)/python -m e2e.faults.soak $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m e2e.bench $(ARGS)
+
+# With the pinned Helm, since other versions space their output differently.
+manifests: $(READY)
+	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
+		--namespace quota-gatekeeper --set createNamespace=true > manifests/install.yaml
+
+constraints:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable '.[sandbox,dev]'
+	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > constraints.new
+	mv constraints.new constraints.txt
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
