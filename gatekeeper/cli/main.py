@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, queues, release, run, simulate, why
+from gatekeeper.cli import demo, import_yunikorn, queues, release, run, simulate, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -15,7 +15,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (queues.queues, why.why, simulate.simulate, release.release, run.run, demo.demo):
+for command in (
+    queues.queues,
+    why.why,
+    simulate.simulate,
+    import_yunikorn.import_yunikorn,
+    release.release,
+    run.run,
+    demo.demo,
+):
     app.command()(command)
 
 

@@ -25,6 +25,8 @@ class Document:
     file: str
     line: int
     body: dict[str, Any]
+    #: For a document without a kind, its YAML. Its reader may not want `no` and `010` taken for values.
+    text: str = ""
 
     @property
     def kind(self) -> str:
@@ -49,7 +51,7 @@ def read(file: str) -> list[Document]:
         raise Invalid(f"{name}: it is larger than {LARGEST_FILE >> 20} MiB; split it")
     try:
         lines = _check(data)
-        bodies = list(yaml.load_all(data, yaml.CSafeLoader))
+        bodies = list(_load(data))
     except yaml.MarkedYAMLError as error:
         where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Invalid(f"{name}{where}: this is not valid YAML: {error.problem}") from None
@@ -57,10 +59,17 @@ def read(file: str) -> list[Document]:
         raise Invalid(f"{name}: {error.reason} at byte {error.position}; save it as UTF-8") from None
     except ValueError as error:
         raise Invalid(f"{name}: this is not valid YAML: {error}") from None
-    return [each for line, body in zip(lines, bodies, strict=True) for each in _objects(name, line, body)]
+    return [each for line, loaded in zip(lines, bodies, strict=True) for each in _objects(name, line, *loaded)]
 
 
-def _objects(file: str, line: int, body: Any) -> Iterator[Document]:
+def _load(data: bytes) -> Iterator[tuple[Any, str]]:
+    for node in yaml.compose_all(data, yaml.CSafeLoader):
+        kindless = isinstance(node, yaml.MappingNode) and all(key.value != "kind" for key, _ in node.value)
+        text = yaml.serialize(node, Dumper=yaml.CSafeDumper) if kindless else ""
+        yield yaml.constructor.SafeConstructor().construct_document(node), text
+
+
+def _objects(file: str, line: int, body: Any, text: str = "") -> Iterator[Document]:
     if body is None:
         return
     if not isinstance(body, dict):
@@ -69,7 +78,7 @@ def _objects(file: str, line: int, body: Any) -> Iterator[Document]:
         for item in body["items"]:
             yield from _objects(file, line, item)
     else:
-        yield Document(file, line, body)
+        yield Document(file, line, body, text)
 
 
 @dataclass

@@ -10,13 +10,14 @@ from gatekeeper import names
 from gatekeeper.core.model import Verdict
 from gatekeeper.core.quantity import quote
 from gatekeeper.kube import wire
-from gatekeeper.offline import workloads
+from gatekeeper.offline import workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid
 from gatekeeper.queues import annotations, quotaqueue
 from gatekeeper.queues.native import QuotaQueues
 from gatekeeper.queues.resolve import warnings
 from gatekeeper.queues.source import Source
 from gatekeeper.webhook.mutation import mutate
+from gatekeeper.yunikorn.source import SCHEDULER, YuniKorn
 
 #: No time passes, so nothing lapses and only strict queues and guarantees save up.
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
@@ -34,7 +35,12 @@ class Outcome(NamedTuple):
 
 class Simulation:
     def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...] = ()) -> None:
-        self.source: Source = QuotaQueues(_NOW.timestamp, ignored_gates)
+        theirs = list(filter(yunikorn.is_configuration, documents))
+        self.source: Source = (
+            YuniKorn(_NOW.timestamp, "", ignored_gates, percentages=True)
+            if theirs
+            else QuotaQueues(_NOW.timestamp, ignored_gates)
+        )
         self.errors: list[str] = []
         self.warnings: list[str] = []
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
@@ -42,16 +48,24 @@ class Simulation:
         self._seen: dict[str, Document] = {}
         self._pods: list[wire.Metadata] = []
 
+        if isinstance(self.source, YuniKorn):
+            with self._noting_errors():
+                found = yunikorn.configure(self.source, theirs).warnings
+                self.warnings += (str(theirs[-1].invalid(warning)) for warning in found)
         for document in documents:
-            if document.kind not in workloads.KINDS:
+            if document.kind not in workloads.KINDS and not yunikorn.is_configuration(document):
                 with self._noting_errors():
                     self._apply(document)
         self.source.flush()
         self._check_queues()
+        if theirs and self.errors:
+            return
         for document in documents:
             if document.kind in workloads.KINDS:
                 with self._noting_errors():
                     self._create(document)
+        # A workload's pods all give the same warning.
+        self.warnings = list(dict.fromkeys(self.warnings))
 
     def outcomes(self) -> Iterator[Outcome]:
         engine = self.source.engine
@@ -78,19 +92,21 @@ class Simulation:
             raise document.invalid("kind is missing")
         if kind.lower() == "quotaqueue" or str(body.get("apiVersion")).startswith(f"{names.GROUP}/"):
             _check_fields(document)
+            if isinstance(self.source, YuniKorn):
+                raise document.invalid("queues come from QuotaQueues or from YuniKorn's configuration, not from both")
         if kind == "PriorityClass":
             value = workloads.convert(document, body.get("value"), int, "value")
             self._priorities[self._register(document).name] = value
             if body.get("globalDefault"):
                 self._priorities[""] = value
-        elif feed := self._feeds.get(kind):
+        elif kind != "ConfigMap" and (feed := self._feeds.get(kind)):
             metadata = self._register(document)
             feed.consumer.changed(
                 workloads.convert(document, body | {"metadata": metadata, "status": None}, feed.shape)
             )
         else:
             known = difflib.get_close_matches(kind.title(), [*workloads.KINDS, *self._feeds], 1, 0.85)
-            if known:
+            if known and known != [kind]:
                 self.warnings.append(
                     str(document.invalid(f"skipped, as a kind that makes no pods; is it a {known[0]}?"))
                 )
@@ -123,6 +139,8 @@ class Simulation:
             self.source.changed(pod)
             self.source.flush()
             engine.decide(_NOW.timestamp())
+            if (record := engine.pod(pod.metadata.uid)) and (notice := self.source.notice(record)):
+                self.warnings.append(str(document.invalid(notice[1])))
             if ordered and engine.explain(pod.metadata.uid):
                 break
 
@@ -131,10 +149,16 @@ class Simulation:
         metadata = pod.metadata
         metadata.creation_timestamp, metadata.deletion_timestamp = _NOW, None
         metadata.annotations.pop(names.ADMITTED_AT, None)
+        if isinstance(self.source, YuniKorn) and metadata.namespace not in _NEVER_GATED:
+            # YuniKorn's own webhook overwrites it.
+            pod.spec.scheduler_name = SCHEDULER
         if metadata.namespace in _NEVER_GATED or pod.spec.node_name:
             return
-        assert isinstance(self.source, QuotaQueues)
-        if mutate(pod, self.source.namespaces.values.get(metadata.namespace), self.source.engine).patch:
+        source = self.source
+        if (
+            not isinstance(source, QuotaQueues)
+            or mutate(pod, source.namespaces.values.get(metadata.namespace), source.engine).patch
+        ):
             pod.spec.scheduling_gates = [*pod.spec.scheduling_gates, wire.Gate(name=names.GATE)]
 
 

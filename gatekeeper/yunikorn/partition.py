@@ -90,8 +90,7 @@ class Partition:
             path,
             max=amounts.for_core(terms.max),
             guaranteed=amounts.for_core(terms.guaranteed),
-            # YuniKorn checks the children's numbers against the root's, but never enforces the root's.
-            max_applications=None if path == ROOT else terms.applications or None,
+            max_applications=terms.applications or None,
             backfill_for=math.inf if path == ROOT else None,
             user_limits=queue.users.own if queue else {},
             group_limits=queue.groups.own if queue else {},

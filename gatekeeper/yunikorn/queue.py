@@ -49,6 +49,7 @@ class Queue:
         if len(self.lineage) > DEEPEST_QUEUE:
             raise fields.error("name", f"the queue is more than {DEEPEST_QUEUE} levels deep")
         self.marked_parent = fields.flag("parent") or parent is None
+        self.is_leaf = not (self.marked_parent or fields.maps("queues"))
         self.acls: tuple[Acl, ...] = (read_acl(fields, "submitacl"), read_acl(fields, "adminacl"))
 
         bases = parent._bases if parent else {}
@@ -56,7 +57,7 @@ class Queue:
         self._bases: Amounts = {**bases, **self.terms.max}
         self._check_terms(fields, parent)
         template = fields.map("childtemplate", "maxapplications properties resources")
-        own = _terms(template, self._bases if percentages else None)
+        own = NO_TERMS if self.is_leaf else _terms(template, self._bases if percentages else None)
         self.template: Terms = parent.template if parent and own == NO_TERMS else own
 
         self.users: Limits = Limits("users", parent.users if parent else None)
@@ -79,7 +80,6 @@ class Queue:
             amounts.require_within(fields, "queues", promised, bound, what, "is guaranteed to them in the sum of")
         self._promise: Amounts = amounts.in_force(self.terms.guaranteed) or promised
 
-        self.is_leaf = not (self.marked_parent or self.children)
         #: The leaves of this subtree whose pods may be preempted.
         self.victims: int = sum(child.victims for child in self.children.values())
         self.victims += self.is_leaf and self.terms.policy(PREEMPTION_POLICY) != "disabled"

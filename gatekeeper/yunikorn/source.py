@@ -26,6 +26,8 @@ from gatekeeper.yunikorn.partition import REMAINING, UNPLACED, Partition, Seat
 from gatekeeper.yunikorn.rules import is_path
 
 log = logging.getLogger(__name__)
+# The commands report a problem in their own way.
+log.addHandler(logging.NullHandler())
 
 SCHEDULER = "yunikorn"
 #: Seconds of work between two turns of the event loop.
@@ -46,9 +48,10 @@ class _Member:
 
     @property
     def seniority(self) -> tuple[bool, bool, float, bool]:
-        """Lowest first. Times have whole seconds, and in a tie the pod with task groups is the likelier founder."""
+        """Lowest first. Times have whole seconds: of two released in one, that with task groups began the gang."""
         record = self.record
-        return record.gated, self.placeholder, record.admitted_at or record.created, self.claim.gang is None
+        plain = not (record.gated or self.claim.gang)
+        return record.gated, self.placeholder, record.admitted_at or record.created, plain
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +75,7 @@ class YuniKorn(Source):
     def __init__(
         self, clock: Clock, namespace: str, ignored_gates: Collection[str] = (), percentages: bool = False
     ) -> None:
+        """`percentages` is for files that YuniKorn will not read, since it refuses them."""
         super().__init__(clock, ignored_gates)
         self._namespace, self._percentages = namespace, percentages
         self.config_maps = {name: Store(configuration.entries, self._outdate) for name in CONFIG_MAPS}
