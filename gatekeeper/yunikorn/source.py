@@ -13,7 +13,7 @@ from concurrent import futures
 from dataclasses import dataclass, field, replace
 
 from gatekeeper import names
-from gatekeeper.core.model import ROOT, GangSpec, Pod
+from gatekeeper.core.model import ROOT, GangSpec, Pod, short_name
 from gatekeeper.core.resources import Size
 from gatekeeper.kube import wire
 from gatekeeper.queues import pods
@@ -151,7 +151,15 @@ class YuniKorn(Source):
         member = self._members.get(pod.uid)
         if member is None or member.placeholder:
             return {}
-        return claims.parameters_after(member.claim, self.clock() - pod.created)
+        application, founder = member.application, member.application.founder
+        written = claims.parameters_after(member.claim, self.clock() - pod.created)
+        differs = founder and founder.claim != member.claim and not self.engine.is_releasing(founder.record.uid)
+        if differs and application.id and not application.released:
+            # It overtakes the founder, so YuniKorn will place the application by this pod's word.
+            seat = self.partition.seat(member.claim, None)
+            self.partition.give_up(seat)
+            written[names.QUEUE] = short_name(seat.queue)
+        return written
 
     def notice(self, pod: Pod) -> tuple[str, str] | None:
         member = self._members.get(pod.uid)
@@ -194,7 +202,7 @@ class YuniKorn(Source):
         member.record, member.size = record, record.size
         application.released += was_gated
         if was_gated and application.released == 1:
-            # A pod that overtook the founder, and asks for something else, goes where the rules send it.
+            # Its write may have overtaken the founder's, and then names the founder's queue and not its own.
             agrees = application.founder is not None and application.founder.claim == member.claim
             self._found(application, member, _released_into(record, pod) if agrees else None)
         self._show(member)

@@ -1,0 +1,92 @@
+import base64
+import gzip
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from gatekeeper.cli.main import app
+from tests.yunikorn.cluster import manifest, partition
+
+TEXT = partition("[{name: no, resources: {max: {vcore: 10, memory: 100Gi}}}]")
+
+
+def run(*arguments, stdin):
+    return CliRunner().invoke(app, [*arguments, "-"], input=stdin)
+
+
+def simulate(*documents):
+    result = run("simulate", "-o", "json", stdin="\n---\n".join(documents))
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def config_map(name, **content):
+    return yaml.safe_dump({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, **content})
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        TEXT,
+        config_map("yunikorn-configs", data={"queues.yaml": TEXT}),
+        config_map("any", binaryData={"queues.yaml.gz": base64.b64encode(gzip.compress(TEXT.encode())).decode()}),
+        yaml.safe_dump({"queues.yaml": TEXT}),
+        yaml.safe_dump({"yunikornDefaults": {"queues.yaml": TEXT, "service.disableGangScheduling": False}}),
+    ],
+    ids=["bare", "config-map", "gzip", "data", "chart-values"],
+)
+def test_simulate_reads_the_configuration_in_any_wrapper(document):
+    unrelated = config_map("settings", data={"key": "value"})
+    answer = simulate(*(manifest(f"p{n}", 5, "root.no") for n in range(3)), unrelated, document)
+    assert answer["queues"][1] == {"name": "root.no", "max": {"cpu": "10", "memory": "100Gi"}, "guaranteed": {}}
+    assert [pod["reason"] for pod in answer["pods"]] == [None, None, "QuotaExceeded"]
+
+
+def test_simulate_takes_percentages_and_warns_that_yunikorn_does_not():
+    child = "{name: b, resources: {max: {vcore: 25%, nvidia.com/gpu: 50%}, guaranteed: {vcore: 50%}}}"
+    text = partition(f"[{{name: a, resources: {{max: {{vcore: 10, nvidia.com/gpu: 5}}}}, queues: [{child}]}}]")
+    resolved = simulate(text)["queues"][2]
+    assert (resolved["max"], resolved["guaranteed"]) == ({"cpu": "2500m", "nvidia.com/gpu": "2"}, {"cpu": "1250m"})
+    assert (
+        "queue root.a.b: resources.max.vcore: YuniKorn itself refuses percentages" in run("simulate", stdin=text).stderr
+    )
+
+
+QUOTA_QUEUE = "{apiVersion: quota-gatekeeper.io/v1alpha1, kind: QuotaQueue, metadata: {name: a}}"
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "cause"),
+    [
+        ("simulate", partition("[{name: a, resources: {max: {vcore: 5%}}}]"), "queue root.a: resources.max.vcore"),
+        ("simulate", f"{TEXT}\n---\n{TEXT}", "already given at (stdin):1"),
+        ("simulate", f"{TEXT}\n---\n{QUOTA_QUEUE}", "not from both"),
+        ("simulate", partition('[{name: "\\e[2J"}]'), r"'\x1b[2J' is not"),
+        ("import-yunikorn", QUOTA_QUEUE, "neither partitions nor a ConfigMap"),
+        ("import-yunikorn", partition("[{name: a_b}, {name: a-b}]"), "would both be the QuotaQueue a-b"),
+        ("import-yunikorn", partition("[{name: _}]"), "queue root._:"),
+    ],
+)
+def test_invalid_input_ends_with_its_cause(command, text, cause):
+    result = run(command, stdin=text)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert cause in result.stderr
+
+
+def test_imported_queues_give_the_same_tree_and_the_rest_is_listed():
+    child = "{name: b, maxapplications: 2, resources: {guaranteed: {vcore: 500m}}, properties: {priority.offset: 1}}"
+    parent = f"{{name: a, submitacl: jo, resources: {{max: {{vcore: 2, memory: 100, pods: 0}}}}, queues: [{child}]}}"
+    text = partition(f"[{parent}]", limits="[{users: [jo], maxapplications: 1}]")
+    result = run("import-yunikorn", stdin=text)
+    assert simulate(result.stdout) == simulate(text)
+    assert "maxApplications: 2" in result.stdout
+    for loss in (
+        "placement rules",
+        "preemption",
+        "root: limits",
+        "root.a: submitacl",
+        "root.a.b: properties: priority",
+    ):
+        assert loss in result.stderr
