@@ -296,6 +296,19 @@ async def test_a_member_that_succeeded_frees_its_share(team):
     await team.expect(released={*others, "rival"})
 
 
+async def test_a_gang_that_has_lost_every_member_keeps_nothing_and_queues_afresh(team):
+    queue = await team.queue("dev", max={"cpu": 2})
+    gang = {"queue": queue, "cpu": 1, "annotations": member("train", size=2)}
+    for name in ("m1", "m2"):
+        await team.pod(name, **gang)
+    await team.expect(released=2)
+    await team.pod("rival", queue=queue, cpu=1)
+    await team.finish("m1", "m2", succeeded=False)
+    for name in ("r1", "r2"):
+        await team.pod(name, **gang)
+    await team.expect(released={"rival"}, gated={"r1", "r2"})
+
+
 async def test_a_restart_does_not_give_a_gang_back_the_quota_that_others_took_after_its_lapse(team, gatekeeper):
     queue = await team.queue("dev", max={"cpu": 4}, gangTimeout="1s")
     gang = {"queue": queue, "cpu": 1, "annotations": member("train", size=4)}
@@ -405,6 +418,13 @@ async def test_a_malformed_annotation_is_refused_at_creation_with_its_name_and_r
         with pytest.raises(ApiError, match="denied the request") as refusal:
             await team.pod("bad", queue=queue, annotations=annotations)
         assert all(text in str(refusal.value) for text in (*annotations, form)), refusal.value
+
+
+async def test_a_gated_pod_whose_annotation_is_edited_into_nonsense_waits_and_says_why(team):
+    await team.pod("alone", queue=await team.queue("dev"), annotations=member("train", size=2))
+    await team.cluster.patch("Pod", "alone", {"metadata": {"annotations": {names.GANG_SIZE: "one"}}}, team.namespace)
+    await told(team, "alone", "GangIncomplete", "'one' is not a positive whole number")
+    await team.expect(gated={"alone"})
 
 
 async def test_a_reserve_that_omits_a_limited_resource_is_accepted_with_a_warning(team, kubectl):
