@@ -22,7 +22,7 @@ pytestmark = pytest.mark.sandbox
 
 MANIFESTS = Path(__file__).parent.parent / "manifests"
 GOOD_AMOUNTS = [0, 0.5, 1e3, "0.5", ".5", "500m", "1e3", "31450G", "1.5Ti", "0%", "12.5%", "100%", "100.0%"]
-BAD_AMOUNTS = ["10GB", "10gi", "10 Gi", "", -1, -0.5, "-1", "100.1%", "-5%", "%", "1e999", True, [1], {}]
+BAD_AMOUNTS = ["10GB", "10gi", "10 Gi", "", -1, -0.5, "-1", "100.1%", "-5%", "%", "1e999", True, [1], {}, None]
 
 
 async def command(name: str, version: str, cluster: Cluster) -> Command:
@@ -163,6 +163,13 @@ async def test_an_edit_is_checked_like_a_new_queue(api: Cluster) -> None:
     await api.create(queue("{max: {cpu: 1}}", "edited"))
     with pytest.raises(ApiError, match="no pod can request"):
         await api.patch("QuotaQueue", "edited", {"spec": {"max": {"gpu": 1}}})
+
+
+async def test_a_server_side_apply_may_remove_the_last_limit(api: Cluster) -> None:
+    for spec in ("{max: {cpu: 1}, guaranteed: {cpu: 1}}", "{max: {}, guaranteed: {}}", "{mode: Hold}", "{}"):
+        await api.apply(queue(spec, "emptied"))
+    assert not (await api.get("QuotaQueue", "emptied"))["spec"]
+    await api.delete("QuotaQueue", "emptied")
 
 
 async def test_kubectl_explains_every_field(api: Cluster, kubectl: Command) -> None:

@@ -116,8 +116,10 @@ spec:
                 name:
                   type: string
                   maxLength: 253
+            # A server-side apply that removes the last entry of one of these three leaves null.
             spec:
               type: object
+              nullable: true
               description: >-
                 Every field is optional. max, maxApplications, namespaces and the mode Hold bind at every
                 level of the path. The other settings come from the nearest level that sets them.
@@ -126,6 +128,7 @@ spec:
                 # read such a map. The admission policy quota-gatekeeper-queues checks these two.
                 max:
                   type: object
+                  nullable: true
                   description: >-
                     The most that the released pods of this queue and its descendants may request, such as
                     {cpu: 10, memory: 100Gi, nvidia.com/gpu: 50%, limits.cpu: 40, pods: 200}. A missing
@@ -134,8 +137,11 @@ spec:
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
+                    # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
                 guaranteed:
                   type: object
+                  nullable: true
                   description: >-
                     While it uses less than this, the queue goes before its siblings. An idle guarantee is
                     lent, and comes back as borrowers finish: nothing is evicted. Written like max. A
@@ -143,6 +149,8 @@ spec:
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
+                    # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
                 capacityFrom:
                   type: object
                   description: >-
@@ -762,7 +770,9 @@ spec:
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
   variables:
     - name: max
-      expression: dyn(object).?spec.?max.orValue({})
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?max.orValue(null) == null
+          ? {} : dyn(object).spec.max
     - name: maxBadNames
       expression: |-
         variables.max.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
@@ -777,7 +787,9 @@ spec:
                 amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
             : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
     - name: guaranteed
-      expression: dyn(object).?spec.?guaranteed.orValue({})
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?guaranteed.orValue(null) == null
+          ? {} : dyn(object).spec.guaranteed
     - name: guaranteedBadNames
       expression: |-
         variables.guaranteed.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(

@@ -61,8 +61,10 @@ spec:
                 name:
                   type: string
                   maxLength: 253
+            # A server-side apply that removes the last entry of one of these three leaves null.
             spec:
               type: object
+              nullable: true
               description: >-
                 Every field is optional. max, maxApplications, namespaces and the mode Hold bind at every
                 level of the path. The other settings come from the nearest level that sets them.
@@ -71,6 +73,7 @@ spec:
                 # read such a map. The admission policy quota-gatekeeper-queues checks these two.
                 max:
                   type: object
+                  nullable: true
                   description: >-
                     The most that the released pods of this queue and its descendants may request, such as
                     {cpu: 10, memory: 100Gi, nvidia.com/gpu: 50%, limits.cpu: 40, pods: 200}. A missing
@@ -79,8 +82,11 @@ spec:
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
+                    # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
                 guaranteed:
                   type: object
+                  nullable: true
                   description: >-
                     While it uses less than this, the queue goes before its siblings. An idle guarantee is
                     lent, and comes back as borrowers finish: nothing is evicted. Written like max. A
@@ -88,6 +94,8 @@ spec:
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
+                    # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
                 capacityFrom:
                   type: object
                   description: >-

@@ -21,7 +21,9 @@ spec:
   variables:
     {{- range list "max" "guaranteed" }}
     - name: {{ . }}
-      expression: dyn(object).?spec.?{{ . }}.orValue({})
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?{{ . }}.orValue(null) == null
+          ? {} : dyn(object).spec.{{ . }}
     - name: {{ . }}BadNames
       expression: |-
         variables.{{ . }}.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
