@@ -5,7 +5,6 @@ missed. The caller must not `decide` before it has passed on every queue and eve
 """
 
 import itertools
-from collections import OrderedDict
 from collections.abc import Collection, Iterator, Mapping
 
 from gatekeeper.core import explain
@@ -35,9 +34,12 @@ class Engine:
         self._applications: dict[object, Application] = {}
         self._timers: Timers[Member | Application] = Timers()
         self._arrivals = itertools.count()
+        #: Queues whose requests have yet to hear of a change, and whether more than amounts changed.
+        self._reconfigured: dict[Queue, bool] = {}
         #: Pods that never passed the gate. Where they are charged depends on which queues exist.
         self._bypassed: dict[Member, None] = {}
-        self._to_rehome: OrderedDict[Member, None] = OrderedDict()
+        self._rehome_all = False
+        self._to_rehome: dict[Member, None] = {}
         #: Forming gangs with a released member, which an earlier leader may have admitted.
         self._to_adopt: dict[Application, None] = {}
         self._adopting: list[Application] = []
@@ -47,13 +49,9 @@ class Engine:
 
     def configure(self, changes: Mapping[str, QueueSpec | None], now: float) -> None:
         """Set these queues' specs, or with `None` remove them. Other queues stay as they are."""
-        affected = self.tree.configure(changes)
-        for queue, new_rules in affected.items():
-            self._backlog.reconfigured(queue, new_rules)
-            for request in [r for r in queue.requests if r is r.application.whole] if new_rules else ():
-                self._settle(request.application, Change(), now)
-        if any(affected.values()):
-            self._to_rehome.update(self._bypassed)
+        for queue, new_rules in self.tree.configure(changes).items():
+            self._reconfigured[queue] = new_rules or self._reconfigured.get(queue, False)
+            self._rehome_all |= new_rules
 
     def observe(self, pod: Pod, now: float) -> None:
         """A live pod, new or changed."""
@@ -220,7 +218,14 @@ class Engine:
     # The books.
 
     def _step(self, now: float) -> bool:
-        if due := self._timers.pop_due(now):
+        if self._reconfigured:
+            queue, new_rules = self._reconfigured.popitem()
+            self._backlog.reconfigured(queue, new_rules)
+            for request in [r for r in queue.requests if r is r.application.whole] if new_rules else ():
+                self._settle(request.application, Change(), now)
+        elif self._rehome_all:
+            self._rehome_all, self._to_rehome = False, self._bypassed.copy()
+        elif due := self._timers.pop_due(now):
             self._expire(due, now)
         elif self._to_rehome:
             member = self._to_rehome.popitem()[0]

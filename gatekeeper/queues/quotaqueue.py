@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -20,8 +20,7 @@ from gatekeeper.queues.annotations import MOST_RESOURCES
 API_VERSION = f"{names.GROUP}/v1alpha1"
 PATH = f"/apis/{API_VERSION}/quotaqueues"
 
-#: An amount, or a part of a base that is not known yet.
-Amounts = dict[str, int | Fraction]
+T = TypeVar("T", int, Fraction)
 
 _NAMESPACE_PATTERN = re.compile(r"[-a-z0-9*]{1,63}")
 _Quantities = Annotated[dict[str, Any], msgspec.Meta(max_length=MOST_RESOURCES)]
@@ -49,10 +48,11 @@ FIELDS = _Spec.__struct_encode_fields__
 
 @dataclass(frozen=True, slots=True)
 class Declared:
-    #: Everything but `max` and `guaranteed`, which have yet to be resolved.
+    #: Its `max` and `guaranteed` are the plain amounts alone.
     settings: QueueSpec
-    max: Amounts = field(default_factory=dict)
-    guaranteed: Amounts = field(default_factory=dict)
+    #: Its percentages, whose bases are not known yet.
+    max: dict[str, Fraction] = field(default_factory=dict)
+    guaranteed: dict[str, Fraction] = field(default_factory=dict)
     capacity_from: CapacityFrom | None = None
 
 
@@ -103,11 +103,17 @@ def _declare(name: str, fields: Any) -> Declared:
             settings = replace(settings, gang_timeout=forms.duration(spec.gang_timeout))
             if not settings.gang_timeout:
                 raise ValueError("it must be above 0, such as 15m")
-    return Declared(settings, _amounts("max", spec.max), _amounts("guaranteed", spec.guaranteed), spec.capacity_from)
+    most, guaranteed = _amounts("max", spec.max), _amounts("guaranteed", spec.guaranteed)
+    settings = replace(settings, max=_only(int, most), guaranteed=_only(int, guaranteed))
+    return Declared(settings, _only(Fraction, most), _only(Fraction, guaranteed), spec.capacity_from)
 
 
-def _amounts(part: str, written: dict[str, Any] | None) -> Amounts:
-    amounts: Amounts = {}
+def _only(kind: type[T], amounts: dict[str, int | Fraction]) -> dict[str, T]:
+    return {resource: amount for resource, amount in amounts.items() if isinstance(amount, kind)}
+
+
+def _amounts(part: str, written: dict[str, Any] | None) -> dict[str, int | Fraction]:
+    amounts: dict[str, int | Fraction] = {}
     for key, value in (written or {}).items():
         with _field(f"spec.{part}"):
             if (resource := forms.resource_name(key)) in amounts:

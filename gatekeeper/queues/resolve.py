@@ -8,7 +8,7 @@ from gatekeeper.core.model import QueueSpec, parent_name, short_name
 from gatekeeper.core.quantity import ONE, render
 from gatekeeper.core.resources import Resources
 from gatekeeper.core.tree import Queue
-from gatekeeper.queues.quotaqueue import Amounts, CapacityFrom, Declared
+from gatekeeper.queues.quotaqueue import CapacityFrom, Declared
 
 _REMEDIES = {
     "max": "set capacityFrom to a source that limits {0}, or give an ancestor a max for {0}",
@@ -24,30 +24,29 @@ def resolve(queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resour
         name = ancestor = queue.settings.name
         while (ancestor := parent_name(ancestor)) not in nearest:
             pass
-        above = nearest[name] = nearest[ancestor]
+        above, spec = nearest[ancestor], queue.settings
         try:
-            capacity = ceiling(queue.capacity_from) if queue.capacity_from else {}
-            most = {**capacity, **_resolve("max", queue.max, {**above, **capacity})}
-            nearest[name] = {**above, **most}
-            guaranteed = _resolve("guaranteed", queue.guaranteed, nearest[name])
-            specs[name] = replace(queue.settings, max=most, guaranteed=guaranteed)
+            if queue.capacity_from or queue.max:
+                capacity = ceiling(queue.capacity_from) if queue.capacity_from else {}
+                spec = replace(spec, max={**capacity, **spec.max, **_of("max", queue.max, {**above, **capacity})})
+            if queue.guaranteed:
+                parts = _of("guaranteed", queue.guaranteed, {**above, **spec.max})
+                spec = replace(spec, guaranteed={**spec.guaranteed, **parts})
         except ValueError as error:
-            specs[name] = replace(queue.settings, problem=str(error))
+            spec = replace(spec, problem=str(error))
+        specs[name], nearest[name] = spec, {**above, **spec.max}
     return specs
 
 
-def _resolve(part: str, amounts: Amounts, bases: Mapping[str, int]) -> dict[str, int]:
-    resolved = {}
-    for resource, amount in amounts.items():
-        if not isinstance(amount, Fraction):
-            resolved[resource] = amount
-        elif resource in bases:
-            # Only CPU comes in parts: half of five GPUs is two.
-            step = 1 if resource in ("cpu", "limits.cpu") else ONE
-            resolved[resource] = amount * bases[resource] // step * step
-        else:
+def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dict[str, int]:
+    amounts = {}
+    for resource, fraction in percentages.items():
+        if resource not in bases:
             raise ValueError(f"spec.{part}.{resource} is a percentage with no base: {_REMEDIES[part].format(resource)}")
-    return resolved
+        # Only CPU comes in parts: half of five GPUs is two.
+        step = 1 if resource in ("cpu", "limits.cpu") else ONE
+        amounts[resource] = fraction.numerator * bases[resource] // (fraction.denominator * step) * step
+    return amounts
 
 
 def warnings(queue: Queue) -> list[str]:

@@ -104,7 +104,8 @@ class Source(ABC):
     def configure(self, specs: dict[str, QueueSpec]) -> None:
         """Make these all the queues that there are."""
         changes: dict[str, QueueSpec | None] = dict.fromkeys(self._specs.keys() - specs.keys())
-        changes |= {name: spec for name, spec in specs.items() if spec != self._specs.get(name)}
+        changed = (name for name, spec in specs.items() if spec is not self._specs.get(name))
+        changes |= {name: specs[name] for name in changed if specs[name] != self._specs.get(name)}
         self._specs = specs
         self.engine.configure(changes, self.clock())
 
