@@ -1,0 +1,25 @@
+"""`make bench`. Give it a quiet machine. `python -m e2e.bench PART...` runs only those parts."""
+
+import argparse
+
+import uvloop
+
+from e2e.bench import live, replay
+
+LIVE = ("a_pods_life", "latencies", "backlogs")
+
+
+def report(what, found):
+    print(f"{what}: {found}", flush=True)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(LIVE)} and replay")
+parts = parser.parse_args().parts or [*LIVE, "replay"]
+if unknown := set(parts) - {*LIVE, "replay"}:
+    parser.error(f"no such part: {', '.join(sorted(unknown))}")
+# A sandbox for each, so that none is slowed by the pods of the one before.
+for part in filter(LIVE.__contains__, parts):
+    uvloop.run(live.measure(report, part))
+for row in replay.rows() if "replay" in parts else ():
+    report(*row)

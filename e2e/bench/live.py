@@ -1,0 +1,233 @@
+"""The product against the floor, on the sandbox's whole control plane and under the shipped policies.
+
+Only one of the two runs at a time, and they take turns, so that neither has the better hour.
+"""
+
+import asyncio
+import json
+import signal
+import statistics
+import sys
+import time
+from collections import Counter, defaultdict
+from contextlib import asynccontextmanager
+
+from e2e.harness.pods import template
+from gatekeeper import names
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import MERGE
+from gatekeeper.kube.watch import Watch
+from gatekeeper.queues import pods
+from gatekeeper.queues.quotaqueue import API_VERSION
+from gatekeeper.sandbox.control_plane import Sandbox
+from gatekeeper.sandbox.install import install
+from gatekeeper.sandbox.processes import free_port
+from gatekeeper.sandbox.replica import Replica, until_webhook_gates
+from gatekeeper.sandbox.waiting import in_background, until
+
+BACKLOG = 2000
+#: The floor's rate is the best that it reaches with any of these.
+FLOOR_CONCURRENCY = (8, 32)
+SAMPLES = 200
+US = f"system:serviceaccount:{names.PRODUCT}:{names.PRODUCT}"
+
+
+class Observer:
+    """When each pod was seen released, and seen to end."""
+
+    def __init__(self):
+        self.released, self.ended, self.running = defaultdict(dict), {}, Counter()
+        self.changes = asyncio.Event()
+
+    def changed(self, pod):
+        now, metadata = time.perf_counter(), pod.metadata
+        if pods.has_ended(pod):
+            self.ended.setdefault((metadata.namespace, metadata.name), now)
+        elif not pods.is_gated(pod):
+            self.released[metadata.namespace].setdefault(metadata.name, now)
+            self.running[metadata.namespace] += pod.status.phase == "Running"
+        self.changes.set()
+
+    def deleted(self, uid, last):
+        pass
+
+    def uids(self):
+        return ()
+
+    async def until_released(self, namespace, count):
+        """The name of the last one, and when it was seen."""
+        async with asyncio.timeout(600):
+            while len(self.released[namespace]) < count:
+                self.changes.clear()
+                await self.changes.wait()
+        return next(reversed(self.released[namespace].items()))
+
+
+class Bench:
+    """Each part has a namespace and a queue of the same name."""
+
+    def __init__(self, sandbox, port):
+        self.sandbox, self.cluster, self.port, self.seen = sandbox, sandbox.cluster, port, Observer()
+
+    @asynccontextmanager
+    async def product(self):
+        replica = await Replica.start(self.sandbox, webhook_port=self.port)
+        await replica.until_leading(120)
+        await until_webhook_gates(self.cluster)
+        yield replica
+        await replica.process.stop()
+
+    @asynccontextmanager
+    async def floor(self, namespace, concurrency):
+        kubeconfig = await self.cluster.kubeconfig_for(names.PRODUCT, names.PRODUCT)
+        command = [sys.executable, "-m", "e2e.bench.floor", str(kubeconfig), namespace, str(concurrency)]
+        process = self.sandbox.processes.spawn("floor", command)
+        await until(lambda: "ready" in process.log(), "the floor to list", 120)
+        yield process
+        await process.kill()
+
+    async def limit(self, name, most):
+        spec = {"max": {"pods": most, "cpu": 10**6, "memory": "1P"}}
+        await self.cluster.apply(
+            {"apiVersion": API_VERSION, "kind": "QuotaQueue", "metadata": {"name": name}, "spec": spec}
+        )
+
+    async def open(self, name, most):
+        await self.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        await until(lambda: self.cluster.get("ServiceAccount", "default", name), "the service account")
+        await self.limit(name, most)
+
+    async def fill(self, name, numbers, scheduler="none"):
+        """By default no scheduler takes the pods, so that a release is the last write."""
+        pod = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            **template(queue=name, cpu="10m", memory="1Mi", spec={"schedulerName": scheduler}),
+        }
+        await each(
+            numbers,
+            lambda n: self.cluster.create(pod | {"metadata": pod["metadata"] | {"name": f"p{n}", "namespace": name}}),
+        )
+
+    async def finish(self, namespace, name):
+        path = f"/api/v1/namespaces/{namespace}/pods/{name}/status"
+        await self.cluster.client.request("PATCH", path, {"status": {"phase": "Succeeded"}}, content_type=MERGE)
+
+    async def handovers(self, name, samples, go_on=lambda: True):
+        """Milliseconds from each pod's end to the next one's release, in a queue of one."""
+        times = []
+        while len(times) < samples and go_on():
+            count = max(len(self.seen.released[name]), 1)
+            running, _ = await self.seen.until_released(name, count)
+            await asyncio.sleep(0.03)
+            await self.finish(name, running)
+            _, released = await self.seen.until_released(name, count + 1)
+            times.append((released - self.seen.ended[name, running]) * 1000)
+        return times
+
+    async def rate(self, name, trigger):
+        await asyncio.sleep(3)
+        started = time.perf_counter()
+        await trigger()
+        return BACKLOG / ((await self.seen.until_released(name, BACKLOG))[1] - started)
+
+    def writes(self):
+        """Ours so far, by resource."""
+        with self.sandbox.audit_log.open() as log:
+            return Counter(json.loads(line)["objectRef"]["resource"] for line in log if f'"username":"{US}"' in line)
+
+    # The measurements.
+
+    async def a_pods_life(self):
+        await self.sandbox.kubelets.add_node("node", cpu=1000, allocatable={"pods": 2 * BACKLOG})
+        await self.open("life", 10**6)
+        async with self.product() as replica:
+            await asyncio.sleep(1)
+            writes, cpu = self.writes(), await replica.metric("process_cpu_seconds_total")
+            await self.fill("life", range(BACKLOG), "default-scheduler")
+            await until(lambda: self.seen.running["life"] >= BACKLOG, "the pods to run", 300)
+            await each(range(BACKLOG), lambda n: self.finish("life", f"p{n}"))
+            await each(range(BACKLOG), lambda n: self.cluster.delete("Pod", f"p{n}", "life"))
+            await asyncio.sleep(1)
+            cpu, writes = await replica.metric("process_cpu_seconds_total") - cpu, self.writes() - writes
+            memory = await replica.metric("process_resident_memory_bytes")
+        yield "Writes for a pod that need not wait", f"{writes.total() / BACKLOG:.3f}: {dict(writes)}"
+        yield "Controller CPU over a pod's life", f"{cpu / BACKLOG * 1000:.2f} ms, in {memory / 2**20:.0f} MiB"
+
+    async def backlogs(self):
+        ours, floors = [], []
+        for concurrency in FLOOR_CONCURRENCY:
+            mine, bare = f"backlog-{concurrency}", f"floor-{concurrency}"
+            async with self.product():
+                for name in (mine, bare):
+                    await self.open(name, 0)
+                    await self.fill(name, range(BACKLOG))
+                ours.append(await self.rate(mine, lambda mine=mine: self.limit(mine, 10**6)))
+            async with self.floor(bare, concurrency) as floor:
+
+                async def trigger(floor=floor):
+                    floor.send_signal(signal.SIGUSR1)
+
+                floors.append(await self.rate(bare, trigger))
+        rates = f"{max(ours):.0f} pods/s against {max(floors):.0f}: {max(ours) / max(floors):.2f}"
+        yield f"Releasing a backlog of {BACKLOG:,}", f"{rates} (runs: {[*map(round, ours)]}, {[*map(round, floors)]})"
+
+    async def latencies(self):
+        ours, bare = [], []
+        await self.open("line", 1)
+        async with self.product():
+            await self.fill("line", range(BACKLOG + 4 * SAMPLES))
+        for _ in range(2):
+            async with self.product():
+                ours += await self.handovers("line", SAMPLES)
+            async with self.floor("line", 8):
+                bare += await self.handovers("line", SAMPLES)
+        yield "From a pod's end to the next release", compared(ours, bare, "the floor's")
+
+        await self.open("small", 1)
+        async with self.product():
+            await self.fill("small", range(3 * SAMPLES))
+            await self.fill("line", range(BACKLOG + 4 * SAMPLES, 10 * BACKLOG + 6 * SAMPLES))
+            await asyncio.sleep(5)
+            yield (
+                f"The same with {10 * BACKLOG:,} waiting",
+                compared(await self.handovers("line", 2 * SAMPLES), ours, f"with {BACKLOG:,}"),
+            )
+
+            await asyncio.sleep(10)
+            before = self.writes()
+            await asyncio.sleep(20)
+            rates = {resource: round(count / 20, 1) for resource, count in (self.writes() - before).items()}
+            yield "Writes a second with a standing backlog", str(rates)
+
+            idle, target = await self.handovers("small", SAMPLES // 2), len(self.seen.released["line"]) + 5 * BACKLOG
+            await self.limit("line", 5 * BACKLOG + 1)
+            busy = await self.handovers("small", 2 * SAMPLES, lambda: len(self.seen.released["line"]) < target)
+            yield f"A small queue while another releases {5 * BACKLOG:,}", compared(busy, idle, "when idle")
+
+
+async def each(items, action):
+    remaining = iter(items)
+
+    async def work():
+        for item in remaining:
+            await action(item)
+
+    await asyncio.gather(*(work() for _ in range(8)))
+
+
+def compared(times, others, with_what):
+    mine, theirs = ((statistics.median(each), statistics.quantiles(each, n=100)[98]) for each in (times, others))
+    return (
+        f"median {mine[0]:.1f} ms and 99th percentile {mine[1]:.1f} ms; {with_what} {theirs[0]:.1f} and "
+        f"{theirs[1]:.1f}: {mine[0] / theirs[0]:.2f} and {mine[1] / theirs[1]:.2f} times"
+    )
+
+
+async def measure(report, part):
+    async with Sandbox.start(audit=True) as sandbox:
+        bench = Bench(sandbox, free_port())
+        await install(sandbox.cluster, bench.port)
+        async with in_background(Watch(sandbox.cluster.client, "/api/v1/pods", wire.Pod, bench.seen).run()):
+            async for row in getattr(bench, part)():
+                report(*row)

@@ -1,0 +1,154 @@
+"""The decoder and the core on a replayed stream. Each measurement has a process of its own."""
+
+import asyncio
+import json
+import logging
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import uvloop
+
+from e2e.bench.stream import Stream
+from gatekeeper.controller.leader import Term
+from gatekeeper.controller.metrics import Metrics
+from gatekeeper.controller.pacing import bound_collection_pauses
+from gatekeeper.controller.probes import Health
+from gatekeeper.kube import wire
+from gatekeeper.kube.watch import Watch
+from gatekeeper.queues.mirror import PODS, Mirror
+from gatekeeper.queues.native import QuotaQueues
+from gatekeeper.queues.quotaqueue import PATH
+from gatekeeper.sandbox.waiting import in_background, until
+
+LARGE, SMALL = 150_000, 15_000
+GANG = 5000
+CYCLES = 3000
+SCENARIOS = {
+    "full leaves": {},
+    "full root": {"full": "root"},
+    "distinct shapes, full leaves": {"shapes": 1},
+    "distinct shapes, full root": {"shapes": 1, "full": "root"},
+    "distinct shapes, one leaf": {"shapes": 1, "crowded": True},
+}
+
+
+def resident():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+async def loaded(stream):
+    source = QuotaQueues(time.time)
+    await Mirror(stream, source).load()
+    assert source.engine.decide(time.time()) == [], "the quota should be full"
+    return source
+
+
+async def cold_start(size, ours=True):
+    stream = Stream(size, ours=ours)
+    before, started = resident(), time.process_time()
+    source = await loaded(stream)
+    cpu = time.process_time() - started - stream.own_cpu
+    return {"cpu": cpu, "bytes": (resident() - before) / size, "kept": len(source.uids())}
+
+
+async def event_cost(size, scenario):
+    """A pod ends, what fits is released and seen released, and as many new pods arrive."""
+    options = SCENARIOS[scenario]
+    stream = Stream(size, **options | ({"shapes": size // 15} if "shapes" in options else {}))
+    source = await loaded(stream)
+    deliver, spent, events = Watch(stream, PODS, wire.Pod, source).deliver, 0.0, 0
+    for _ in range(CYCLES):
+        stream.running.rotate(-stream.random.randrange(100))
+        bodies = [stream.pod(stream.running.popleft(), "Succeeded")]
+        for body in bodies:
+            line, started = stream.event(body), time.process_time()
+            deliver(line)
+            releases = source.engine.decide(time.time())
+            spent, events = spent + time.process_time() - started, events + 1
+            for number in (int(pod.uid[-12:]) for release in releases for pod in release.pods):
+                stream.released.add(number)
+                stream.running.append(number)
+                bodies += [stream.pod(number), stream.pod(stream.next_id)]
+                stream.next_id += 1
+    assert events > 2 * CYCLES, "the backlog should keep flowing"
+    return {"microseconds": spent / events * 1e6}
+
+
+async def stalls():
+    """The whole leader, with its slow lane. A stall is the CPU that the loop spent between two turns of a timer."""
+    stream = Stream(LARGE)
+    stream.queues["gang"] = {}
+    stream.queues["root"] = {"max": {"cpu": 10 * LARGE}}
+    source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
+    lease = SimpleNamespace(identity="bench", hold=asyncio.Event().wait, covers=lambda seconds: True)
+
+    async def tick():
+        while True:
+            before = time.thread_time() - stream.own_cpu, time.monotonic()
+            await asyncio.sleep(0.001)
+            # A scrape runs in a thread, and costs the loop not CPU but its turn at the interpreter.
+            stall = (
+                time.monotonic() - before[1] if phase == "scrape" else time.thread_time() - stream.own_cpu - before[0]
+            )
+            longest[phase] = max(longest.get(phase, 0), stall * 1000)
+
+    async def settled(predicate):
+        await until(lambda: predicate() and not source.engine.busy, phase, 300)
+        await asyncio.sleep(2)
+
+    root = source.engine.tree.root
+    async with in_background(tick(), Term(stream, lease, source, Health(), metrics).run(asyncio.Event())):
+        await settled(lambda: metrics.term)
+        phase, used = "relist", stream.own_cpu
+        stream.expire_watch()
+        await until(lambda: stream.own_cpu > used, "the relist")
+        while used != (used := stream.own_cpu):  # noqa: ASYNC110
+            await asyncio.sleep(1)
+
+        stream.gang = range(LARGE, LARGE + GANG)
+        for start in range(0, GANG, 50):
+            stream.send(PODS, map(stream.pod, stream.gang[start : start + 50]))
+            phase = f"a gang of {GANG:,} shapes"
+            await asyncio.sleep(0)
+        await settled(lambda: root.admitted == LARGE // 3 + GANG)
+
+        for resource_name, what in (("cpu", "the root's max changes"), ("pods", "the root limits a new resource")):
+            phase = what
+            stream.queues["root"]["max"][resource_name] = 11 * LARGE
+            stream.send(PATH, [stream.queue("root")])
+            await settled(lambda before=root.generation: root.generation > before)
+        phase = "scrape"
+        await metrics.render()
+        await asyncio.sleep(0.1)
+    return {"stalls": longest, "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+
+
+def apart(function, *arguments):
+    command = [sys.executable, "-m", __spec__.name, function.__name__, json.dumps(arguments)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def rows():
+    large, small, foreign = apart(cold_start, LARGE), apart(cold_start, SMALL), apart(cold_start, LARGE, False)
+    yield "Memory a pod", f"{large['bytes'] / 1024:.2f} KiB"
+    yield "Cold start, CPU", f"{large['cpu']:.1f} s, and {small['cpu']:.2f} s at a tenth of the size"
+    yield "Pods of no queue kept", f"{foreign['kept']} of {LARGE:,}"
+    for scenario in SCENARIOS:
+        # The least of three: a neighbour on the machine only ever adds to it.
+        large, small = (
+            min(apart(event_cost, size, scenario)["microseconds"] for _ in range(3)) for size in (LARGE, SMALL)
+        )
+        yield f"One event, {scenario}", f"{large:.0f} µs, {large / small:.2f} times its cost at a tenth of the size"
+    found = apart(stalls)
+    yield "Peak memory of the leader, a relist included", f"{found['peak']:.0f} MiB"
+    yield from ((f"Longest stall: {phase}", f"{stall:.0f} ms") for phase, stall in found["stalls"].items())
+
+
+if __name__ == "__main__":
+    logging.disable()
+    bound_collection_pauses()
+    print(json.dumps(uvloop.run(globals()[sys.argv[1]](*json.loads(sys.argv[2])))))

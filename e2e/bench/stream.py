@@ -1,0 +1,157 @@
+"""A large cluster as the bytes that a watch would bring, made up as they are read.
+
+This stands in for the wire, to measure the decoder and the core at a size that no sandbox reaches.
+It says nothing of how an API server behaves.
+"""
+
+import asyncio
+import itertools
+import json
+import random
+import time
+from collections import Counter, deque
+
+from gatekeeper import names
+from gatekeeper.kube.watch import PAGE
+from gatekeeper.queues.pods import timestamp
+from gatekeeper.queues.quotaqueue import PATH
+
+#: Children at each of five levels: 2,004 queues, and 210 for a tenth of the size.
+FAN_OUT = {150_000: (4, 4, 4, 5, 5), 15_000: (2, 2, 3, 4, 3)}
+NAMESPACES = 100
+
+# What a real pod carries besides the fields that we read. With it, a pod is about 5 KB.
+_FIELDS = {f"f:field-{n}": {".": {}, "f:name": {}, "f:value": {}} for n in range(40)}
+_POD = json.dumps(
+    {
+        "kind": "Pod",
+        "metadata": {
+            "name": "worker-%(id)d-x7k2p",
+            "namespace": "team-%(namespace)d",
+            "uid": "00000000-0000-4000-8000-%(id)012d",
+            "resourceVersion": "1",
+            "creationTimestamp": "%(created)s",
+            "labels": {"app": "worker", "team": "platform", "version": "1.2.3"},
+            "annotations": "ANNOTATIONS",
+            "managedFields": [{"manager": "kubectl", "operation": "Update", "fieldsV1": _FIELDS}],
+        },
+        "spec": {
+            "schedulingGates": "GATES",
+            "nodeName": "%(node)s",
+            "containers": [
+                {
+                    "name": "main",
+                    "image": "worker:1.2.3",
+                    "env": [{"name": f"SETTING_{n}", "value": "some value of a usual length"} for n in range(25)],
+                    "resources": {"requests": {"cpu": "%(cpu)dm", "memory": "%(memory)dMi"}},
+                }
+            ],
+        },
+        "status": {"phase": "%(phase)s", "conditions": [{"type": "PodScheduled", "status": "False"}] * 4},
+    }
+)
+_POD = _POD.replace('"ANNOTATIONS"', "%(annotations)s").replace('"GATES"', "%(gates)s")
+_GATES = json.dumps([{"name": names.GATE}])
+
+
+class Stream:
+    """A third of the pods run and fill their quota, and the rest have waited for ten minutes.
+
+    No pod has an owner, which is the dearest case: each is an application and a request of its own.
+    `full` is the level whose max binds, "leaves" or "root". With `shapes`, waiting pods differ in
+    both CPU and memory, and with `crowded` they are all in one leaf.
+    """
+
+    def __init__(self, size, full="leaves", shapes=1, crowded=False, ours=True):
+        self.size, self.ours, self.crowded = size, ours, crowded
+        self.errors = Counter()
+        #: CPU spent on making up the bytes, which is not the controller's.
+        self.own_cpu = 0.0
+        self.random = random.Random(1)
+        self.shapes = [(self.random.randint(200, 1800), self.random.randint(200, 1800)) for _ in range(shapes)]
+        self.shapes = self.shapes if shapes > 1 else [(1000, 1000)]
+        levels = [list(itertools.product(*map(range, FAN_OUT[size][:depth]))) for depth in range(1, 6)]
+        self.leaves = [".".join(f"q{n}" for n in path) for path in levels[-1]]
+        self.running = deque(range(size // 3))
+        self.released = set(self.running)
+        self.gang = range(0)
+        self.next_id = size
+        self.created = timestamp(time.time() - 600)
+
+        def spec(pods):
+            return {"max": {"cpu": pods, "memory": f"{pods * 1000}Mi"}}
+
+        roomy, per_leaf = spec(10 * size), Counter(map(self.leaf, self.running))
+        self.queues = {".".join(f"q{n}" for n in path): roomy for level in levels for path in level}
+        self.queues["root"] = spec(size // 3) if full == "root" else roomy
+        self.queues |= {leaf: spec(per_leaf[leaf]) for leaf in self.leaves if full == "leaves"}
+        self._watches = {"/api/v1/pods": asyncio.Queue(), PATH: asyncio.Queue()}
+
+    def leaf(self, number):
+        return self.leaves[0 if self.crowded else number % len(self.leaves)]
+
+    def pod(self, number, phase=None):
+        released = number in self.released
+        cpu, memory = (1000, 1000) if number < self.size // 3 else self.shapes[number % len(self.shapes)]
+        annotations = {names.QUEUE: self.leaf(number)} if self.ours else {}
+        if number in self.gang:
+            annotations = {names.QUEUE: "gang", names.APPLICATION: "g", names.GANG_SIZE: str(len(self.gang))}
+            cpu = 1 + number - self.gang[0]
+        if released and self.ours:
+            annotations[names.ADMITTED_AT] = self.created
+        fields = {
+            "id": number,
+            "namespace": 0 if number in self.gang else number % NAMESPACES,
+            "created": self.created,
+            "annotations": json.dumps(annotations),
+            "gates": "[]" if released or not self.ours else _GATES,
+            "node": "node" * released,
+            "cpu": cpu,
+            "memory": memory,
+            "phase": phase or ("Running" if released else "Pending"),
+        }
+        return (_POD % fields).encode()
+
+    def queue(self, name):
+        metadata = {"name": name, "uid": name, "generation": 1, "resourceVersion": "1"}
+        return json.dumps({"metadata": metadata, "spec": self.queues[name]}).encode()
+
+    def event(self, body):
+        return b'{"type":"MODIFIED","object":%s}' % body
+
+    def send(self, path, bodies):
+        """As a watch delivers them: up to 256 KiB at a time."""
+        bodies = iter(bodies)
+        while batch := list(itertools.islice(bodies, 50)):
+            self._watches[path].put_nowait([self.event(body) for body in batch])
+
+    def expire_watch(self):
+        self._watches["/api/v1/pods"].put_nowait([b'{"type":"ERROR","object":{"code":410,"message":"too old"}}'])
+
+    # What `Client` offers.
+
+    async def request(self, method, path, body=None, *, params=None, **options):
+        await asyncio.sleep(0)
+        if method != "GET":
+            return b"{}"
+        started, start, more = time.process_time(), int((params or {}).get("continue", 0)), ""
+        if path == "/api/v1/pods":
+            items = [self.pod(number) for number in range(start, min(start + PAGE, self.next_id))]
+            more = str(start + PAGE) if start + PAGE < self.next_id else ""
+        elif path == PATH:
+            items = [self.queue(name) for name in list(self.queues)[start : start + PAGE]]
+            more = str(start + PAGE) if start + PAGE < len(self.queues) else ""
+        else:
+            count = NAMESPACES if path == "/api/v1/namespaces" else 0
+            items = [b'{"metadata":{"name":"team-%d","uid":"n%d"}}' % (n, n) for n in range(count)]
+        page = b'{"metadata":{"resourceVersion":"1","continue":"%s"},"items":[%s]}' % (more.encode(), b",".join(items))
+        self.own_cpu += time.process_time() - started
+        return page
+
+    async def get(self, path, shape):
+        return shape()
+
+    async def lines(self, path, params, timeout):
+        watch = self._watches.get(path) or asyncio.Queue()
+        while True:
+            yield await watch.get()
