@@ -55,6 +55,13 @@ async def test_a_missing_queue_gets_a_warning_with_the_nearest_name_and_a_gate(h
     assert response["patch"] == [{"op": "add", "path": "/spec/schedulingGates", "value": [{"name": names.GATE}]}]
 
 
+async def test_a_misspelt_or_misplaced_key_gets_a_warning(http):
+    response = await answer(http, manifest(annotations=Q | {"gang_size": "3"}))
+    assert response["warnings"][0].endswith(f"Did you mean {names.GANG_SIZE}?")
+    response = await answer(http, manifest(annotations=Q, labels={names.GANG_SIZE: "3"}))
+    assert response["warnings"][0].endswith("make it an annotation.")
+
+
 async def test_a_namespace_whose_default_is_no_queue_name_is_told_so(http, source):
     source.put("Namespace", "ns", labels={names.DEFAULT_QUEUE: "team_a"})
     response = await answer(http, manifest(gated=False))

@@ -1,16 +1,23 @@
 """What a new pod gets, as a JSON Patch. Applied to its own result, the mutation adds nothing."""
 
+import difflib
 from typing import Any, NamedTuple
 
 from gatekeeper import names
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import short_name
+from gatekeeper.core.quantity import quote
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.kube import wire
 from gatekeeper.queues import annotations, pods
 from gatekeeper.queues.size import measure
 
 Operation = dict[str, Any]
+
+_ANNOTATIONS = (
+    *(names.QUEUE, names.APPLICATION, names.APPLICATION_LABEL),
+    *(names.GANG_SIZE, names.GANG_RESERVE, names.INDEX_NODE_LABELS, names.ADMITTED_AT),
+)
 
 
 class Mutation(NamedTuple):
@@ -46,7 +53,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, engine: Engine) -> Mutation
     # The stamp may come from the namespace's label, which nothing has checked.
     annotations.read({names.DEFAULT_QUEUE: queue}, names.DEFAULT_QUEUE, annotations.queue_path)
     patch = gate(pod, stamps) + _add_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
-    return Mutation(patch, _warnings(pod, default_queue, engine))
+    return Mutation(patch, _warnings(pod, default_queue, engine) + _misspelt(metadata))
 
 
 def _warnings(pod: wire.Pod, default_queue: str | None, engine: Engine) -> list[str]:
@@ -67,6 +74,16 @@ def _warnings(pod: wire.Pod, default_queue: str | None, engine: Engine) -> list[
                 "limits: later members may have to wait for it."
             )
     return warnings
+
+
+def _misspelt(metadata: wire.Metadata) -> list[str]:
+    """A key with our prefix that we do not read would leave a gang unprotected, and say nothing."""
+    for key in metadata.annotations:
+        if key.startswith(f"{names.GROUP}/") and key not in _ANNOTATIONS:
+            (nearest,) = difflib.get_close_matches(key, _ANNOTATIONS, 1, 0)
+            return [f"The annotation {quote(key)} has no effect. Did you mean {nearest}?"]
+    misplaced = (key for key in _ANNOTATIONS if key in metadata.labels and key not in metadata.annotations)
+    return [f"{key} has no effect as a label: make it an annotation." for key in misplaced if key != names.QUEUE]
 
 
 def _add_keys(path: str, present: dict[str, str], wanted: dict[str, str]) -> list[Operation]:
