@@ -8,14 +8,15 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
 from gatekeeper import names
 from gatekeeper.controller.pacing import Rate
 from gatekeeper.core.engine import Engine
+from gatekeeper.core.explain import Cause
 from gatekeeper.core.model import Pod, Reason
 from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
 from gatekeeper.kube.errors import ApiError, ClusterError
@@ -47,18 +48,21 @@ _NORMAL = {
 
 @dataclass(frozen=True, slots=True)
 class _Told:
-    cause: Hashable
+    #: `None` after a write that failed.
+    cause: Cause | None
     reason: str
     at: float
-    count: int
+    #: Writes since the reason last changed, and how often it has changed.
+    repeats: int
+    changes: int
 
 
 @dataclass(frozen=True, slots=True)
 class Due:
     pod: Pod
-    cause: Hashable
-    #: The reason and message. For a waiting pod they are worked out when the event is sent.
-    text: tuple[str, str] | None = None
+    cause: Cause
+    #: For a waiting pod it is worked out when the event is sent.
+    message: str | None = None
 
 
 class Events:
@@ -68,11 +72,14 @@ class Events:
         self._lines: OrderedDict[str, deque[Due]] = OrderedDict()
         self._work = asyncio.Event()
 
-    def due_at(self, pod: Pod, cause: Hashable) -> float:
+    def due_at(self, pod: Pod, cause: Cause) -> float:
         """When the pod should next be told of this cause."""
         if (told := self._told.get(pod.uid)) is None:
             return pod.created + GRACE
-        return told.at + (RENEW_AFTER if told.cause == cause else min(2.0 ** min(told.count, 16), LONGEST_PAUSE))
+        if told.cause == cause:
+            return told.at + RENEW_AFTER
+        doublings = told.repeats if told.reason == cause.reason else told.changes
+        return told.at + min(2.0 ** min(doublings, 16), LONGEST_PAUSE)
 
     def offer(self, line: str, due: list[Due]) -> None:
         """Replace what a line has yet to be told."""
@@ -87,7 +94,7 @@ class Events:
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
         """A single event. If they come faster than the cap, the oldest are dropped."""
-        self._lines.setdefault(_NOTES, deque(maxlen=1000)).append(Due(pod, reason, (reason, message)))
+        self._lines.setdefault(_NOTES, deque(maxlen=1000)).append(Due(pod, Cause(reason, None), message))
         self._work.set()
 
     async def run(self, releases_wait: Callable[[], bool]) -> None:
@@ -110,23 +117,23 @@ class Events:
                 self._lines[name] = line
             if name != _NOTES and self.due_at(due.pod, due.cause) > time.time():
                 continue
-            if due.text:
-                return due, *due.text
+            if due.message:
+                return due, due.cause.reason, due.message
             if verdict := self._engine.explain(due.pod.uid):
                 return due, verdict.reason, verdict.message
         return None
 
     async def _tell(self, due: Due, reason: str, message: str) -> None:
         pod, told, now = due.pod, self._told.get(due.pod.uid), time.time()
-        count = told.count + 1 if told else 1
-        self._told[pod.uid] = _Told(due.cause, reason, now, count)
+        if told and told.reason == reason:
+            told = _Told(due.cause, reason, now, told.repeats + 1, told.changes)
+        else:
+            told = _Told(due.cause, reason, now, 1, told.changes + 1 if told else 1)
+        self._told[pod.uid] = told
         try:
-            await self._write(
-                pod, reason, message[:LONGEST_MESSAGE], now, count if told and told.reason == reason else 1
-            )
+            await self._write(pod, reason, message[:LONGEST_MESSAGE], now, told.repeats)
         except ClusterError as error:
-            # With no cause on record, the pod is due again after a pause.
-            self._told[pod.uid] = _Told(None, "", now, count)
+            self._told[pod.uid] = replace(told, cause=None)
             log.warning("cannot record an event", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
 
     async def _write(self, pod: Pod, reason: str, message: str, now: float, count: int) -> None:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from gatekeeper.controller.events import Due, Events
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Reason, short_name
+from gatekeeper.core.explain import Cause
+from gatekeeper.core.model import short_name
 from gatekeeper.core.tree import Queue
 
 EVERY = 0.5
@@ -17,14 +18,14 @@ EVERY = 0.5
 DUTY = 0.05
 #: Events that one queue may have waiting to be sent.
 BATCH = 100
-UNBOUND = "ReleasedButUnbound"
+_UNBOUND = Cause("ReleasedButUnbound", None)
 
 
 @dataclass(slots=True)
 class Standing:
     """One queue's own waiting pods."""
 
-    reasons: Counter[Reason] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
     oldest: float = math.inf
     versions: tuple[int, ...] = ()
     #: When a pod that has been offered no event is next due one.
@@ -81,16 +82,16 @@ class Survey:
             if queue := self._engine.tree.queues.get(pod.queue):
                 overdue = now >= (pod.admitted_at or now) + queue.gang_timeout
                 counts[queue.name, overdue] += 1
-                if overdue and len(due) < BATCH and self._events.due_at(pod, UNBOUND) <= now:
+                if overdue and len(due) < BATCH and self._events.due_at(pod, _UNBOUND) <= now:
                     message = (
                         f"This pod was released over {queue.gang_timeout:g} s ago, but no node holds it, and it still "
                         f"uses the quota of queue {short_name(queue.name)}. See the scheduler's events for the cause, "
                         "and delete it if no node can ever hold it."
                     )
-                    due.append(Due(pod, UNBOUND, (UNBOUND, message)))
+                    due.append(Due(pod, _UNBOUND, message))
             await pace.breathe()
         self.unbound = counts
-        self._events.offer(UNBOUND, due)
+        self._events.offer(_UNBOUND.reason, due)
 
 
 def _versions(queue: Queue) -> tuple[int, ...]:

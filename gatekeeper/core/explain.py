@@ -21,7 +21,7 @@ _PRECEDENCE = (Reason.MAX_APPLICATIONS, Reason.USER_LIMIT, Reason.QUOTA_EXCEEDED
 class Cause(NamedTuple):
     """A verdict without the cost of a message, and without the numbers that change with every pod."""
 
-    reason: Reason
+    reason: str
     detail: Hashable
 
 
