@@ -30,6 +30,8 @@ def simulate(
             read += documents.read(file)
         except documents.Invalid as error:
             errors.append(str(error))
+    if not (read or errors):
+        errors.append(f"{', '.join(files)}: it holds no objects")
     simulation = Simulation([] if errors else read, tuple(ignore_gate or ()))
     for warning in simulation.warnings:
         complain("warning", warning)

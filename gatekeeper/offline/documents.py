@@ -11,7 +11,7 @@ import yaml
 from gatekeeper.core.quantity import quote
 
 LARGEST_FILE = 64 * 2**20
-DEEPEST = 100
+DEEPEST = 64
 #: Values in one file, with each alias counted at the size that it stands for.
 MOST_VALUES = 10_000_000
 
@@ -35,7 +35,7 @@ class Document:
     def invalid(self, cause: object) -> Invalid:
         metadata = self.body.get("metadata")
         name = metadata.get("name", "") if isinstance(metadata, dict) else ""
-        subject = f"{self.kind} {name}".strip()
+        subject = f"{self.kind} {name}".strip()[:120]
         return Invalid(f"{self.file}:{self.line}: {subject}{': ' if subject else ''}{cause}")
 
 
@@ -53,8 +53,12 @@ def read(file: str) -> list[Document]:
         lines = _check(data)
         bodies = list(_load(data))
     except yaml.MarkedYAMLError as error:
-        where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Invalid(f"{name}{where}: this is not valid YAML: {error.problem}") from None
+        # The scanner notices a broken token only once it is past it.
+        mark = (isinstance(error, yaml.scanner.ScannerError) and error.context_mark) or error.problem_mark
+        number = mark.line + 1 if mark else 1
+        # Quoted, so that a tab or a non-breaking space shows.
+        text = b"".join(data.splitlines()[number - 1 : number]).decode(errors="replace")
+        raise Invalid(f"{name}:{number}: this is not valid YAML: {error.problem}, in {quote(text)}") from None
     except yaml.reader.ReaderError as error:
         raise Invalid(f"{name}: {error.reason} at byte {error.position}; save it as UTF-8") from None
     except ValueError as error:

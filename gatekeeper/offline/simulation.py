@@ -16,12 +16,13 @@ from gatekeeper.queues import annotations, quotaqueue
 from gatekeeper.queues.native import QuotaQueues
 from gatekeeper.queues.resolve import warnings
 from gatekeeper.queues.source import Source
-from gatekeeper.webhook.mutation import mutate
+from gatekeeper.webhook.mutation import Mutation, gate, mutate
 from gatekeeper.yunikorn.source import SCHEDULER, YuniKorn
 
 #: No time passes, so nothing lapses and only strict queues and guarantees save up.
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
 _NEVER_GATED = ("kube-system", names.PRODUCT)
+_SIMULATED = (*workloads.KINDS, "Namespace", "NodePool", "CapacityQuota", "QuotaQueue", "PriorityClass")
 
 
 class Outcome(NamedTuple):
@@ -101,23 +102,26 @@ class Simulation:
                 self._priorities[""] = value
         elif kind != "ConfigMap" and (feed := self._feeds.get(kind)):
             metadata = self._register(document)
-            feed.consumer.changed(
-                workloads.convert(document, body | {"metadata": metadata, "status": None}, feed.shape)
-            )
-        else:
-            known = difflib.get_close_matches(kind.title(), [*workloads.KINDS, *self._feeds], 1, 0.85)
-            if known and known != [kind]:
-                self.warnings.append(
-                    str(document.invalid(f"skipped, as a kind that makes no pods; is it a {known[0]}?"))
-                )
+            obj = workloads.convert(document, body | {"metadata": metadata, "status": None}, feed.shape)
+            if isinstance(obj, wire.CustomObject):
+                # As written: an amount that was left empty is an error, not an absence.
+                obj.spec = body.get("spec")
+            feed.consumer.changed(obj)
+        elif (near := difflib.get_close_matches(kind.title(), _SIMULATED, 1, 0.85)) and near != [kind]:
+            self.warnings.append(str(document.invalid(f"skipped, as an unknown kind; is it a {near[0]}?")))
+        elif names.QUEUE in str(body.get("spec")):
+            self.warnings.append(str(document.invalid("skipped: only its own controller knows which pods it makes")))
 
     def _check_queues(self) -> None:
         for document in self._seen.values():
             if document.kind == "QuotaQueue":
-                queue = self.source.engine.tree.queues.get(quotaqueue.path_of(workloads.metadata_of(document).name))
-                if queue and queue.spec and queue.spec.problem:
-                    self.errors.append(str(document.invalid(queue.spec.problem)))
-                self.warnings += (str(document.invalid(warning)) for warning in (warnings(queue) if queue else ()))
+                name = workloads.metadata_of(document).name
+                queue = self.source.engine.tree.queues[quotaqueue.path_of(name)]
+                # Below an invalid ancestor, a percentage has no base through no fault of its own.
+                own = quotaqueue.declare(name, document.body.get("spec")).settings.problem
+                if problem := own or (queue.invalid_by is queue and queue.spec and queue.spec.problem):
+                    self.errors.append(str(document.invalid(problem)))
+                self.warnings += (str(document.invalid(warning)) for warning in warnings(queue))
 
     def _create(self, document: Document) -> None:
         owner, engine = self._register(document), self.source.engine
@@ -132,7 +136,7 @@ class Simulation:
             if len(self._pods) == workloads.MOST_PODS:
                 raise document.invalid(f"the files make more than {workloads.MOST_PODS:,} pods")
             try:
-                self._admit(pod)
+                self.warnings += (str(document.invalid(warning)) for warning in self._admit(pod))
             except annotations.Malformed as error:
                 raise document.invalid(f"pod {pod.metadata.name} would be refused: {error}") from None
             self._pods.append(pod.metadata)
@@ -144,8 +148,8 @@ class Simulation:
             if ordered and engine.explain(pod.metadata.uid):
                 break
 
-    def _admit(self, pod: wire.Pod) -> None:
-        """What the API server and our webhook do to a new pod."""
+    def _admit(self, pod: wire.Pod) -> list[str]:
+        """What the API server and our webhook do to a new pod. Returns the webhook's warnings."""
         metadata = pod.metadata
         metadata.creation_timestamp, metadata.deletion_timestamp = _NOW, None
         metadata.annotations.pop(names.ADMITTED_AT, None)
@@ -153,13 +157,13 @@ class Simulation:
             # YuniKorn's own webhook overwrites it.
             pod.spec.scheduler_name = SCHEDULER
         if metadata.namespace in _NEVER_GATED or pod.spec.node_name:
-            return
-        source = self.source
-        if (
-            not isinstance(source, QuotaQueues)
-            or mutate(pod, source.namespaces.values.get(metadata.namespace), source.engine).patch
-        ):
+            return []
+        mutation = Mutation(gate(pod), [])
+        if isinstance(self.source, QuotaQueues):
+            mutation = mutate(pod, self.source.namespaces.values.get(metadata.namespace), self.source.engine)
+        if mutation.patch:
             pod.spec.scheduling_gates = [*pod.spec.scheduling_gates, wire.Gate(name=names.GATE)]
+        return mutation.warnings
 
 
 def _check_fields(document: Document) -> None:

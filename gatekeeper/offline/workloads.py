@@ -44,6 +44,8 @@ def metadata_of(document: Document) -> wire.Metadata:
     prefix = (document.body.get("metadata") or {}).get("generateName")
     if not (metadata.name or prefix):
         raise document.invalid("metadata.name is missing")
+    if len(metadata.name) > forms.LONGEST_NAME:
+        raise document.invalid(f"metadata.name is longer than {forms.LONGEST_NAME} characters")
     metadata.name = metadata.name or f"{prefix}{document.line}"
     metadata.uid = f"{document.kind}/{metadata.namespace or 'default'}/{metadata.name}"
     return metadata

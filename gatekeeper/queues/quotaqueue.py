@@ -119,7 +119,9 @@ def _amounts(part: str, written: dict[str, Any] | None) -> dict[str, int | Fract
             if (resource := forms.resource_name(key)) in amounts:
                 raise ValueError(f"it names {resource} twice, once as {key}")
         with _field(f"spec.{part}.{key}"):
-            text = str(value) if isinstance(value, str | int | float) else f"a {type(value).__name__}"
+            if not isinstance(value, str | int | float):
+                raise ValueError("it needs an amount such as 10, 500m, 10Gi or 50%")
+            text = str(value)
             parse: Callable[[str], int | Fraction] = forms.percentage if text.endswith("%") else quantity.parse
             amounts[resource] = parse(text)
     return amounts

@@ -59,7 +59,7 @@ def test_a_missing_source_makes_that_subtree_alone_invalid(source):
     [
         ({"max": {"gpu": 1}}, "spec.max: no pod can request 'gpu'"),
         ({"max": {"cpu": True}}, "spec.max.cpu: 'True' is not a quantity"),
-        ({"max": {"cpu": {"a": 1}}}, "spec.max.cpu: 'a dict' is not a quantity"),
+        ({"max": {"cpu": {"a": 1}}}, "spec.max.cpu: it needs an amount"),
         ({"max": {"cpu": 1, "requests.cpu": 2}}, "spec.max: it names cpu twice"),
         ({"guaranteed": {"cpu": "101%"}}, "spec.guaranteed.cpu: '101%' is not a percentage"),
         ({"backfillFor": "5 minutes"}, "spec.backfillFor: '5 minutes' is not a duration"),
