@@ -15,10 +15,10 @@ _CHART_VALUE = "yunikornDefaults"
 
 
 def is_configuration(document: Document) -> bool:
-    if document.kind != "ConfigMap":
-        return not document.kind and any(key in document.body for key in ("partitions", _KEY, _CHART_VALUE))
+    if not document.kind and any(key in document.body for key in ("partitions", _KEY, _CHART_VALUE)):
+        return True
     metadata, *parts = (document.body.get(key) for key in ("metadata", "data", "binaryData"))
-    named = isinstance(metadata, dict) and metadata.get("name") in CONFIG_MAPS
+    named = document.kind == "ConfigMap" and isinstance(metadata, dict) and metadata.get("name") in CONFIG_MAPS
     return named or any(isinstance(part, dict) and (_KEY in part or f"{_KEY}.gz" in part) for part in parts)
 
 
@@ -42,7 +42,9 @@ def configure(source: YuniKorn, documents: Iterable[Document]) -> Configuration:
 
 def _config_map(document: Document) -> tuple[str, dict[str, Any]]:
     body = document.body
-    if document.kind:
+    if document.kind or "data" in body or "binaryData" in body:
+        if document.kind != "ConfigMap":
+            raise document.invalid(f"kind: it holds a {_KEY}, so write ConfigMap")
         name = _DEFAULTS if workloads.metadata_of(document).name == _DEFAULTS else _CONFIGS
         return name, {key: body.get(key) for key in ("data", "binaryData")}
     if _CHART_VALUE in body:

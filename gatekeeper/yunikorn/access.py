@@ -13,6 +13,9 @@ USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*\$?")
 GROUP_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*")
 #: In RE2's instructions, about one a character. A match takes time linear in this and in the name.
 LARGEST_EXPRESSION = 1000
+#: All filters' instructions times the characters of one user's names: at worst some tens of milliseconds.
+MOST_STEPS = 2_000_000
+_STEPS_TO_START = 32
 
 # An ACL knows fewer names than the rest of the file, and drops the others without an error.
 _ACL_USER = re.compile(r"[_a-zA-Z][a-zA-Z0-9_.@-]*\$?")
@@ -30,6 +33,11 @@ class User(NamedTuple):
     name: str
     #: `None` if only YuniKorn's own resolver knows.
     groups: tuple[str, ...] | None
+
+    @property
+    def steps(self) -> int:
+        """What one instruction of a filter can cost."""
+        return sum(len(name) + _STEPS_TO_START for name in (self.name, *(self.groups or ())))
 
     def in_any(self, wanted: Callable[[str], object]) -> bool:
         if self.groups is None:
@@ -67,8 +75,9 @@ class Filter:
             raise fields.error("type", f"{quote(kind)} is not allow or deny")
         # YuniKorn accepts `Deny`, and takes it for `allow`.
         self._denies = kind == "deny"
-        self._users = _matcher(fields, "users", USER_NAME)
-        self._groups = _matcher(fields, "groups", GROUP_NAME)
+        self._users, for_users = _matcher(fields, "users", USER_NAME)
+        self._groups, for_groups = _matcher(fields, "groups", GROUP_NAME)
+        self.instructions = for_users + for_groups
 
     def passes(self, user: User) -> bool:
         users, groups = self._users, self._groups
@@ -76,7 +85,8 @@ class Filter:
         return bool(matches) != self._denies
 
 
-def _matcher(fields: Fields, key: str, form: re.Pattern[str]) -> Callable[[str], object] | None:
+def _matcher(fields: Fields, key: str, form: re.Pattern[str]) -> tuple[Callable[[str], object] | None, int]:
+    """The test for a name, if the list is not empty, and its size in RE2's instructions."""
     names = fields.texts(key)
     if len(names) == 1 and _IS_EXPRESSION.search(names[0]):
         try:
@@ -85,8 +95,7 @@ def _matcher(fields: Fields, key: str, form: re.Pattern[str]) -> Callable[[str],
             raise fields.error(key, f"{quote(names[0])} is not an RE2 expression, or is too large") from None
         if expression is None or expression.programsize > LARGEST_EXPRESSION:
             raise fields.error(key, f"{quote(names[0])} takes more than {LARGEST_EXPRESSION} RE2 instructions")
-        search: Callable[[str], object] = expression.search
-        return search
+        return expression.search, expression.programsize
     if len(names) == 1 and not form.fullmatch(names[0]):
         raise fields.error(key, f"{quote(names[0])} is neither a name nor a regular expression")
-    return frozenset(filter(form.fullmatch, names)).__contains__ if names else None
+    return frozenset(filter(form.fullmatch, names)).__contains__ if names else None, 0

@@ -13,7 +13,6 @@ from gatekeeper.queues import annotations
 
 PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 DEFAULT_TIMEOUT = 900
-#: This bounds the text that placement filters are run on.
 LONGEST_USER_INFO = 8192
 
 _APPLICATION = "yunikorn.apache.org/app-id"

@@ -52,5 +52,5 @@ def _amounts(written: str | dict[str, str]) -> Amounts:
     try:
         quantities = msgspec.json.decode(written, type=dict[str, str]) if isinstance(written, str) else written
         return amounts.in_force(amounts.from_kubernetes(quantities)) if len(quantities) <= MOST_RESOURCES else {}
-    except ValueError:
+    except (msgspec.DecodeError, ValueError):
         return {}

@@ -1,6 +1,7 @@
 """The queues that exist under one configuration, dynamic ones included, and where an application goes."""
 
 import math
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -39,7 +40,9 @@ class Partition:
         self.configuration = configuration
         self._namespaces = namespaces
         self._configured = {queue.path: queue for queue in configuration.root.subtree()} if configuration else {}
-        self._creates = bool(configuration and any(rule.create for rule in configuration.rules))
+        rules = configuration.rules if configuration else []
+        self._creates = any(rule.create for rule in rules)
+        self._instructions = sum(link.filter.instructions for rule in rules for link in rule.chain)
         #: The seats in each dynamic leaf, and those below each dynamic parent.
         self._leaves: Counter[str] = Counter()
         self._parents: Counter[str] = Counter()
@@ -66,7 +69,9 @@ class Partition:
             if path not in self._created or giver not in ("", self._created[path]):
                 self._created[path], self.changed[path] = giver, None
         self._count(path, 1)
-        return Seat(self, path, claim.user, self._group(path, user))
+        # Where no user is limited, the ledger is spared an account for each.
+        limited = any(queue.users.own for queue in self._nearest(path).lineage)
+        return Seat(self, sys.intern(path), claim.user if limited else "", self._group(path, user))
 
     def leave_out(self, doubt: str) -> Seat:
         self._count(UNPLACED, 1)
@@ -100,6 +105,8 @@ class Partition:
     def _place(self, configuration: Configuration, claim: Claim, user: User) -> str:
         if not user.name:
             raise Unplaced(f"its user.info annotation is longer than {LONGEST_USER_INFO} characters")
+        if self._instructions * user.steps > access.MOST_STEPS:
+            raise Unplaced("matching its user and groups against the placement filters could take too long")
         if claim.groups and not access.USER_NAME.fullmatch(user.name):
             raise Unplaced(f"{quote(user.name)} is not a valid user name")
         parent_queue = self._namespaces.get(claim.namespace, PLAIN).parent_queue

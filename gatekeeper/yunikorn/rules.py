@@ -31,7 +31,7 @@ class Rule:
             raise fields.error("name", f"the rule has more than {DEEPEST_QUEUE} parents")
         self.name, self.value = fields.text("name").lower(), fields.text("value").lower()
         self.create = fields.flag("create")
-        self._filter = Filter(fields.map("filter", "type users groups"))
+        self.filter = Filter(fields.map("filter", "type users groups"))
         self.parent = None if fields.values.get("parent") is None else Rule(fields.map("parent"), depth + 1)
         #: From its outermost parent down to itself.
         self.chain: tuple[Rule, ...] = (*self.parent.chain, self) if self.parent else (self,)
@@ -48,7 +48,7 @@ class Rule:
         """A full path in lower case, or `None` to let the next rule try. Raises Unplaced."""
         names = {"provided": applicant.queue, "user": applicant.user.name, "fixed": self.value}
         name = names.get(self.name, applicant.tags.get(self.value))
-        if not name or not self._filter.passes(applicant.user):
+        if not name or not self.filter.passes(applicant.user):
             return None
         if self.name == "fixed":
             qualified = name.startswith(ROOT)

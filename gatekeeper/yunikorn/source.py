@@ -253,6 +253,7 @@ class YuniKorn(Source):
         paid = member.placeholder and application.gang is not None and (application.reserves or _passes_gate(record))
         record = replace(
             record,
+            namespace=member.claim.namespace,
             queue=seat.queue,
             # This keeps a pod that missed the gate in its queue, which the engine may not have heard of yet.
             default_queue=seat.queue,
@@ -260,7 +261,8 @@ class YuniKorn(Source):
             named=True,
             user=seat.user,
             group=seat.group,
-            gang=application.gang,
+            # A gang that missed the gate may be long complete. Only new placeholders show that it is not.
+            gang=application.gang if application.reserves or member.placeholder else None,
             size=_NOTHING if paid else member.size,
             placeholder=paid,
         )

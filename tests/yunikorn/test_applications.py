@@ -126,6 +126,16 @@ def test_a_reservation_outlasts_its_timeout_only_while_placeholders_live(cluster
     assert cluster.charged("a") == 4
 
 
+def test_a_gang_that_missed_the_gate_waits_as_a_whole_only_through_its_placeholders(cluster):
+    cluster.pod("busy", "a", 5)
+    cluster.pod("first", "a", 2, app="x", annotations=task_groups(4, 2), gated=False)
+    cluster.pod("second", "a", 2, app="x", annotations=task_groups(4, 2))
+    cluster.pod("tg", "a", 2, app="x", annotations=task_groups(4, 2) | PLACEHOLDER)
+    assert cluster.waiting == {"tg": "QuotaExceeded"}
+    cluster.finish("busy")
+    assert (cluster.waiting, cluster.charged("a")) == ({}, 8)
+
+
 def test_a_placeholder_without_a_reservation_pays_for_itself(cluster):
     cluster.pod("forged", "a", 11, annotations=PLACEHOLDER)
     cluster.pod("from-before-us", "b", 4, annotations=task_groups(2, 4) | PLACEHOLDER, gated=False)

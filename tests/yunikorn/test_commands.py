@@ -61,6 +61,7 @@ QUOTA_QUEUE = "{apiVersion: quota-gatekeeper.io/v1alpha1, kind: QuotaQueue, meta
     ("command", "text", "cause"),
     [
         ("simulate", partition("[{name: a, resources: {max: {vcore: 5%}}}]"), "queue root.a: resources.max.vcore"),
+        ("simulate", config_map("any", kind="configmap", data={"queues.yaml": TEXT}), "write ConfigMap"),
         ("simulate", f"{TEXT}\n---\n{TEXT}", "already given at (stdin):1"),
         ("simulate", f"{TEXT}\n---\n{QUOTA_QUEUE}", "not from both"),
         ("simulate", partition('[{name: "\\e[2J"}]'), r"'\x1b[2J' is not"),

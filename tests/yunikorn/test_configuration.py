@@ -140,6 +140,11 @@ def test_an_expression_that_would_backtrack_for_ever_is_answered():
     assert cluster.pod("p", user="a" * 5000 + "b") == "a"
 
 
+def test_a_user_too_costly_to_match_against_the_filters_is_left_to_yunikorn():
+    cluster = Cluster(ruled("{name: fixed, value: a, filter: {type: deny, groups: ['[ab]*a[ab]{900}c']}}"))
+    assert [cluster.pod(f"p{n}", user="jo", groups=["ab" * n]) for n in (20, 4000)] == ["a", "(unplaced)"]
+
+
 def test_a_broken_edit_keeps_the_last_good_configuration():
     cluster = Cluster(partition("[{name: a, resources: {max: {vcore: 1}}}]"))
     cluster.configure("partitions: 7")
