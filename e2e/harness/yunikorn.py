@@ -1,0 +1,169 @@
+"""YuniKorn's ConfigMaps and pods, the product in front of them, and the real scheduler."""
+
+import asyncio
+import base64
+import gzip
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+import pytest
+import yaml
+
+from e2e.harness.pods import condition, is_gated
+from gatekeeper import names
+from gatekeeper.sandbox.processes import LOOPBACK
+from gatekeeper.sandbox.waiting import in_background
+
+BINARY = os.environ.get("YUNIKORN_BIN")
+PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
+PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
+
+_CHART = Path(__file__).parents[2] / "manifests" / "chart"
+_UNSHARE = ("unshare", "--map-root-user", "--net")
+# Runs in the new network namespace: brings up its loopback, listens where the kubeconfig says the API
+# server is, hands that socket out to us, and becomes the scheduler.
+_ENTER = """
+import fcntl, os, socket, struct, sys
+handover, port, binary = sys.argv[1:]
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+with socket.socket(socket.AF_UNIX) as outside:
+    fcntl.ioctl(outside, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    listener = socket.create_server(("127.0.0.1", int(port)))
+    outside.connect(handover)
+    socket.send_fds(outside, [b"."], [listener.fileno()])
+os.execv(binary, [binary])
+"""
+
+
+def leaf(name, cpu=None, guaranteed=None, **fields):
+    amounts = {"max": cpu, "guaranteed": guaranteed}
+    return {"name": name, "resources": {key: {"vcore": n} for key, n in amounts.items() if n}, **fields}
+
+
+def queues_yaml(*queues, **partition):
+    root = {"name": "root", "submitacl": "*", "queues": list(queues)}
+    return yaml.safe_dump({"partitions": [{"name": "default", "queues": [root], **partition}]})
+
+
+def gang(members, cpu, parameters=None):
+    """The annotations of a member of one task group."""
+    return {
+        "yunikorn.apache.org/task-groups": json.dumps(
+            [{"name": "g", "minMember": members, "minResource": {"cpu": str(cpu)}}]
+        ),
+        "yunikorn.apache.org/task-group-name": "g",
+        **({PARAMETERS: parameters} if parameters else {}),
+    }
+
+
+class YuniKorn:
+    """An installation in a namespace of its own, and one team's pods for it."""
+
+    def __init__(self, team, home, gatekeeper, sandbox):
+        self._team, self._home, self._gatekeeper, self._sandbox = team, home, gatekeeper, sandbox
+
+    @classmethod
+    async def install(cls, team, gatekeeper, sandbox, helm):
+        """With the chart's settings for it. No controller runs yet, and the webhook fails open."""
+        home = await team.neighbour()
+        flags = (f"--namespace={names.PRODUCT}", f"--set=yunikorn.namespace={home.namespace}", "--kube-version=1.30.0")
+        await gatekeeper.stop()
+        await gatekeeper.install((await helm("template", names.PRODUCT, _CHART, *flags)).stdout)
+        return cls(team, home, gatekeeper, sandbox)
+
+    async def configure(self, text, name="yunikorn-configs", packed=False):
+        content = {"data": {"queues.yaml": text}}
+        if packed:
+            content = {"binaryData": {"queues.yaml.gz": base64.b64encode(gzip.compress(text.encode())).decode()}}
+        await self._home.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, **content})
+
+    async def guard(self):
+        """Start the controller afresh, and wait until it leads and the webhook is live."""
+        await self._gatekeeper.stop()
+        replica = await self._gatekeeper.start("--yunikorn-namespace", self._home.namespace)
+        await replica.until_leading()
+        probe = self._team.manifest("probe", spec={"schedulerName": "yunikorn"})
+
+        async def gates():
+            return is_gated(await self._team.cluster.create(probe, dry_run=True))
+
+        await self._team.cluster.until(gates, "the webhook to gate a pod", 60)
+
+    async def pod(self, name, queue=None, app=None, **pod):
+        """It is an application by itself unless `app` names one."""
+        labels = {"yunikorn.apache.org/app-id": app or name, **({"yunikorn.apache.org/queue": queue} if queue else {})}
+        return await self._team.pod(name, labels=labels, spec={"schedulerName": "yunikorn"}, **pod)
+
+    async def placeholders(self):
+        return {
+            name
+            for name, pod in (await self._team.pods()).items()
+            if PLACEHOLDER in pod["metadata"].get("annotations", {})
+        }
+
+    async def unschedulable(self, at_least):
+        """How many pods an autoscaler would buy nodes for, once five of the scheduler's scans have changed nothing."""
+
+        async def count():
+            pods = (await self._team.pods()).values()
+            return sum(condition(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in pods)
+
+        async def reached():
+            return await count() >= at_least
+
+        await self._team.cluster.until(reached, f"{at_least} pods to be Unschedulable", 60)
+        seen, since = await count(), time.monotonic()
+        while time.monotonic() < since + 5:
+            await asyncio.sleep(0.25)
+            if seen != (seen := await count()):
+                since = time.monotonic()
+        return seen
+
+    @asynccontextmanager
+    async def scheduler(self):
+        """YuniKorn has no setting for its REST server's address, and takes every interface. So it runs
+        in a network namespace that has none but its own loopback, on which we relay the API server."""
+        sandbox, handover = self._sandbox, self._sandbox.directory / f"{self._home.namespace}.sock"
+        env = {"KUBECONFIG": str(sandbox.kubeconfig), "NAMESPACE": self._home.namespace, "PATH": os.environ["PATH"]}
+        with socket.create_server(str(handover), family=socket.AF_UNIX) as door:
+            door.settimeout(30)
+            command = [*_UNSHARE, sys.executable, "-c", _ENTER, handover, str(sandbox.port), BINARY]
+            process = sandbox.processes.spawn("yunikorn", command, env)
+            try:
+                with (await asyncio.to_thread(door.accept))[0] as inside:
+                    _, (listener,), _, _ = socket.recv_fds(inside, 1, 1)
+                async with in_background(_relay(socket.socket(fileno=listener), sandbox.port)):
+                    yield
+                process.check()
+            finally:
+                await process.kill()
+
+
+def require_scheduler():
+    if not BINARY:
+        pytest.skip("needs YuniKorn's scheduler: set YUNIKORN_BIN to its path")
+    if not shutil.which(_UNSHARE[0]) or subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode:
+        pytest.skip(f"needs `{' '.join(_UNSHARE)}` to keep YuniKorn's REST port off this machine's interfaces")
+
+
+async def _relay(listener, port):
+    async def pump(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(2**16):
+                writer.write(data)
+                await writer.drain()
+
+    async def connect(from_scheduler, to_scheduler):
+        from_server, to_server = await asyncio.open_connection(LOOPBACK, port)
+        await asyncio.gather(pump(from_scheduler, to_server), pump(from_server, to_scheduler))
+
+    async with asyncio.TaskGroup() as connections:
+        with closing(await asyncio.start_server(lambda *ends: connections.create_task(connect(*ends)), sock=listener)):
+            await asyncio.Future()
