@@ -120,8 +120,8 @@ class Application:
         self.gang: Gang | None = None
         #: The gang's request for its whole minimum.
         self.whole: Request | None = None
-        #: What all its requests' plans depend on, as of the last time they were marked stale.
-        self.stance: Hashable = None
+        #: The flags that all its requests' plans depend on, as of the last time they were marked stale.
+        self.stance = -1
 
     @staticmethod
     def key_of(queue: Queue, pod: Pod) -> Hashable:

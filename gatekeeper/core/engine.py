@@ -314,7 +314,7 @@ class Engine:
                     self._to_adopt[application] = None
 
         opens = not application.charged and APPLICATIONS in queue.dimensions
-        stance = application.forming is not None, application.exempt, opens
+        stance = (application.forming is not None) | application.exempt << 1 | opens << 2
         if stance != application.stance or any(amount > 0 for amount in change.reserved.values()):
             application.stance = stance
             stale.update(dict.fromkeys(application.all_requests()))

@@ -1,6 +1,7 @@
 """What a request needs from its queue, or why no amount of free quota would release it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from gatekeeper.core.application import Lane, Request
 from gatekeeper.core.line import Shape
@@ -8,6 +9,9 @@ from gatekeeper.core.model import Pod, Reason
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.resources import APPLICATIONS, Resources, excess
 from gatekeeper.core.tree import Queue
+
+# Most requests are in the same few lanes, and can share the tuples.
+_lane = lru_cache(1024)(Lane)
 
 
 def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
@@ -34,7 +38,7 @@ def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
 
     opens = not application.charged and APPLICATIONS in queue.dimensions
     accounts = application.accounts if queue.limits_accounts else ()
-    lane = Lane(pod.priority, application.exempt, opens, pod.may_reclaim, accounts)
+    lane = _lane(pod.priority, application.exempt, opens, pod.may_reclaim, accounts)
     return lane, tuple([ONE * opens if name == APPLICATIONS else wanted.get(name, 0) for name in queue.dimensions])
 
 
