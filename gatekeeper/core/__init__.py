@@ -13,6 +13,7 @@ checking headroom and charging it cannot be interleaved with anything. The contr
     room         what a request may have at each level
     order        the first request that fits, in fair order
     saving       quota set aside for a request that has waited too long
+    books        which application and queue each pod is in
     backlog      keeps lines and claims in step with the ledger
     explain      reasons in words
     engine       the loop that ties them together

@@ -7,12 +7,12 @@ is ever a candidate, so a Job of 10,000 pods is one entry in its queue's line.
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from gatekeeper.core.gang import Gang
 from gatekeeper.core.line import Shape, by_rank
-from gatekeeper.core.model import GangSpec, Mode, Pod, Reason, Verdict
+from gatekeeper.core.model import GangSpec, Mode, Pod, Reason, Release, Verdict
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.resources import APPLICATIONS, add
 from gatekeeper.core.tree import Change, Queue
@@ -39,7 +39,7 @@ class Lane(NamedTuple):
 
 
 class Member:
-    __slots__ = ("application", "charged", "declares", "newer", "pod", "rank", "refusal", "request")
+    __slots__ = ("application", "charged", "declares", "newer", "pod", "rank", "refusal", "request", "unsent")
 
     def __init__(self, pod: Pod, arrival: int) -> None:
         self.pod = pod
@@ -49,6 +49,8 @@ class Member:
         self.request: Request | None = None
         #: True from the decision to release it, whatever the write's outcome.
         self.charged = False
+        #: Its release, until the first write of that is about to be sent.
+        self.unsent: Release | None = None
         #: What the pod has become while its release is under way.
         self.newer: Pod | None = None
         self.declares: GangSpec | None = None
@@ -106,7 +108,7 @@ class Request:
 class Application:
     """Its methods note their effect on the ledger in `change`, and the requests to plan again in `stale`."""
 
-    __slots__ = ("accounts", "charged", "gang", "key", "named", "queue", "requests", "stance", "whole")
+    __slots__ = ("accounts", "charged", "formed", "gang", "key", "named", "queue", "requests", "tight", "whole")
 
     def __init__(self, queue: Queue, pod: Pod) -> None:
         self.queue = queue
@@ -120,8 +122,10 @@ class Application:
         self.gang: Gang | None = None
         #: The gang's request for its whole minimum.
         self.whole: Request | None = None
-        #: The flags that all its requests' plans depend on, as of the last time they were marked stale.
-        self.stance = -1
+        #: Whether it was not forming when its requests were last marked stale.
+        self.formed = True
+        #: Requests planned while it was `constrained`, which must be planned again once it is not.
+        self.tight: dict[Request, None] | None = None
 
     @staticmethod
     def key_of(queue: Queue, pod: Pod) -> Hashable:
@@ -139,10 +143,32 @@ class Application:
             return False
         return len(self.charged) == 1 or bool(self.gang and self.gang.admitted and not self.gang.at_minimum)
 
-    def all_requests(self) -> Iterator[Request]:
-        yield from self.requests.values()
-        if self.whole:
-            yield self.whole
+    @property
+    def opens(self) -> bool:
+        return not self.charged and APPLICATIONS in self.queue.dimensions
+
+    @property
+    def constrained(self) -> bool:
+        """Whether its requests would be in a freer lane with another number of pods running."""
+        return self.opens or (self.named and not self.exempt)
+
+    def note_plan(self, request: Request) -> None:
+        # A lone pod has no other member whose coming or going could change its lane.
+        if self.key and request.lane and self.constrained:
+            self.tight = self.tight or {}
+            self.tight[request] = None
+        elif self.tight:
+            self.tight.pop(request, None)
+
+    def mark_stale(self, change: Change, stale: Stale) -> None:
+        """Mark the requests that a change may have helped. One that it hurt is found out when it is picked."""
+        formed = self.forming is None
+        if formed != self.formed or any(amount > 0 for amount in change.reserved.values()):
+            self.formed = formed
+            stale.update(dict.fromkeys([*self.requests.values(), *([self.whole] if self.whole else [])]))
+        elif self.tight and not self.constrained:
+            stale.update(self.tight)
+            self.tight = None
 
     def join(self, member: Member, change: Change, stale: Stale) -> None:
         pod = member.pod
@@ -223,7 +249,7 @@ class Application:
 
     def uncharge(self, member: Member, lost: bool, now: float, change: Change) -> None:
         del self.charged[member]
-        member.charged = False
+        member.charged, member.unsent = False, None
         if not self.charged:
             add(change.used, _AN_APPLICATION, -1)
         self._count(member.pod, -1, change)
@@ -233,7 +259,7 @@ class Application:
     def update(self, member: Member, pod: Pod, now: float, change: Change) -> None:
         """A charged pod has changed. It stays in this application, whatever its labels now say:
         moving it would reopen the share of a reservation that it is still using."""
-        old, member.pod = member.pod, pod
+        old, member.pod, member.unsent = member.pod, pod, None
         self._count(old, -1, change)
         self._count(pod, 1, change)
         if self.gang and pod.size != old.size:
@@ -254,3 +280,4 @@ class Application:
             self.gang.placeholders += sign
         elif self.gang and pod.deleted_at is None:
             self.gang.standing += sign
+            add(self.gang.standing_size, pod.size, sign)

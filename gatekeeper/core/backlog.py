@@ -43,8 +43,8 @@ class Backlog:
         self.stale.update(queue.requests if new_rules else queue.oversized)
         for resource in [name for name in queue.claims if new_rules or name not in queue.limit]:
             saving.drop(queue, resource)
-        if queue.waiting or queue.claims:
-            self._to_review[queue] = None
+        # Even with nothing waiting: the review also drops its timer.
+        self._to_review[queue] = None
 
     def step(self, now: float) -> bool:
         """Do one piece of the work that must come before any release. False if there is none."""
@@ -67,7 +67,9 @@ class Backlog:
         return True
 
     def first(self) -> Request | None:
-        return order.first_fitting(self._tree.root)
+        if (request := order.first_fitting(self._tree.root)) is None:
+            self._reviewed_leaves.clear()
+        return request
 
     def approve(self, request: Request) -> bool:
         """The last check of what `first` found. After False there is more to `step` through."""
@@ -110,6 +112,7 @@ class Backlog:
             self.review_path(queue)
         if not unchanged:
             request.lane, request.shape, request.rank = lane, shape, rank
+        application.note_plan(request)
         if lane:
             saving.note_need(request)
         if lane and not unchanged:

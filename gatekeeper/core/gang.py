@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
@@ -43,6 +43,7 @@ class Gang:
         self.sizes: Counter[int] = Counter()
         self._reserves: Counter[Size | None] = Counter()
         self.reserve: dict[str, int] = {}
+        self._reserve_may_be_less = False
         #: The largest of `sizes`, or less in a Job's last wave.
         self.size = 0
 
@@ -56,11 +57,16 @@ class Gang:
         self.used: dict[str, int] = {}
         #: Released members that are not terminating.
         self.standing = 0
+        self.standing_size: dict[str, int] = {}
         self.placeholders = 0
 
         self.admitted = False
         self.complete = False
+        #: The minimum as it was admitted, and what is left of it after members have succeeded.
+        self._whole: Resources = {}
         self.minimum: dict[str, int] = {}
+        #: Candidates that came while it lacked no member.
+        self._extras: set[Member] = set()
         self.slack: dict[str, int] = {}
         self._shares: dict[str, deque[_Share]] = {}
         self._lapses = 0.0
@@ -76,18 +82,14 @@ class Gang:
     def undeclare(self, spec: GangSpec) -> None:
         _uncount(self.declared, spec)
         _uncount(self.sizes, spec.size)
-        # With no word left, an admitted gang goes on under the terms that it was admitted on.
-        if _uncount(self._reserves, spec.reserve) and self.declared:
-            self._recount_reserve()
-
-    def _recount_reserve(self) -> None:
-        self.reserve = {}
-        for reserve in self._reserves:
-            raise_to(self.reserve, reserve or {})
+        # An admitted gang goes on under the terms that it was admitted on, so only `choose` counts again.
+        self._reserve_may_be_less |= _uncount(self._reserves, spec.reserve)
 
     def add_candidate(self, member: Member) -> None:
         index = bisect_left(self.candidates, member.rank, key=by_rank)
         self.candidates.insert(index, member)
+        if self.admitted and 0 < self.size <= self.standing:
+            self._extras.add(member)
         if index < self.chosen:
             self._count(member, 1)
             self._count(self.candidates[self.chosen], -1)
@@ -95,12 +97,17 @@ class Gang:
     def remove_candidate(self, member: Member) -> None:
         index = bisect_left(self.candidates, member.rank, key=by_rank)
         del self.candidates[index]
+        self._extras.discard(member)
         if index < self.chosen:
             self._count(member, -1)
             self.chosen -= 1
 
     def choose(self, jobs: Mapping[str, JobProgress], named: bool, at_least: int = 1) -> None:
-        """Bring `size` and `chosen` up to date."""
+        """Bring `reserve`, `size` and `chosen` up to date."""
+        if self._reserve_may_be_less:
+            self.reserve, self._reserve_may_be_less = {}, False
+            for reserve in self._reserves:
+                raise_to(self.reserve, reserve or {})
         self.size = max(self.sizes, default=0)
         # A named application may span Jobs. Only one that could fill the gang alone can cap it.
         if (job := jobs.get(self.job)) and (not named or job.completions >= self.size):
@@ -138,11 +145,27 @@ class Gang:
         raise_to(need, excess(self.reserve, self.used))
         return need
 
-    def admit(self, need: Resources, granted: Resources, at: float, timeout: float, change: Change) -> None:
-        """Reserve `granted`, which is all of `need` unless a restart has to make do with what is free."""
+    @property
+    def terms(self) -> Resources:
+        """The resources that it reserves. A reserve may omit some that its members use."""
+        return self.reserve or self._whole
+
+    @property
+    def outlasts_its_members(self) -> bool:
+        """Whether it stays admitted with nothing released: for replacements, if it still holds quota
+        for all of them, or for extras that are too few to form a gang again."""
+        holds_all = bool(self.slack) and not excess(self._whole, self.slack)
+        return holds_all or 0 < len(self._extras) == len(self.candidates) < self.size
+
+    def admit(self, released: Iterable[Member], granted: Resources, at: float, timeout: float, change: Change) -> None:
+        """Reserve `granted`, which is all of its `need` unless a restart has to make do with what is free."""
         self.admitted, self.complete = True, self.at_minimum
-        self.minimum = dict(self.used)
-        add(self.minimum, need)
+        self.minimum = dict(self._chosen_size)
+        for member in sorted((m for m in released if m.pod.deleted_at is None), key=by_rank)[: self.size]:
+            add(self.minimum, member.pod.size)
+        raise_to(self.minimum, self.reserve)
+        self._whole = dict(self.minimum)
+        self._extras = set(self.candidates[self.chosen :]) if self.size else set()
         self._timeout = max(spec.timeout or timeout for spec in self.declared)
         self._keeps_shares = all(spec.keeps_shares for spec in self.declared)
         self._lapses = at + self._timeout
@@ -153,8 +176,7 @@ class Gang:
         """Give up the reservation and form afresh."""
         add(change.reserved, self.slack, -1)
         self.admitted = self.complete = False
-        self.minimum, self.slack, self._shares = {}, {}, {}
-        self._recount_reserve()
+        self.minimum, self.slack, self._shares, self._extras = {}, {}, {}, set()
 
     def charge(self, size: Resources, change: Change) -> None:
         add(self.used, size)
@@ -164,7 +186,7 @@ class Gang:
         if self.admitted:
             self.complete = self.complete or self.at_minimum
             if self.standing <= self.size:
-                raise_to(self.minimum, self.used)
+                raise_to(self.minimum, self.standing_size)
 
     def uncharge(self, size: Resources, lost: bool, now: float, change: Change) -> None:
         """A lost member leaves its share of the minimum for its replacement. Any other frees it."""

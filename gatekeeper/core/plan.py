@@ -26,17 +26,17 @@ def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
         return None
     if reason := refusal(queue, pod):
         return reason
-    wanted = need(request)
-    if queue.held_by and not _reserved_for(request, wanted):
+    if queue.held_by and not reserved_for(request):
         return Reason.QUEUE_HELD
     if forming and forming.missing:
         return Reason.GANG_INCOMPLETE
     if any(resource in queue.capacity for resource in unlimited(request)):
         return Reason.LIMITS_REQUIRED
+    wanted = need(request)
     if any(wanted.get(resource, 0) > amount for resource, amount in queue.capacity.items()):
         return Reason.EXCEEDS_MAX
 
-    opens = not application.charged and APPLICATIONS in queue.dimensions
+    opens = application.opens
     accounts = application.accounts if queue.limits_accounts else ()
     lane = _lane(pod.priority, application.exempt, opens, pod.may_reclaim, accounts)
     return lane, tuple([ONE * opens if name == APPLICATIONS else wanted.get(name, 0) for name in queue.dimensions])
@@ -68,8 +68,9 @@ def unlimited(request: Request) -> Iterable[str]:
     return gang.chosen_unlimited if gang and request is request.application.whole else request.pod.unlimited
 
 
-def _reserved_for(request: Request, wanted: Resources) -> bool:
-    gang = request.application.gang
-    if gang is None or not gang.slack:
+def reserved_for(request: Request) -> bool:
+    """Whether its gang's reservation pays for it, in every resource that is reserved or limited."""
+    gang, pod = request.application.gang, request.pod
+    if gang is None or not (pod.placeholder or any(name in gang.slack for name in pod.size if name in gang.terms)):
         return False
-    return not any(name in gang.reserve or name in request.application.queue.capacity for name in wanted)
+    return gang.admitted and not any(n in gang.terms or n in request.application.queue.capacity for n in need(request))

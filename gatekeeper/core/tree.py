@@ -248,6 +248,7 @@ class Tree:
         self.root = Queue(ROOT, None)
         self.queues = {ROOT: self.root}
         self._generations = itertools.count(1)
+        self._pruned: list[Queue] = []
 
     def ensure(self, name: str) -> Queue:
         if (queue := self.queues.get(name)) is None:
@@ -260,7 +261,13 @@ class Tree:
             if self.queues.get(queue.name) is queue:
                 del self.queues[queue.name], queue.parent.children[queue.name]
                 queue.parent.awake.pop(queue, None)
+                self._pruned.append(queue)
             queue = queue.parent
+
+    def bury(self) -> None:
+        """Call when no work refers to a pruned queue. Its path holds itself, which would keep it from being freed."""
+        while self._pruned:
+            self._pruned.pop().path = ()
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> dict[Queue, bool]:
         """Set or remove specs. Returns the queues affected, and whether more than amounts changed."""

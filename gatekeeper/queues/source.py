@@ -31,6 +31,8 @@ class Feed:
     shape: type[wire.Object]
     consumer: Consumer[Any]
     params: Mapping[str, str] = field(default_factory=dict)
+    #: Given its kind: whether any decision would be wrong without it.
+    needed: Callable[[str], bool] = lambda kind: True
 
 
 class Store(Generic[T, V]):
@@ -107,7 +109,7 @@ class Source(ABC):
         changed = (name for name, spec in specs.items() if spec is not self._specs.get(name))
         changes |= {name: specs[name] for name in changed if specs[name] != self._specs.get(name)}
         self._specs = specs
-        self.engine.configure(changes, self.clock())
+        self.engine.configure(changes)
 
     def changed(self, pod: wire.Pod) -> None:
         if pods.has_ended(pod):

@@ -60,6 +60,8 @@ class Webhook:
         if self._queues is None:
             return Mutation(gate(pod), [])
         self._queues.flush()
+        # This engine has no pods, but it is here that it lets go of queues that have gone.
+        self._queues.engine.decide(time.time(), release=False)
         namespace = pod.metadata.namespace
         default_queue = self._queues.namespaces.values.get(namespace)
         if default_queue is None and annotations.queue(pod.metadata) is None:

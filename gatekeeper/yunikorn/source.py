@@ -320,7 +320,7 @@ class YuniKorn(Source):
             del changed[path]
         known = {path: queues[path].spec for path in specs if path in queues}
         if news := {path: spec for path, spec in specs.items() if spec != known.get(path)}:
-            self.engine.configure(news, self.clock())
+            self.engine.configure(news)
         yield
 
     def _outdate(self, name: str) -> None:

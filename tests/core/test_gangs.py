@@ -198,3 +198,46 @@ def test_placeholders_cost_nothing_and_keep_the_reservation_alive(w):
     assert w.wait(60 * MINUTE) == ""
     assert w.restart() == ""
     assert w.lose("ph") == "other"
+
+
+def test_replacing_terminating_members_does_not_inflate_the_minimum(w):
+    w.queue("q", max={"cpu": 6})
+    w.create("a b c", app="g", size=3, cpu=1)
+    for name in "abc":
+        w.change(name, deleted_at=w.now + 30)
+    w.create("a2 b2 c2", app="g", size=3, cpu=1)
+    w.lose("a b c")
+    assert (w.used(), w.reserved()) == (3, 0)
+
+
+def test_extras_too_few_to_form_a_gang_run_after_it(w):
+    w.queue("q", max={"cpu": 3})
+    w.create("a b c d e", app="g", size=3, cpu=1)
+    assert w.end("a b c") == "d e"
+
+
+def test_a_new_wave_does_not_start_on_what_one_failed_member_left(w):
+    w.queue("q", max={"cpu": 3})
+    w.create("a b c", app="g", size=3, cpu=1)
+    w.create("other", cpu=2)
+    assert w.end("a b") == "other"
+    w.add("d e f", app="g", size=3, cpu=1)
+    assert (w.lose("c"), w.reserved()) == ("", 0)
+    assert w.end("other") == "d e f"
+
+
+def test_a_gang_that_fails_whole_keeps_its_quota_for_replacements_that_already_wait(w):
+    w.queue("q", max={"cpu": 2})
+    w.create("a b", app="g", size=2, cpu=1)
+    w.create("other", cpu=1)
+    w.change("a", deleted_at=w.now + 30)
+    w.create("a2", app="g", size=2, cpu=1)
+    assert (w.lose("a b"), w.reserved()) == ("a2", 1)
+
+
+def test_under_hold_a_reservation_covers_only_pods_that_use_it(w):
+    w.queue("q", max={"gpu": 4})
+    w.create("driver", app="g", reserve={"gpu": 2}, cpu=1)
+    w.queue("q", max={"gpu": 4}, mode=Mode.HOLD)
+    assert w.create("no-gpu", app="g", cpu=64) == ""
+    assert w.create("worker", app="g", cpu=1, gpu=1) == "worker"

@@ -45,6 +45,7 @@ class App:
     #: For a driver: the worker that it creates once it runs, and cannot finish without.
     worker: dict | None = None
     needs_worker: bool = False
+    ran: bool = False
     last_loss: float = -1e9
     #: Whether a max was lowered or a pod grew since its admission, so that its reservation may be past a max.
     squeezed: bool = False
@@ -124,7 +125,7 @@ class Cluster(RuleBasedStateMachine):
     def change_quota(self, level, new):
         self.queues[level] = new
         self.squeeze()
-        self.engine.configure({level: self.spec(level)}, self.now)
+        self.engine.configure({level: self.spec(level)})
         self.tell()
 
     @rule(seconds=st.sampled_from([1, 61, 301, 901]))
@@ -151,7 +152,7 @@ class Cluster(RuleBasedStateMachine):
         for pod in self.running():
             pod.app.last_loss = self.now
         self.engine = Engine()
-        self.engine.configure({level: self.spec(level) for level in LEVELS}, self.now)
+        self.engine.configure({level: self.spec(level) for level in LEVELS})
         self.untold = dict.fromkeys(sorted(self.pods))
         self.tell()
 
@@ -245,8 +246,10 @@ class Cluster(RuleBasedStateMachine):
         need = {name: sum(pod.size[name] for pod in pods) for name in ("cpu", "gpu")}
         starts = not self.running(app=app) and self.now >= app.last_loss + TIMEOUT
         if starts:
-            app.squeezed = False
-            assert len(pods) >= app.size, "a gang was admitted in part"
+            # Extras that outlive a gang, and are too few to form another, are ordinary requests.
+            leftovers = app.ran and len(self.waiting(app)) < app.size
+            app.squeezed, app.ran = False, True
+            assert len(pods) >= app.size or leftovers, "a gang was admitted in part"
             if pods[0].driver and app.reserve:
                 need = {name: max(amount, app.reserve[name]) for name, amount in need.items()}
         assert self.fits(app, need) or (app.squeezed and (app.size or app.reserve)), "a release passed a max"
@@ -330,7 +333,7 @@ class Cluster(RuleBasedStateMachine):
         for pod in self.waiting():
             self.end(pod, False)
         self.tell()
-        self.engine.configure(dict.fromkeys(LEVELS), self.now)
+        self.engine.configure(dict.fromkeys(LEVELS))
         self.engine.decide(self.now)
         root = self.engine.tree.root
         assert (root.charged, root.reserved, root.demand, root.claims, root.children) == ({}, {}, {}, {}, {})

@@ -1,5 +1,6 @@
 """Between a decision and the watch event that confirms its write."""
 
+import weakref
 from dataclasses import replace
 
 from gatekeeper.core.model import Mode, Reason
@@ -74,3 +75,40 @@ def test_work_is_done_in_bounded_steps_and_none_is_released_before_the_books_are
     w.add("urgent", cpu=1, pod={"priority": 1})
     assert (w.engine.decide(w.now, steps=3), w.engine.busy) == ([], True)
     assert (w.decide(), w.engine.busy) == ("urgent", False)
+
+
+def test_what_rests_on_an_admission_is_taken_back_with_it(w):
+    w.queue("q", max={"cpu": 10})
+    w.add("g1 g2 extra", app="g", size=2, cpu=1)
+    releases = w.engine.decide(w.now)
+    w.queue("q", max={"cpu": 1})
+    assert [w.engine.confirm(release, w.now) for release in releases] == [False, False]
+    assert (w.used(), w.reserved()) == (0, 0)
+
+
+def test_only_a_release_that_a_reservation_pays_in_full_survives_a_lowered_max(w):
+    w.queue("q", max={"cpu": 20})
+    w.create("driver", app="g", reserve={"cpu": 3}, cpu=1)
+    w.add("covered", app="g", cpu=1)
+    w.add("beyond", app="g", cpu=15)
+    releases = w.engine.decide(w.now)
+    w.queue("q", max={"cpu": 1})
+    assert [w.engine.confirm(release, w.now) for release in releases] == [True, False]
+
+
+def test_taking_back_an_extra_leaves_the_gang_complete(w):
+    w.queue("q")
+    w.create("a b", app="g", size=2, cpu=1)
+    w.wait(3600)
+    w.add("extra", app="g", size=2, cpu=1)
+    w.engine.decide(w.now)
+    w.engine.refused("extra", "no", w.now, w.now + 30)
+    w.lose("a")
+    assert w.reserved() == 1
+
+
+def test_a_queue_that_only_a_pod_named_is_freed_without_the_garbage_collector(w):
+    w.create("p", "typo")
+    queue = weakref.ref(w.engine.tree.queues["root.typo"])
+    w.lose("p")
+    assert queue() is None

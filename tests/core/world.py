@@ -28,12 +28,12 @@ class World:
     def queue(self, name, *, max=None, guaranteed=None, **settings):
         spec = QueueSpec(path(name), milli(max or {}), milli(guaranteed or {}), **settings)
         self.specs[spec.name] = spec
-        self.engine.configure({spec.name: spec}, self.now)
+        self.engine.configure({spec.name: spec})
         return self.decide()
 
     def delete_queue(self, name):
         del self.specs[path(name)]
-        self.engine.configure({path(name): None}, self.now)
+        self.engine.configure({path(name): None})
         return self.decide()
 
     def add(self, names, queue="q", *, app=None, size=0, reserve=None, job="", pod=None, **amounts):
@@ -77,7 +77,7 @@ class World:
     def restart(self):
         """A new engine, which learns of the pods in name order, as from a list."""
         self.engine = Engine()
-        self.engine.configure(self.specs, self.now)
+        self.engine.configure(self.specs)
         for name in sorted(self.pods):
             self.engine.observe(self.pods[name], self.now)
         return self.decide()
