@@ -53,7 +53,7 @@ class Mirror:
                     remedy = "kubectl apply -f manifests/install.yaml"
                     raise ClusterError(f"the cluster has no {feed.kind} resource: install it with {remedy}") from error
                 # A user may well lack the right to read an autoscaler that no queue refers to.
-                if isinstance(feed.where, str) or error.status != 403:
+                if feed.needed(feed.kind) or error.status != 403:
                     raise
         self._source.flush()
         if self._pods:
@@ -97,7 +97,9 @@ class Mirror:
 
     async def _follow_if_served(self, feed: Feed, group: str, plural: str, tried: asyncio.Event) -> None:
         """A failure here holds up only the queues that use this feed, and they keep its last values."""
+        backoff = Backoff(longest=DISCOVERY_INTERVAL)
         while True:
+            pause = DISCOVERY_INTERVAL
             try:
                 if path := await served_path(self._client, group, plural):
                     watch = self._watch(feed, path)
@@ -106,8 +108,9 @@ class Mirror:
                     await watch.run(until_gone=True)
             except ClusterError as error:
                 log.warning("cannot read the autoscaler's ceilings", extra={"kind": feed.kind, "error": str(error)})
+                pause = backoff.delay(error)
             tried.set()
-            await asyncio.sleep(DISCOVERY_INTERVAL)
+            await asyncio.sleep(pause)
 
     async def _rescan_as_needed(self) -> None:
         backoff = Backoff()

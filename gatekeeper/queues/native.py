@@ -4,15 +4,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from gatekeeper import names
-from gatekeeper.core.model import ROOT, Pod
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model import ROOT
 from gatekeeper.kube import wire
 from gatekeeper.queues import ceilings, forms, pods, quotaqueue
 from gatekeeper.queues.jobs import GangJobs
+from gatekeeper.queues.placeholders import Placeholders
 from gatekeeper.queues.resolve import resolve
 from gatekeeper.queues.source import Clock, Feed, Source, Store
-
-_NOTHING = Size({})
 
 
 class Stored(NamedTuple):
@@ -32,6 +30,7 @@ class QuotaQueues(Source):
         self._pools = Store(ceilings.of_node_pool, self._outdate)
         self._quotas = Store(ceilings.of_capacity_quota, self._outdate)
         self._jobs = GangJobs(self.engine)
+        self._placeholders = Placeholders(self.engine)
         self._outdated = False
         #: Namespaces in which a pod was seen, whatever became of it.
         self._populated: set[str] = set()
@@ -40,8 +39,10 @@ class QuotaQueues(Source):
         return [
             Feed("QuotaQueue", quotaqueue.PATH, wire.CustomObject, self.queues),
             Feed("Namespace", "/api/v1/namespaces", wire.Namespace, self.namespaces),
-            Feed("NodePool", ceilings.NODE_POOLS, wire.CustomObject, self._pools),
-            Feed("CapacityQuota", ceilings.CAPACITY_QUOTAS, wire.CustomObject, self._quotas),
+            Feed("NodePool", ceilings.NODE_POOLS, wire.CustomObject, self._pools, needed=self._uses_ceilings),
+            Feed(
+                "CapacityQuota", ceilings.CAPACITY_QUOTAS, wire.CustomObject, self._quotas, needed=self._uses_ceilings
+            ),
             Feed("Job", "/apis/batch/v1/jobs", wire.Job, self._jobs),
         ]
 
@@ -61,18 +62,16 @@ class QuotaQueues(Source):
         if record is None:
             self.gone(uid, False)
             return
-        if pods.is_placeholder(pod):
-            self._stand_in(record, pod)
-        self.engine.observe(record, self.clock())
+        owners = pod.metadata.owner_references if pods.is_placeholder(pod) else ()
+        self._placeholders.observe(record, next((owner.uid for owner in owners), None), self.clock())
 
-    def _stand_in(self, record: Pod, pod: wire.Pod) -> None:
-        """With YuniKorn behind us, a placeholder is paid for by the reservation of the pod that owns it."""
-        record.gang = None
-        for owner in filter(None, (self.engine.pod(reference.uid) for reference in pod.metadata.owner_references)):
-            passes_gate = record.gated or record.admitted_at is not None
-            if passes_gate and owner.gang and owner.gang.reserve and owner.namespace == record.namespace:
-                record.queue, record.application, record.named = owner.queue, owner.application, owner.named
-                record.size, record.unlimited, record.placeholder = _NOTHING, (), True
+    def gone(self, uid: str, succeeded: bool) -> None:
+        super().gone(uid, succeeded)
+        self._placeholders.forget(uid)
+
+    def _uses_ceilings(self, kind: str) -> bool:
+        sources = (queue.capacity_from for queue in self.queues.values.values() if queue.capacity_from)
+        return any(bool(source.node_pools) == (kind == "NodePool") for source in sources)
 
     def _declare(self, obj: wire.CustomObject) -> quotaqueue.Declared:
         self.stored[obj.metadata.name] = Stored(obj.metadata.uid, obj.metadata.generation, obj.status)

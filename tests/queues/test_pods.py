@@ -92,18 +92,36 @@ def test_nothing_is_kept_of_a_pod_that_has_ended_or_has_no_queue():
     assert (list(source.uids()), list(source.engine.tree.queues)) == ([], ["root"])
 
 
-@pytest.mark.parametrize(("scheduler", "released"), [("yunikorn", ["driver", "ph"]), ("default-scheduler", ["driver"])])
-def test_a_placeholder_is_free_only_under_yunikorn_and_for_a_reserving_owner(scheduler, released):
+GROUPS = {annotations.TASK_GROUPS: '[{"name": "w", "minMember": 1, "minResource": {"cpu": "1"}}]'}
+RELEASED = {"admitted-at": "2027-01-15T08:00:00Z"}
+
+
+def placeholder(name, owner="driver", scheduler="yunikorn", gated=True):
+    marked = Q | GROUPS | {"internal.yunikorn.apache.org/placeholder": "true"} | ({} if gated else RELEASED)
+    stored = pod(name, annotations=marked, gated=gated, spec={"schedulerName": scheduler})
+    stored.metadata.owner_references = [wire.OwnerReference(kind="Pod", uid=owner)]
+    return stored
+
+
+def test_placeholders_are_free_only_under_yunikorn_and_up_to_their_owners_reserve():
     source = Fed()
     source.queue("q", max={"cpu": 2})
-    groups = {annotations.TASK_GROUPS: '[{"name": "w", "minMember": 1, "minResource": {"cpu": "1"}}]'}
-    source.changed(pod("driver", annotations=Q | groups, labels={"yunikorn.apache.org/app-id": "a"}))
-    marked = Q | groups | {"internal.yunikorn.apache.org/placeholder": "true"}
-    for name, owner in (("ph", "driver"), ("orphan", "nobody")):
-        placeholder = pod(name, annotations=marked, spec={"schedulerName": scheduler})
-        placeholder.metadata.owner_references = [wire.OwnerReference(kind="Pod", uid=owner)]
-        source.changed(placeholder)
-    assert source.released() == released
+    source.changed(pod("driver", annotations=Q | GROUPS))
+    assert source.released() == ["driver"]
+    source.changed(placeholder("other-scheduler", scheduler="default-scheduler"))
+    source.changed(placeholder("orphan", owner="nobody"))
+    for name in ("p1", "p2", "p3"):
+        source.changed(placeholder(name))
+    assert source.released() == ["p1", "p2"]
+
+
+def test_a_placeholder_listed_before_its_owner_is_not_charged_twice():
+    source = Fed()
+    queue = source.queue("q", max={"cpu": 2})
+    source.changed(placeholder("a-first", gated=False))
+    source.changed(pod("driver", annotations=Q | GROUPS | RELEASED, gated=False))
+    source.released()
+    assert (queue.used["cpu"], queue.reserved["cpu"]) == (1000, 1000)
 
 
 @pytest.mark.parametrize(
