@@ -85,8 +85,9 @@ def test_workloads_make_the_pods_that_their_controllers_would(simulate, document
 
 
 def test_a_namespaces_default_queue_applies(simulate):
-    namespace = "{kind: Namespace, metadata: {name: default, labels: {quota-gatekeeper.io/default-queue: dev}}}"
-    pod = "{kind: Pod, metadata: {name: p}, spec: {containers: [{resources: {requests: {cpu: 11}}}]}}"
+    labels = "{quota-gatekeeper.io/default-queue: dev}"
+    namespace = f"{{kind: Namespace, metadata: {{name: default, namespace: from-kustomize, labels: {labels}}}}}"
+    pod = "{kind: Pod, metadata: {name: p}, spec: {containers: [{args: [=], resources: {requests: {cpu: 11}}}]}}"
     assert reasons(simulate(QUEUE, pod, namespace)) == ["ExceedsMax"]
 
 
@@ -116,6 +117,7 @@ INVALID = {
     r"'\tname: dev'": QUEUE.replace("  name", "\tname"),
     r"'kind:\xa0QuotaQueue'": QUEUE.replace("kind: ", "kind:\xa0"),
     "save it as UTF-8": f"# caf\xe9\n{QUEUE}".encode("latin-1"),
+    "not valid YAML: 'maybe'": "kind: !!bool maybe",
     "holds no objects": "",
     "put the value in quotes": workload(annotations={"gang-size": 3}),
     "gang-size: '0' is not a positive": workload(annotations={"gang-size": "0"}),

@@ -61,16 +61,24 @@ def read(file: str) -> list[Document]:
         raise Invalid(f"{name}:{number}: this is not valid YAML: {error.problem}, in {quote(text)}") from None
     except yaml.reader.ReaderError as error:
         raise Invalid(f"{name}: {error.reason} at byte {error.position}; save it as UTF-8") from None
-    except ValueError as error:
+    # A value that does not match its tag, such as `!!bool maybe`.
+    except (ValueError, LookupError, AttributeError) as error:
         raise Invalid(f"{name}: this is not valid YAML: {error}") from None
     return [each for line, loaded in zip(lines, bodies, strict=True) for each in _objects(name, line, *loaded)]
+
+
+class _Constructor(yaml.constructor.SafeConstructor):
+    """To PyYAML alone, a bare `=` is not text."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:value", _Constructor.construct_yaml_str)  # type: ignore[type-var]
 
 
 def _load(data: bytes) -> Iterator[tuple[Any, str]]:
     for node in yaml.compose_all(data, yaml.CSafeLoader):
         kindless = isinstance(node, yaml.MappingNode) and all(key.value != "kind" for key, _ in node.value)
         text = yaml.serialize(node, Dumper=yaml.CSafeDumper) if kindless else ""
-        yield yaml.constructor.SafeConstructor().construct_document(node), text
+        yield _Constructor().construct_document(node), text
 
 
 def _objects(file: str, line: int, body: Any, text: str = "") -> Iterator[Document]:

@@ -125,8 +125,8 @@ class Simulation:
 
     def _create(self, document: Document) -> None:
         owner, engine = self._register(document), self.source.engine
-        namespace = owner.namespace or "default"
-        if self._seen.setdefault(uid := f"Namespace/default/{namespace}", document) is document:
+        namespace = owner.namespace
+        if self._seen.setdefault(uid := f"Namespace//{namespace}", document) is document:
             self._feeds["Namespace"].consumer.changed(wire.Namespace(metadata=wire.Metadata(name=namespace, uid=uid)))
         if document.kind == "Job" and "Job" in self._feeds:
             job = workloads.convert(document, {"metadata": owner, "spec": document.body.get("spec")}, wire.Job)

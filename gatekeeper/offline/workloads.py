@@ -1,5 +1,6 @@
 """The pods that a document would make, as the API server would store them."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -46,8 +47,12 @@ def metadata_of(document: Document) -> wire.Metadata:
         raise document.invalid("metadata.name is missing")
     if len(metadata.name) > forms.LONGEST_NAME:
         raise document.invalid(f"metadata.name is longer than {forms.LONGEST_NAME} characters")
-    metadata.name = metadata.name or f"{prefix}{document.line}"
-    metadata.uid = f"{document.kind}/{metadata.namespace or 'default'}/{metadata.name}"
+    metadata.name = (
+        metadata.name or f"{prefix}{zlib.crc32(f'{document.file}:{document.line}:{document.body}'.encode()):08x}"
+    )
+    # The API server ignores a namespace on a kind that has none, and kustomize often sets one.
+    metadata.namespace = metadata.namespace or "default" if document.kind in KINDS else ""
+    metadata.uid = f"{document.kind}/{metadata.namespace}/{metadata.name}"
     return metadata
 
 
@@ -59,7 +64,6 @@ def is_ordered(document: Document) -> bool:
 def pods_of(document: Document, priorities: Mapping[str, int]) -> Iterator[wire.Pod]:
     """`priorities` has the PriorityClasses by name, and the default one under the empty name."""
     kind, owner = document.kind, metadata_of(document)
-    owner.namespace = owner.namespace or "default"
     if kind == "Pod":
         yield wire.Pod(metadata=owner, spec=_spec(document, document.body.get("spec"), "spec", priorities))
         return
