@@ -135,6 +135,7 @@ class Events:
         except ClusterError as error:
             self._told[pod.uid] = replace(told, cause=None)
             log.warning("cannot record an event", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
+            await asyncio.sleep(error.retry_after)
 
     async def _write(self, pod: Pod, reason: str, message: str, now: float, count: int) -> None:
         events = f"/api/v1/namespaces/{pod.namespace}/events"

@@ -93,7 +93,7 @@ class Term:
         log.info("leading", extra={"pods": len(self._engine.uids()), "queues": len(self._engine.tree.queues)})
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._survey.run(), name="survey")
-            tasks.create_task(self._events.run(lambda: self._releaser.pending > 0), name="events")
+            tasks.create_task(self._events.run(lambda: self._releaser.draining), name="events")
             if isinstance(self._source, QuotaQueues):
                 writer = StatusWriter(self._client, self._source)
                 tasks.create_task(writer.run(lambda: self._mirror.complete), name="status")

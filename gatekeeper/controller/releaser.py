@@ -75,13 +75,21 @@ class Releaser:
         self._stopping = False
         self._sending = 0
         self._unsettled_until = 0.0
-        #: Writes that wait for their turn.
-        self.pending = 0
+        self._last_success = 0.0
+
+    @property
+    def pending(self) -> int:
+        """Pods that have their quota, and whose write has yet to succeed."""
+        return sum(len(lane.writes) + lane.in_flight for lane in self._lanes.values())
+
+    @property
+    def draining(self) -> bool:
+        """Whether writes wait for their turn and are getting it. Failing ones must not silence the events."""
+        return time.monotonic() < self._last_success + 1 and any(lane.writes for lane in self._lanes.values())
 
     def submit(self, release: Release) -> None:
         lane, now = self._lanes.setdefault(release.queue, _Lane()), time.monotonic()
         lane.writes += (_Write(release, pod, now) for pod in release.pods)
-        self.pending += len(release.pods)
         self._offer(release.queue, lane)
 
     async def run(self) -> None:
@@ -122,18 +130,15 @@ class Releaser:
                 # The worker waits with its slot, so a failing API server gets fewer requests, not more.
                 await asyncio.sleep(backoff.delay(error))
                 lane.writes.append(item)
-                self.pending += 1
             lane.in_flight -= 1
             self._offer(queue, lane)
 
     def _next(self, lane: _Lane) -> _Write | None:
         item = lane.writes.popleft()
-        self.pending -= 1
         begins = item.pod is item.release.pods[0] and not item.failures
         if begins and not self._engine.confirm(item.release, self._source.clock()):
             for _ in item.release.pods[1:]:
                 lane.writes.popleft()
-                self.pending -= 1
             self._wake()
             return None
         return item
@@ -181,6 +186,7 @@ class Releaser:
 
     def _released(self, item: _Write, now: float) -> None:
         pod, release, waited = item.pod, item.release, max(now - item.pod.created, 0)
+        self._last_success = time.monotonic()
         self._metrics.released(release, waited, time.monotonic() - item.decided)
         log.info(
             "released", extra={"pod": f"{pod.namespace}/{pod.name}", "queue": release.queue, "waited": int(waited)}

@@ -84,6 +84,7 @@ class StatusWriter:
         except ClusterError as error:
             if not (isinstance(error, ApiError) and error.status == 404):
                 log.warning("cannot write a queue's status", extra={"queue": name, "error": str(error)})
+            await asyncio.sleep(error.retry_after)
             return False
         return True
 

@@ -6,6 +6,9 @@ import random
 class ClusterError(Exception):
     """A failure to use the cluster. Its text is one line, fit to show to a user."""
 
+    #: How long the server asked us to stay away.
+    retry_after = 0.0
+
 
 class Unreachable(ClusterError):
     """No answer came. A write may or may not have been applied."""
@@ -35,7 +38,7 @@ class Backoff:
     def reset(self) -> None:
         self._next = self._first
 
-    def delay(self, error: Exception | None = None) -> float:
+    def delay(self, error: ClusterError | None = None) -> float:
         delay = random.uniform(self._next / 2, self._next)
         self._next = min(self._next * 2, self._longest)
-        return max(delay, error.retry_after) if isinstance(error, ApiError) else delay
+        return max(delay, error.retry_after) if error else delay

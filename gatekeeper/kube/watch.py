@@ -24,6 +24,8 @@ T = TypeVar("T", bound=Object)
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 PAGE = 500
+#: Objects handed over between two turns of the event loop.
+_AT_ONCE = 100
 # The server ends each watch after about this long, so one that stays open longer has gone silent.
 # That is the only reliable sign: a quiet collection sends no events, and bookmarks are optional.
 WATCH_SECONDS = (20, 30)
@@ -118,14 +120,16 @@ class Watch(Generic[T]):
         version = ""
         async with aclosing(pages(self._client, self._path, self._params)) as listing:
             async for version, items in listing:  # noqa: B007
-                for raw in items:
+                for count, raw in enumerate(items, 1):
                     if obj := self._decode(raw):
                         missing.discard(obj.metadata.uid)
                         self._consumer.changed(obj)
+                    if count % _AT_ONCE == 0:
+                        await asyncio.sleep(0)
                 self.on_change()
         for count, uid in enumerate(missing, 1):
             self._consumer.deleted(uid, None)
-            if count % PAGE == 0:
+            if count % _AT_ONCE == 0:
                 await asyncio.sleep(0)
         self._version = version
         self.synced.set()
