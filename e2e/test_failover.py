@@ -165,12 +165,12 @@ async def test_a_stop_is_clean_while_the_api_server_is_down(gatekeeper, sandbox,
     ("loop", "defect"),
     [
         ("lease", "lease.Lease._renew = lambda *_: asyncio.Future()"),
-        ("decision", "leader.LONGEST_SLEEP = 3600"),
+        ("decision", "leader.TICK = 3600"),
     ],
 )
 async def test_healthz_fails_when_a_loop_is_stuck(gatekeeper, loop, defect):
     imports = "import asyncio; from gatekeeper.kube import lease; from gatekeeper.controller import leader, probes"
-    hurry = "probes.STUCK_AFTER = 2; lease.RENEW_EVERY = leader.LONGEST_SLEEP = 0.2"
+    hurry = "probes.STUCK_AFTER = 2; lease.RENEW_EVERY = leader.TICK = 0.2"
     await gatekeeper.stop()
     replica = await gatekeeper.start(prelude=f"{imports}; {hurry}; {defect}")
 

@@ -27,7 +27,7 @@ from gatekeeper.sandbox.waiting import in_background, until
 
 BACKLOG = 2000
 #: The floor's rate is the best that it reaches with any of these.
-FLOOR_CONCURRENCY = (8, 32)
+FLOOR_CONCURRENCY = (8, 16, 32)
 SAMPLES = 200
 US = f"system:serviceaccount:{names.PRODUCT}:{names.PRODUCT}"
 
@@ -162,6 +162,8 @@ class Bench:
                 for name in (mine, bare):
                     await self.open(name, 0)
                     await self.fill(name, range(BACKLOG))
+            # Started afresh, as the floor is.
+            async with self.product():
                 ours.append(await self.rate(mine, lambda mine=mine: self.limit(mine, 10**6)))
             async with self.floor(bare, concurrency) as floor:
 

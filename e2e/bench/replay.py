@@ -26,7 +26,7 @@ from gatekeeper.sandbox.waiting import in_background, until
 
 LARGE, SMALL = 150_000, 15_000
 GANG = 5000
-CYCLES = 3000
+CYCLES = 1000
 SCENARIOS = {
     "full leaves": {},
     "full root": {"full": "root"},
@@ -60,6 +60,11 @@ async def event_cost(size, scenario):
     options = SCENARIOS[scenario]
     stream = Stream(size, **options | ({"shapes": size // 15} if "shapes" in options else {}))
     source = await loaded(stream)
+    # The least of three: a neighbour on the machine only ever adds to it.
+    return {"microseconds": min(cycles(stream, source) for _ in range(3)) * 1e6}
+
+
+def cycles(stream, source):
     deliver, spent, events = Watch(stream, PODS, wire.Pod, source).deliver, 0.0, 0
     for _ in range(CYCLES):
         stream.running.rotate(-stream.random.randrange(100))
@@ -75,7 +80,7 @@ async def event_cost(size, scenario):
                 bodies += [stream.pod(number), stream.pod(stream.next_id)]
                 stream.next_id += 1
     assert events > 2 * CYCLES, "the backlog should keep flowing"
-    return {"microseconds": spent / events * 1e6}
+    return spent / events
 
 
 async def stalls():
@@ -138,10 +143,7 @@ def rows():
     yield "Cold start, CPU", f"{large['cpu']:.1f} s, and {small['cpu']:.2f} s at a tenth of the size"
     yield "Pods of no queue kept", f"{foreign['kept']} of {LARGE:,}"
     for scenario in SCENARIOS:
-        # The least of three: a neighbour on the machine only ever adds to it.
-        large, small = (
-            min(apart(event_cost, size, scenario)["microseconds"] for _ in range(3)) for size in (LARGE, SMALL)
-        )
+        large, small = (apart(event_cost, size, scenario)["microseconds"] for size in (LARGE, SMALL))
         yield f"One event, {scenario}", f"{large:.0f} µs, {large / small:.2f} times its cost at a tenth of the size"
     found = apart(stalls)
     yield "Peak memory of the leader, a relist included", f"{found['peak']:.0f} MiB"

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 
 #: Engine steps between two turns of the event loop: some tens of milliseconds at most.
 STEPS = 100
-LONGEST_SLEEP = 5.0
+#: Deadlines are met to within this. They are whole seconds or minutes.
+TICK = 0.5
 
 
 class Term:
@@ -46,6 +47,7 @@ class Term:
                     "watches": self._mirror.run(),
                     "nodes": self._nodes.run(),
                     "decisions": self._decide(),
+                    "clock": self._tick(),
                     "releases": self._releaser.run(),
                     "reports": self._report(),
                 }
@@ -60,11 +62,10 @@ class Term:
         await self._lease.hand_over()
 
     async def _decide(self) -> None:
-        loop, engine, generation = asyncio.get_running_loop(), self._engine, None
+        engine, generation = self._engine, None
         while True:
             self._wake.clear()
             self._health.beat("decision")
-            pause = LONGEST_SLEEP
             if self._mirror.complete:
                 if self._source.catch_up():
                     await asyncio.sleep(0)
@@ -79,12 +80,13 @@ class Term:
                     await asyncio.sleep(0)
                     continue
                 self._decided.set()
-                if (deadline := engine.next_deadline()) is not None:
-                    # Loop timers round to a millisecond, and one that fired early would spin.
-                    pause = min(pause, max(deadline - self._source.clock(), 0) + 0.002)
-            timer = loop.call_later(pause, self._wake.set)
             await self._wake.wait()
-            timer.cancel()
+
+    async def _tick(self) -> None:
+        """Wakes the decision loop for the engine's deadlines, and for its heartbeat."""
+        while True:
+            await asyncio.sleep(TICK)
+            self._wake.set()
 
     async def _report(self) -> None:
         """The slow lane. It starts once the books are whole, and no release ever waits for it."""

@@ -29,8 +29,8 @@ from gatekeeper.queues.source import Source
 log = logging.getLogger(__name__)
 
 #: Writes in flight. One queue gets half, so that a large or failing one always leaves room for the others.
-CONCURRENCY = 16
-PER_QUEUE = 8
+CONCURRENCY = 24
+PER_QUEUE = 12
 #: A refused pod is tried again after this long, doubling up to the second figure.
 REFUSAL_PAUSES = (5.0, 300.0)
 _FAILURES_WORTH_AN_EVENT = 3
@@ -188,7 +188,7 @@ class Releaser:
         pod, release, waited = item.pod, item.release, max(now - item.pod.created, 0)
         self._last_success = time.monotonic()
         self._metrics.released(release, waited, time.monotonic() - item.decided)
-        log.info(
+        log.debug(
             "released", extra={"pod": f"{pod.namespace}/{pod.name}", "queue": release.queue, "waited": int(waited)}
         )
         if release.observed:

@@ -14,6 +14,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
@@ -71,6 +73,10 @@ class Client:
         self._loader = loader
         self._refreshed = time.monotonic()
         self._refresh_at = self._refreshed + CREDENTIAL_REFRESH
+        # Left to aiohttp, the proxy and .netrc are looked up in a thread for every request.
+        configuration.trust_env = False
+        if not configuration.proxy and not proxy_bypass(urlsplit(self.server).hostname or ""):
+            configuration.proxy = getproxies().get(urlsplit(self.server).scheme)
         self._rest = rest.RESTClientObject(configuration)
 
     @classmethod
@@ -165,14 +171,17 @@ class Client:
                 headers["User-Agent"] = _USER_AGENT
                 if token := await self._token():
                     headers["Authorization"] = token
-                response = await self._rest.request(
+                # On the library's session, since its own wrapper would only encode all this more slowly.
+                response = await self._rest.pool_manager.request(
                     method,
                     self.server + path,
-                    query,
-                    headers,
-                    body,
-                    _preload_content=False,
-                    _request_timeout=limits,
+                    params=query,
+                    headers=headers,
+                    data=None if body is None else msgspec.json.encode(body),
+                    timeout=limits,
+                    allow_redirects=False,
+                    proxy=self._rest.proxy,
+                    server_hostname=self._rest.server_hostname,
                 )
             async with response:
                 if response.status >= 300:

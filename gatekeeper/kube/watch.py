@@ -136,7 +136,7 @@ class Watch(Generic[T]):
         self.on_change()
 
     async def _follow(self) -> None:
-        seconds = random.randint(*WATCH_SECONDS)
+        seconds, unyielded = random.randint(*WATCH_SECONDS), 0
         params = {
             **self._params,
             "watch": "true",
@@ -152,7 +152,9 @@ class Watch(Generic[T]):
                 finally:
                     self.on_change()
                 # Reading buffered data does not yield, and a burst must not hold the loop.
-                await asyncio.sleep(0)
+                if (unyielded := unyielded + len(lines)) >= _AT_ONCE:
+                    unyielded = 0
+                    await asyncio.sleep(0)
 
     def deliver(self, line: bytes) -> None:
         """Pass one line of a watch to the consumer."""

@@ -1,7 +1,8 @@
 """A Kubernetes pod as the core sees it."""
 
+import time
 from collections.abc import Collection
-from datetime import UTC, datetime
+from datetime import datetime
 
 from gatekeeper import names
 from gatekeeper.core.model import ROOT, GangSpec, Pod, Reason, Verdict
@@ -42,7 +43,7 @@ def is_placeholder(pod: wire.Pod) -> bool:
 
 def timestamp(now: float) -> str:
     """The form of `admitted-at`."""
-    return datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now))
 
 
 def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
