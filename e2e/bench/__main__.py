@@ -6,7 +6,7 @@ import uvloop
 
 from e2e.bench import live, replay
 
-LIVE = ("a_pods_life", "latencies", "backlogs")
+LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs")
 
 
 def report(what, found):

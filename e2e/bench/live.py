@@ -186,9 +186,7 @@ class Bench:
                 bare += await self.handovers("line", SAMPLES)
         yield "From a pod's end to the next release", compared(ours, bare, "the floor's")
 
-        await self.open("small", 1)
         async with self.product():
-            await self.fill("small", range(3 * SAMPLES))
             await self.fill("line", range(BACKLOG + 4 * SAMPLES, 10 * BACKLOG + 6 * SAMPLES))
             await asyncio.sleep(5)
             yield (
@@ -202,10 +200,17 @@ class Bench:
             rates = {resource: round(count / 20, 1) for resource, count in (self.writes() - before).items()}
             yield "Writes a second with a standing backlog", str(rates)
 
-            idle, target = await self.handovers("small", SAMPLES // 2), len(self.seen.released["line"]) + 5 * BACKLOG
-            await self.limit("line", 5 * BACKLOG + 1)
-            busy = await self.handovers("small", 2 * SAMPLES, lambda: len(self.seen.released["line"]) < target)
-            yield f"A small queue while another releases {5 * BACKLOG:,}", compared(busy, idle, "when idle")
+    async def small_queue(self):
+        await self.open("large", 0)
+        await self.open("small", 1)
+        async with self.product():
+            await self.fill("large", range(5 * BACKLOG))
+            await self.fill("small", range(3 * SAMPLES))
+            await asyncio.sleep(3)
+            idle = await self.handovers("small", SAMPLES // 2)
+            await self.limit("large", 10**6)
+            busy = await self.handovers("small", 2 * SAMPLES, lambda: len(self.seen.released["large"]) < 5 * BACKLOG)
+        yield f"A small queue while another releases {5 * BACKLOG:,}", compared(busy, idle, "when idle")
 
 
 async def each(items, action):

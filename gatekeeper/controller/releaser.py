@@ -28,9 +28,13 @@ from gatekeeper.queues.source import Source
 
 log = logging.getLogger(__name__)
 
-#: Writes in flight. One queue gets half, so that a large or failing one always leaves room for the others.
+#: Writes in flight: in all, for a queue that is the only one releasing, and for each of several.
+#: Inside a busy API server, a small queue's write waits behind all that a large one has in flight.
 CONCURRENCY = 24
-PER_QUEUE = 12
+ALONE = 16
+SHARED = 5
+#: How long after two queues have released in turn they are taken to be sharing.
+SHARING_LASTS = 30.0
 #: A refused pod is tried again after this long, doubling up to the second figure.
 REFUSAL_PAUSES = (5.0, 300.0)
 _FAILURES_WORTH_AN_EVENT = 3
@@ -76,6 +80,8 @@ class Releaser:
         self._sending = 0
         self._unsettled_until = 0.0
         self._last_success = 0.0
+        self._last_submitted = ("", -SHARING_LASTS)
+        self._shared_until = 0.0
 
     @property
     def pending(self) -> int:
@@ -89,6 +95,10 @@ class Releaser:
 
     def submit(self, release: Release) -> None:
         lane, now = self._lanes.setdefault(release.queue, _Lane()), time.monotonic()
+        queue, then = self._last_submitted
+        if queue != release.queue and (now < then + SHARING_LASTS or queue in self._lanes):
+            self._shared_until = now + SHARING_LASTS
+        self._last_submitted = release.queue, now
         lane.writes += (_Write(release, pod, now) for pod in release.pods)
         self._offer(release.queue, lane)
 
@@ -104,7 +114,7 @@ class Releaser:
             await asyncio.sleep(0.02)
 
     def _offer(self, queue: str, lane: _Lane) -> None:
-        if lane.writes and lane.in_flight < PER_QUEUE:
+        if lane.writes and lane.in_flight < (SHARED if time.monotonic() < self._shared_until else ALONE):
             self._turns[queue] = lane
             self._work.set()
         elif not lane.writes and not lane.in_flight:
