@@ -36,7 +36,7 @@ def test_every_yaml_block_parses_and_simulate_takes_those_that_are_objects(where
 def test_the_readmes_example_releases_two_pods_of_four():
     example = next(text for where, text in BLOCKS.items() if where.startswith("README.md"))
     shown = CliRunner().invoke(app, ["simulate", "-"], input=example).stdout
-    assert (shown.count("admitted to team"), shown.count("waits in team: QuotaExceeded")) == (2, 2)
+    assert (shown.count("admitted to dev"), shown.count("waits in dev: QuotaExceeded")) == (2, 2)
 
 
 @pytest.mark.parametrize("page", PAGES)

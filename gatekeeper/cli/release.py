@@ -17,7 +17,7 @@ _ATTEMPTS = 5
 
 
 def release(
-    pod: Annotated[str | None, typer.Argument(metavar="[POD]", help="The pod's name.")] = None,
+    pod: Annotated[str | None, typer.Argument(metavar="POD", help="The pod's name.")] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Every gated pod, in all namespaces unless -n is given.")
     ] = False,
