@@ -164,3 +164,28 @@ async def test_a_pod_prefers_the_node_that_covers_its_limit_unless_that_is_much_
         await team.expect(running=3, settle=0)
         assert (await team.get("Pod", name))["spec"]["nodeName"] == nodes[chosen]
         await team.delete(name, grace=0)
+
+
+@pytest.mark.sandbox
+async def test_nodes_are_watched_only_while_a_queue_asks_for_them(team, gatekeeper):
+    async def watches():
+        lines = (await team.cluster.client.request("GET", "/metrics", accept="text/plain")).decode().splitlines()
+        wanted = ("apiserver_longrunning_requests{", 'resource="nodes"', 'verb="WATCH"')
+        return sum(int(line.split()[-1]) for line in lines if all(part in line for part in wanted))
+
+    async def until_watches(count):
+        async def reached():
+            return await watches() == count
+
+        await team.cluster.until(reached, f"{count} watches of nodes")
+
+    await gatekeeper.stop()
+    await asyncio.sleep(0.5)
+    # Kubernetes' own components renew their watches, and one may be between two.
+    theirs = max([await watches() for _ in range(3)])
+    await gatekeeper.restart()
+    await until_watches(theirs)
+    await team.queue("q", preferNodesFittingLimits=True)
+    await until_watches(theirs + 1)
+    await team.queue("q")
+    await until_watches(theirs)

@@ -55,8 +55,8 @@ class QueueSpec:
     user_limits: Mapping[str, Resources] = field(default_factory=dict)
     group_limits: Mapping[str, Resources] = field(default_factory=dict)
     #: For a leaf whose scheduler evicts borrowers: a request within the leaf's guarantee may pass
-    #: the max of its ancestors, up to and including the one named here.
-    reclaims_up_to: str | None = None
+    #: the max of its ancestors.
+    reclaims: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,16 +28,15 @@ class Bound(NamedTuple):
 def bounds(leaf: Queue, lane: Lane, rank: int, saver: Request | None = None) -> list[Bound]:
     """From the leaf upward, for a request at this place in the line. `saver` is it, if it saves up."""
     found = []
-    reclaims = leaf.spec.reclaims_up_to if leaf.spec and lane.may_reclaim else None
+    reclaims = leaf.spec and leaf.spec.reclaims and lane.may_reclaim
     for level in reversed(leaf.path):
-        passable = reclaims is not None and level is not leaf and len(level.name) >= len(reclaims)
         pools: list[Pool] = [level]
         if lane.accounts:
             pools += [level.account(*key) for key in lane.accounts]
         for pool in pools:
             for resource in pool.limit:
                 dimension, free = leaf.dimensions.index(resource), pool.free(resource)
-                if passable and pool is level:
+                if reclaims and pool is level and level is not leaf:
                     free = max(free, leaf.guaranteed.get(resource, 0) - leaf.charged.get(resource, 0))
                 found.append(Bound(dimension, max(free, 0), pool, resource, None))
                 claim = pool.claims.get(resource)

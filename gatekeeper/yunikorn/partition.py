@@ -99,7 +99,7 @@ class Partition:
             backfill_for=math.inf if path == ROOT else None,
             user_limits=queue.users.own if queue else {},
             group_limits=queue.groups.own if queue else {},
-            reclaims_up_to=ROOT if self._can_preempt(path, terms) else None,
+            reclaims=self._can_preempt(path, terms),
         )
 
     def _place(self, configuration: Configuration, claim: Claim, user: User) -> str:

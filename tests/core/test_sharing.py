@@ -169,7 +169,7 @@ def test_two_savers_do_not_wait_for_each_other(w):
 
 def test_a_request_within_its_guarantee_may_pass_an_ancestor_where_the_scheduler_reclaims(w):
     w.queue("ml", max={"cpu": 4}, backfill_for=float("inf"))
-    w.queue("ml.owner", guaranteed={"cpu": 2}, reclaims_up_to="root")
+    w.queue("ml.owner", guaranteed={"cpu": 2}, reclaims=True)
     w.queue("ml.borrower")
     w.create("b", "ml.borrower", cpu=4)
     assert w.create("polite", "ml.owner", cpu=1, pod={"may_reclaim": False}) == ""
