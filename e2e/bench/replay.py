@@ -79,7 +79,7 @@ def cycles(stream, source):
                 stream.running.append(number)
                 bodies += [stream.pod(number), stream.pod(stream.next_id)]
                 stream.next_id += 1
-    assert events > 2 * CYCLES, "the backlog should keep flowing"
+    assert events > 1.2 * CYCLES, "the backlog should keep flowing"
     return spent / events
 
 

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 SLICE = 0.005
-_LONGEST_COLLECTION = 0.02
+_LONGEST_COLLECTION = 0.008
 
 
 class Pace:
@@ -52,6 +52,8 @@ def bound_collection_pauses() -> None:
         elif info["generation"] == 2 and time.process_time() - started > _LONGEST_COLLECTION:
             gc.freeze()
 
+    # Full collections come often, so that each finds little that is not frozen.
+    gc.set_threshold(700, 10, 2)
     gc.collect()
     gc.freeze()
     gc.callbacks.append(callback)

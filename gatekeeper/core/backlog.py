@@ -25,6 +25,8 @@ class Backlog:
         self.stale: OrderedDict[Request, None] = OrderedDict()
         self.timers: Timers[Queue] = Timers()
         self._to_review: OrderedDict[Queue, None] = OrderedDict()
+        #: Leaves whose stalls a change has voided. Searched one a step, or the next search would visit them all.
+        self._to_search: dict[Queue, None] = {}
         #: Levels that save up for an application that has yet to start.
         self._saving_for_new: dict[Queue, None] = {}
         self._reviewed_leaves: set[Queue] = set()
@@ -44,7 +46,7 @@ class Backlog:
         for resource in [name for name in queue.claims if new_rules or name not in queue.limit]:
             saving.drop(queue, resource)
         # Even with nothing waiting: the review also drops its timer.
-        self._to_review[queue] = None
+        self._to_review[queue] = self._to_search[queue] = None
 
     def step(self, now: float) -> bool:
         """Do one piece of the work that must come before any release. False if there is none."""
@@ -62,6 +64,9 @@ class Backlog:
                 self._saving_for_new[level] = None
             else:
                 self._saving_for_new.pop(level, None)
+        elif self._to_search:
+            if (leaf := self._to_search.popitem()[0]).lines:
+                order.first_fitting(leaf)
         else:
             return False
         return True

@@ -61,6 +61,9 @@ class Engine:
                 return releases
             if self._backlog.approve(request):
                 releases.append(self._release(request, now))
+                # A large gang is many steps' worth of work.
+                if steps and len(releases[-1].pods) > steps:
+                    break
         self.busy = True
         return releases
 
