@@ -6,7 +6,7 @@ A pod is charged before it gets here, and stays charged until its write has cert
 import asyncio
 import logging
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,8 +52,10 @@ class _Write:
 
 @dataclass(slots=True)
 class _Lane:
+    queue: str
     writes: deque[_Write] = field(default_factory=deque)
     in_flight: int = 0
+    awaits_turn: bool = False
 
 
 class Releaser:
@@ -72,9 +74,8 @@ class Releaser:
         self._events, self._metrics, self._wake = events, metrics, wake
         self._engine = source.engine
         self._lanes: dict[str, _Lane] = {}
-        #: Lanes that have a write and may send it, the next one first.
-        self._turns: OrderedDict[str, _Lane] = OrderedDict()
-        self._work = asyncio.Event()
+        #: Lanes that have a write and may send it. Unlike an event, a queue wakes one worker for each.
+        self._turns: asyncio.Queue[_Lane] = asyncio.Queue()
         self._refusals: TTLCache[str, float] = TTLCache(100_000, 4 * REFUSAL_PAUSES[1])
         self._stopping = False
         self._sending = 0
@@ -94,13 +95,13 @@ class Releaser:
         return time.monotonic() < self._last_success + 1 and any(lane.writes for lane in self._lanes.values())
 
     def submit(self, release: Release) -> None:
-        lane, now = self._lanes.setdefault(release.queue, _Lane()), time.monotonic()
+        lane, now = self._lanes.setdefault(release.queue, _Lane(release.queue)), time.monotonic()
         queue, then = self._last_submitted
         if queue != release.queue and (now < then + SHARING_LASTS or queue in self._lanes):
             self._shared_until = now + SHARING_LASTS
         self._last_submitted = release.queue, now
         lane.writes += (_Write(release, pod, now) for pod in release.pods)
-        self._offer(release.queue, lane)
+        self._offer(lane)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -113,23 +114,22 @@ class Releaser:
         while self._sending or time.monotonic() < self._unsettled_until:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
-    def _offer(self, queue: str, lane: _Lane) -> None:
-        if lane.writes and lane.in_flight < (SHARED if time.monotonic() < self._shared_until else ALONE):
-            self._turns[queue] = lane
-            self._work.set()
-        elif not lane.writes and not lane.in_flight:
-            del self._lanes[queue]
+    def _offer(self, lane: _Lane) -> None:
+        if not lane.writes:
+            if not lane.in_flight:
+                del self._lanes[lane.queue]
+        elif not lane.awaits_turn and lane.in_flight < (SHARED if time.monotonic() < self._shared_until else ALONE):
+            lane.awaits_turn = True
+            self._turns.put_nowait(lane)
 
     async def _work_forever(self) -> None:
         backoff = Backoff(longest=5.0)
         while True:
-            while not self._turns:
-                self._work.clear()
-                await self._work.wait()
-            queue, lane = self._turns.popitem(last=False)
+            lane = await self._turns.get()
+            lane.awaits_turn = False
             item = self._next(lane)
             lane.in_flight += 1
-            self._offer(queue, lane)
+            self._offer(lane)
             try:
                 # Taking back thousands of releases sends nothing, and so would never yield.
                 await (self._send(item) if item else asyncio.sleep(0))
@@ -141,7 +141,7 @@ class Releaser:
                 await asyncio.sleep(backoff.delay(error))
                 lane.writes.append(item)
             lane.in_flight -= 1
-            self._offer(queue, lane)
+            self._offer(lane)
 
     def _next(self, lane: _Lane) -> _Write | None:
         item = lane.writes.popleft()
