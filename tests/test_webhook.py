@@ -29,7 +29,7 @@ def source():
 
 @pytest.fixture
 async def http(source):
-    async with TestClient(TestServer(Webhook(None, source, lambda *_: None).application())) as client:
+    async with TestClient(TestServer(Webhook(None, source, lambda *_: None, lambda: False).application())) as client:
         yield client
 
 

@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from gatekeeper import __version__, names
 from gatekeeper.controller import probes
@@ -89,8 +88,7 @@ class _Process:
             return
         bound_collection_pauses()
 
-        webhook = Webhook(self._client, self._queues, self._metrics.reviewed).application()
-        webhook.middlewares.append(self._drain)
+        webhook = Webhook(self._client, self._queues, self._metrics.reviewed, self._stop.is_set).application()
         async with AsyncExitStack() as stack:
             pages = probes.application(self._health, self._not_ready, self._metrics.render)
             await stack.enter_async_context(_serve(pages, options.metrics_address, "--metrics-address"))
@@ -123,15 +121,6 @@ class _Process:
                     raise
                 log.warning("cannot start yet", extra={"error": str(error)})
                 await asyncio.sleep(backoff.delay(error))
-
-    @web.middleware
-    async def _drain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """The API server keeps its connections whatever our readiness, and never repeats a call that
-        meets a closing one. So while we stop, each answer closes its own."""
-        response = await handler(request)
-        if self._stop.is_set():
-            response.force_close()
-        return response
 
     def _not_ready(self) -> str | None:
         if self._stop.is_set():

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gatekeeper.core.gang import Gang
 from gatekeeper.core.line import Shape, by_rank
 from gatekeeper.core.model import GangSpec, Mode, Pod, Reason, Release, Verdict
 from gatekeeper.core.quantity import ONE
-from gatekeeper.core.resources import APPLICATIONS, add
+from gatekeeper.core.resources import APPLICATIONS, add, excess
 from gatekeeper.core.tree import Change, Queue
 
 Stale = dict["Request", None]
@@ -24,6 +25,11 @@ Accounts = tuple[tuple[str, str], ...]
 _FIELD = 48
 _BELOW_PRIORITY = (1 << 2 * _FIELD) - 1
 _AN_APPLICATION = {APPLICATIONS: ONE}
+
+
+@lru_cache(1024)
+def _accounts(user: str, group: str) -> Accounts:
+    return tuple((kind, name) for kind, name in (("user", user), ("group", group)) if name)
 
 
 class Lane(NamedTuple):
@@ -62,7 +68,10 @@ class Member:
 
     @property
     def kind(self) -> Hashable:
+        """Equal for the members of one application that are interchangeable."""
         pod = self.pod
+        if not pod.application:
+            return None
         return (
             pod.size,
             pod.priority,
@@ -114,9 +123,7 @@ class Application:
         self.queue = queue
         self.key = self.key_of(queue, pod)
         self.named = pod.named
-        self.accounts: Accounts = tuple(
-            (kind, name) for kind, name in (("user", pod.user), ("group", pod.group)) if name
-        )
+        self.accounts = _accounts(pod.user, pod.group)
         self.requests: dict[Hashable, Request] = {}
         self.charged: dict[Member, None] = {}
         self.gang: Gang | None = None
@@ -163,7 +170,7 @@ class Application:
     def mark_stale(self, change: Change, stale: Stale) -> None:
         """Mark the requests that a change may have helped. One that it hurt is found out when it is picked."""
         formed = self.forming is None
-        if formed != self.formed or any(amount > 0 for amount in change.reserved.values()):
+        if formed != self.formed or (change.reserved and max(change.reserved.values()) > 0):
             self.formed = formed
             stale.update(dict.fromkeys([*self.requests.values(), *([self.whole] if self.whole else [])]))
         elif self.tight and not self.constrained:
@@ -175,7 +182,7 @@ class Application:
         member.application = self
         member.rank = (2**31 - pod.priority) << 2 * _FIELD | int(pod.created) << _FIELD | member.rank % (1 << _FIELD)
         # A pod that never passed the gate reserves nothing.
-        member.declares = pod.gang if pod.gated or pod.admitted_at is not None else None
+        member.declares = None if pod.bypassed else pod.gang
         if member.declares:
             (self.gang or self._form_gang()).declare(member.declares)
         if pod.gated:
@@ -221,7 +228,7 @@ class Application:
         if self.gang and not member.obstacle:
             self.gang.add_candidate(member)
         change.waiting += 1
-        add(change.demand, member.pod.size)
+        add(self.queue.own_demand, member.pod.size)
 
     def dequeue(self, member: Member, change: Change, stale: Stale) -> None:
         request, member.request = member.request, None
@@ -236,7 +243,7 @@ class Application:
         if self.gang and not member.obstacle:
             self.gang.remove_candidate(member)
         change.waiting -= 1
-        add(change.demand, member.pod.size, -1)
+        add(self.queue.own_demand, member.pod.size, -1)
 
     def charge(self, member: Member, change: Change) -> None:
         if not self.charged:
@@ -263,15 +270,13 @@ class Application:
         self._count(old, -1, change)
         self._count(pod, 1, change)
         if self.gang and pod.size != old.size:
-            growth = dict(pod.size)
-            add(growth, old.size, -1)
-            self.gang.uncharge({name: -amount for name, amount in growth.items() if amount < 0}, False, now, change)
-            self.gang.charge({name: amount for name, amount in growth.items() if amount > 0}, change)
+            self.gang.uncharge(excess(old.size, pod.size), False, now, change)
+            self.gang.charge(excess(pod.size, old.size), change)
 
     def _count(self, pod: Pod, sign: int, change: Change) -> None:
         add(change.used, pod.size, sign)
         change.admitted += sign
-        if not pod.gated and pod.admitted_at is None:
+        if pod.bypassed:
             change.bypassed += sign
         self._stand(pod, sign)
 

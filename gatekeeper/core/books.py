@@ -158,7 +158,7 @@ class Books:
 
     def _home(self, pod: Pod) -> str | None:
         """A pod that skipped the gate must not be able to spend a queue that it could not have joined."""
-        if pod.gated or pod.admitted_at is not None or pod.queue == pod.default_queue:
+        if not pod.bypassed or pod.queue == pod.default_queue:
             return pod.queue
         queue = self._tree.queues.get(pod.queue)
         usable = queue and queue.exists and not queue.closed_to(pod.namespace, pod.default_queue)
@@ -189,10 +189,10 @@ class Books:
 
     def _index(self, member: Member) -> None:
         pod = member.pod
-        if pod.gated or pod.admitted_at is not None:
-            self._bypassed.pop(member, None)
-        else:
+        if pod.bypassed:
             self._bypassed[member] = None
+        else:
+            self._bypassed.pop(member, None)
         if pod.gated or pod.bound or pod.admitted_at is None:
             self.unbound.pop(pod.uid, None)
         else:

@@ -108,7 +108,7 @@ class Pod:
     #: Whether an annotation or a label names the application, and not just an owner.
     named: bool = False
     gang: GangSpec | None = None
-    #: When we released it. `None` on a pod that is not gated means it never passed the gate.
+    #: When we released it.
     admitted_at: float | None = None
     deleted_at: float | None = None
     bound: bool = False
@@ -129,6 +129,11 @@ class Pod:
     #: A scheduler's stand-in for a future member. The reservation pays for it, so its size is
     #: empty, and does not lapse while it lives.
     placeholder: bool = False
+
+    @property
+    def bypassed(self) -> bool:
+        """Whether it runs without ever having passed the gate."""
+        return not self.gated and self.admitted_at is None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -39,7 +39,6 @@ class Change:
 
     used: dict[str, int] = field(default_factory=dict)
     reserved: dict[str, int] = field(default_factory=dict)
-    demand: dict[str, int] = field(default_factory=dict)
     admitted: int = 0
     waiting: int = 0
     bypassed: int = 0
@@ -79,7 +78,8 @@ class Queue(Pool):
 
         # The ledger.
         self.reserved: dict[str, int] = {}
-        self.demand: dict[str, int] = {}
+        #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
+        self.own_demand: dict[str, int] = {}
         self.admitted = self.waiting = self.bypassed = 0
         self.accounts: dict[tuple[str, str], Pool] = {}
         self.applications = 0
@@ -164,6 +164,14 @@ class Queue(Pool):
         add(used, self.reserved, -1)
         return used
 
+    @property
+    def demand(self) -> dict[str, int]:
+        """What all its waiting pods request. This walks its subtree."""
+        demand: dict[str, int] = {}
+        for queue in self.subtree() if self.waiting else ():
+            add(demand, queue.own_demand)
+        return demand
+
     def closed_to(self, namespace: str, default_queue: str | None) -> Queue | None:
         """The level that keeps a namespace out: this queue itself, if its default queue does."""
         invited = default_queue in (None, self.name)
@@ -185,7 +193,9 @@ class Queue(Pool):
         self.share = 0
         for resource, total in self.parent.capacity.items() if self.parent else ():
             if total and resource != APPLICATIONS:
-                self.share = max(self.share, self.charged.get(resource, 0) * _SHARE_PRECISION // total)
+                share = self.charged.get(resource, 0) * _SHARE_PRECISION // total
+                if share > self.share:
+                    self.share = share
 
     def account(self, kind: str, name: str) -> Pool:
         """A user's or a group's pool. It is kept only while something is charged to it."""
@@ -202,15 +212,14 @@ class Queue(Pool):
         return self.spec.user_limits.get(name, self.spec.user_limits.get("*", {}))
 
     def post(self, change: Change, accounts: tuple[tuple[str, str], ...]) -> None:
-        charged = dict(change.used)
-        add(charged, change.reserved)
+        charged = change.used
+        if change.reserved:
+            add(charged := dict(charged), change.reserved)
         for level in self.path:
             level.version += 1
             level.admitted += change.admitted
             level.waiting += change.waiting
             level.bypassed += change.bypassed
-            if change.demand:
-                add(level.demand, change.demand)
             if change.reserved:
                 add(level.reserved, change.reserved)
             if charged:
@@ -221,7 +230,7 @@ class Queue(Pool):
                     add(pool.charged, charged)
                     if not pool.charged:
                         del level.accounts[key]
-        if any(amount < 0 for amount in charged.values()):
+        if charged and min(charged.values()) < 0:
             self.wake()
 
     def wake(self) -> None:

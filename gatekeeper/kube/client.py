@@ -40,6 +40,8 @@ STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
+_CHUNK = 2**18
+_NO_LIMITS = aiohttp.ClientTimeout()
 # The API server names the manager of the fields that we write after this.
 _USER_AGENT = f"{names.PRODUCT}/{__version__}"
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -141,60 +143,65 @@ class Client:
         timeout: float = TIMEOUT,
     ) -> bytes:
         """Send one request. The server is given the timeout too, so it drops work that we gave up on."""
-        query = {"timeout": f"{math.floor(timeout * 1000)}ms", **(params or {})}
+        target = f"{path}?timeout={math.floor(timeout * 1000)}ms"
         headers = {"Content-Type": content_type, "Accept": accept}
-        async with self._open(method, path, query, headers, body, aiohttp.ClientTimeout(total=timeout)) as response:
-            return await response.read()
+        try:
+            # aiohttp's own timeout rounds up and omits a credential plugin, and a fenced write must not be late.
+            async with asyncio.timeout(timeout), await self._open(method, target, params, headers, body) as response:
+                return await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._unreachable(error) from error
 
     async def lines(self, path: str, params: Mapping[str, str], timeout: float) -> AsyncGenerator[list[bytes], None]:
         """Stream a response as batches of whole lines. A line cut short by the end is dropped."""
         limits = aiohttp.ClientTimeout(total=timeout, connect=TIMEOUT)
-        async with self._open("GET", path, dict(params), {"Accept": JSON}, None, limits) as response:
-            unfinished = b""
-            while chunk := await response.content.read(2**18):
-                *whole, unfinished = (unfinished + chunk).split(b"\n")
-                yield whole
+        try:
+            async with asyncio.timeout(timeout):
+                response = await self._open("GET", path, params, {"Accept": JSON}, None, limits)
+            async with response:
+                unfinished = b""
+                while chunk := await response.content.read(_CHUNK):
+                    *whole, unfinished = (unfinished + chunk).split(b"\n")
+                    yield whole
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._unreachable(error) from error
 
-    @asynccontextmanager
     async def _open(
         self,
         method: str,
         path: str,
-        query: dict[str, str],
+        params: Mapping[str, str] | None,
         headers: dict[str, str],
         body: Any,
-        limits: aiohttp.ClientTimeout,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        try:
-            # The deadline covers a credential plugin as well: a fenced write must not leave late.
-            async with asyncio.timeout(limits.total):
-                headers["User-Agent"] = _USER_AGENT
-                if token := await self._token():
-                    headers["Authorization"] = token
-                # On the library's session, since its own wrapper would only encode all this more slowly.
-                response = await self._rest.pool_manager.request(
-                    method,
-                    self.server + path,
-                    params=query,
-                    headers=headers,
-                    data=None if body is None else msgspec.json.encode(body),
-                    timeout=limits,
-                    allow_redirects=False,
-                    proxy=self._rest.proxy,
-                    server_hostname=self._rest.server_hostname,
-                )
+        limits: aiohttp.ClientTimeout = _NO_LIMITS,
+    ) -> aiohttp.ClientResponse:
+        headers["User-Agent"] = _USER_AGENT
+        if token := await self._token():
+            headers["Authorization"] = token
+        # On the library's session, since its own wrapper would only encode all this more slowly.
+        response: aiohttp.ClientResponse = await self._rest.pool_manager.request(
+            method,
+            self.server + path,
+            params=params,
+            headers=headers,
+            data=None if body is None else msgspec.json.encode(body),
+            timeout=limits,
+            allow_redirects=False,
+            proxy=self._rest.proxy,
+            server_hostname=self._rest.server_hostname,
+        )
+        if response.status >= 300:
+            self.errors[str(response.status)] += 1
+            if response.status == 401:
+                self._refresh_at = min(self._refresh_at, self._refreshed + _SOONEST_REFRESH)
             async with response:
-                if response.status >= 300:
-                    self.errors[str(response.status)] += 1
-                    if response.status == 401:
-                        self._refresh_at = min(self._refresh_at, self._refreshed + _SOONEST_REFRESH)
-                    raise _refusal(response, await response.read())
-                yield response
-        except (aiohttp.ClientError, OSError) as error:
-            self.errors["network"] += 1
-            cause = str(error) or "timed out"
-            remedy = "check that the cluster is up and that the kubeconfig names it"
-            raise Unreachable(f"no answer from {self.server} ({cause}): {remedy}") from error
+                raise _refusal(response, await response.read())
+        return response
+
+    def _unreachable(self, error: Exception) -> Unreachable:
+        self.errors["network"] += 1
+        remedy = "check that the cluster is up and that the kubeconfig names it"
+        return Unreachable(f"no answer from {self.server} ({str(error) or 'timed out'}): {remedy}")
 
     async def _token(self) -> str | None:
         # In a pod the library rereads the token itself. A kubeconfig's plugin or token file it reads once.

@@ -12,12 +12,12 @@ from gatekeeper.core.quantity import quote
 from gatekeeper.kube import wire
 from gatekeeper.offline import workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid
-from gatekeeper.queues import annotations, quotaqueue
+from gatekeeper.queues import annotations, pods, quotaqueue
 from gatekeeper.queues.native import QuotaQueues
 from gatekeeper.queues.resolve import warnings
 from gatekeeper.queues.source import Source
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
-from gatekeeper.yunikorn.source import SCHEDULER, YuniKorn
+from gatekeeper.yunikorn.source import YuniKorn
 
 #: No time passes, so nothing lapses and only strict queues and guarantees save up.
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
@@ -155,7 +155,7 @@ class Simulation:
         metadata.annotations.pop(names.ADMITTED_AT, None)
         if isinstance(self.source, YuniKorn) and metadata.namespace not in _NEVER_GATED:
             # YuniKorn's own webhook overwrites it.
-            pod.spec.scheduler_name = SCHEDULER
+            pod.spec.scheduler_name = pods.YUNIKORN
         if metadata.namespace in _NEVER_GATED or pod.spec.node_name:
             return []
         mutation = Mutation(gate(pod), [])

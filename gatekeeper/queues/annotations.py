@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -48,9 +49,13 @@ def read(values: Mapping[str, str], key: str, parse: Callable[[str], T]) -> T | 
         raise Malformed(f"{key}: {error}") from None
 
 
-@cached(LRUCache(4096))
+# On the path of every event, where cachetools would cost more than it saves.
+_queue_path = lru_cache(8192)(forms.queue_path)
+
+
 def queue_path(text: str) -> str:
-    return forms.queue_path(text)
+    # Stripped first, so that the cache keeps nothing longer than a name.
+    return _queue_path(text.strip())
 
 
 def queue(metadata: wire.Metadata) -> str | None:

@@ -20,18 +20,16 @@ class Figures(NamedTuple):
 
 
 def figures(queue: Queue) -> Figures:
-    guaranteed = queue.spec.guaranteed if queue.spec else {}
+    guaranteed, demand = queue.spec.guaranteed if queue.spec else {}, queue.demand
     shown = {"cpu", "memory", PODS, *queue.max, *guaranteed, *queue.dimensions}
-    others = (
-        name for name in {*queue.charged, *queue.demand} - shown - {APPLICATIONS} if not name.startswith("limits.")
-    )
+    others = (name for name in {*queue.charged, *demand} - shown - {APPLICATIONS} if not name.startswith("limits."))
     resources = sorted([*shown, *sorted(others)[:MOST_UNLIMITED]])
     return Figures(
         queue.max,
         guaranteed,
         {name: queue.charged.get(name, 0) - queue.reserved.get(name, 0) for name in resources},
         {name: queue.reserved.get(name, 0) for name in resources},
-        {name: queue.demand.get(name, 0) for name in resources},
+        {name: demand.get(name, 0) for name in resources},
     )
 
 

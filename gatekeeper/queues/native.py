@@ -62,8 +62,8 @@ class QuotaQueues(Source):
         if record is None:
             self.gone(uid, False)
             return
-        owners = pod.metadata.owner_references if pods.is_placeholder(pod) else ()
-        self._placeholders.observe(record, next((owner.uid for owner in owners), None), self.clock())
+        owners = pod.metadata.owner_references
+        self._placeholders.observe(record, owners[0].uid if owners and pods.is_placeholder(pod) else None, self.clock())
 
     def gone(self, uid: str, succeeded: bool) -> None:
         super().gone(uid, succeeded)

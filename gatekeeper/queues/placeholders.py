@@ -69,4 +69,4 @@ class Placeholders:
 
     def _pays(self, owner: Pod, pod: Pod) -> bool:
         admitted = owner.admitted_at is not None or self._engine.is_releasing(owner.uid)
-        return admitted and owner.namespace == pod.namespace and (pod.gated or pod.admitted_at is not None)
+        return admitted and owner.namespace == pod.namespace and not pod.bypassed

@@ -1,5 +1,6 @@
 """A Kubernetes pod as the core sees it."""
 
+import sys
 import time
 from collections.abc import Collection
 from datetime import datetime
@@ -11,6 +12,8 @@ from gatekeeper.queues import annotations
 from gatekeeper.queues.annotations import Malformed
 from gatekeeper.queues.size import measure
 
+#: Its `schedulerName`.
+YUNIKORN = "yunikorn"
 APPLICATION_LABELS = (
     "spark-app-selector",
     "ray.io/cluster",
@@ -18,12 +21,20 @@ APPLICATION_LABELS = (
     "leaderworkerset.sigs.k8s.io/group-key",
     "jobset.sigs.k8s.io/jobset-uid",
 )
+_APPLICATION_KEYS = frozenset(
+    (
+        *(names.APPLICATION, names.APPLICATION_LABEL, names.GANG_SIZE, names.GANG_RESERVE),
+        *(annotations.TASK_GROUPS, annotations.TASK_GROUP_NAME, *APPLICATION_LABELS),
+    )
+)
 _TASK_GROUP_APPLICATION_KEYS = ("yunikorn.apache.org/app-id", "applicationId")
 _PLACEHOLDER_KEYS = ("internal.yunikorn.apache.org/placeholder", "yunikorn.apache.org/placeholder")
+_GATE = wire.Gate(name=names.GATE)
+_NO_QUEUE = f"it has no {names.QUEUE} annotation"
 
 
 def is_gated(pod: wire.Pod) -> bool:
-    return any(gate.name == names.GATE for gate in pod.spec.scheduling_gates)
+    return _GATE in pod.spec.scheduling_gates
 
 
 def has_ended(pod: wire.Pod) -> bool:
@@ -37,8 +48,9 @@ def has_succeeded(pod: wire.Pod | None) -> bool:
 
 def is_placeholder(pod: wire.Pod) -> bool:
     """Whether it says that it is one of YuniKorn's stand-ins for a task group's member."""
-    marks = (*map(pod.metadata.annotations.get, _PLACEHOLDER_KEYS), pod.metadata.labels.get("placeholder"))
-    return pod.spec.scheduler_name == "yunikorn" and "true" in marks
+    if pod.spec.scheduler_name != YUNIKORN:
+        return False
+    return "true" in (*map(pod.metadata.annotations.get, _PLACEHOLDER_KEYS), pod.metadata.labels.get("placeholder"))
 
 
 def timestamp(now: float) -> str:
@@ -54,7 +66,7 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
     node_affinity = spec.affinity and spec.affinity.node_affinity
     record = Pod(
         uid=metadata.uid,
-        namespace=metadata.namespace,
+        namespace=sys.intern(metadata.namespace),
         name=metadata.name,
         queue=queue,
         size=size,
@@ -67,17 +79,23 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
         unlimited=unlimited,
         prefers_nodes=bool(node_affinity and node_affinity.preferred_during_scheduling_ignored_during_execution),
     )
-    others = [gate.name for gate in spec.scheduling_gates if gate.name != names.GATE and gate.name not in ignored_gates]
-    if gated and others:
-        message = (
-            f"The pod has another scheduling gate, {others[0]}, and takes no quota until its controller removes it. "
-            "If that controller waits for ours, name its gate with --ignore-gate."
-        )
-        record.obstacle = Verdict(Reason.OTHER_GATE, message)
+    if gated:
+        record.obstacle = _other_gate(spec, ignored_gates)
     owner, revision = metadata.controller, metadata.labels.get("pod-template-hash")
     if owner and revision and owner.kind == "ReplicaSet" and owner.name.endswith(f"-{revision}"):
         record.deployment, record.revision = owner.name.removesuffix(f"-{revision}"), revision
     return record
+
+
+def _other_gate(spec: wire.PodSpec, ignored_gates: Collection[str]) -> Verdict | None:
+    for gate in spec.scheduling_gates:
+        if gate != _GATE and gate.name not in ignored_gates:
+            message = (
+                f"The pod has another scheduling gate, {gate.name}, and takes no quota until its controller removes "
+                "it. If that controller waits for ours, name its gate with --ignore-gate."
+            )
+            return Verdict(Reason.OTHER_GATE, message)
+    return None
 
 
 def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str]) -> Pod | None:
@@ -85,18 +103,17 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
 
     A gated pod's owner can still edit its annotations, past the webhook's checks. Such a pod waits and says why.
     """
-    metadata, owner = pod.metadata, pod.metadata.controller
-    problem = f"it has no {names.QUEUE} annotation"
+    metadata, problem = pod.metadata, _NO_QUEUE
     try:
         queue = annotations.queue(metadata)
     except Malformed as error:
         queue, problem = None, str(error)
         if is_gated(pod):
             default_queue = None
-    if queue is None and (is_gated(pod) or not (owner and owner.kind == "DaemonSet")):
-        queue = default_queue
-    if queue is None and not is_gated(pod):
-        return None
+    if queue is None:
+        queue, owner = default_queue, metadata.controller
+        if not is_gated(pod) and (queue is None or (owner and owner.kind == "DaemonSet")):
+            return None
 
     record = describe(pod, queue or ROOT, ignored_gates)
     record.default_queue = default_queue
@@ -112,23 +129,28 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
 
 
 def _join_application(record: Pod, metadata: wire.Metadata) -> None:
-    owner, labels = metadata.controller, metadata.labels
-    name = annotations.application(metadata) or next(filter(None, map(labels.get, APPLICATION_LABELS)), None)
-    if not name and (
-        annotations.TASK_GROUPS in metadata.annotations or annotations.TASK_GROUP_NAME in metadata.annotations
-    ):
-        ids = (values.get(key) for key in _TASK_GROUP_APPLICATION_KEYS for values in (labels, metadata.annotations))
-        name = next(filter(None, ids), None)
-    if name:
+    # Most pods have no word on their application, and are spared the parsers.
+    silent = _APPLICATION_KEYS.isdisjoint(metadata.annotations) and _APPLICATION_KEYS.isdisjoint(metadata.labels)
+    owner = metadata.controller
+    if name := not silent and _given_name(metadata):
         record.application, record.named = f"{metadata.namespace}//{name}", True
     elif record.deployment:
         record.application = f"{metadata.namespace}/Deployment/{record.deployment}"
     elif owner:
         record.application = f"{metadata.namespace}/{owner.kind}/{owner.name}/{owner.uid}"
 
-    size, reserve = annotations.minimum(metadata.annotations, record.size)
+    size, reserve = (0, None) if silent else annotations.minimum(metadata.annotations, record.size)
     if size or reserve:
         record.gang = GangSpec(size, reserve, job=owner.uid if size and owner and owner.kind == "Job" else "")
+
+
+def _given_name(metadata: wire.Metadata) -> str | None:
+    labels, notes = metadata.labels, metadata.annotations
+    name = annotations.application(metadata) or next(filter(None, map(labels.get, APPLICATION_LABELS)), None)
+    if not name and (annotations.TASK_GROUPS in notes or annotations.TASK_GROUP_NAME in notes):
+        ids = (values.get(key) for key in _TASK_GROUP_APPLICATION_KEYS for values in (labels, notes))
+        name = next(filter(None, ids), None)
+    return name
 
 
 def application_name(pod: Pod) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from gatekeeper.core import quantity
 from gatekeeper.core.resources import PODS, Size, add, raise_to
@@ -24,7 +24,7 @@ class Measure(NamedTuple):
 
 
 # Pods come from templates, so a few measures serve most of them and they share the memory.
-_measures: LRUCache[bytes, Measure] = LRUCache(4096)
+_measures: FIFOCache[bytes, Measure] = FIFOCache(4096)
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -34,9 +34,11 @@ def measure(pod: wire.Pod) -> Measure:
     infeasible = bool(statuses) and _resize_is_infeasible(status)
     inputs = spec.containers, spec.init_containers, spec.resources, spec.overhead, statuses, infeasible
     key = hashlib.blake2b(_encode(inputs), digest_size=16).digest()
-    if (found := _measures.get(key)) is None:
+    try:
+        return _measures[key]
+    except KeyError:
         found = _measures[key] = _measure(spec, {each.name: each for each in statuses}, infeasible)
-    return found
+        return found
 
 
 def _resize_is_infeasible(status: wire.PodStatus) -> bool:

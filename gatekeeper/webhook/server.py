@@ -22,11 +22,18 @@ class _Namespaces(wire.Wire):
 
 
 class Webhook:
-    def __init__(self, client: Client, queues: QuotaQueues | None, measured: Callable[[str, float], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        queues: QuotaQueues | None,
+        measured: Callable[[str, float], None],
+        stopping: Callable[[], bool],
+    ) -> None:
         """Without `queues`, the scheduler's own queues are in use: every pod is gated, and none refused."""
         self._client = client
         self._queues = queues
         self._measured = measured
+        self._stopping = stopping
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=review.LARGEST + 1)
@@ -38,7 +45,12 @@ class Webhook:
         try:
             request = review.read(await http.read())
             result, body = await self._answer(request)
-            return web.Response(body=body, content_type="application/json")
+            response = web.Response(body=body, content_type="application/json")
+            # The API server keeps its connections whatever our readiness, and never repeats a call
+            # that meets a closing one. So while we stop, each answer closes its own.
+            if self._stopping():
+                response.force_close()
+            return response
         except web.HTTPRequestEntityTooLarge:
             return web.Response(status=413, text=f"an AdmissionReview may be at most {review.LARGEST >> 20} MiB\n")
         except review.Unreadable as error:

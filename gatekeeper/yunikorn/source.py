@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 # The commands report a problem in their own way.
 log.addHandler(logging.NullHandler())
 
-SCHEDULER = "yunikorn"
 #: Seconds of work between two turns of the event loop.
 _SLICE = 0.01
 _QUEUES_AT_ONCE = 200
@@ -122,7 +121,7 @@ class YuniKorn(Source):
     def live(self, pod: wire.Pod) -> None:
         metadata, member = pod.metadata, self._members.get(pod.metadata.uid)
         record = pods.describe(pod, UNPLACED, self.ignored_gates)
-        if pod.spec.scheduler_name != SCHEDULER:
+        if pod.spec.scheduler_name != pods.YUNIKORN:
             # It has our gate only by accident, such as a change of mode, and takes none of YuniKorn's quota.
             if not record.gated:
                 self.gone(record.uid, False)
@@ -174,7 +173,7 @@ class YuniKorn(Source):
     def _enter(self, member: _Member | None, record: Pod, pod: wire.Pod) -> None:
         """A new pod, or one that is still gated, whose owner may have corrected it."""
         unique = bool(self.partition.configuration and self.partition.configuration.unique_ids)
-        key = claims.application_id(pod.metadata, unique) if pod.spec.scheduler_name == SCHEDULER else ""
+        key = claims.application_id(pod.metadata, unique) if pod.spec.scheduler_name == pods.YUNIKORN else ""
         if member and member.application.id != key:
             self._leave(member)
             member = None
@@ -241,7 +240,7 @@ class YuniKorn(Source):
         if application.released and not seat.doubt:
             application.running_in = application.running_in or seat.queue
         gang = claim.gang if partition.configuration and partition.configuration.gangs and not seat.doubt else None
-        reserves = _passes_gate(application.founder.record)
+        reserves = not application.founder.record.bypassed
         application.stale |= not old or (old[1:], application.gang, application.reserves) != (seat[1:], gang, reserves)
         application.seat, application.gang, application.reserves = seat, gang, reserves
 
@@ -250,7 +249,7 @@ class YuniKorn(Source):
         application, record = member.application, member.record
         seat = application.seat
         assert seat is not None
-        paid = member.placeholder and application.gang is not None and (application.reserves or _passes_gate(record))
+        paid = member.placeholder and application.gang is not None and (application.reserves or not record.bypassed)
         record = replace(
             record,
             namespace=member.claim.namespace,
@@ -340,10 +339,6 @@ class YuniKorn(Source):
         for application in self._applications.values():
             if application.founder and application.founder.claim.namespace == name:
                 self._unsettled[application] = None
-
-
-def _passes_gate(record: Pod) -> bool:
-    return record.gated or record.admitted_at is not None
 
 
 def _membership(record: Pod) -> tuple[object, ...]:

@@ -278,6 +278,8 @@ class Cluster(RuleBasedStateMachine):
                 assert gangs or not queue.reserved
             assert queue.used.get("applications", 0) == 1000 * self.applications(level)
             assert queue.admitted == len(self.running(level))
+            demand = sum(pod.size["cpu"] for pod in self.waiting() if within(pod.app.queue, level))
+            assert queue.demand.get("cpu", 0) == 1000 * demand
             assert queue.waiting == sum(within(pod.app.queue, level) for pod in self.waiting())
 
     def check_reasons(self):
@@ -333,6 +335,7 @@ class Cluster(RuleBasedStateMachine):
         for pod in self.waiting():
             self.end(pod, False)
         self.tell()
+        assert not any(queue.own_demand for queue in self.engine.tree.queues.values())
         self.engine.configure(dict.fromkeys(LEVELS))
         self.engine.decide(self.now)
         root = self.engine.tree.root
