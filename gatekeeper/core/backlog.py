@@ -48,6 +48,10 @@ class Backlog:
         # Even with nothing waiting: the review also drops its timer.
         self._to_review[queue] = self._to_search[queue] = None
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.stale or self._to_review or self._to_search or self._tree.root.stall is None)
+
     def step(self, now: float) -> bool:
         """Do one piece of the work that must come before any release. False if there is none."""
         if self.stale:

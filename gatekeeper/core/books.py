@@ -124,6 +124,10 @@ class Books:
                 member.newer = None
                 self.observe(newer, now)
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self._reconfigured or self._rehome_all or self._to_rehome or self._adopting or self._to_adopt)
+
     def step(self, now: float) -> bool:
         """Do one piece of the work that must come before any release. False if there is none."""
         if self._reconfigured:

@@ -67,10 +67,13 @@ class Engine:
         self.busy = True
         return releases
 
-    def next_deadline(self) -> float | None:
-        """When `decide` may have something to do although nothing was observed."""
-        times = self._books.timers.next(), self._backlog.timers.next()
-        return min((when for when in times if when is not None), default=None)
+    @property
+    def has_work(self) -> bool:
+        """Whether what was observed has given `decide` anything to do. Most changes to a running pod do not.
+
+        Time alone can give it work too, so it must also be called every so often.
+        """
+        return self._backlog.has_work or self._books.has_work
 
     def _release(self, request: Request, now: float) -> Release:
         application = request.application

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Collection
 from datetime import datetime
+from functools import lru_cache
 
 from gatekeeper import names
 from gatekeeper.core.model import ROOT, GangSpec, Pod, Reason, Verdict
@@ -53,8 +54,18 @@ def is_placeholder(pod: wire.Pod) -> bool:
     return "true" in (*map(pod.metadata.annotations.get, _PLACEHOLDER_KEYS), pod.metadata.labels.get("placeholder"))
 
 
+def describes_application(metadata: wire.Metadata) -> bool:
+    """Most pods have no word on their application or gang, and are spared the parsers."""
+    return not (_APPLICATION_KEYS.isdisjoint(metadata.annotations) and _APPLICATION_KEYS.isdisjoint(metadata.labels))
+
+
 def timestamp(now: float) -> str:
     """The form of `admitted-at`."""
+    return _second(int(now))
+
+
+@lru_cache(1)
+def _second(now: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now))
 
 
@@ -129,17 +140,15 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
 
 
 def _join_application(record: Pod, metadata: wire.Metadata) -> None:
-    # Most pods have no word on their application, and are spared the parsers.
-    silent = _APPLICATION_KEYS.isdisjoint(metadata.annotations) and _APPLICATION_KEYS.isdisjoint(metadata.labels)
-    owner = metadata.controller
-    if name := not silent and _given_name(metadata):
+    owner, described = metadata.controller, describes_application(metadata)
+    if name := described and _given_name(metadata):
         record.application, record.named = f"{metadata.namespace}//{name}", True
     elif record.deployment:
         record.application = f"{metadata.namespace}/Deployment/{record.deployment}"
     elif owner:
         record.application = f"{metadata.namespace}/{owner.kind}/{owner.name}/{owner.uid}"
 
-    size, reserve = (0, None) if silent else annotations.minimum(metadata.annotations, record.size)
+    size, reserve = annotations.minimum(metadata.annotations, record.size) if described else (0, None)
     if size or reserve:
         record.gang = GangSpec(size, reserve, job=owner.uid if size and owner and owner.kind == "Job" else "")
 

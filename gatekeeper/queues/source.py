@@ -88,6 +88,11 @@ class Source(ABC):
         """Do a short part of a `flush` that would be long. Returns whether more is left."""
         return False
 
+    @property
+    def has_work(self) -> bool:
+        """Whether the pods passed in call for a `flush` and a decision."""
+        return self.engine.has_work
+
     @abstractmethod
     def live(self, pod: wire.Pod) -> None:
         """A pod that has not ended, of any queue or none."""

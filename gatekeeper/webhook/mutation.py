@@ -45,8 +45,9 @@ def mutate(pod: wire.Pod, default_queue: str | None, engine: Engine) -> Mutation
     queue = annotations.queue(metadata) or default_queue
     if queue is None:
         return Mutation([], [])
-    annotations.application(metadata)
-    annotations.minimum(metadata.annotations, measure(pod).size)
+    if pods.describes_application(metadata):
+        annotations.application(metadata)
+        annotations.minimum(metadata.annotations, measure(pod).size)
     selector = annotations.node_selector(pod)
 
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}

@@ -118,6 +118,10 @@ class YuniKorn(Source):
             else:
                 return False
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unsettled or self.partition.changed) or super().has_work
+
     def live(self, pod: wire.Pod) -> None:
         metadata, member = pod.metadata, self._members.get(pod.metadata.uid)
         record = pods.describe(pod, UNPLACED, self.ignored_gates)

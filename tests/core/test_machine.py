@@ -4,6 +4,7 @@
 """
 
 import itertools
+import math
 import os
 import sys
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import GangSpec, Pod, QueueSpec
 from gatekeeper.core.resources import Size
+from tests.core.world import next_deadline
 
 LEAVES = ("root.a.x", "root.a.y", "root.b", "root.c.z")
 LEVELS = ("root", "root.a", "root.c", *LEAVES)
@@ -132,7 +134,7 @@ class Cluster(RuleBasedStateMachine):
     def advance(self, seconds):
         self.tell()
         until = self.now + seconds
-        while (deadline := self.engine.next_deadline()) is not None and deadline <= until:
+        while (deadline := next_deadline(self.engine)) is not None and deadline <= until:
             self.now = max(self.now, deadline)
             self.tell()
         self.now = until
@@ -207,7 +209,9 @@ class Cluster(RuleBasedStateMachine):
                 else:
                     self.engine.forget(uid, self.now, bool(succeeded))
             self.untold = {}
+            expected = self.engine.has_work or (next_deadline(self.engine) or math.inf) <= self.now
             for release in self.engine.decide(self.now):
+                assert expected, "a release was due, but the engine had claimed to have no work"
                 self.release([self.pods[pod.uid] for pod in release.pods])
             if not self.untold:
                 self.check_books()
@@ -340,7 +344,7 @@ class Cluster(RuleBasedStateMachine):
         self.engine.decide(self.now)
         root = self.engine.tree.root
         assert (root.charged, root.reserved, root.demand, root.claims, root.children) == ({}, {}, {}, {}, {})
-        assert (list(self.engine.uids()), self.engine.unbound, self.engine.next_deadline()) == ([], {}, None)
+        assert (list(self.engine.uids()), self.engine.unbound, next_deadline(self.engine)) == ([], {}, None)
 
 
 TestHistories = Cluster.TestCase

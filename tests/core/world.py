@@ -17,6 +17,11 @@ def path(queue):
     return queue if queue == "root" else f"root.{queue}"
 
 
+def next_deadline(engine):
+    """The engine's earliest timer. Waking it only then shows that it sets one for all that time changes."""
+    return min(filter(None, (engine._books.timers.next(), engine._backlog.timers.next())), default=None)
+
+
 class World:
     def __init__(self):
         self.now = 1_000_000.0
@@ -68,7 +73,7 @@ class World:
     def wait(self, seconds):
         """Time passes, and the engine is woken only when it has asked to be."""
         until, released = self.now + seconds, []
-        while (deadline := self.engine.next_deadline()) is not None and deadline <= until:
+        while (deadline := next_deadline(self.engine)) is not None and deadline <= until:
             self.now = max(self.now, deadline)
             released += self.decide().split()
         self.now = until
