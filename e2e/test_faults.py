@@ -143,6 +143,35 @@ async def test_the_list_after_a_410_finds_the_deletions_that_were_missed(plain_t
         assert len(lists.hits) == 1
 
 
+async def test_a_pod_deleted_between_its_namespaces_list_and_a_relist_is_not_charged(team, gatekeeper, proxy):
+    await gatekeeper.restart(server=proxy.url)
+    queue = await team.queue("dev", max={"pods": 1})
+    # With no scheduler, so that the watch has nothing more to say of it.
+    await team.pod("older-than-the-label", spec={"schedulerName": "none"})
+    listed, answer = asyncio.Event(), asyncio.Event()
+
+    async def answer_late(request, forward):
+        response = await forward()
+        listed.set()
+        await answer.wait()
+        return response
+
+    with proxy.fault(lambda request: wire.is_pod_list(request) and team.namespace in request.path, answer_late, 1):
+        await team.default_queue(queue)
+        await listed.wait()
+        [stream] = await until(lambda: proxy.watches(wire.is_pod_watch), "an open watch")
+        stream.stall()
+        await team.delete("older-than-the-label", grace=0)
+        with proxy.fault(wire.is_pod_watch, wire.expire, 1) as expired:
+            stream.cut()
+            await until(lambda: expired.hits, "the watch to expire")
+        # Long enough for a relist that does not wait its turn.
+        await asyncio.sleep(2)
+        answer.set()
+    await team.pod("next")
+    await team.expect(released={"next"})
+
+
 async def test_a_throttled_watch_waits_as_long_as_it_is_told(plain_team, proxy, sandbox):
     async with watching_pods(plain_team, proxy, sandbox):
         with proxy.fault(wire.is_watch, wire.refuse(429, 1)) as tries:

@@ -21,6 +21,7 @@ from gatekeeper.kube.wire import Object
 log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Object)
+Body = TypeVar("Body")
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 PAGE = 500
@@ -52,16 +53,13 @@ class _Page(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
-class _Event(msgspec.Struct):
+class _Event(msgspec.Struct, Generic[Body]):
     type: str
-    object: msgspec.Raw
+    object: Body
 
 
 class _Version(msgspec.Struct):
     metadata: _ListMeta
-
-
-_decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class Watch(Generic[T]):
@@ -77,10 +75,14 @@ class Watch(Generic[T]):
         self._path = path
         self._params = dict(params or {})
         self._decoder = msgspec.json.Decoder(shape)
+        self._events: msgspec.json.Decoder[_Event[T]] = msgspec.json.Decoder(_Event[shape])  # type: ignore[valid-type]
         self._consumer = consumer
         self._version = ""
         #: Set once the consumer has seen a whole list.
         self.synced = asyncio.Event()
+        #: Held during a list. Whoever else adds to the consumer must hold it too, or the list could miss
+        #: that what was added has since been deleted.
+        self.listing = asyncio.Lock()
         #: Called after the consumer has been given a page or a batch of events.
         self.on_change: Callable[[], None] = lambda: None
 
@@ -116,6 +118,10 @@ class Watch(Generic[T]):
 
     async def list(self) -> None:
         """One consistent list. What the consumer held before it and is not in it has been deleted."""
+        async with self.listing:
+            await self._list()
+
+    async def _list(self) -> None:
         missing = set(self._consumer.uids())
         version = ""
         async with aclosing(pages(self._client, self._path, self._params)) as listing:
@@ -159,21 +165,31 @@ class Watch(Generic[T]):
     def deliver(self, line: bytes) -> None:
         """Pass one line of a watch to the consumer."""
         try:
-            event = _decode_event(line)
-        except msgspec.DecodeError as error:
-            raise ApiError(502, f"the watch sent something that is no event: {error}") from error
-        if event.type == "ERROR":
-            status = msgspec.json.decode(event.object, type=Status)
-            raise ApiError(status.code, status.message)
-        obj = None if event.type == "BOOKMARK" else self._decode(event.object)
-        if obj is None:
-            self._version = msgspec.json.decode(event.object, type=_Version).metadata.resource_version
+            event = self._events.decode(line)
+        except msgspec.DecodeError:
+            event = None
+        if event is None or event.type in ("ERROR", "BOOKMARK"):
+            self._pass_over(line)
             return
+        obj = event.object
         if event.type == "DELETED":
             self._consumer.deleted(obj.metadata.uid, obj)
         else:
             self._consumer.changed(obj)
         self._version = obj.metadata.resource_version
+
+    def _pass_over(self, line: bytes) -> None:
+        """A line that has no object for the consumer."""
+        try:
+            event = msgspec.json.decode(line, type=_Event[msgspec.Raw])
+        except msgspec.DecodeError as error:
+            raise ApiError(502, f"the watch sent something that is no event: {error}") from error
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=Status)
+            raise ApiError(status.code, status.message)
+        if event.type != "BOOKMARK":
+            self._decode(event.object)
+        self._version = msgspec.json.decode(event.object, type=_Version).metadata.resource_version
 
     def _decode(self, raw: msgspec.Raw) -> T | None:
         try:

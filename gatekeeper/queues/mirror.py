@@ -78,7 +78,7 @@ class Mirror:
                 await asyncio.sleep(0)
             self._source.flush()
             if self._pods:
-                self._pods.on_change = self._notify
+                self._pods.on_change = self._pods_changed
                 tasks.create_task(self._pods.run(), name="watch Pod")
                 await self._pods.synced.wait()
             self.synced.set()
@@ -94,6 +94,10 @@ class Mirror:
         if self._source.rescan:
             self._rescan_wanted.set()
         self._on_change()
+
+    def _pods_changed(self) -> None:
+        if self._source.has_work:
+            self._on_change()
 
     async def _follow_if_served(self, feed: Feed, group: str, plural: str, tried: asyncio.Event) -> None:
         """A failure here holds up only the queues that use this feed, and they keep its last values."""
@@ -129,9 +133,11 @@ class Mirror:
                 self._notify()
 
     async def _rescan(self, namespace: str) -> None:
+        assert self._pods is not None
         overtaken = self._overtaken = set()
+        path = f"/api/v1/namespaces/{namespace}/pods"
         try:
-            async with aclosing(pages(self._client, f"/api/v1/namespaces/{namespace}/pods")) as listing:
+            async with self._pods.listing, aclosing(pages(self._client, path)) as listing:
                 async for _, items in listing:
                     for pod in (msgspec.json.decode(raw, type=wire.Pod) for raw in items):
                         if pod.metadata.uid not in overtaken:
