@@ -18,8 +18,9 @@ from gatekeeper.queues.source import Source
 
 log = logging.getLogger(__name__)
 
-#: Engine steps between two turns of the event loop: some tens of milliseconds at most.
-STEPS = 100
+#: Engine steps between two turns of the event loop: a millisecond or two. A release takes several
+#: turns, and must not be slow because a large backlog is being decided.
+STEPS = 20
 #: Deadlines are met to within this. They are whole seconds or minutes.
 TICK = 0.5
 

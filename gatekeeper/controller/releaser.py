@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 CONCURRENCY = 24
 ALONE = 16
 SHARED = 5
-#: How long after two queues have released in turn they are taken to be sharing.
+#: How long after two queues have released together, or in turn, they are taken to be sharing.
 SHARING_LASTS = 30.0
 #: A refused pod is tried again after this long, doubling up to the second figure.
 REFUSAL_PAUSES = (5.0, 300.0)
@@ -97,7 +97,7 @@ class Releaser:
     def submit(self, release: Release) -> None:
         lane, now = self._lanes.setdefault(release.queue, _Lane(release.queue)), time.monotonic()
         queue, then = self._last_submitted
-        if queue != release.queue and (now < then + SHARING_LASTS or queue in self._lanes):
+        if len(self._lanes) > 1 or (queue != release.queue and now < then + SHARING_LASTS):
             self._shared_until = now + SHARING_LASTS
         self._last_submitted = release.queue, now
         lane.writes += (_Write(release, pod, now) for pod in release.pods)
