@@ -50,7 +50,7 @@ class Backlog:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.stale or self._to_review or self._to_search or self._tree.root.stall is None)
+        return bool(self.stale or self._to_review or self._to_search or not self._tree.root.stalls)
 
     def step(self, now: float) -> bool:
         """Do one piece of the work that must come before any release. False if there is none."""

@@ -4,6 +4,9 @@ A search that fails leaves a *stall* on each queue that it visited: the least th
 would have to offer for anything in that subtree to fit. Until one does, or the subtree itself
 changes (`Queue.wake`), later searches skip it. A subtree blocked by its own limits alone has an
 empty stall and leaves its parent's `awake` altogether.
+
+A queue keeps its last few stalls, since each stays true: what is left of a full ancestor's quota
+is short of one resource after one release, and of another after the next.
 """
 
 from fractions import Fraction
@@ -18,16 +21,22 @@ from gatekeeper.core.tree import Pool, Queue
 #: (pool, resource, the priority that a claim there held back, if one did) -> the least amount refused.
 Stall = dict[tuple[Pool, str, int | None], int]
 
+_STALLS_KEPT = 8
+
 by_turn = attrgetter("share", "since")
 
 
 def first_fitting(queue: Queue) -> Request | None:
-    if queue.stall is not None and _stands(queue, queue.stall):
-        return None
-    stall: Stall = {}
+    """If nothing fits, the queue's first stall is one that stands."""
+    stalls = queue.stalls
+    for index, stall in enumerate(stalls):
+        if _stands(queue, stall):
+            stalls[0], stalls[index] = stall, stalls[0]
+            return None
+    stall = {}
     request = _first_in_leaf(queue, stall) if queue.lines else _first_among_children(queue, stall)
     if request is None:
-        queue.stall = stall
+        stalls[:] = stall, *stalls[: _STALLS_KEPT - 1]
     return request
 
 
@@ -53,10 +62,10 @@ def _first_among_children(queue: Queue, stall: Stall) -> Request | None:
     for child in children:
         if request := first_fitting(child):
             return request
-        if not child.stall:
+        if not child.stalls[0]:
             del queue.awake[child]
             continue
-        for key, amount in child.stall.items():
+        for key, amount in child.stalls[0].items():
             if key[0].depth < queue.depth and amount < stall.get(key, amount + 1):
                 stall[key] = amount
     return None

@@ -95,7 +95,7 @@ class Queue(Pool):
         self.largest: dict[str, int] = {}
         #: Children in whose subtree something may fit, now or once quota frees above them.
         self.awake: dict[Queue, None] = {}
-        self.stall: Stall | None = None
+        self.stalls: list[Stall] = []
         #: Its dominant share, and since when it has gone unserved: its place among its siblings.
         self.share = 0
         self.since = 0.0
@@ -236,7 +236,7 @@ class Queue(Pool):
     def wake(self) -> None:
         """Something here may fit that did not: forget what searches of this path have learnt."""
         for level in self.path:
-            level.stall = None
+            level.stalls.clear()
             if level.parent:
                 level.parent.awake[level] = None
 
@@ -302,7 +302,7 @@ class Tree:
         for queue in affected:
             queue.generation = generation
             queue.version += 1
-            queue.stall = None
+            queue.stalls.clear()
             if queue.parent and queue.waiting:
                 queue.parent.awake[queue] = None
         for queue in changed:
