@@ -15,7 +15,7 @@ from gatekeeper.core.gang import Gang
 from gatekeeper.core.line import Shape, by_rank
 from gatekeeper.core.model import GangSpec, Mode, Pod, Reason, Release, Verdict
 from gatekeeper.core.quantity import ONE
-from gatekeeper.core.resources import APPLICATIONS, add, excess
+from gatekeeper.core.resources import APPLICATIONS, Resources, add, excess
 from gatekeeper.core.tree import Change, Queue
 
 Stale = dict["Request", None]
@@ -84,10 +84,11 @@ class Member:
 
 
 class Request:
-    __slots__ = ("application", "lane", "members", "parked", "rank", "shape")
+    __slots__ = ("application", "kind", "lane", "members", "parked", "rank", "shape")
 
-    def __init__(self, application: Application, members: list[Member]) -> None:
+    def __init__(self, application: Application, members: list[Member], kind: Hashable = None) -> None:
         self.application = application
+        self.kind = kind
         #: In line order. For a forming gang's request, these are all its candidates.
         self.members = members
         #: The next three are as of its last plan. `lane` is `None` unless it is in a line.
@@ -188,13 +189,13 @@ class Application:
         if pod.gated:
             self.enqueue(member, change, stale)
         else:
-            self.charge(member, change)
+            self.charge([member], change)
 
     def leave(self, member: Member, lost: bool, now: float, change: Change, stale: Stale) -> None:
         if member.charged:
-            self.uncharge(member, lost, now, change)
+            self.uncharge([member], lost, now, change)
         else:
-            self.dequeue(member, change, stale)
+            self.dequeue([member], change, stale)
         if self.gang and member.declares:
             self.gang.undeclare(member.declares)
         member.application = None
@@ -206,7 +207,7 @@ class Application:
         waiting = (member for request in self.requests.values() for member in request.members)
         gang.candidates += sorted((member for member in waiting if not member.obstacle), key=by_rank)
         for member in self.charged:
-            self._stand(member.pod, 1)
+            gang.count_released(member.pod, 1)
             add(gang.used, member.pod.size)
         return gang
 
@@ -219,7 +220,7 @@ class Application:
 
     def enqueue(self, member: Member, change: Change, stale: Stale) -> None:
         if (request := self.requests.get(kind := member.kind)) is None:
-            request = self.requests[kind] = Request(self, [])
+            request = self.requests[kind] = Request(self, [], kind)
             self.queue.requests[request] = None
         member.request = request
         insort(request.members, member, key=by_rank)
@@ -230,38 +231,45 @@ class Application:
         change.waiting += 1
         add(self.queue.own_demand, member.pod.size)
 
-    def dequeue(self, member: Member, change: Change, stale: Stale) -> None:
-        request, member.request = member.request, None
-        assert request is not None
-        if request.members[0] is member:
-            del request.members[0]
-            stale[request] = None
-        else:
-            del request.members[bisect_left(request.members, member.rank, key=by_rank)]
-        if not request.members:
-            del self.requests[member.kind], self.queue.requests[request]
-        if self.gang and not member.obstacle:
-            self.gang.remove_candidate(member)
-        change.waiting -= 1
-        add(self.queue.own_demand, member.pod.size, -1)
+    # The next three take a whole gang at once, and do their sums once.
 
-    def charge(self, member: Member, change: Change) -> None:
+    def dequeue(self, members: list[Member], change: Change, stale: Stale) -> None:
+        for member in members:
+            request, member.request = member.request, None
+            assert request is not None
+            if request.members[0] is member:
+                del request.members[0]
+                stale[request] = None
+            else:
+                del request.members[bisect_left(request.members, member.rank, key=by_rank)]
+            if not request.members:
+                del self.requests[request.kind], self.queue.requests[request]
+            if self.gang and not member.obstacle:
+                self.gang.remove_candidate(member)
+        change.waiting -= len(members)
+        add(self.queue.own_demand, _size(members), -1)
+
+    def charge(self, members: list[Member], change: Change) -> None:
         if not self.charged:
             add(change.used, _AN_APPLICATION)
-        self.charged[member] = None
-        member.charged = True
-        self._count(member.pod, 1, change)
+        for member in members:
+            self.charged[member] = None
+            member.charged = True
+            self._count(member.pod, 1, change)
+        add(change.used, size := _size(members))
         if self.gang:
-            self.gang.charge(member.pod.size, change)
+            self.gang.charge(size, change)
 
-    def uncharge(self, member: Member, lost: bool, now: float, change: Change) -> None:
-        del self.charged[member]
-        member.charged, member.unsent = False, None
+    def uncharge(self, members: list[Member], lost: bool, now: float, change: Change) -> None:
+        for member in members:
+            del self.charged[member]
+            member.charged, member.unsent = False, None
+            self._count(member.pod, -1, change)
         if not self.charged:
             add(change.used, _AN_APPLICATION, -1)
-        self._count(member.pod, -1, change)
+        add(change.used, size := _size(members), -1)
         if self.gang:
-            self.gang.uncharge(member.pod.size, lost, now, change)
+            self.gang.uncharge(size, lost, now, change)
 
     def update(self, member: Member, pod: Pod, now: float, change: Change) -> None:
         """A charged pod has changed. It stays in this application, whatever its labels now say:
@@ -269,20 +277,26 @@ class Application:
         old, member.pod, member.unsent = member.pod, pod, None
         self._count(old, -1, change)
         self._count(pod, 1, change)
-        if self.gang and pod.size != old.size:
-            self.gang.uncharge(excess(old.size, pod.size), False, now, change)
-            self.gang.charge(excess(pod.size, old.size), change)
+        if pod.size != old.size:
+            add(change.used, old.size, -1)
+            add(change.used, pod.size)
+            if self.gang:
+                self.gang.uncharge(excess(old.size, pod.size), False, now, change)
+                self.gang.charge(excess(pod.size, old.size), change)
 
     def _count(self, pod: Pod, sign: int, change: Change) -> None:
-        add(change.used, pod.size, sign)
         change.admitted += sign
         if pod.bypassed:
             change.bypassed += sign
-        self._stand(pod, sign)
+        if self.gang:
+            self.gang.count_released(pod, sign)
 
-    def _stand(self, pod: Pod, sign: int) -> None:
-        if self.gang and pod.placeholder:
-            self.gang.placeholders += sign
-        elif self.gang and pod.deleted_at is None:
-            self.gang.standing += sign
-            add(self.gang.standing_size, pod.size, sign)
+
+def _size(members: list[Member]) -> Resources:
+    if len(members) == 1:
+        return members[0].pod.size
+    total: dict[str, int] = {}
+    for member in members:
+        for resource, amount in member.pod.size.items():
+            total[resource] = total.get(resource, 0) + amount
+    return total

@@ -96,9 +96,8 @@ class Books:
         if gang := application.forming:
             members = request.members[: gang.chosen]
             gang.admit(application.charged, gang.need(), now, application.queue.gang_timeout, change)
-        for member in members:
-            application.dequeue(member, change, self._backlog.stale)
-            application.charge(member, change)
+        application.dequeue(members, change, self._backlog.stale)
+        application.charge(members, change)
         self._settle(application, change, now)
         return members
 
@@ -112,8 +111,8 @@ class Books:
         if gang and refusal:
             # However often it is refused, its share is kept only until the gang's first reservation lapses.
             gang.complete = False
+        application.uncharge(members, True, now, change)
         for member in members:
-            application.uncharge(member, True, now, change)
             member.refusal = refusal
             application.enqueue(member, change, stale)
         if gang:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from gatekeeper.core.line import by_rank
-from gatekeeper.core.model import GangSpec, JobProgress
+from gatekeeper.core.model import GangSpec, JobProgress, Pod
 from gatekeeper.core.resources import Resources, Size, add, excess, raise_to
 from gatekeeper.core.tree import Change
 
@@ -55,9 +55,9 @@ class Gang:
         self.chosen_unlimited: dict[str, int] = {}
 
         self.used: dict[str, int] = {}
-        #: Released members that are not terminating.
+        #: Released members that are not terminating, and the part of `used` that the others have.
         self.standing = 0
-        self.standing_size: dict[str, int] = {}
+        self._terminating: dict[str, int] = {}
         self.placeholders = 0
 
         self.admitted = False
@@ -95,7 +95,7 @@ class Gang:
             self._count(self.candidates[self.chosen], -1)
 
     def remove_candidate(self, member: Member) -> None:
-        index = bisect_left(self.candidates, member.rank, key=by_rank)
+        index = 0 if self.candidates[0] is member else bisect_left(self.candidates, member.rank, key=by_rank)
         del self.candidates[index]
         self._extras.discard(member)
         if index < self.chosen:
@@ -178,6 +178,14 @@ class Gang:
         self.admitted = self.complete = False
         self.minimum, self.slack, self._shares, self._extras = {}, {}, {}, set()
 
+    def count_released(self, pod: Pod, sign: int) -> None:
+        if pod.placeholder:
+            self.placeholders += sign
+        elif pod.deleted_at is None:
+            self.standing += sign
+        else:
+            add(self._terminating, pod.size, sign)
+
     def charge(self, size: Resources, change: Change) -> None:
         add(self.used, size)
         for resource, amount in size.items() if self.slack else ():
@@ -186,7 +194,7 @@ class Gang:
         if self.admitted:
             self.complete = self.complete or self.at_minimum
             if self.standing <= self.size:
-                raise_to(self.minimum, self.standing_size)
+                raise_to(self.minimum, excess(self.used, self._terminating))
 
     def uncharge(self, size: Resources, lost: bool, now: float, change: Change) -> None:
         """A lost member leaves its share of the minimum for its replacement. Any other frees it."""
