@@ -205,12 +205,15 @@ class Bench:
         await self.open("small", 1)
         async with self.product():
             await self.fill("large", range(5 * BACKLOG))
-            await self.fill("small", range(3 * SAMPLES))
+            await self.fill("small", range(8 * SAMPLES))
             await asyncio.sleep(3)
-            idle = await self.handovers("small", SAMPLES // 2)
+            idle = await self.handovers("small", 2 * SAMPLES)
             await self.limit("large", 10**6)
-            busy = await self.handovers("small", 2 * SAMPLES, lambda: len(self.seen.released["large"]) < 5 * BACKLOG)
+            large, started = self.seen.released["large"], time.perf_counter()
+            busy = await self.handovers("small", 5 * SAMPLES, lambda: len(large) < 5 * BACKLOG)
+            rate = len(large) / (time.perf_counter() - started)
         yield f"A small queue while another releases {5 * BACKLOG:,}", compared(busy, idle, "when idle")
+        yield "The large queue meanwhile", f"{rate:.0f} pods/s"
 
 
 async def each(items, action):
