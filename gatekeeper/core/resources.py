@@ -24,6 +24,9 @@ class Size(dict[str, int]):
         return self._hash
 
 
+NOTHING = Size({})
+
+
 def add(total: dict[str, int], amounts: Resources, sign: int = 1) -> None:
     for resource, amount in amounts.items():
         if result := total.get(resource, 0) + sign * amount:

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import Pod
-from gatekeeper.core.resources import Size, add
-
-_NOTHING = Size({})
+from gatekeeper.core.resources import NOTHING, Size, add
 
 
 @dataclass(slots=True)
@@ -62,7 +60,7 @@ class Placeholders:
             family.paid[uid] = pod.size
             add(family.total, pod.size)
             pod = replace(pod, queue=owner.queue, application=owner.application, named=owner.named)
-            pod.size, pod.unlimited, pod.placeholder = _NOTHING, (), True
+            pod.size, pod.unlimited, pod.placeholder = NOTHING, (), True
         self._engine.observe(pod, now)
         if self._engine.pod(uid) is None:
             self.forget(uid)
