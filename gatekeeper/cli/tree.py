@@ -8,8 +8,8 @@ from rich.text import Text
 
 from gatekeeper.cli.terminal import table, text
 from gatekeeper.core import quantity, resources
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.model import Mode, short_name
-from gatekeeper.core.tree import Queue
 from gatekeeper.queues import figures
 from gatekeeper.queues.resolve import warnings
 

@@ -26,9 +26,9 @@ from prometheus_client.registry import Collector
 from gatekeeper import __version__
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.controller.survey import Survey
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.model import Reason, Release
 from gatekeeper.core.quantity import ONE
-from gatekeeper.core.tree import Queue
 from gatekeeper.kube.client import Client
 from gatekeeper.queues import figures
 from gatekeeper.queues.source import Source

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.controller.pacing import Pace, Rate
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.resources import render
-from gatekeeper.core.tree import Queue
 from gatekeeper.kube.client import METADATA_ONLY, Client
 from gatekeeper.kube.errors import ApiError, ClusterError
 from gatekeeper.queues import figures, quotaqueue

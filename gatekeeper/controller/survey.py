@@ -10,8 +10,8 @@ from gatekeeper.controller.events import Due, Events
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.explain import Cause
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.model import short_name
-from gatekeeper.core.tree import Queue
 
 EVERY = 0.5
 #: The share of a core that it may take. A huge backlog makes its figures older, not releases slower.

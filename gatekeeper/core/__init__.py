@@ -5,8 +5,10 @@ checking headroom and charging it cannot be interleaved with anything. The contr
 `queues` and `simulate` all drive the same `Engine`.
 
     model        what goes in and comes out
-    tree         the queues and the ledger: what each level allows and what it has been charged
-    application  pods, grouped by application and then into requests of one shape
+    ledger       one queue: what it allows and what it has been charged
+    tree         which queues there are
+    request      waiting pods that are interchangeable
+    application  one application's pods, waiting and charged
     gang         an application's minimum and its reservation
     plan         what a request needs, or why quota is not its problem
     line         one leaf's requests, indexed by need

@@ -1,118 +1,20 @@
-"""Pods, grouped by application and then into requests.
-
-A request is the waiting members of one application that are interchangeable. Only its first member
-is ever a candidate, so a Job of 10,000 pods is one entry in its queue's line.
-"""
-
-from __future__ import annotations
+"""The pods of one application: which wait, which are charged, and whether they are a gang."""
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import NamedTuple
 
 from gatekeeper.core.gang import Gang
-from gatekeeper.core.line import Shape, by_rank
-from gatekeeper.core.model import GangSpec, Mode, Pod, Reason, Release, Verdict
+from gatekeeper.core.ledger import Change, Queue
+from gatekeeper.core.line import by_rank
+from gatekeeper.core.model import Mode, Pod
 from gatekeeper.core.quantity import ONE
+from gatekeeper.core.request import Accounts, Member, Request
 from gatekeeper.core.resources import APPLICATIONS, Resources, add, excess
-from gatekeeper.core.tree import Change, Queue
 
-Stale = dict["Request", None]
-Accounts = tuple[tuple[str, str], ...]
+Stale = dict[Request, None]
 
-# A rank packs priority, age and arrival into one integer, which compares faster than a tuple.
-_FIELD = 48
-_BELOW_PRIORITY = (1 << 2 * _FIELD) - 1
 _AN_APPLICATION = {APPLICATIONS: ONE}
-
-
-@lru_cache(1024)
-def _accounts(user: str, group: str) -> Accounts:
-    return tuple((kind, name) for kind, name in (("user", user), ("group", group)) if name)
-
-
-class Lane(NamedTuple):
-    """What a request's room depends on, besides its queue. Each lane has its own line."""
-
-    priority: int
-    #: Saving up never holds it back.
-    exempt: bool
-    #: Its application is not running yet, and the path limits applications.
-    opens: bool
-    may_reclaim: bool
-    accounts: Accounts
-
-
-class Member:
-    __slots__ = ("application", "charged", "declares", "newer", "pod", "rank", "refusal", "request", "unsent")
-
-    def __init__(self, pod: Pod, arrival: int) -> None:
-        self.pod = pod
-        self.rank = arrival
-        #: `None` for a pod that skipped the gate and has no queue to be charged to.
-        self.application: Application | None = None
-        self.request: Request | None = None
-        #: True from the decision to release it, whatever the write's outcome.
-        self.charged = False
-        #: Its release, until the first write of that is about to be sent.
-        self.unsent: Release | None = None
-        #: What the pod has become while its release is under way.
-        self.newer: Pod | None = None
-        self.declares: GangSpec | None = None
-        self.refusal: Verdict | None = None
-
-    @property
-    def obstacle(self) -> Verdict | None:
-        return self.pod.obstacle or self.refusal
-
-    @property
-    def kind(self) -> Hashable:
-        """Equal for the members of one application that are interchangeable."""
-        pod = self.pod
-        if not pod.application:
-            return None
-        return (
-            pod.size,
-            pod.priority,
-            pod.namespace,
-            pod.default_queue,
-            pod.unlimited,
-            pod.may_reclaim,
-            self.obstacle,
-        )
-
-
-class Request:
-    __slots__ = ("application", "kind", "lane", "members", "parked", "rank", "shape")
-
-    def __init__(self, application: Application, members: list[Member], kind: Hashable = None) -> None:
-        self.application = application
-        self.kind = kind
-        #: In line order. For a forming gang's request, these are all its candidates.
-        self.members = members
-        #: The next three are as of its last plan. `lane` is `None` unless it is in a line.
-        self.lane: Lane | None = None
-        self.shape: Shape = ()
-        self.rank = 0
-        self.parked: Reason | None = None
-
-    @property
-    def pod(self) -> Pod:
-        return self.members[0].pod
-
-    @property
-    def created(self) -> int:
-        return (self.rank & _BELOW_PRIORITY) >> _FIELD
-
-    def current_rank(self) -> int:
-        """The priority of its first member and the age of its oldest."""
-        members, index = self.members, 0
-        oldest = members[0].rank & _BELOW_PRIORITY
-        while members[index].pod.priority != members[-1].pod.priority:
-            index = bisect_left(members, (members[index].rank | _BELOW_PRIORITY) + 1, key=by_rank)
-            oldest = min(oldest, members[index].rank & _BELOW_PRIORITY)
-        return members[0].rank & ~_BELOW_PRIORITY | oldest
 
 
 class Application:
@@ -181,7 +83,7 @@ class Application:
     def join(self, member: Member, change: Change, stale: Stale) -> None:
         pod = member.pod
         member.application = self
-        member.rank = (2**31 - pod.priority) << 2 * _FIELD | int(pod.created) << _FIELD | member.rank % (1 << _FIELD)
+        member.take_rank()
         # A pod that never passed the gate reserves nothing.
         member.declares = None if pod.bypassed else pod.gang
         if member.declares:
@@ -300,3 +202,8 @@ def _size(members: list[Member]) -> Resources:
         for resource, amount in member.pod.size.items():
             total[resource] = total.get(resource, 0) + amount
     return total
+
+
+@lru_cache(1024)
+def _accounts(user: str, group: str) -> Accounts:
+    return tuple((kind, name) for kind, name in (("user", user), ("group", group)) if name)

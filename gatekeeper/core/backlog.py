@@ -7,13 +7,14 @@ each request one plan and no single call takes long.
 from collections import OrderedDict
 
 from gatekeeper.core import order, saving
-from gatekeeper.core.application import Request
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.line import Line
 from gatekeeper.core.model import JobProgress, Reason
 from gatekeeper.core.plan import plan
+from gatekeeper.core.request import Request
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.core.timers import Timers
-from gatekeeper.core.tree import Queue, Tree
+from gatekeeper.core.tree import Tree
 
 
 class Backlog:

@@ -6,12 +6,14 @@ Every change goes through `_settle`, which posts it and marks what the backlog m
 import itertools
 from collections.abc import Hashable, Mapping
 
-from gatekeeper.core.application import Application, Member, Request
+from gatekeeper.core.application import Application
 from gatekeeper.core.backlog import Backlog
+from gatekeeper.core.ledger import Change, Queue
 from gatekeeper.core.model import JobProgress, Pod, QueueSpec, Verdict
+from gatekeeper.core.request import Member, Request
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.core.timers import Timers
-from gatekeeper.core.tree import Change, Queue, Tree
+from gatekeeper.core.tree import Tree
 
 #: A pod this long past its deletion time is on a dead node, and no longer charged.
 DEAD_NODE_GRACE = 60.0

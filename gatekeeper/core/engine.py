@@ -8,15 +8,16 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 
 from gatekeeper.core import explain, plan
-from gatekeeper.core.application import Member, Request
 from gatekeeper.core.backlog import Backlog
 from gatekeeper.core.books import Books
 from gatekeeper.core.explain import Cause
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.line import by_rank
 from gatekeeper.core.model import JobProgress, Pod, QueueSpec, Reason, Release, Verdict
 from gatekeeper.core.quantity import ONE
+from gatekeeper.core.request import Member, Request
 from gatekeeper.core.resources import APPLICATIONS
-from gatekeeper.core.tree import Queue, Tree
+from gatekeeper.core.tree import Tree
 
 
 class Engine:

@@ -8,12 +8,13 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from gatekeeper.core import plan
-from gatekeeper.core.application import Request
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.model import Mode, Pod, Reason, Verdict, short_name
 from gatekeeper.core.quantity import ONE, render
+from gatekeeper.core.request import Request
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.core.room import Bound, breached
-from gatekeeper.core.tree import Queue, Tree
+from gatekeeper.core.tree import Tree
 
 _PRECEDENCE = (Reason.MAX_APPLICATIONS, Reason.USER_LIMIT, Reason.QUOTA_EXCEEDED, Reason.SAVING_UP)
 

@@ -13,13 +13,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from gatekeeper.core.ledger import Change
 from gatekeeper.core.line import by_rank
 from gatekeeper.core.model import GangSpec, JobProgress, Pod
 from gatekeeper.core.resources import Resources, Size, add, excess, raise_to
-from gatekeeper.core.tree import Change
 
 if TYPE_CHECKING:
-    from gatekeeper.core.application import Member
+    from gatekeeper.core.request import Member
 
 K = TypeVar("K")
 

@@ -12,11 +12,11 @@ is short of one resource after one release, and of another after the next.
 from fractions import Fraction
 from operator import attrgetter
 
-from gatekeeper.core.application import Request
+from gatekeeper.core.ledger import Pool, Queue
 from gatekeeper.core.line import Shape
+from gatekeeper.core.request import Request
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.core.room import Bound, bounds, breached, room
-from gatekeeper.core.tree import Pool, Queue
 
 #: (pool, resource, the priority that a claim there held back, if one did) -> the least amount refused.
 Stall = dict[tuple[Pool, str, int | None], int]

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gatekeeper.core.application import Lane, Request
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.line import Shape
 from gatekeeper.core.model import Pod, Reason
 from gatekeeper.core.quantity import ONE
+from gatekeeper.core.request import Lane, Request
 from gatekeeper.core.resources import APPLICATIONS, Resources, excess
-from gatekeeper.core.tree import Queue
 
 # Most requests are in the same few lanes, and can share the tuples.
 _lane = lru_cache(1024)(Lane)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gatekeeper.core.application import Lane, Request
+from gatekeeper.core.ledger import Pool, Queue
 from gatekeeper.core.line import Shape
+from gatekeeper.core.request import Lane, Request
 from gatekeeper.core.resources import APPLICATIONS
-from gatekeeper.core.tree import Pool, Queue
 
 if TYPE_CHECKING:
     from gatekeeper.core.saving import Claim

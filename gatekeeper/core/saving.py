@@ -11,12 +11,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gatekeeper.core.application import Request
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.line import by_rank
 from gatekeeper.core.order import by_turn
+from gatekeeper.core.request import Request
 from gatekeeper.core.resources import APPLICATIONS
 from gatekeeper.core.room import application_may_start
-from gatekeeper.core.tree import Queue
 
 #: Saving pauses when the shortfall has not shrunk for this long. It is also the first pause's length.
 PATIENCE = 15 * 60.0

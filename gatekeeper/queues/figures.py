@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from gatekeeper.core.ledger import Queue
 from gatekeeper.core.model import Mode, short_name
 from gatekeeper.core.resources import APPLICATIONS, PODS, Resources
-from gatekeeper.core.tree import Queue
 
 #: Pods may request any number of resources that no queue limits. Only this many of those are shown.
 MOST_UNLIMITED = 8
