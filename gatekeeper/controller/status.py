@@ -82,7 +82,7 @@ class StatusWriter:
                 "PATCH", path, patch, content_type="application/json-patch+json", accept=METADATA_ONLY
             )
         except ClusterError as error:
-            if not (isinstance(error, ApiError) and error.status == 404):
+            if error.status != 404:
                 log.warning("cannot write a queue's status", extra={"queue": name, "error": str(error)})
             await asyncio.sleep(error.retry_after)
             return False

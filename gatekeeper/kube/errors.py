@@ -6,7 +6,8 @@ import random
 class ClusterError(Exception):
     """A failure to use the cluster. Its text is one line, fit to show to a user."""
 
-    #: How long the server asked us to stay away.
+    #: The HTTP status, if the server answered with one, and how long it asked us to stay away.
+    status = 0
     retry_after = 0.0
 
 

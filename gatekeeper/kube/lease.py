@@ -72,7 +72,7 @@ class Lease:
                     await self._write(self.identity)
                     return
             except ClusterError as error:
-                if str(error) != failure and not (isinstance(error, ApiError) and error.status == 409):
+                if str(error) != failure and error.status != 409:
                     log.warning("cannot take the lease", extra={"error": (failure := str(error))})
                 pause = _pause_after(error)
             await asyncio.sleep(pause)
@@ -135,5 +135,4 @@ class Lease:
 
 def _pause_after(error: ClusterError) -> float:
     """`Retry-After` is honoured only as far as a term can outlast it."""
-    asked = error.retry_after if isinstance(error, ApiError) else 0
-    return min(max(asked, POLL_EVERY), DURATION / 3)
+    return min(max(error.retry_after, POLL_EVERY), DURATION / 3)

@@ -94,7 +94,7 @@ class Watch(Generic[T]):
             try:
                 await self.step()
             except ClusterError as error:
-                if until_gone and isinstance(error, ApiError) and error.status == 404:
+                if until_gone and error.status == 404:
                     return
                 failure = error
                 log.warning("watch interrupted", extra={"path": self._path, "error": str(error)})

@@ -87,11 +87,11 @@ class Certificates:
                     pause = await self._reconcile()
                     backoff.reset()
                 except ClusterError as error:
-                    if not (isinstance(error, ApiError) and error.status == 409):
+                    if error.status != 409:
                         log.warning("cannot keep the certificate current", extra={"error": str(error)})
                     pause = backoff.delay(error)
                     # A change may be the cure, but it does not lift the server's request to wait.
-                    await asyncio.sleep(error.retry_after if isinstance(error, ApiError) else 0)
+                    await asyncio.sleep(error.retry_after)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await self._changed.wait()
