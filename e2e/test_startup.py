@@ -7,8 +7,8 @@ import pytest
 from e2e.faults import proxy as wire
 from e2e.faults.proxy import Proxy
 from gatekeeper import names
-from gatekeeper.sandbox.credentials import write_kubeconfig
 from gatekeeper.sandbox.install import shipped_manifest
+from gatekeeper.sandbox.kubeconfig import write_kubeconfig
 from gatekeeper.sandbox.processes import LOOPBACK, free_port
 from gatekeeper.sandbox.waiting import until
 

@@ -14,7 +14,7 @@ import yaml
 from gatekeeper.kube.client import APPLY, JSON, MERGE, Client
 from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.watch import pages
-from gatekeeper.sandbox.credentials import write_kubeconfig
+from gatekeeper.sandbox.kubeconfig import write_kubeconfig
 from gatekeeper.sandbox.waiting import until
 
 Json = dict[str, Any]

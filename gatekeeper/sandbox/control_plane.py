@@ -5,17 +5,22 @@ import json
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Self
+
+from cryptography.x509 import IPAddress
 
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError, Unreachable
 from gatekeeper.sandbox.cluster import Cluster
-from gatekeeper.sandbox.credentials import write_certificate, write_kubeconfig
+from gatekeeper.sandbox.kubeconfig import write_kubeconfig
 from gatekeeper.sandbox.kubelets import Kubelets
 from gatekeeper.sandbox.processes import LOOPBACK, Process, Processes, free_port
 from gatekeeper.sandbox.programs import KUBERNETES, program
 from gatekeeper.sandbox.waiting import in_background, until
+from gatekeeper.webhook import x509
 
 ETCD = "etcd"
 APISERVER = "kube-apiserver"
@@ -53,7 +58,7 @@ class Sandbox:
         self.port = free_port()
         self.server = f"https://{LOOPBACK}:{self.port}"
         self.kubeconfig = self._kubeconfig("admin")
-        #: The API server's own. A proxy that serves them is trusted by the sandbox's kubeconfigs.
+        #: The API server's own, with its authority. A proxy that serves them is trusted by the sandbox's kubeconfigs.
         self.certificate = self.directory / "apiserver.crt"
         self.key = self.directory / "apiserver.key"
         #: With `audit`, a JSON line for every write.
@@ -108,7 +113,9 @@ class Sandbox:
         return self.directory / f"{user}.kubeconfig"
 
     def _write_files(self) -> None:
-        write_certificate(self.certificate, self.key)
+        issued = x509.issue(IPAddress(ip_address(LOOPBACK)), datetime.now(UTC))
+        self.certificate.write_bytes(issued["tls.crt"] + issued["ca.crt"])
+        self.key.write_bytes(issued["tls.key"])
         # By path: the client library would copy inline data to a file outside our directory.
         cluster = {"server": self.server, "certificate-authority": str(self.certificate)}
         with (self.directory / "tokens.csv").open("w") as tokens:
@@ -171,7 +178,7 @@ class Sandbox:
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             f"--service-account-issuer={self.server}",
-            f"--service-account-key-file={self.key}",
+            f"--service-account-key-file={self.certificate}",
             f"--service-account-signing-key-file={self.key}",
             f"--disable-admission-plugins={','.join(disabled)}",
             *(audit if self._audit else ()),
