@@ -33,11 +33,8 @@ def convert(document: Document, value: Any, shape: type[T], path: str = "") -> T
     try:
         return msgspec.convert(_without_nulls(value), shape)
     except msgspec.ValidationError as error:
-        cause, _, where = str(error).partition(" - at `$")
-        field = (path + where.rstrip("`")).lstrip(".")
-        raise document.invalid(
-            f"{field}: {cause}{'; put the value in quotes' * ('Expected `str`, got' in cause)}"
-        ) from None
+        advice = "; put the value in quotes" if "Expected `str`, got" in str(error) else ""
+        raise document.invalid(forms.located(error, path) + advice) from None
 
 
 def metadata_of(document: Document) -> wire.Metadata:

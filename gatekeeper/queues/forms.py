@@ -3,6 +3,8 @@
 import re
 from fractions import Fraction
 
+import msgspec
+
 from gatekeeper.core.model import ROOT
 from gatekeeper.core.quantity import LONGEST_TEXT, quote
 
@@ -68,6 +70,12 @@ def label_value(text: str) -> str:
     if not _LABEL_VALUE.fullmatch(text):
         raise ValueError(f"{quote(text)} is not a label value: at most 63 letters, digits, '-', '_' and '.'")
     return text
+
+
+def located(error: msgspec.ValidationError, path: str) -> str:
+    """`field: cause`, for an error in the value at `path`."""
+    cause, _, where = str(error).partition(" - at `$")
+    return f"{(path + where.rstrip('`')).lstrip('.')}: {cause}"
 
 
 def percentage(text: str) -> Fraction:

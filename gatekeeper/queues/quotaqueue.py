@@ -76,8 +76,7 @@ def _declare(name: str, fields: Any) -> Declared:
     try:
         spec = msgspec.convert(fields, _Spec)
     except msgspec.ValidationError as error:
-        cause, _, where = str(error).partition(" - at `$")
-        raise ValueError(f"spec{where.rstrip('`')}: {cause}") from None
+        raise ValueError(forms.located(error, "spec")) from None
     with _field("spec.capacityFrom"):
         if spec.capacity_from and bool(spec.capacity_from.node_pools) == bool(spec.capacity_from.capacity_quota):
             raise ValueError("set exactly one of nodePools and capacityQuota")
