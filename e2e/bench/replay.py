@@ -23,6 +23,7 @@ from gatekeeper.queues.mirror import PODS, Mirror
 from gatekeeper.queues.native import QuotaQueues
 from gatekeeper.queues.quotaqueue import PATH
 from gatekeeper.sandbox.waiting import in_background, until
+from gatekeeper.yunikorn.source import YuniKorn
 
 LARGE, SMALL = 150_000, 15_000
 GANG = 5000
@@ -34,6 +35,7 @@ SCENARIOS = {
     "distinct shapes, full root": {"shapes": 1, "full": "root"},
     "distinct shapes, one leaf": {"shapes": 1, "crowded": True},
 }
+BACKLOGS = {"spread over the leaves": {}, "in one leaf": {"crowded": True}, "in one Job": {"one_job": True}}
 
 
 def resident():
@@ -41,14 +43,15 @@ def resident():
 
 
 async def loaded(stream):
-    source = QuotaQueues(time.time)
+    source = YuniKorn(time.time, "yunikorn") if stream.yunikorn else QuotaQueues(time.time)
     await Mirror(stream, source).load()
+    source.flush()
     assert source.engine.decide(time.time()) == [], "the quota should be full"
     return source
 
 
-async def cold_start(size, ours=True):
-    stream = Stream(size, ours=ours)
+async def cold_start(size, options=None):
+    stream = Stream(size, **options or {})
     before, started = resident(), time.process_time()
     source = await loaded(stream)
     cpu = time.process_time() - started - stream.own_cpu
@@ -83,9 +86,9 @@ def cycles(stream, source):
     return spent / events
 
 
-async def stalls():
+async def stalls(options):
     """The whole leader, with its slow lane. A stall is the CPU that the loop spent between two turns of a timer."""
-    stream = Stream(LARGE)
+    stream = Stream(LARGE, **options)
     stream.queues["gang"] = {}
     stream.queues["root"] = {"max": {"cpu": 10 * LARGE}}
     source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
@@ -138,16 +141,18 @@ def apart(function, *arguments):
 
 
 def rows():
-    large, small, foreign = apart(cold_start, LARGE), apart(cold_start, SMALL), apart(cold_start, LARGE, False)
-    yield "Memory a pod", f"{large['bytes'] / 1024:.2f} KiB"
-    yield "Cold start, CPU", f"{large['cpu']:.1f} s, and {small['cpu']:.2f} s at a tenth of the size"
-    yield "Pods of no queue kept", f"{foreign['kept']} of {LARGE:,}"
+    for queues, options in (("QuotaQueues", {}), ("YuniKorn", {"yunikorn": True})):
+        large, small = (apart(cold_start, size, options) for size in (LARGE, SMALL))
+        yield f"Memory a pod, {queues}", f"{large['bytes'] / 1024:.2f} KiB"
+        yield f"Cold start, {queues}", f"{large['cpu']:.1f} s of CPU, and {small['cpu']:.2f} s at a tenth of the size"
+    yield "Pods of no queue kept", f"{apart(cold_start, LARGE, {'ours': False})['kept']} of {LARGE:,}"
     for scenario in SCENARIOS:
         large, small = (apart(event_cost, size, scenario)["microseconds"] for size in (LARGE, SMALL))
         yield f"One event, {scenario}", f"{large:.0f} µs, {large / small:.2f} times its cost at a tenth of the size"
-    found = apart(stalls)
-    yield "Peak memory of the leader, a relist included", f"{found['peak']:.0f} MiB"
-    yield from ((f"Longest stall: {phase}", f"{stall:.0f} ms") for phase, stall in found["stalls"].items())
+    for where, options in BACKLOGS.items():
+        found = apart(stalls, options)
+        yield f"Peak memory of the leader, {where}", f"{found['peak']:.0f} MiB"
+        yield f"Longest stalls, {where}", "; ".join(f"{phase} {ms:.0f} ms" for phase, ms in found["stalls"].items())
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ _POD = json.dumps(
         },
         "spec": {
             "schedulingGates": "GATES",
+            "schedulerName": "%(scheduler)s",
             "nodeName": "%(node)s",
             "containers": [
                 {
@@ -51,6 +52,7 @@ _POD = json.dumps(
     }
 )
 _POD = _POD.replace('"ANNOTATIONS"', "%(annotations)s").replace('"GATES"', "%(gates)s")
+_YUNIKORN = "yunikorn.apache.org"
 _GATES = json.dumps([{"name": names.GATE}])
 
 
@@ -59,11 +61,13 @@ class Stream:
 
     No pod has an owner, which is the dearest case: each is an application and a request of its own.
     `full` is the level whose max binds, "leaves" or "root". With `shapes`, waiting pods differ in
-    both CPU and memory, and with `crowded` they are all in one leaf.
+    both CPU and memory. With `crowded` they are all in one leaf, and with `one_job` one application too.
+    With `yunikorn` the pods are that scheduler's, and the queues are in its ConfigMap.
     """
 
-    def __init__(self, size, full="leaves", shapes=1, crowded=False, ours=True):
-        self.size, self.ours, self.crowded = size, ours, crowded
+    def __init__(self, size, full="leaves", shapes=1, crowded=False, one_job=False, ours=True, yunikorn=False):
+        self.size, self.ours, self.yunikorn = size, ours, yunikorn
+        self.crowded, self.one_job = crowded or one_job, one_job
         self.errors = Counter()
         #: CPU spent on making up the bytes, which is not the controller's.
         self.own_cpu = 0.0
@@ -94,6 +98,11 @@ class Stream:
         released = number in self.released
         cpu, memory = (1000, 1000) if number < self.size // 3 else self.shapes[number % len(self.shapes)]
         annotations = {names.QUEUE: self.leaf(number)} if self.ours else {}
+        if self.one_job:
+            annotations[names.APPLICATION] = "job"
+        if self.yunikorn:
+            annotations[f"{_YUNIKORN}/queue"] = f"root.{self.leaf(number)}"
+            annotations[f"{_YUNIKORN}/app-id"] = f"application-{number}"
         if number in self.gang:
             annotations = {names.QUEUE: "gang", names.APPLICATION: "g", names.GANG_SIZE: str(len(self.gang))}
             cpu = 1 + number - self.gang[0]
@@ -101,11 +110,12 @@ class Stream:
             annotations[names.ADMITTED_AT] = self.created
         fields = {
             "id": number,
-            "namespace": 0 if number in self.gang else number % NAMESPACES,
+            "namespace": 0 if self.one_job or number in self.gang else number % NAMESPACES,
             "created": self.created,
             "annotations": json.dumps(annotations),
             "gates": "[]" if released or not self.ours else _GATES,
             "node": "node" * released,
+            "scheduler": "yunikorn" if self.yunikorn else "default-scheduler",
             "cpu": cpu,
             "memory": memory,
             "phase": phase or ("Running" if released else "Pending"),
@@ -115,6 +125,16 @@ class Stream:
     def queue(self, name):
         metadata = {"name": name, "uid": name, "generation": 1, "resourceVersion": "1"}
         return json.dumps({"metadata": metadata, "spec": self.queues[name]}).encode()
+
+    def config_map(self):
+        nodes = {"": (root := {"name": "root", "submitacl": "*"})}
+        for path in (path for path in self.queues if path != "root"):
+            parent, _, name = path.rpartition(".")
+            most = self.queues[path]["max"]
+            nodes[path] = {"name": name, "resources": {"max": {"vcore": most["cpu"], "memory": most["memory"]}}}
+            nodes[parent].setdefault("queues", []).append(nodes[path])
+        data = {"queues.yaml": json.dumps({"partitions": [{"name": "default", "queues": [root]}]})}
+        return json.dumps({"metadata": {"name": "yunikorn-configs", "uid": "c"}, "data": data}).encode()
 
     def event(self, body):
         return b'{"type":"MODIFIED","object":%s}' % body
@@ -141,6 +161,8 @@ class Stream:
         elif path == PATH:
             items = [self.queue(name) for name in list(self.queues)[start : start + PAGE]]
             more = str(start + PAGE) if start + PAGE < len(self.queues) else ""
+        elif (params or {}).get("fieldSelector") == "metadata.name=yunikorn-configs":
+            items = [self.config_map()]
         else:
             count = NAMESPACES if path == "/api/v1/namespaces" else 0
             items = [b'{"metadata":{"name":"team-%d","uid":"n%d"}}' % (n, n) for n in range(count)]
