@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 #: Inside a busy API server, a small queue's write waits behind all that a large one has in flight.
 CONCURRENCY = 24
 ALONE = 16
-SHARED = 5
+SHARED = 3
 #: How long after two queues have released together, or in turn, they are taken to be sharing.
-SHARING_LASTS = 30.0
+SHARING_LASTS = 10.0
 #: A refused pod is tried again after this long, doubling up to the second figure.
 REFUSAL_PAUSES = (5.0, 300.0)
 _FAILURES_WORTH_AN_EVENT = 3

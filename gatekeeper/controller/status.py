@@ -11,7 +11,7 @@ from gatekeeper.controller.pacing import Pace, Rate
 from gatekeeper.core.ledger import Queue
 from gatekeeper.core.resources import render
 from gatekeeper.kube.client import METADATA_ONLY, Client
-from gatekeeper.kube.errors import ApiError, ClusterError
+from gatekeeper.kube.errors import ClusterError
 from gatekeeper.queues import figures, quotaqueue
 from gatekeeper.queues.native import QuotaQueues, Stored
 from gatekeeper.queues.pods import timestamp

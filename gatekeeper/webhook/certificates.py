@@ -19,7 +19,7 @@ import msgspec
 from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import STRATEGIC_MERGE, Client
-from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
+from gatekeeper.kube.errors import Backoff, ClusterError
 from gatekeeper.kube.watch import Watch
 from gatekeeper.webhook import x509
 
