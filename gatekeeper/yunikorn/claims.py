@@ -2,10 +2,11 @@
 
 import math
 import re
+import sys
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from cachetools import LRUCache, cached
 
 from gatekeeper.core.model import GangSpec, Pod
 from gatekeeper.kube import wire
@@ -67,7 +68,7 @@ def read(metadata: wire.Metadata, record: Pod) -> Claim:
                 gang = GangSpec(reserve=reserve, timeout=max(timeout - waited, 1), keeps_shares=False)
     except annotations.Malformed as error:
         problem = str(error)
-    return _shared(Claim(metadata.namespace, queue, user, groups, gang, others, problem))
+    return _shared(Claim(record.namespace, sys.intern(queue), user, groups, gang, others, problem))
 
 
 def parameters_after(claim: Claim, waited: float) -> dict[str, str]:
@@ -84,7 +85,7 @@ def _parameters(text: str) -> tuple[int, str]:
     return (int(seconds) if _SECONDS.fullmatch(seconds) else 0) or DEFAULT_TIMEOUT, others
 
 
-@cached(LRUCache(1024))
+@lru_cache(1024)
 def _user(text: str) -> tuple[str, tuple[str, ...]]:
     try:
         fields = msgspec.json.decode(text, type=dict[str, Any])
@@ -94,7 +95,7 @@ def _user(text: str) -> tuple[str, tuple[str, ...]]:
     return info.user or _NOBODY, info.groups or ()
 
 
-@cached(LRUCache(1024))
+@lru_cache(1024)
 def _shared(claim: Claim) -> Claim:
     """The pods of one template keep one claim between them."""
     return claim

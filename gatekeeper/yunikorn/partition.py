@@ -156,8 +156,9 @@ class Partition:
         groups = set(user.groups or ())
         for queue in self._nearest(path).lineage if groups else ():
             # `*` is always last.
-            if group := next((name for name in queue.groups.own if name in groups or name == OTHERS), None):
-                return group
+            for name in queue.groups.own:
+                if name in groups or name == OTHERS:
+                    return name
         return ""
 
     def _terms(self, path: str) -> Terms:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from gatekeeper.yunikorn.queue import DEEPEST_QUEUE, NAME, Queue
 
 #: Parent rules included.
 MOST_RULES = 256
+_PATH = re.compile(rf"{NAME.pattern}(?:\.{NAME.pattern}){{0,{DEEPEST_QUEUE - 1}}}")
 
 #: Whether the queue of this path is a leaf, or `None` if there is none.
 IsLeaf = Callable[[str], bool | None]
@@ -76,7 +78,7 @@ class Rule:
 
 
 def is_path(text: str) -> bool:
-    return text.count(".") < DEEPEST_QUEUE and all(map(NAME.fullmatch, text.split(".")))
+    return _PATH.fullmatch(text) is not None
 
 
 def read(partition: Fields, root: Queue) -> list[Rule]:
