@@ -71,7 +71,6 @@ class Term:
                 if self._source.catch_up():
                     await asyncio.sleep(0)
                     continue
-                self._source.flush()
                 # Every change of configuration renews the root's generation.
                 if generation != (generation := engine.tree.root.generation):
                     self._nodes.want(any(queue.prefer_fitting_nodes for queue in engine.tree.queues.values()))

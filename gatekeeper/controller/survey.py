@@ -62,7 +62,8 @@ class Survey:
             if cause:
                 standing.reasons[cause.reason] += len(members)
                 standing.oldest = min(standing.oldest, members[0].pod.created)
-                for member in members if len(due) < BATCH else ():
+                for member in members.copy() if len(due) < BATCH else ():
+                    await pace.breathe()
                     if (when := self._events.due_at(member.pod, cause)) > now:
                         standing.due_at = min(standing.due_at, when)
                     elif len(due) < BATCH:

@@ -4,7 +4,7 @@ Changes only mark work here. It is done later, a step at a time, so that a burst
 each request one plan and no single call takes long.
 """
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 
 from gatekeeper.core import order, saving
 from gatekeeper.core.ledger import Queue
@@ -24,6 +24,8 @@ class Backlog:
         #: Requests whose need may have shrunk or whose first member has changed. A need that only
         #: grew is left as it is, and found out when the request is about to be used.
         self.stale: OrderedDict[Request, None] = OrderedDict()
+        #: The same after a change of a queue, which may concern too many to add to `stale` in one step.
+        self._to_plan: dict[Queue, deque[Request]] = {}
         self.timers: Timers[Queue] = Timers()
         self._to_review: OrderedDict[Queue, None] = OrderedDict()
         #: Leaves whose stalls a change has voided. Searched one a step, or the next search would visit them all.
@@ -43,7 +45,8 @@ class Backlog:
             self._to_review.update(self._saving_for_new)
 
     def reconfigured(self, queue: Queue, new_rules: bool) -> None:
-        self.stale.update(queue.requests if new_rules else queue.oversized)
+        if requests := queue.requests if new_rules or queue in self._to_plan else queue.oversized:
+            self._to_plan[queue] = deque(requests)
         for resource in [name for name in queue.claims if new_rules or name not in queue.limit]:
             saving.drop(queue, resource)
         # Even with nothing waiting: the review also drops its timer.
@@ -51,12 +54,17 @@ class Backlog:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.stale or self._to_review or self._to_search or not self._tree.root.stalls)
+        return bool(self.stale or self._to_plan or self._to_review or self._to_search or not self._tree.root.stalls)
 
     def step(self, now: float) -> bool:
         """Do one piece of the work that must come before any release. False if there is none."""
         if self.stale:
             self.refresh(self.stale.popitem(last=False)[0])
+        elif self._to_plan:
+            queue, requests = self._to_plan.popitem()
+            self.refresh(requests.popleft())
+            if requests:
+                self._to_plan[queue] = requests
         elif level := self.timers.pop_due(now):
             self._to_review[level] = None
         elif self._to_review:

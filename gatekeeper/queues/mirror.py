@@ -76,7 +76,6 @@ class Mirror:
                 await event.wait()
             while self._source.catch_up():  # noqa: ASYNC110
                 await asyncio.sleep(0)
-            self._source.flush()
             if self._pods:
                 self._pods.on_change = self._pods_changed
                 tasks.create_task(self._pods.run(), name="watch Pod")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from gatekeeper import names
-from gatekeeper.core.model import ROOT
+from gatekeeper.core.model import ROOT, QueueSpec
 from gatekeeper.kube import wire
 from gatekeeper.queues import ceilings, forms, pods, quotaqueue
 from gatekeeper.queues.jobs import GangJobs
@@ -32,6 +32,9 @@ class QuotaQueues(Source):
         self._jobs = GangJobs(self.engine)
         self._placeholders = Placeholders(self.engine)
         self._outdated = False
+        self._specs: dict[str, QueueSpec] = {}
+        #: The queues whose spec the engine may not have yet, parents first.
+        self._changed: dict[str, None] = {}
         #: Namespaces in which a pod was seen, whatever became of it.
         self._populated: set[str] = set()
 
@@ -46,11 +49,15 @@ class QuotaQueues(Source):
             Feed("Job", "/apis/batch/v1/jobs", wire.Job, self._jobs),
         ]
 
-    def flush(self) -> None:
+    def catch_up(self) -> bool:
         if self._outdated:
             self._outdated = False
-            pools, quotas = self._pools.values, self._quotas.values
-            self.configure(resolve(self.queues.values.values(), lambda source: ceilings.ceiling(source, pools, quotas)))
+            old, pools, quotas = self._specs, self._pools.values, self._quotas.values
+            self._specs = resolve(self.queues.values.values(), lambda source: ceilings.ceiling(source, pools, quotas))
+            self._changed |= {name: None for name in self._specs | old if self._specs.get(name) is not old.get(name)}
+        if self._changed:
+            self.publish(self._changed, self._specs.get)
+        return bool(self._changed)
 
     def live(self, pod: wire.Pod) -> None:
         namespace, uid = pod.metadata.namespace, pod.metadata.uid

@@ -4,6 +4,7 @@ A source owns an engine and translates cluster objects for it. It does no I/O: i
 collections it needs, and a `Mirror`, or `simulate`'s files, feed it.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ T = TypeVar("T", bound=wire.Object)
 V = TypeVar("V")
 
 Clock = Callable[[], float]
+
+_QUEUES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -74,19 +77,19 @@ class Source(ABC):
         self.rescan: set[str] = set()
         #: Why the configuration as a whole was not taken, if it was not.
         self.problem: str | None = None
-        self._specs: dict[str, QueueSpec] = {}
 
     @abstractmethod
     def feeds(self) -> list[Feed]:
         """Everything but pods. These are listed first."""
 
     @abstractmethod
-    def flush(self) -> None:
-        """Pass on to the engine what the feeds have changed. Called before the first pod and each decision."""
-
     def catch_up(self) -> bool:
-        """Do a short part of a `flush` that would be long. Returns whether more is left."""
-        return False
+        """Pass on to the engine a short part of what the feeds have changed. Returns whether more is left."""
+
+    def flush(self) -> None:
+        """Pass on all of it. That must be done, one way or the other, before the first pod and each decision."""
+        while self.catch_up():
+            pass
 
     @property
     def has_work(self) -> bool:
@@ -108,13 +111,15 @@ class Source(ABC):
         """The reason and message of a warning event to record on a pod once it is released."""
         return None
 
-    def configure(self, specs: dict[str, QueueSpec]) -> None:
-        """Make these all the queues that there are."""
-        changes: dict[str, QueueSpec | None] = dict.fromkeys(self._specs.keys() - specs.keys())
-        changed = (name for name, spec in specs.items() if spec is not self._specs.get(name))
-        changes |= {name: specs[name] for name in changed if specs[name] != self._specs.get(name)}
-        self._specs = specs
-        self.engine.configure(changes)
+    def publish(self, changed: dict[str, None], spec_of: Callable[[str], QueueSpec | None]) -> None:
+        """Take the first few queues off `changed`, and give the engine those of their specs that are new."""
+        specs = {name: spec_of(name) for name in itertools.islice(changed, _QUEUES_AT_ONCE)}
+        for name in specs:
+            del changed[name]
+        queues = self.engine.tree.queues
+        known = {name: queues[name].spec for name in specs if name in queues}
+        if news := {name: spec for name, spec in specs.items() if spec != known.get(name)}:
+            self.engine.configure(news)
 
     def changed(self, pod: wire.Pod) -> None:
         if pods.has_ended(pod):

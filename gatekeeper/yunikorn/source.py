@@ -1,6 +1,5 @@
 """The source that reads YuniKorn's ConfigMaps, namespaces and pods."""
 
-import itertools
 import logging
 import time
 from collections.abc import Collection, Iterator
@@ -22,7 +21,6 @@ log.addHandler(logging.NullHandler())
 
 #: Seconds of work between two turns of the event loop.
 _SLICE = 0.01
-_QUEUES_AT_ONCE = 200
 _WARNINGS_LOGGED = 20
 
 
@@ -55,10 +53,6 @@ class YuniKorn(Source):
             ),
             Feed("Namespace", "/api/v1/namespaces", wire.Namespace, self.namespaces),
         ]
-
-    def flush(self) -> None:
-        while self.catch_up():
-            pass
 
     def catch_up(self) -> bool:
         until = time.monotonic() + _SLICE
@@ -133,13 +127,7 @@ class YuniKorn(Source):
         yield from self._applications.move_to(partition)
 
     def _publish(self) -> Iterator[None]:
-        changed, queues = self.partition.changed, self.engine.tree.queues
-        specs = {path: self.partition.spec(path) for path in itertools.islice(changed, _QUEUES_AT_ONCE)}
-        for path in specs:
-            del changed[path]
-        known = {path: queues[path].spec for path in specs if path in queues}
-        if news := {path: spec for path, spec in specs.items() if spec != known.get(path)}:
-            self.engine.configure(news)
+        self.publish(self.partition.changed, self.partition.spec)
         yield
 
     def _outdate(self, name: str) -> None:
