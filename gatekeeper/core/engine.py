@@ -171,10 +171,10 @@ class Engine:
             return whole
         return request
 
-    def refusal(self, pod: Pod) -> Verdict | None:
-        """Why the queue of a pod that does not exist yet would not take it."""
-        queue = self.tree.ensure(pod.queue)
-        verdict = explain.refusal(self.tree, queue, pod)
+    def refusal(self, name: str, namespace: str, default_queue: str | None) -> Verdict | None:
+        """Why a queue would not take a new pod from this namespace."""
+        queue = self.tree.ensure(name)
+        verdict = explain.refusal(self.tree, queue, namespace, default_queue)
         self.tree.prune(queue)
         return verdict
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gatekeeper.core import plan
 from gatekeeper.core.ledger import Queue
-from gatekeeper.core.model import Mode, Pod, Reason, Verdict, short_name
+from gatekeeper.core.model import Mode, Reason, Verdict, short_name
 from gatekeeper.core.quantity import ONE, render
 from gatekeeper.core.request import Request
 from gatekeeper.core.resources import APPLICATIONS
@@ -57,14 +57,14 @@ def verdict(tree: Tree, request: Request) -> Verdict | None:
         name = short_name(queue.held_by.name)
         message = f"Queue {name} is on hold and releases nothing. Ask its administrator to set its mode to Enforce."
         return Verdict(why, message, queue.held_by.name)
-    return refusal(tree, queue, request.pod)
+    return refusal(tree, queue, request.pod.namespace, request.pod.default_queue)
 
 
-def refusal(tree: Tree, queue: Queue, pod: Pod) -> Verdict | None:
-    """Why the queue takes no pod from this pod's namespace, if it does not."""
-    why, name, level = plan.refusal(queue, pod), short_name(queue.name), queue
-    if why is None:
+def refusal(tree: Tree, queue: Queue, namespace: str, default_queue: str | None) -> Verdict | None:
+    """Why the queue takes no pod from this namespace, if it does not."""
+    if (why := plan.refusal(queue, namespace, default_queue)) is None:
         return None
+    name, level = short_name(queue.name), queue
     if why is Reason.QUEUE_NOT_FOUND:
         leaves = (short_name(other.name) for other in tree.queues.values() if other.spec and other.is_leaf)
         guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, list(leaves), 1))
@@ -78,11 +78,11 @@ def refusal(tree: Tree, queue: Queue, pod: Pod) -> Verdict | None:
         problem = level.spec and level.spec.problem
         message = f"Queue {short_name(level.name)} is invalid: {problem}. Ask its administrator to correct it."
     else:
-        level = queue.closed_to(pod.namespace, pod.default_queue) or queue
+        level = queue.closed_to(namespace, default_queue) or queue
         listed = level.spec and level.spec.namespaces is not None
-        cause = "" if listed else f", whose default queue is {short_name(pod.default_queue or '')}"
+        cause = "" if listed else f", whose default queue is {short_name(default_queue or '')}"
         message = (
-            f"Queue {short_name(level.name)} is closed to namespace {pod.namespace}{cause}. "
+            f"Queue {short_name(level.name)} is closed to namespace {namespace}{cause}. "
             "Use another queue, or ask its administrator to add the namespace to spec.namespaces."
         )
     return Verdict(why, message, level.name)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from gatekeeper.core.ledger import Queue
 from gatekeeper.core.line import Shape
-from gatekeeper.core.model import Pod, Reason
+from gatekeeper.core.model import Reason
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.request import Lane, Request
 from gatekeeper.core.resources import APPLICATIONS, Resources, excess
@@ -24,7 +24,7 @@ def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
         return obstacle.reason
     if (request is application.whole) != (forming is not None):
         return None
-    if reason := refusal(queue, pod):
+    if reason := refusal(queue, pod.namespace, pod.default_queue):
         return reason
     if queue.held_by and not reserved_for(request):
         return Reason.QUEUE_HELD
@@ -42,15 +42,15 @@ def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
     return lane, tuple([ONE * opens if name == APPLICATIONS else wanted.get(name, 0) for name in queue.dimensions])
 
 
-def refusal(queue: Queue, pod: Pod) -> Reason | None:
-    """Why the queue takes no pod from this pod's namespace."""
+def refusal(queue: Queue, namespace: str, default_queue: str | None) -> Reason | None:
+    """Why the queue takes no pod from this namespace."""
     if not queue.exists:
         return Reason.QUEUE_NOT_FOUND
     if not queue.is_leaf:
         return Reason.QUEUE_NOT_LEAF
     if queue.invalid_by:
         return Reason.QUEUE_INVALID
-    if queue.closed_to(pod.namespace, pod.default_queue):
+    if queue.closed_to(namespace, default_queue):
         return Reason.NAMESPACE_NOT_ALLOWED
     return None
 

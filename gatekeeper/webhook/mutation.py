@@ -45,7 +45,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, engine: Engine) -> Mutation
     queue = annotations.queue(metadata) or default_queue
     if queue is None:
         return Mutation([], [])
-    if pods.describes_application(metadata):
+    if described := pods.describes_application(metadata):
         annotations.application(metadata)
         annotations.minimum(metadata.annotations, measure(pod).size)
     selector = annotations.node_selector(pod)
@@ -54,14 +54,16 @@ def mutate(pod: wire.Pod, default_queue: str | None, engine: Engine) -> Mutation
     # The stamp may come from the namespace's label, which nothing has checked.
     annotations.read({names.DEFAULT_QUEUE: queue}, names.DEFAULT_QUEUE, annotations.queue_path)
     patch = gate(pod, stamps) + _add_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
-    return Mutation(patch, _warnings(pod, default_queue, engine) + _misspelt(metadata))
+    if verdict := engine.refusal(queue, metadata.namespace, default_queue):
+        warnings = [f"{verdict.message} Until then the pod waits."]
+    else:
+        warnings = _gang_warnings(pod, default_queue, engine) if described else []
+    return Mutation(patch, warnings + _misspelt(metadata))
 
 
-def _warnings(pod: wire.Pod, default_queue: str | None, engine: Engine) -> list[str]:
+def _gang_warnings(pod: wire.Pod, default_queue: str | None, engine: Engine) -> list[str]:
     if (record := pods.translate(pod, default_queue, ())) is None:
         return []
-    if verdict := engine.refusal(record):
-        return [f"{verdict.message} Until then the pod waits."]
     gang, warnings = record.gang, []
     if gang and gang.size > 1 and not record.application:
         warnings.append(
