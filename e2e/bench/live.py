@@ -5,12 +5,14 @@ Only one of the two runs at a time, and they take turns, so that neither has the
 
 import asyncio
 import json
+import os
 import signal
 import statistics
 import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from e2e.harness.pods import template
 from gatekeeper import names
@@ -78,9 +80,9 @@ class Bench:
         await replica.process.stop()
 
     @asynccontextmanager
-    async def floor(self, namespace, concurrency):
+    async def floor(self, namespace, *arguments):
         kubeconfig = await self.cluster.kubeconfig_for(names.PRODUCT, names.PRODUCT)
-        command = [sys.executable, "-m", "e2e.bench.floor", str(kubeconfig), namespace, str(concurrency)]
+        command = [sys.executable, "-m", "e2e.bench.floor", str(kubeconfig), namespace, *map(str, arguments)]
         process = self.sandbox.processes.spawn("floor", command)
         await until(lambda: "ready" in process.log(), "the floor to list", 120)
         yield process
@@ -131,6 +133,18 @@ class Bench:
         await trigger()
         return BACKLOG / ((await self.seen.until_released(name, BACKLOG))[1] - started)
 
+    async def lives(self, name, process):
+        """The milliseconds of CPU that a process spends on a pod from its creation to its deletion."""
+        await self.open(name, 10**6)
+        await asyncio.sleep(1)
+        before = cpu_seconds(process)
+        await self.fill(name, range(BACKLOG), "default-scheduler")
+        await until(lambda: self.seen.running[name] >= BACKLOG, "the pods to run", 300)
+        await each(range(BACKLOG), lambda n: self.finish(name, f"p{n}"))
+        await each(range(BACKLOG), lambda n: self.cluster.delete("Pod", f"p{n}", name))
+        await asyncio.sleep(1)
+        return (cpu_seconds(process) - before) / BACKLOG * 1000
+
     def writes(self):
         """Ours so far, by resource."""
         with self.sandbox.audit_log.open() as log:
@@ -140,19 +154,18 @@ class Bench:
 
     async def a_pods_life(self):
         await self.sandbox.kubelets.add_node("node", cpu=1000, allocatable={"pods": 2 * BACKLOG})
-        await self.open("life", 10**6)
         async with self.product() as replica:
-            await asyncio.sleep(1)
-            writes, cpu = self.writes(), await replica.metric("process_cpu_seconds_total")
-            await self.fill("life", range(BACKLOG), "default-scheduler")
-            await until(lambda: self.seen.running["life"] >= BACKLOG, "the pods to run", 300)
-            await each(range(BACKLOG), lambda n: self.finish("life", f"p{n}"))
-            await each(range(BACKLOG), lambda n: self.cluster.delete("Pod", f"p{n}", "life"))
-            await asyncio.sleep(1)
-            cpu, writes = await replica.metric("process_cpu_seconds_total") - cpu, self.writes() - writes
-            memory = await replica.metric("process_resident_memory_bytes")
+            writes = self.writes()
+            ours = await self.lives("life", replica.process)
+            writes, memory = self.writes() - writes, await replica.metric("process_resident_memory_bytes")
         yield "Writes for a pod that need not wait", f"{writes.total() / BACKLOG:.3f}: {dict(writes)}"
-        yield "Controller CPU over a pod's life", f"{cpu / BACKLOG * 1000:.2f} ms, in {memory / 2**20:.0f} MiB"
+        async with self.floor("bare-life", 8, self.port) as floor:
+            await until_webhook_gates(self.cluster)
+            bare = await self.lives("bare-life", floor)
+        yield (
+            "Controller CPU over a pod's life",
+            f"{ours:.2f} ms, in {memory / 2**20:.0f} MiB; the floor's {bare:.2f} ms",
+        )
 
     async def backlogs(self):
         ours, floors = [], []
@@ -224,6 +237,11 @@ async def each(items, action):
             await action(item)
 
     await asyncio.gather(*(work() for _ in range(8)))
+
+
+def cpu_seconds(process):
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def compared(times, others, with_what):
