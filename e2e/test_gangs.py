@@ -287,6 +287,27 @@ async def test_the_replacement_of_a_deleted_member_goes_before_an_older_pod(team
     await team.expect(running={"db-0", "db-1", "db-2"}, gated={"rival"})
 
 
+@pytest.mark.parametrize("how", ["by force", "by eviction", "with its collection", "before it has a node"])
+async def test_a_member_that_is_removed_is_not_taken_to_have_succeeded(team, how):
+    await team.somewhere_to_run()
+    queue, gang = await team.queue("dev", max={"cpu": 2}), member("train", size=2)
+    placed = how != "before it has a node"
+    await team.pod("stays", queue=queue, cpu=1, annotations=gang)
+    spec = {} if placed else {"schedulerName": "none"}
+    await team.pod("goes", queue=queue, cpu=1, annotations=gang, labels={"goes": "yes"}, spec=spec)
+    await team.expect(released=2, running=1 + placed, settle=0)
+    if how == "by eviction":
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "goes"}}
+        eviction["deleteOptions"] = {"gracePeriodSeconds": 0}
+        path = await team.cluster.path("Pod", "goes", team.namespace)
+        await team.cluster.client.request("POST", f"{path}/eviction", eviction)
+    elif how == "with its collection":
+        await team.cluster.delete_all("Pod", team.namespace, "goes", grace=0)
+    else:
+        await team.delete("goes", grace=0 if placed else None)
+    await cpus(team, queue, used=1, reserved=1)
+
+
 async def test_a_member_that_succeeded_frees_its_share(team):
     queue = await team.queue("dev", max={"cpu": 3})
     await team.job("train", parallelism=3, queue=queue, cpu=1, annotations=member(None, size=3))

@@ -70,10 +70,14 @@ class Watch(Generic[T]):
         shape: type[T],
         consumer: Consumer[T],
         params: Mapping[str, str] | None = None,
+        *,
+        watch_params: Mapping[str, str] | None = None,
     ) -> None:
+        """`watch_params` are not sent with a list."""
         self._client = client
         self._path = path
         self._params = dict(params or {})
+        self._watch_params = self._params | dict(watch_params or {})
         self._decoder = msgspec.json.Decoder(shape)
         self._events: msgspec.json.Decoder[_Event[T]] = msgspec.json.Decoder(_Event[shape])  # type: ignore[valid-type]
         self._consumer = consumer
@@ -144,7 +148,7 @@ class Watch(Generic[T]):
     async def _follow(self) -> None:
         seconds, unyielded = random.randint(*WATCH_SECONDS), 0
         params = {
-            **self._params,
+            **self._watch_params,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,

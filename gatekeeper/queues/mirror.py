@@ -12,6 +12,7 @@ from gatekeeper.kube.client import Client
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.watch import Watch, pages
+from gatekeeper.queues.pods import has_ended
 from gatekeeper.queues.source import Feed, Source
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,9 @@ log = logging.getLogger(__name__)
 #: How often to look for an autoscaler's CRD that is not installed.
 DISCOVERY_INTERVAL = 15.0
 PODS = "/api/v1/pods"
+#: About a third of a pod's events come after it has succeeded. Failed pods are still watched, or the two
+#: ends would look alike.
+_UNTIL_SUCCEEDED = {"fieldSelector": "status.phase!=Succeeded"}
 
 
 class Mirror:
@@ -29,7 +33,7 @@ class Mirror:
         self._client = client
         self._source = source
         self._feeds = [feed for feed in source.feeds() if pods or feed.kind != "Job"]
-        self._pods = Watch(client, PODS, wire.Pod, self) if pods else None
+        self._pods = Watch(client, PODS, wire.Pod, self, watch_params=_UNTIL_SUCCEEDED) if pods else None
         self._on_change = on_change
         self._rescan_wanted = asyncio.Event()
         #: During a rescan: the pods for which the watch has spoken since it began, and so knows better.
@@ -154,6 +158,10 @@ class Mirror:
     def deleted(self, uid: str, last: wire.Pod | None) -> None:
         if self._overtaken is not None:
             self._overtaken.add(uid)
+        # A pod that leaves the selector is reported as deleted, in its state before. One that is really
+        # deleted is given a deletion time first, even by force. Were it not, its gang would keep no share for it.
+        if last and last.metadata.deletion_timestamp is None and not has_ended(last):
+            last.status.phase = "Succeeded"
         self._source.deleted(uid, last)
 
     def uids(self) -> Collection[str]:
