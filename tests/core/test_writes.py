@@ -3,7 +3,7 @@
 import weakref
 from dataclasses import replace
 
-from gatekeeper.core.model import Mode, Reason
+from gatekeeper.core.model import Mode, QueueSpec, Reason
 
 
 def test_the_charge_stays_while_the_pod_is_still_seen_gated(w):
@@ -112,3 +112,21 @@ def test_a_queue_that_only_a_pod_named_is_freed_without_the_garbage_collector(w)
     queue = weakref.ref(w.engine.tree.queues["root.typo"])
     w.lose("p")
     assert queue() is None
+
+
+def test_a_second_change_of_a_queue_does_not_cut_short_the_work_of_the_first(w):
+    w.queue("q", mode=Mode.HOLD)
+    w.create("a b c d e f", cpu=1)
+    for most in (1000, 6000):
+        w.engine.configure({"root.q": QueueSpec("root.q", {"cpu": most})})
+        assert w.engine.decide(w.now, steps=4) == []
+    assert w.decide() == "a b c d e f"
+
+
+def test_a_released_pod_that_gets_a_node_gives_the_engine_no_work_but_its_end_does(w):
+    w.queue("q", max={"cpu": 1})
+    w.create("a b", cpu=1)
+    w.put(replace(w.pods["a"], bound=True))
+    assert not w.engine.has_work
+    w.engine.forget("a", w.now)
+    assert w.engine.has_work

@@ -3,9 +3,10 @@
 import pytest
 
 from gatekeeper.core.resources import render
+from gatekeeper.kube import wire
 from gatekeeper.queues import figures
 from gatekeeper.queues.resolve import warnings
-from tests.queues.objects import Fed
+from tests.queues.objects import Fed, decode
 
 GPU = "nvidia.com/gpu"
 
@@ -94,3 +95,24 @@ def test_a_queue_recreated_between_two_lists_survives_the_old_ones_deletion(sour
     source.put("QuotaQueue", "q", {"max": {"cpu": 2}}, uid="new")
     source.remove("QuotaQueue", "old")
     assert source.engine.tree.queues["root.q"].max == {"cpu": 2000}
+
+
+def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_loses_none():
+    source = Fed()
+
+    def apply(name, **spec):
+        source.queues.changed(decode({"metadata": {"name": name, "uid": name}, "spec": spec}, wire.CustomObject))
+
+    apply("root", max={"cpu": 10})
+    for number in range(500):
+        apply(f"q{number}", max={"cpu": "50%"})
+    queues = source.engine.tree.queues
+    assert source.catch_up()
+    assert 1 < len(queues) < 500
+    apply("root", max={"cpu": 20})
+    source.queues.deleted("q0", None)
+    source.queues.deleted("q499", None)
+    source.flush()
+    assert {name: queue.max for name, queue in queues.items() if queue.parent} == {
+        f"root.q{number}": {"cpu": 10_000} for number in range(1, 499)
+    }
