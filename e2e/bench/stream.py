@@ -33,6 +33,9 @@ _POD = json.dumps(
             "creationTimestamp": "%(created)s",
             "labels": {"app": "worker", "team": "platform", "version": "1.2.3"},
             "annotations": "ANNOTATIONS",
+            "ownerReferences": [
+                {"kind": "Job", "name": "job-%(job)d", "uid": "10000000-0000-4000-8000-%(job)012d", "controller": True}
+            ],
             "managedFields": [{"manager": "kubectl", "operation": "Update", "fieldsV1": _FIELDS}],
         },
         "spec": {
@@ -59,9 +62,9 @@ _GATES = json.dumps([{"name": names.GATE}])
 class Stream:
     """A third of the pods run and fill their quota, and the rest have waited for ten minutes.
 
-    No pod has an owner, which is the dearest case: each is an application and a request of its own.
+    Each pod has a Job of its own, and so is an application and a request by itself, which is the dear case.
     `full` is the level whose max binds, "leaves" or "root". With `shapes`, waiting pods differ in
-    both CPU and memory. With `crowded` they are all in one leaf, and with `one_job` one application too.
+    both CPU and memory. With `crowded` they are all in one leaf, and with `one_job` in one Job too.
     With `yunikorn` the pods are that scheduler's, and the queues are in its ConfigMap.
     """
 
@@ -98,8 +101,6 @@ class Stream:
         released = number in self.released
         cpu, memory = (1000, 1000) if number < self.size // 3 else self.shapes[number % len(self.shapes)]
         annotations = {names.QUEUE: self.leaf(number)} if self.ours else {}
-        if self.one_job:
-            annotations[names.APPLICATION] = "job"
         if self.yunikorn:
             annotations[f"{_YUNIKORN}/queue"] = f"root.{self.leaf(number)}"
             annotations[f"{_YUNIKORN}/app-id"] = f"application-{number}"
@@ -110,6 +111,7 @@ class Stream:
             annotations[names.ADMITTED_AT] = self.created
         fields = {
             "id": number,
+            "job": 0 if self.one_job else number,
             "namespace": 0 if self.one_job or number in self.gang else number % NAMESPACES,
             "created": self.created,
             "annotations": json.dumps(annotations),
