@@ -185,7 +185,8 @@ class Books:
                 if new.key:
                     self._applications[new.key] = new
             for level in queue.path if pod.gated else ():
-                level.since = min(level.since, pod.created) if level.waiting else pod.created
+                if pod.created < level.since or not level.waiting:
+                    level.since = pod.created
             joined = change if new is old else Change()
             new.join(member, joined, stale)
             self._settle(new, joined, now)

@@ -30,11 +30,12 @@ def plan(request: Request) -> tuple[Lane, Shape] | Reason | None:
         return Reason.QUEUE_HELD
     if forming and forming.missing:
         return Reason.GANG_INCOMPLETE
-    if any(resource in queue.capacity for resource in unlimited(request)):
+    if not queue.capacity.keys().isdisjoint(unlimited(request)):
         return Reason.LIMITS_REQUIRED
     wanted = need(request)
-    if any(wanted.get(resource, 0) > amount for resource, amount in queue.capacity.items()):
-        return Reason.EXCEEDS_MAX
+    for resource, most in queue.capacity.items():
+        if wanted.get(resource, 0) > most:
+            return Reason.EXCEEDS_MAX
 
     opens = application.opens
     accounts = application.accounts if queue.limits_accounts else ()
