@@ -55,7 +55,8 @@ class StatusWriter:
             await asyncio.sleep(EVERY)
 
     async def _update(self, name: str, progress: _Progress) -> None:
-        self._source.flush()
+        if self._source.catch_up():
+            return
         stored, queue = self._source.stored[name], self._source.engine.tree.queues[quotaqueue.path_of(name)]
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
         state = stored, queue.version, queue.parent.generation if queue.parent else 0

@@ -12,7 +12,6 @@ from gatekeeper.kube.client import Client
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.watch import Watch, pages
-from gatekeeper.queues.pods import has_ended
 from gatekeeper.queues.source import Feed, Source
 
 log = logging.getLogger(__name__)
@@ -158,11 +157,9 @@ class Mirror:
     def deleted(self, uid: str, last: wire.Pod | None) -> None:
         if self._overtaken is not None:
             self._overtaken.add(uid)
-        # A pod that leaves the selector is reported as deleted, in its state before. One that is really
-        # deleted is given a deletion time first, even by force. Were it not, its gang would keep no share for it.
-        if last and last.metadata.deletion_timestamp is None and not has_ended(last):
-            last.status.phase = "Succeeded"
-        self._source.deleted(uid, last)
+        # A pod that succeeds leaves the selector, and is reported as deleted in its state before. One that is
+        # really deleted gets a deletion time first, even by force. All that rests on this is a gang's kept share.
+        self._source.gone(uid, succeeded=last is not None and last.metadata.deletion_timestamp is None)
 
     def uids(self) -> Collection[str]:
         return self._source.uids()

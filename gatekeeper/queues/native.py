@@ -54,7 +54,7 @@ class QuotaQueues(Source):
             self._outdated = False
             old, pools, quotas = self._specs, self._pools.values, self._quotas.values
             self._specs = resolve(self.queues.values.values(), lambda source: ceilings.ceiling(source, pools, quotas))
-            self._changed |= {name: None for name in self._specs | old if self._specs.get(name) is not old.get(name)}
+            self._changed |= {name: None for name in self._specs | old if self._specs.get(name) != old.get(name)}
         if self._changed:
             self.publish(self._changed, self._specs.get)
         return bool(self._changed)

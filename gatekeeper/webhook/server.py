@@ -1,5 +1,6 @@
 """The webhook's HTTP handler."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable
@@ -71,7 +72,8 @@ class Webhook:
     async def _mutation(self, pod: wire.Pod) -> Mutation:
         if self._queues is None:
             return Mutation(gate(pod), [])
-        self._queues.flush()
+        while self._queues.catch_up():  # noqa: ASYNC110
+            await asyncio.sleep(0)
         # This engine has no pods, but it is here that it lets go of queues that have gone.
         self._queues.engine.decide(time.time(), release=False)
         namespace = pod.metadata.namespace

@@ -116,3 +116,7 @@ def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_lo
     assert {name: queue.max for name, queue in queues.items() if queue.parent} == {
         f"root.q{number}": {"cpu": 10_000} for number in range(1, 499)
     }
+
+    # Or a stream of changes to single queues would keep the leader from ever deciding.
+    apply("one-more")
+    assert (source.catch_up(), "root.one-more" in queues) == (False, True)
