@@ -42,16 +42,19 @@ class Webhook:
         return application
 
     async def _handle(self, http: web.Request) -> web.Response:
+        response = await self._respond(http)
+        # The API server keeps its connections whatever our readiness, and never repeats a call that
+        # meets a closing one. So while we stop, each answer closes its own.
+        if self._stopping():
+            response.force_close()
+        return response
+
+    async def _respond(self, http: web.Request) -> web.Response:
         started, result = time.monotonic(), "invalid"
         try:
             request = review.read(await http.read())
             result, body = await self._answer(request)
-            response = web.Response(body=body, content_type="application/json")
-            # The API server keeps its connections whatever our readiness, and never repeats a call
-            # that meets a closing one. So while we stop, each answer closes its own.
-            if self._stopping():
-                response.force_close()
-            return response
+            return web.Response(body=body, content_type="application/json")
         except web.HTTPRequestEntityTooLarge:
             return web.Response(status=413, text=f"an AdmissionReview may be at most {review.LARGEST >> 20} MiB\n")
         except review.Unreadable as error:
