@@ -199,8 +199,7 @@ def _size(members: list[Member]) -> Resources:
         return members[0].pod.size
     total: dict[str, int] = {}
     for member in members:
-        for resource, amount in member.pod.size.items():
-            total[resource] = total.get(resource, 0) + amount
+        add(total, member.pod.size)
     return total
 
 
