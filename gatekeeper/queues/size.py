@@ -24,7 +24,7 @@ class Measure(NamedTuple):
 
 
 # Pods come from templates, so a few measures serve most of them and they share the memory.
-_measures: FIFOCache[bytes, Measure] = FIFOCache(4096)
+_measures: FIFOCache[bytes, Measure] = FIFOCache(16_384)
 _encode = msgspec.msgpack.Encoder().encode
 
 
