@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -27,7 +28,7 @@ from gatekeeper.yunikorn.source import YuniKorn
 
 LARGE, SMALL = 150_000, 15_000
 GANG = 5000
-CYCLES = 1000
+ROUNDS, CYCLES = 15, 200
 SCENARIOS = {
     "full leaves": {},
     "full root": {"full": "root"},
@@ -59,15 +60,16 @@ async def cold_start(size, options=None):
 
 
 async def event_cost(size, scenario):
-    """A pod ends, what fits is released and seen released, and as many new pods arrive."""
+    """For each line of standard input, prints the seconds that an event took over one more round."""
     options = SCENARIOS[scenario]
     stream = Stream(size, **options | ({"shapes": size // 15} if "shapes" in options else {}))
     source = await loaded(stream)
-    # The least of three: a neighbour on the machine only ever adds to it.
-    return {"microseconds": min(cycles(stream, source) for _ in range(3)) * 1e6}
+    for _ in sys.stdin:
+        print(cycles(stream, source), flush=True)
 
 
 def cycles(stream, source):
+    """A pod ends, what fits is released and seen released, and as many new pods arrive."""
     deliver, spent, events = Watch(stream, PODS, wire.Pod, source).deliver, 0.0, 0
     for _ in range(CYCLES):
         stream.running.rotate(-stream.random.randrange(100))
@@ -118,8 +120,8 @@ async def stalls(options):
             await asyncio.sleep(1)
 
         stream.gang = range(LARGE, LARGE + GANG)
-        for start in range(0, GANG, 50):
-            stream.send(PODS, map(stream.pod, stream.gang[start : start + 50]))
+        for first in range(0, GANG, 50):
+            stream.send(PODS, map(stream.pod, stream.gang[first : first + 50]))
             phase = f"a gang of {GANG:,} shapes"
             await asyncio.sleep(0)
         await settled(lambda: root.admitted == LARGE // 3 + GANG)
@@ -135,9 +137,27 @@ async def stalls(options):
     return {"stalls": longest, "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
-def apart(function, *arguments):
+def start(function, *arguments):
     command = [sys.executable, "-m", __spec__.name, function.__name__, json.dumps(arguments)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def apart(function, *arguments):
+    return json.loads(start(function, *arguments).communicate()[0])
+
+
+def event_costs(scenario):
+    """The median cost and ratio. The sizes take turns, since the machine's speed drifts by more than they differ."""
+
+    def one_round(process):
+        print(file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    with start(event_cost, LARGE, scenario) as large, start(event_cost, SMALL, scenario) as small:
+        rounds = [(one_round(large), one_round(small)) for _ in range(ROUNDS)]
+        large.communicate()
+        small.communicate()
+    return statistics.median(cost for cost, _ in rounds), statistics.median(cost / tenth for cost, tenth in rounds)
 
 
 def rows():
@@ -147,8 +167,8 @@ def rows():
         yield f"Cold start, {queues}", f"{large['cpu']:.1f} s of CPU, and {small['cpu']:.2f} s at a tenth of the size"
     yield "Pods of no queue kept", f"{apart(cold_start, LARGE, {'ours': False})['kept']} of {LARGE:,}"
     for scenario in SCENARIOS:
-        large, small = (apart(event_cost, size, scenario)["microseconds"] for size in (LARGE, SMALL))
-        yield f"One event, {scenario}", f"{large:.0f} µs, {large / small:.2f} times its cost at a tenth of the size"
+        cost, ratio = event_costs(scenario)
+        yield f"One event, {scenario}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost at a tenth of the size"
     for where, options in BACKLOGS.items():
         found = apart(stalls, options)
         yield f"Peak memory of the leader, {where}", f"{found['peak']:.0f} MiB"
