@@ -474,6 +474,7 @@ metadata:
 spec:
   replicas: 2
   strategy:
+    type: RollingUpdate
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 1
@@ -484,12 +485,13 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: quota-gatekeeper
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: quota-gatekeeper
       # A leader hands over only once its writes have ended, and a slow webhook can hold one for 34 s.
       terminationGracePeriodSeconds: 45
       priorityClassName: "system-cluster-critical"
+      # No user or group is named, since OpenShift assigns its own.
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -592,6 +594,9 @@ metadata:
   labels:
     app.kubernetes.io/name: quota-gatekeeper
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Otherwise AKS edits each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # These two divide namespaces, not pods: a pod that we have stamped with its queue must still match
   # the entry that took it, or the API server would not call us again after a later webhook's change.
@@ -922,50 +927,62 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["replicationcontrollers"]
+        scope: "*"
       - apiGroups: ["apps"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["daemonsets","deployments","replicasets","statefulsets"]
+        scope: "*"
       - apiGroups: ["batch"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["cronjobs","jobs"]
+        scope: "*"
       - apiGroups: ["jobset.x-k8s.io"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["jobsets"]
+        scope: "*"
       - apiGroups: ["kubeflow.org"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["mpijobs","pytorchjobs","tfjobs"]
+        scope: "*"
       - apiGroups: ["kubernetes.dask.org"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["daskclusters"]
+        scope: "*"
       - apiGroups: ["leaderworkerset.x-k8s.io"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["leaderworkersets"]
+        scope: "*"
       - apiGroups: ["ray.io"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["rayclusters","rayjobs","rayservices"]
+        scope: "*"
       - apiGroups: ["scheduling.volcano.sh"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["podgroups"]
+        scope: "*"
       - apiGroups: ["scheduling.x-k8s.io"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["podgroups"]
+        scope: "*"
       - apiGroups: ["sparkoperator.k8s.io"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["sparkapplications"]
+        scope: "*"
       - apiGroups: ["trainer.kubeflow.org"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["trainjobs"]
+        scope: "*"
   matchConditions:
     # Controllers copy keys to what they make, as from a Deployment to its ReplicaSets, and nobody reads their warnings.
     - name: has-no-controller

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -167,14 +168,16 @@ def test_the_schema_knows_every_field_of_a_row() -> None:
     assert schema["maxItems"] == rows.MOST_ROWS
 
 
-def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render) -> None:
-    chart = render()
+@pytest.mark.parametrize("ports", [{}, {"webhook": 10250, "metrics": 65535}])
+def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render, ports: dict[str, int]) -> None:
+    chart = render(ports=ports)
     configuration, service = chart.one("MutatingWebhookConfiguration"), chart.one("Service")
     assert configuration["metadata"]["name"] == names.WEBHOOK_CONFIGURATION
     assert service["metadata"]["name"] == names.SERVICE
     labels = chart.one("Deployment")["spec"]["template"]["metadata"]["labels"]
     assert service["spec"]["selector"].items() <= labels.items()
     served = {port["name"]: port["containerPort"] for port in chart.container["ports"]}
+    assert served == {"webhook": 8443, "metrics": 8080} | ports
     forwarded = {port["port"]: served[port["targetPort"]] for port in service["spec"]["ports"]}
     assert f"--webhook-address=:{forwarded[443]}" in chart.container["args"]
     assert f"--metrics-address=:{forwarded[8080]}" in chart.container["args"]
@@ -247,6 +250,57 @@ def test_pod_settings_reach_the_pod(render: Render) -> None:
     assert chart.container["resources"]["limits"] == {"memory": "2Gi"}
 
 
+def test_the_container_takes_a_digest_variables_and_more_flags(render: Render) -> None:
+    digest, flags = f"sha256:{'0' * 64}", ["--shutdown-delay", "20", "--context=a: b #c"]
+    env = [
+        {"name": "NO_PROXY", "value": "10.0.0.0/8"},
+        {"name": "HTTPS_PROXY", "valueFrom": {"secretKeyRef": {"name": "proxy", "key": "url"}}},
+    ]
+    container = render(image={"tag": "7", "digest": digest}, env=env, extraArgs=flags).container
+    assert (container["image"], container["env"]) == (f"{names.PRODUCT}@{digest}", env)
+    assert container["args"] == [*render().container["args"], *flags]
+
+
+def test_pod_labels_reach_the_pods_and_no_selector(render: Render) -> None:
+    usual, labelled = render().one("Deployment")["spec"], render(podLabels={"spot": "no"}).one("Deployment")["spec"]
+    assert labelled["template"]["metadata"]["labels"] == usual["template"]["metadata"]["labels"] | {"spot": "no"}
+    assert labelled["selector"] == usual["selector"]
+
+
+def test_one_port_for_both_servers_is_refused(helm: Helm) -> None:
+    assert "are both 8080" in helm("template", CHART, ports={"webhook": 8080}).stderr
+
+
+def test_on_openshift_the_controller_may_use_the_named_constraints_and_names_no_user(render: Render) -> None:
+    chart = render(openshift={"sccs": ["anyuid", "nonroot-v2"]})
+    assert chart.rights() == render().rights() | {
+        "securitycontextconstraints=anyuid": {"use"},
+        "securitycontextconstraints=nonroot-v2": {"use"},
+    }
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(chart.pod))
+
+
+def test_as_a_subchart_it_renders_the_same_and_can_be_switched_off(helm: Helm, render: Render, tmp_path: Path) -> None:
+    dependency = {"name": names.PRODUCT, "version": "*", "alias": "quota", "condition": "quota.enabled"}
+    parent = {
+        "apiVersion": "v2",
+        "name": "platform",
+        "version": "9.0.0",
+        "appVersion": "9",
+        "dependencies": [dependency],
+    }
+    (tmp_path / "Chart.yaml").write_text(json.dumps(parent))
+    shutil.copytree(CHART, tmp_path / "charts" / names.PRODUCT)
+
+    def rendered(**ours: Any) -> list[dict[str, Any]]:
+        result = helm("template", tmp_path, "--namespace=ours", quota=ours, **{"global": {"region": "north"}})
+        assert result.returncode == 0, result.stderr
+        return Rendered(result.stdout).objects
+
+    assert rendered(enabled=True, **MONITORING) == render(**MONITORING).objects
+    assert rendered(enabled=False) == []
+
+
 def test_only_a_system_priority_class_brings_a_quota(render: Render) -> None:
     chart = render()
     (scope,) = chart.one("ResourceQuota")["spec"]["scopeSelector"]["matchExpressions"]
@@ -279,7 +333,8 @@ def test_with_cert_manager_the_controller_only_reads_its_certificate(render: Ren
     assert certificate["spec"]["dnsNames"] == [f"{names.SERVICE}.ours.svc"]
     assert certificate["spec"]["issuerRef"]["name"] == chart.one("Issuer")["metadata"]["name"]
     assert chart.one("MutatingWebhookConfiguration")["metadata"]["annotations"] == {
-        "cert-manager.io/inject-ca-from": f"ours/{certificate['metadata']['name']}"
+        "admissions.enforcer/disabled": "true",
+        "cert-manager.io/inject-ca-from": f"ours/{certificate['metadata']['name']}",
     }
     assert "--external-certificate" in chart.container["args"]
     rights = usual.rights()
@@ -378,6 +433,12 @@ def test_the_manual_lists_every_monitoring_value() -> None:
         ({"image": {"repository": ""}}, "repository"),
         ({"image": {"tag": 1.10}}, "tag"),
         ({"image": {"pullPolicy": "Sometimes"}}, "pullPolicy"),
+        ({"image": {"digest": "0" * 64}}, "digest"),
+        ({"ports": {"webhook": 443}}, "webhook"),
+        ({"podLabels": {"app.kubernetes.io/name": "other"}}, "podLabels"),
+        ({"env": {"NO_PROXY": "10.0.0.0/8"}}, "env"),
+        ({"extraArgs": "--log-level=debug"}, "extraArgs"),
+        ({"openshift": {"sccs": ["*"]}}, "sccs"),
         ({"imagePullSecrets": ["pull"]}, "imagePullSecrets"),
         ({"ignoreGates": "example.com/a"}, "ignoreGates"),
         ({"ignoreGates": ["a, b"]}, "ignoreGates"),

@@ -28,6 +28,7 @@ _PACKAGES = {
     "kubectl": "kubernetes-client={version}",
     # Exact, because manifests/install.yaml is compared with what this Helm renders.
     "helm": "kubernetes-helm=3.19.0",
+    "helm@4": "kubernetes-helm=4.2",
     "prometheus": "prometheus=2.34",
 }
 
@@ -56,7 +57,7 @@ async def program(name: str, version: str = KUBERNETES) -> Path:
                     complete.touch()
     except OSError as error:
         raise ClusterError(f"cannot write to {cache} ({error}): set XDG_CACHE_HOME elsewhere") from error
-    return prefix / "bin" / name
+    return prefix / "bin" / name.partition("@")[0]
 
 
 @asynccontextmanager

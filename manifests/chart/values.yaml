@@ -6,6 +6,8 @@ image:
   repository: quota-gatekeeper
   # Empty means the chart's appVersion.
   tag: ""
+  # sha256:..., used in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -60,6 +62,17 @@ daemonSetControllerUsers:
   - system:serviceaccount:kube-system:daemon-set-controller
   - system:kube-controller-manager
 
+# For a control plane that cannot reach pods' addresses. Each replica then needs a node of its own.
+hostNetwork: false
+# What a replica listens on. The Service's ports stay 443 and 8080.
+ports:
+  webhook: 8443
+  metrics: 8080
+
+openshift:
+  # The SecurityContextConstraints that queued pods get on their creator's rights, not their service account's.
+  sccs: []
+
 resources:
   requests:
     cpu: 200m
@@ -72,3 +85,7 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 podAnnotations: {}
+podLabels: {}
+env: []
+# More flags for `gatekeeper run`.
+extraArgs: []

@@ -1,3 +1,11 @@
+{{- /* `helm upgrade --reuse-values` brings no default for a value that the installed chart lacked. */ -}}
+{{- $webhookPort := (.Values.ports).webhook | default 8443 | int -}}
+{{- $metricsPort := (.Values.ports).metrics | default 8080 | int -}}
+{{- if eq $webhookPort $metricsPort -}}
+{{- fail (printf "ports.webhook and ports.metrics are both %d; give each its own" $webhookPort) -}}
+{{- end -}}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- with .Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,39 +16,51 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    type: RollingUpdate
     rollingUpdate:
+      {{- if .Values.hostNetwork }}
+      # A new replica cannot share a node's ports with an old one, and there may be no other node.
+      maxUnavailable: 1
+      maxSurge: 0
+      {{- else }}
       maxUnavailable: 0
       maxSurge: 1
+      {{- end }}
   selector:
     matchLabels:
       {{- include "gatekeeper.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "gatekeeper.labels" . | nindent 8 }}
+        {{- include "gatekeeper.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: quota-gatekeeper
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # A leader hands over only once its writes have ended, and a slow webhook can hold one for 34 s.
       terminationGracePeriodSeconds: 45
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
+      # No user or group is named, since OpenShift assigns its own.
       securityContext:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
       containers:
         - name: gatekeeper
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
-            - --webhook-address=:8443
-            - --metrics-address=:8080
+            - --webhook-address=:{{ $webhookPort }}
+            - --metrics-address=:{{ $metricsPort }}
             # The API server goes on calling a stopping replica until it hears that the endpoint is gone.
             - --shutdown-delay=5
             - --log-level={{ .Values.logLevel }}
@@ -57,9 +77,16 @@ spec:
             {{- if .Values.certManager.enabled }}
             - --external-certificate
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
-            - {name: webhook, containerPort: 8443}
-            - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: {{ $webhookPort }}}
+            - {name: metrics, containerPort: {{ $metricsPort }}}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2

@@ -34,6 +34,7 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: {{ toJson $resources }}
+        scope: "*"
       {{- end }}
   matchConditions:
     # Controllers copy keys to what they make, as from a Deployment to its ReplicaSets, and nobody reads their warnings.

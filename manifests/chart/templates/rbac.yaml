@@ -43,6 +43,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- with (.Values.openshift).sccs }}
+  # OpenShift admits a pod again when its gate comes off, on our rights and its service account's.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: {{ toJson . }}
+    verbs: [use]
+  {{- end }}
   # No request has this verb: the admission policy asks for it.
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues]

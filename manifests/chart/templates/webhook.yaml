@@ -54,10 +54,12 @@ metadata:
   name: {{ include "gatekeeper.webhookConfiguration" . }}
   labels:
     {{- include "gatekeeper.labels" . | nindent 4 }}
-  {{- if .Values.certManager.enabled }}
   annotations:
+    # Otherwise AKS edits each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: "true"
+    {{- if .Values.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/quota-gatekeeper
-  {{- end }}
+    {{- end }}
 webhooks:
   {{- if .Values.yunikorn.namespace }}
   # YuniKorn checks quota again, so a pod that misses the gate is still limited.
