@@ -13,6 +13,8 @@ GANG = f"{GROUP}/gang"
 GANG_SIZE = f"{GROUP}/gang-size"
 GANG_RESERVE = f"{GROUP}/gang-reserve"
 INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
+FLAVOR = f"{GROUP}/flavor"
+USER = f"{GROUP}/user"
 ADMITTED_AT = f"{GROUP}/admitted-at"
 
 SERVICE = PRODUCT

@@ -1,11 +1,12 @@
 """What the engine is told, and what it answers. Times are seconds since the epoch."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from gatekeeper.core.resources import Resources, Size
+from gatekeeper.core.selectors import Term
 
 ROOT = "root"
 
@@ -31,6 +32,31 @@ class Reason(StrEnum):
     LIMITS_REQUIRED = "LimitsRequired"
     OTHER_GATE = "OtherGate"
     RELEASE_REFUSED = "ReleaseRefused"
+    NO_FLAVOR = "NoFlavor"
+    CLAIM_NOT_FOUND = "ClaimNotFound"
+    RECLAIMING = "Reclaiming"
+    BACKING_OFF = "BackingOff"
+
+
+class Flavor(NamedTuple):
+    """A kind of node."""
+
+    name: str
+    nodes: Term
+    #: If any, it is only for pods that request one of these.
+    resources: tuple[str, ...] = ()
+    #: For the release to add. The core does not read them.
+    tolerations: tuple[Hashable, ...] = ()
+
+
+class EvictionRules(NamedTuple):
+    """What may be done to a queue's pods. In a spec, `None` takes the nearest ancestor's."""
+
+    when_borrowing: bool | None = None
+    when_outranked: bool | None = None
+    #: 0: never.
+    when_unstarted_for: float | None = None
+    min_runtime: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +65,7 @@ class QueueSpec:
 
     #: The full path, such as `root.ml.training`.
     name: str
+    #: These two include its flavors' amounts, under `resources.key(resource, flavor)`.
     max: Resources = field(default_factory=dict)
     guaranteed: Resources = field(default_factory=dict)
     max_applications: int | None = None
@@ -56,6 +83,18 @@ class QueueSpec:
     group_limits: Mapping[str, Resources] = field(default_factory=dict)
     #: What a leaf may hold even if that takes its ancestors past their max.
     overdraft: Resources = field(default_factory=dict)
+    #: Those that it may use, best first, and whether a pod takes every one that has room.
+    flavors: tuple[Flavor, ...] | None = None
+    any_flavor: bool | None = None
+    #: Whether one of its own limits names devices, under either of their names.
+    limits_devices: bool = False
+    eviction: EvictionRules = field(default_factory=EvictionRules)
+    surge: Resources = field(default_factory=dict)
+    weight: int = 1
+    #: 0: only present use counts.
+    usage_half_life: float | None = None
+    #: When its object was created.
+    created: float = 0.0
 
 
 class Principal(NamedTuple):
@@ -65,11 +104,42 @@ class Principal(NamedTuple):
     name: str
 
 
+class Constraints(NamedTuple):
+    """The nodes that a pod itself asks for."""
+
+    selector: Term = ()
+    #: Its required node affinity: any one of these. `None` if it has none.
+    terms: tuple[Term, ...] | None = None
+
+
+class Claim(NamedTuple):
+    """A ResourceClaim that pods name, and so may share."""
+
+    uid: str
+    devices: Size
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+class Protection(IntEnum):
+    """From eviction for another pod."""
+
+    NONE = 0
+    GOES_LAST = 1
+    NEVER = 2
+
+
 class Role(NamedTuple):
     name: str
     count: int  # type: ignore[assignment]
     #: A member's, by its template. `None` if it has none.
     size: Size | None
+    constraints: Constraints | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +194,7 @@ class Pod:
     namespace: str
     name: str
     queue: str
-    #: What it asks for. What it is charged is its assignment.
+    #: What it asks for, with the devices of the claims that are its alone. What it is charged is its assignment.
     demand: Size
     created: float
     #: Whether it has our gate.
@@ -141,6 +211,20 @@ class Pod:
     admitted_at: float | None = None
     deleted_at: float | None = None
     bound: bool = False
+    node: str = ""
+    constraints: Constraints | None = None
+    #: While it is gated, the flavors that it asks for, best first. After its release, those that it was given.
+    flavors: tuple[str, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    #: Why the devices of one of its claims are not known, as a whole message.
+    missing_claim: str = ""
+    #: The workload that people know it by.
+    owner: Owner | None = None
+    #: Whether it is a Deployment's or a StatefulSet's, so that its place is kept for its replacement.
+    serving: bool = False
+    protection: Protection = Protection.NONE
+    #: Whether pods of lower priority may be evicted for it.
+    may_outrank: bool = True
     #: Its namespace's default queue.
     default_queue: str | None = None
     #: The `limits.*` resources that it leaves without a limit.
@@ -182,6 +266,37 @@ class Release:
     observed: Verdict | None
     #: The queue's settings when this was decided, or `None` if a reservation paid for it.
     generation: int | None
+    #: By UID, the flavors to which a pod is to be held, best first. With several, any of them will do.
+    flavors: Mapping[str, tuple[Flavor, ...]] = field(default_factory=dict)
+
+
+class EvictionCause(StrEnum):
+    BORROWING = "Borrowing"
+    OUTRANKED = "Outranked"
+    UNSTARTED = "Unstarted"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Eviction:
+    """One pod, or a whole gang, that is to leave `queue`."""
+
+    queue: str
+    pods: list[Pod]
+    cause: EvictionCause
+    #: For the victims and their owner: why, and for whom.
+    message: str
+    #: The waiting pod that it is for.
+    claimant: Pod | None = None
+    #: Whether it is only to be reported, since a queue observes.
+    observed: bool = False
+
+
+class Past(NamedTuple):
+    """What a queue, and each of a leaf's users, has held on average of late, as of some time."""
+
+    at: float
+    amounts: Resources
+    users: Mapping[str, Resources]
 
 
 def short_name(queue: str) -> str:

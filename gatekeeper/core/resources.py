@@ -42,6 +42,20 @@ def resource_of(key: Key) -> str:
     return key.partition("@")[0]
 
 
+def flavor_of(key: Key) -> str:
+    return key.partition("@")[2]
+
+
+def in_flavor(amounts: Resources, flavor: str) -> dict[Key, int]:
+    """The same amounts, under that flavor's keys."""
+    return {key(resource, flavor): amount for resource, amount in amounts.items()}
+
+
+def of_flavor(amounts: Resources, flavor: str = "") -> dict[str, int]:
+    """That flavor's amounts, by resource. With no flavor, those over all of them."""
+    return {resource_of(key): amount for key, amount in amounts.items() if flavor_of(key) == flavor}
+
+
 def add(total: dict[K, int], amounts: Mapping[K, int], sign: int = 1) -> None:
     for resource, amount in amounts.items():
         if result := total.get(resource, 0) + sign * amount:

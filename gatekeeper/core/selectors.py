@@ -1,0 +1,56 @@
+"""Which nodes a set of label requirements selects, as kube-scheduler reads them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Requirement(NamedTuple):
+    key: str
+    #: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def allows(self, value: str | None) -> bool:
+        """`None` is a node without the label."""
+        if self.operator in ("In", "NotIn"):
+            return (value in self.values) == (self.operator == "In")
+        if self.operator in ("Exists", "DoesNotExist"):
+            return (value is not None) == (self.operator == "Exists")
+        try:
+            difference = int(value or "") - int(self.values[0])
+        except (ValueError, IndexError):
+            return False
+        return difference > 0 if self.operator == "Gt" else difference < 0
+
+
+#: A node must meet all of them.
+Term = tuple[Requirement, ...]
+
+
+def matches(term: Term, labels: Mapping[str, str]) -> bool:
+    return all(requirement.allows(labels.get(requirement.key)) for requirement in term)
+
+
+def is_satisfiable(term: Term) -> bool:
+    """Whether some node could match. It never rests on the nodes that exist, and in doubt says yes."""
+    by_key = defaultdict[str, list[Requirement]](list)
+    for requirement in term:
+        by_key[requirement.key].append(requirement)
+    for requirements in by_key.values():
+        for closed in (each for each in requirements if each.operator in ("In", "DoesNotExist")):
+            if not any(all(each.allows(value) for each in requirements) for value in closed.values or (None,)):
+                return False
+    return True
+
+
+def union(terms: Sequence[Term]) -> Term | None:
+    """One term that selects exactly what any of them does. There is one if they differ in one `In` list alone."""
+    common = tuple(requirement for requirement in terms[0] if all(requirement in term for term in terms))
+    rests = [[requirement for requirement in term if requirement not in common] for term in terms]
+    if not all(rests):
+        return common
+    key = rests[0][0].key
+    if any(len(rest) > 1 or rest[0][:2] != (key, "In") for rest in rests):
+        return None
+    return *common, Requirement(key, "In", tuple(dict.fromkeys(value for rest in rests for value in rest[0].values)))
