@@ -2,6 +2,8 @@
 
 Each pytest-xdist worker has a sandbox of its own and takes whole files, so a file may follow any other.
 
+`E2E_GATING=Policy` runs them with that way of gating.
+
 With `E2E_KUBECONFIG` set, they run on that cluster instead, where the chart must be installed.
 They create and delete queues there, `root` included, so use a throwaway one.
 """
@@ -23,12 +25,15 @@ from gatekeeper.sandbox.waiting import in_background
 
 EXISTING = os.environ.get("E2E_KUBECONFIG")
 VERSION = os.environ.get("KUBERNETES_VERSION") or KUBERNETES
+GATING = os.environ.get("E2E_GATING") or "Webhook"
 NO_SANDBOX = "needs the sandbox, and E2E_KUBECONFIG names an existing cluster"
 #: The workers take these files first, so that none is left to run alone at the end.
 LONGEST = ("test_soak", "test_failover", "test_gate", "test_gangs", "test_faults", "test_metrics", "test_sandbox")
 
 
 def pytest_configure(config):
+    if GATING not in ("Webhook", "Policy"):
+        raise pytest.UsageError("E2E_GATING is Webhook or Policy")
     if EXISTING and (config.getoption("numprocesses") or 0) > 1:
         raise pytest.UsageError("workers cannot share the cluster that E2E_KUBECONFIG names: leave out -n")
 
@@ -42,6 +47,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if EXISTING and item.get_closest_marker("sandbox"):
         pytest.skip(NO_SANDBOX)
+    if GATING == "Policy" and item.get_closest_marker("webhook"):
+        pytest.skip("needs the webhook, and E2E_GATING is Policy")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -90,11 +97,11 @@ async def cluster(own_sandbox):
 
 
 @pytest.fixture(scope="session")
-async def product(cluster, own_sandbox):
+async def product(cluster, own_sandbox, helm):
     """The product as the last test left it. Tests ask for `installed` or `gatekeeper`."""
     balancer = Balancer()
     async with in_background(balancer.run()):
-        yield Gatekeeper(cluster, own_sandbox, balancer)
+        yield Gatekeeper(cluster, own_sandbox, balancer, helm, GATING)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ async def test_a_release_changes_the_gate_and_two_annotations_and_nothing_else(t
     after = await team.get("Pod", "p")
     assert after["spec"] == {key: value for key, value in before["spec"].items() if key != "schedulingGates"}
     assert after["status"] == before["status"]
-    assert after["metadata"]["annotations"].keys() == {names.QUEUE, names.ADMITTED_AT}
+    assert after["metadata"]["annotations"].keys() == {names.QUEUE, names.USER, names.ADMITTED_AT}
     assert after["metadata"]["annotations"][names.QUEUE] == queue
     assert "finalizers" not in after["metadata"]
 

@@ -261,6 +261,12 @@ async def test_a_gated_pods_owner_can_correct_every_key_but_admitted_at(tenant: 
         assert not await refusal(patch(tenant, waiting, annotate(key, None)))
 
 
+async def test_a_person_cannot_give_a_gated_pod_another_user(admin: Cluster, system: dict[str, Cluster]) -> None:
+    # The controller manager's own user is no service account, and has the role edit here.
+    why = await refusal(patch(system["manager"], await admin.create(gated()), annotate(names.USER, "ada")))
+    assert "only a service account may name another user" in why
+
+
 async def test_a_pod_born_on_a_node_cannot_claim_to_have_been_released(tenant: Cluster) -> None:
     copy = released()
     copy["spec"]["nodeName"] = "node"

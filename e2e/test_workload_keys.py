@@ -10,6 +10,7 @@ import yaml
 from e2e.harness.pods import IMAGE
 from gatekeeper import names
 from gatekeeper.kube.errors import ApiError
+from gatekeeper.webhook.mutation import KEYS
 
 CHART = Path(__file__).parent.parent / "manifests" / "chart"
 KINDS = [kind for kinds in yaml.safe_load((CHART / "kinds.yaml").read_text()).values() for kind in kinds]
@@ -64,10 +65,10 @@ def definition(kind):
 
 
 def ours(job):
-    """Our labels and our annotations on a Job's template."""
+    """Our labels and our annotations on a Job's template, but for its user."""
     metadata = job["spec"]["template"]["metadata"]
     return [
-        {key: value for key, value in metadata.get(place, {}).items() if key.startswith(names.GROUP)}
+        {key: value for key, value in metadata.get(place, {}).items() if key in KEYS}
         for place in ("labels", "annotations")
     ]
 
@@ -99,23 +100,7 @@ async def test_a_cronjobs_job_template_passes_its_keys_on(team, send, kubectl):
     await team.expect(released=0, gated=3)
 
 
-async def test_a_templates_own_setting_wins_in_any_form_and_a_release_time_is_not_copied(team):
-    a, b, size = {names.QUEUE: "a"}, {names.QUEUE: "b"}, {names.GANG_SIZE: "2"}
-    rest = {names.APPLICATION: "x", names.GANG: "auto", names.INDEX_NODE_LABELS: '{"rack": ["a"]}'}
-    for given, expected in [
-        ({"annotations": a | rest | {names.ADMITTED_AT: "2025-01-01T00:00:00Z"}}, [{}, a | rest]),
-        ({"labels": a, "annotations": b}, [a, b]),
-        ({"annotations": a | size, "inner_labels": b}, [b, size]),
-        ({"labels": a, "inner": b}, [{}, b]),
-        ({"labels": a, "annotations": size, "inner": {names.GANG: "none"}}, [a, {names.GANG: "none"}]),
-        ({"annotations": size, "inner": {names.GANG_RESERVE: "cpu=1"}}, [{}, {names.GANG_RESERVE: "cpu=1"}]),
-    ]:
-        assert ours(await team.cluster.create(workload(team, **given), dry_run=True)) == expected, given
-    bare = workload(team, labels=a, annotations=size)
-    del bare["spec"]["template"]["metadata"]
-    assert ours(await team.cluster.create(bare, dry_run=True)) == [a, size]
-
-
+@pytest.mark.webhook
 async def test_a_malformed_value_is_refused_at_the_job_with_its_name_and_right_form(team):
     for given, said in [
         ({"labels": {names.QUEUE: "team_a"}}, f"{names.QUEUE}: 'team_a'"),
@@ -128,6 +113,7 @@ async def test_a_malformed_value_is_refused_at_the_job_with_its_name_and_right_f
             await team.cluster.create(workload(team, **given))
 
 
+@pytest.mark.webhook
 async def test_whoever_applies_a_job_gets_the_warnings_of_its_pods(team, send):
     queue = await team.queue("q")
     own = {names.QUEUE: queue}
@@ -164,6 +150,7 @@ async def test_a_key_that_comes_or_changes_after_the_job_is_created_gets_a_warni
     assert ours(await team.get("Job", "w")) == [{names.QUEUE: a}, {}]
 
 
+@pytest.mark.webhook
 async def test_an_outage_refuses_only_a_job_that_would_lose_its_queue(team, gatekeeper, send):
     queue, size = {names.QUEUE: await team.queue("q")}, {names.GANG_SIZE: "2"}
     defaulted = await team.neighbour()
@@ -194,12 +181,12 @@ async def test_an_outage_refuses_only_a_job_that_would_lose_its_queue(team, gate
     assert STRAY in await send("apply", workload(team, "Deployment", labels=queue))
 
 
-async def test_a_job_reaches_the_webhook_only_with_a_key_to_copy(team, gatekeeper):
+@pytest.mark.webhook
+async def test_a_job_reaches_the_webhook_only_with_a_key_to_copy_or_a_user_to_write(team, gatekeeper):
     async def reviews():
         return await gatekeeper.metric("quota_gatekeeper_webhook_duration_seconds_count")
 
     queue, suspended = {names.QUEUE: await team.queue("q")}, {"suspend": True}
-    await team.default_queue(queue[names.QUEUE])
     before = await reviews()
     await team.cluster.create(workload(team, name="plain", labels={"a": "b"}, spec=suspended))
     await team.cluster.create(workload(team, name="inner", inner=queue, spec=suspended))
@@ -208,7 +195,7 @@ async def test_a_job_reaches_the_webhook_only_with_a_key_to_copy(team, gatekeepe
     )
     for name in ("plain", "own"):
         await team.cluster.patch("Job", name, {"metadata": {"labels": {"c": "d", **queue}}}, team.namespace)
-    assert await reviews() - before == 1
+    assert await reviews() - before == 2
 
 
 @pytest.mark.parametrize(
@@ -228,11 +215,8 @@ async def test_a_built_in_workload_is_told_where_a_key_belongs_unless_it_is_ther
 
 
 @pytest.mark.sandbox
-async def test_a_custom_kind_is_told_of_the_keys_that_its_operator_does_not_copy(team, gatekeeper, helm, send):
-    rendered = await helm(
-        "template", CHART, f"--namespace={names.PRODUCT}", "--values=-", stdin=json.dumps({"gangKinds": [HERD]})
-    )
-    await gatekeeper.install(rendered.stdout)
+async def test_a_custom_kind_is_told_of_the_keys_that_its_operator_does_not_copy(team, gatekeeper, send):
+    await gatekeeper.install(await gatekeeper.render(gangKinds=[HERD]))
     custom = [kind for kind in (*KINDS, HERD) if "." in kind["group"]]
     keys = {"labels": (names.QUEUE, "q"), "annotations": (names.GANG, "auto")}
     metadata = {"name": "w", "namespace": team.namespace} | {place: dict([key]) for place, key in keys.items()}

@@ -11,8 +11,8 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.own_replicas]
 
 
 @pytest.fixture
-async def yunikorn(team, gatekeeper, sandbox, helm):
-    return await YuniKorn.install(team, gatekeeper, sandbox, helm)
+async def yunikorn(team, gatekeeper, sandbox):
+    return await YuniKorn.install(team, gatekeeper, sandbox)
 
 
 async def test_queues_follow_both_config_maps_and_outlast_a_broken_edit(team, gatekeeper, yunikorn, cli):

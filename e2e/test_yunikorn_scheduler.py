@@ -18,8 +18,8 @@ def _scheduler_is_there():
 
 
 @pytest.fixture
-async def yunikorn(team, gatekeeper, sandbox, helm):
-    return await YuniKorn.install(team, gatekeeper, sandbox, helm)
+async def yunikorn(team, gatekeeper, sandbox):
+    return await YuniKorn.install(team, gatekeeper, sandbox)
 
 
 @GUARDED

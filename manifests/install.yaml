@@ -679,7 +679,38 @@ webhooks:
           (oldObject == null ||
             (oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
               oldObject.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()))
-  # A Job's other keys. Without them its pods are still within their quota.
+  # A Job's user and its other keys. Without them its pods are still within their quota.
+  - name: default-queue-job.quota-gatekeeper.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: quota-gatekeeper
+        namespace: "quota-gatekeeper"
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
+    matchConditions:
+      - name: its-template-lacks-a-key-or-its-user
+        expression: |-
+          ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
+           'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
+           'quota-gatekeeper.io/index-node-labels'].exists(key,
+            ['labels', 'annotations'].exists(place,
+              object.metadata[?place][?key].hasValue() &&
+              !object.spec.template.?metadata[?place][?key].hasValue() &&
+              (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue()))) ||
+          (oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'])
+            .optMap(user, user != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+            .orValue(false)
   - name: job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -695,10 +726,11 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
     rules:
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
     matchConditions:
-      - name: has-a-key-that-its-template-lacks
+      - name: its-template-lacks-a-key-or-its-user
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
@@ -706,7 +738,14 @@ webhooks:
             ['labels', 'annotations'].exists(place,
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
-              (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue())))
+              (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue()))) ||
+          ((object.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+            object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()) ||
+           (object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+            object.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) &&
+          (oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'])
+            .optMap(user, user != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+            .orValue(false)
 ---
 # Source: quota-gatekeeper/templates/policy-pods.yaml
 # The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.
@@ -738,7 +777,7 @@ spec:
             !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')) ||
           (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels'] + ['quota-gatekeeper.io/admitted-at']).exists(key,
+           'quota-gatekeeper.io/index-node-labels'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] ||
             object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
   variables:
@@ -757,7 +796,7 @@ spec:
         variables.queues[0] != '' && variables.queues[0] == variables.queues[1] &&
         (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels'] + ['quota-gatekeeper.io/admitted-at']).all(key,
+         'quota-gatekeeper.io/index-node-labels'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).all(key,
           !(object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) &&
           (key == 'quota-gatekeeper.io/queue' ||
             !(object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
@@ -786,6 +825,16 @@ spec:
       message: >-
         the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; writing it
         by hand takes the verb release on quotaqueues
+    - expression: >-
+        !variables.wasGated ||
+        object.metadata.?annotations[?'quota-gatekeeper.io/user'] ==
+        oldObject.metadata.?annotations[?'quota-gatekeeper.io/user'] ||
+        request.userInfo.?username.orValue('').startsWith('system:serviceaccount:') ||
+        variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the annotation quota-gatekeeper.io/user is written when a pod is created; only a service account may
+        name another user
     - expression: oldObject == null || variables.wasGated || variables.onlyRespellsTheQueue || variables.mayRelease
       reason: Forbidden
       message: >-

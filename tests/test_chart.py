@@ -183,7 +183,7 @@ def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render,
     assert f"--metrics-address=:{forwarded[8080]}" in chart.container["args"]
     assert [(webhook["failurePolicy"], webhook["clientConfig"]) for webhook in configuration["webhooks"]] == [
         (policy, {"service": {"name": names.SERVICE, "namespace": "ours", "path": "/mutate", "port": 443}})
-        for policy in ("Fail", "Fail", "Ignore")
+        for policy in ("Fail", "Fail", "Ignore", "Ignore")
     ]
 
 
@@ -195,7 +195,9 @@ def test_the_entries_that_fail_closed_keep_their_names_and_so_their_ca_bundle_in
 
 def test_a_job_is_sent_for_each_key_that_the_webhook_copies(render: Render) -> None:
     (condition,) = render().one("MutatingWebhookConfiguration")["webhooks"][-1]["matchConditions"]
-    assert tuple(re.findall(rf"'({names.GROUP}/.*?)'", condition["expression"])) == mutation.KEYS
+    assert (
+        tuple(re.findall(rf"'({names.GROUP}/.*?)'", condition["expression"].partition(".exists")[0])) == mutation.KEYS
+    )
 
 
 def test_the_namespace_is_rendered_only_on_request(render: Render) -> None:

@@ -1,13 +1,17 @@
 """The product under test: its manifests, and the controller's replicas."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
 from gatekeeper import names
+from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.install import install
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 
+CHART = Path(__file__).parents[2] / "manifests" / "chart"
 _FAULT = re.compile(r"Traceback \(most recent call last\)|is forbidden: User \S+ cannot ")
 
 
@@ -17,7 +21,10 @@ class Gatekeeper:
     On an existing cluster the replicas are not ours to touch, and a test that tries is skipped.
     """
 
-    def __init__(self, cluster, sandbox, balancer):
+    def __init__(self, cluster, sandbox, balancer, helm, gating):
+        #: That of the run. A test may install the other way.
+        self.gating = gating
+        self._helm = helm
         self._cluster = cluster
         self._sandbox = sandbox
         self._balancer = balancer
@@ -36,6 +43,12 @@ class Gatekeeper:
         self._need_sandbox()
         return [replica for replica in self._replicas if replica.process.running]
 
+    @property
+    def has_webhook(self):
+        if not self._sandbox:
+            return self.gating == "Webhook"
+        return any(obj["kind"] == "MutatingWebhookConfiguration" for obj in self._installed)
+
     async def leader(self):
         async def found():
             for replica in reversed(self.replicas):
@@ -51,7 +64,8 @@ class Gatekeeper:
     async def start(self, *flags, server=None, wait=True, prelude=""):
         """Add a replica behind the Service, and wait until it is ready."""
         self._need_sandbox()
-        replica = await Replica.start(self._sandbox, *flags, server=server, prelude=prelude)
+        gating = () if self.has_webhook else ("--gating=Policy",)
+        replica = await Replica.start(self._sandbox, *gating, *flags, server=server, prelude=prelude)
         self._replicas.append(replica)
         if not (flags or server or prelude):
             self._plain.add(replica)
@@ -73,11 +87,26 @@ class Gatekeeper:
         await until_webhook_gates(self._cluster)
         return replica
 
+    async def require_policies(self):
+        """Skip the test unless the cluster serves MutatingAdmissionPolicy. Returns the version that it is in."""
+        path = await served_path(self._cluster.client, "admissionregistration.k8s.io", "mutatingadmissionpolicies")
+        if path is None:
+            pytest.skip("needs MutatingAdmissionPolicy, which this Kubernetes does not serve")
+        return path.removeprefix("/apis/").rpartition("/")[0]
+
+    async def render(self, **values):
+        """The chart, with the run's way of gating unless `values` has another."""
+        values, flags = {"gating": self.gating} | values, [f"--namespace={names.PRODUCT}", "--values=-"]
+        if values["gating"] != "Webhook":
+            flags.append(f"--api-versions={await self.require_policies()}/MutatingAdmissionPolicy")
+        return (await self._helm("template", names.PRODUCT, CHART, *flags, stdin=json.dumps(values))).stdout
+
     async def install(self, manifest=None):
-        """Upgrade to a rendered manifest, until the test ends. By default, to the shipped one."""
+        """Upgrade to a rendered manifest, until the test ends. By default, to the shipped one with the run's gating."""
         self._need_sandbox()
         self._shipped = False
-        before, self._installed = self._installed, await install(self._cluster, self._balancer.port, manifest)
+        text = await self.render() if manifest is None and self.gating != "Webhook" else manifest
+        before, self._installed = self._installed, await install(self._cluster, self._balancer.port, text)
         for kind, name, namespace in set(map(_key, before)) - set(map(_key, self._installed)):
             # Helm keeps these two, and renders them only when asked.
             if kind not in ("Namespace", "CustomResourceDefinition"):

@@ -6,20 +6,16 @@ import gzip
 import json
 import os
 import time
-from pathlib import Path
 
 import pytest
 import yaml
 
 from e2e.harness.isolation import isolated, require_isolation
 from e2e.harness.pods import condition, is_gated
-from gatekeeper import names
 
 BINARY = os.environ.get("YUNIKORN_BIN")
 PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
-
-_CHART = Path(__file__).parents[2] / "manifests" / "chart"
 
 
 def leaf(name, cpu=None, guaranteed=None, **fields):
@@ -50,12 +46,11 @@ class YuniKorn:
         self._team, self._home, self._gatekeeper, self._sandbox = team, home, gatekeeper, sandbox
 
     @classmethod
-    async def install(cls, team, gatekeeper, sandbox, helm):
+    async def install(cls, team, gatekeeper, sandbox):
         """With the chart's settings for it. No controller runs yet, and the webhook fails open."""
         home = await team.neighbour()
-        flags = (f"--namespace={names.PRODUCT}", f"--set=yunikorn.namespace={home.namespace}", "--kube-version=1.30.0")
         await gatekeeper.stop()
-        await gatekeeper.install((await helm("template", names.PRODUCT, _CHART, *flags)).stdout)
+        await gatekeeper.install(await gatekeeper.render(yunikorn={"namespace": home.namespace}))
         return cls(team, home, gatekeeper, sandbox)
 
     async def configure(self, text, name="yunikorn-configs", packed=False):

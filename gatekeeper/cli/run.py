@@ -15,6 +15,11 @@ class Level(StrEnum):
     ERROR = "error"
 
 
+class Gating(StrEnum):
+    WEBHOOK = "Webhook"
+    POLICY = "Policy"
+
+
 def run(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -22,6 +27,9 @@ def run(
         str | None,
         typer.Option(help="Where its Lease, Secret and Service are. Default: the pod's, else quota-gatekeeper."),
     ] = None,
+    gating: Annotated[
+        Gating, typer.Option(help="What gates new pods. With Policy, there is no webhook to serve and no certificate.")
+    ] = Gating.WEBHOOK,
     webhook_address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Serves /mutate, over TLS.")] = ":8443",
     metrics_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
@@ -38,7 +46,8 @@ def run(
     log_level: Annotated[Level, typer.Option(help="The least level to log.")] = Level.INFO,
 ) -> None:
     """Run the controller and its webhook."""
-    addresses = _address(webhook_address, "--webhook-address"), _address(metrics_address, "--metrics-address")
+    webhook = _address(webhook_address, "--webhook-address") if gating is Gating.WEBHOOK else None
+    metrics = _address(metrics_address, "--metrics-address")
 
     import uvloop
 
@@ -48,7 +57,7 @@ def run(
     logs.configure(log_level)
     settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace, rows_of(gang_kinds))
     options = process.Options(
-        settings, kubeconfig, context, namespace, *addresses, external_certificate, shutdown_delay
+        settings, kubeconfig, context, namespace, webhook, metrics, external_certificate, shutdown_delay
     )
     uvloop.run(process.run(options))
 

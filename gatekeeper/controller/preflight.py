@@ -7,7 +7,7 @@ from gatekeeper.kube.rights import Right, allowed
 
 
 async def check_rights(
-    client: Client, namespace: str, yunikorn_namespace: str | None, configuration: str | None
+    client: Client, namespace: str, yunikorn_namespace: str | None, configuration: str | None, webhook: bool = True
 ) -> None:
     """`configuration` is the webhook configuration whose certificate we keep, if we do."""
     rights = [
@@ -16,8 +16,9 @@ async def check_rights(
         Right("create", "", "events"),
         Right("release", names.GROUP, "quotaqueues"),
         Right("update", "coordination.k8s.io", "leases", namespace, names.LEASE),
-        Right("get", "", "secrets", namespace, names.CERTIFICATE_SECRET),
     ]
+    if webhook:
+        rights.append(Right("get", "", "secrets", namespace, names.CERTIFICATE_SECRET))
     if yunikorn_namespace:
         rights.append(Right("watch", "", "configmaps", yunikorn_namespace, "yunikorn-configs"))
     else:

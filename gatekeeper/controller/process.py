@@ -1,4 +1,4 @@
-"""`gatekeeper run`: every replica serves the webhook and the probes, and stands for leader.
+"""`gatekeeper run`: every replica serves the probes and the webhook, if there is one, and stands for leader.
 
 Every task is in a task group that ends here, so one that dies takes the process with it.
 """
@@ -43,7 +43,8 @@ class Options:
     kubeconfig: Path | None
     context: str | None
     namespace: str | None
-    webhook_address: Address
+    #: `None` if a policy adds the gate.
+    webhook_address: Address | None
     metrics_address: Address
     external_certificate: bool
     shutdown_delay: float
@@ -65,6 +66,7 @@ class _Process:
         own_queues = options.settings.yunikorn_namespace is None
         self._configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
         self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
+        #: The queues are followed with no webhook too, since a new leader inherits what it knows of them.
         self._webhook_source = QuotaQueues(time.time) if own_queues else None
         self._health = probes.Health()
         self._metrics = Metrics((client, lease_client), lambda: self._certificates.expires)
@@ -98,11 +100,14 @@ class _Process:
         async with AsyncExitStack() as stack:
             pages = probes.application(self._health, self._not_ready, self._metrics.render)
             await stack.enter_async_context(_serve(pages, options.metrics_address, "--metrics-address"))
-            reviews, tls = webhook.application(), self._certificates.context
-            await stack.enter_async_context(_serve(reviews, options.webhook_address, "--webhook-address", tls))
+            if options.webhook_address:
+                reviews, tls = webhook.application(), self._certificates.context
+                await stack.enter_async_context(_serve(reviews, options.webhook_address, "--webhook-address", tls))
             log.info("started", extra={"version": __version__, "identity": self._lease.identity})
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self._certificates.run(), name="certificates")]
+                tasks = []
+                if options.webhook_address:
+                    tasks.append(group.create_task(self._certificates.run(), name="certificates"))
                 if mirror:
                     tasks.append(group.create_task(mirror.run(), name="the webhook's watches"))
                     tasks.append(group.create_task(webhook.follow_queues(), name="the webhook's queues"))
@@ -116,11 +121,12 @@ class _Process:
 
     async def _prepare(self, mirror: Mirror | None) -> None:
         """A busy API server is waited for. Any other failure needs a person, and ends the process."""
-        written = None if self._options.external_certificate else self._configuration
+        options, webhook = self._options, self._options.webhook_address is not None
+        written = self._configuration if webhook and not options.external_certificate else None
         backoff = Backoff()
         while True:
             try:
-                await check_rights(self._client, self._namespace, self._options.settings.yunikorn_namespace, written)
+                await check_rights(self._client, self._namespace, options.settings.yunikorn_namespace, written, webhook)
                 if mirror:
                     await mirror.load()
                 return
@@ -133,7 +139,9 @@ class _Process:
     def _not_ready(self) -> str | None:
         if self._stop.is_set():
             return "stopping"
-        return None if self._certificates.ready.is_set() else "the webhook has no trusted certificate yet"
+        if self._options.webhook_address and not self._certificates.ready.is_set():
+            return "the webhook has no trusted certificate yet"
+        return None
 
     async def _stand_for_leader(self) -> None:
         while await self._elected():

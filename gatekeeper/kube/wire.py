@@ -95,6 +95,7 @@ class PodSpec(Wire):
     priority: int = 0
     preemption_policy: str = ""
     scheduler_name: str = ""
+    service_account_name: str = ""
 
 
 class ContainerStatus(Wire):

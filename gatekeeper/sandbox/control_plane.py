@@ -35,6 +35,11 @@ _USERS = {
     SCHEDULER: (f"system:{SCHEDULER}", "system:authenticated"),
     CONTROLLER_MANAGER: (f"system:{CONTROLLER_MANAGER}", "system:authenticated"),
 }
+# For `gating: Policy`. Later versions serve it unasked.
+_BETA_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -50,7 +55,7 @@ class Sandbox:
     cluster: Cluster
     kubelets: Kubelets
 
-    def __init__(self, processes: Processes, programs: dict[str, Path], audit: bool) -> None:
+    def __init__(self, processes: Processes, programs: dict[str, Path], version: str, audit: bool) -> None:
         #: What is spawned through this ends with the sandbox.
         self.processes = processes
         self.directory = processes.directory
@@ -64,6 +69,7 @@ class Sandbox:
         #: With `audit`, a JSON line for every write.
         self.audit_log = self.directory / "audit.log"
         self._programs = programs
+        self._minor = int(version.split(".")[1])
         self._audit = audit
         self._etcd, self._peer = (f"http://{LOOPBACK}:{free_port()}" for _ in range(2))
 
@@ -81,7 +87,7 @@ class Sandbox:
         wanted = {ETCD: True, APISERVER: True, SCHEDULER: scheduler, CONTROLLER_MANAGER: controller_manager}
         programs = {name: await program(name, version) for name in wanted if wanted[name]}
         async with AsyncExitStack() as stack:
-            self = cls(stack.enter_context(Processes.open()), programs, audit)
+            self = cls(stack.enter_context(Processes.open()), programs, version, audit)
             self._write_files()
             self.cluster = await stack.enter_async_context(Cluster.connect(self.kubeconfig, self.directory))
             self.kubelets = Kubelets(await stack.enter_async_context(Client.connect(self._kubeconfig("kubelet"))))
@@ -203,6 +209,7 @@ class Sandbox:
             f"--service-account-signing-key-file={self.key}",
             f"--disable-admission-plugins={','.join(disabled)}",
             *(audit if self._audit else ()),
+            *(_BETA_POLICIES if self._minor in (34, 35) else ()),
         )
         await self._ready(APISERVER, lambda: self.cluster.client.request("GET", "/readyz"))
         await self._ready(APISERVER, lambda: self.cluster.get("Namespace", "default"))

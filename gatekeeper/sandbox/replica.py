@@ -96,7 +96,7 @@ class Replica:
 
 
 async def until_webhook_gates(cluster: Cluster, timeout: float = 60) -> None:
-    """Wait until the API server calls the webhook. It learns of a configuration or `caBundle` late."""
+    """Wait until the API server calls the webhook, or applies the policy. It learns of either late."""
     pod = {
         "apiVersion": "v1",
         "kind": "Pod",

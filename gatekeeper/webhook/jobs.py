@@ -1,12 +1,12 @@
-"""Our keys on a Job's own metadata, where Kueue's label goes, are passed to its pod template."""
+"""Our keys on a Job's own metadata, where Kueue's label goes, are passed to its pod template, and so is its user."""
 
 import msgspec
 
 from gatekeeper import names
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations
+from gatekeeper.sources import annotations, pods
 from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.webhook.mutation import SETTINGS, Mutation, Operation, add_keys, check, mutate
+from gatekeeper.webhook.mutation import SETTINGS, Mutation, Operation, check, mutate, overruled, set_keys
 
 PLACES = ("labels", "annotations")
 INDEX = "batch.kubernetes.io/job-completion-index"
@@ -21,6 +21,11 @@ class _Spec(wire.Wire):
 class Job(wire.Object):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
+    @property
+    def names_queue(self) -> bool:
+        own_and_pods = self.metadata, self.spec.template.metadata
+        return any(names.QUEUE in getattr(metadata, place) for metadata in own_and_pods for place in PLACES)
+
 
 def inherited(own: wire.Metadata, template: wire.Metadata) -> wire.Metadata:
     """The labels and annotations of `own` that `template` gains. A setting that it makes itself wins, in any form."""
@@ -32,24 +37,31 @@ def inherited(own: wire.Metadata, template: wire.Metadata) -> wire.Metadata:
     )
 
 
-def create(job: Job, default_queue: str | None, source: QuotaQueues) -> Mutation:
+def create(job: Job, default_queue: str | None, source: QuotaQueues, user: str) -> Mutation:
     """Raises Malformed. Only the Job controller sees the answers about the pods, so their warnings are given here."""
     template = job.spec.template.metadata
     check(keys := inherited(job.metadata, template))
+    warnings = []
+    if (default_queue or job.names_queue) and not pods.excess_bytes(template.annotations, {names.USER: user}):
+        keys.annotations[names.USER] = user
+        warnings = overruled(template, user) or overruled(job.metadata, user)
     if not (patch := _patch(template, keys)):
         return Mutation([], [])
     try:
-        return Mutation(patch, mutate(_last_pod(job, keys), default_queue, source).warnings)
+        warnings += mutate(_last_pod(job, keys), default_queue, source).warnings
     except annotations.Malformed as error:
-        return Mutation(patch, [f"A pod of this Job will be refused: {error}"])
+        warnings.append(f"A pod of this Job will be refused: {error}")
+    return Mutation(patch, warnings)
 
 
 def update(job: Job, old: Job) -> Mutation:
-    """The template cannot change. So a manifest that is sent again gets back what was copied, and nothing new."""
+    """The template cannot change. So a manifest that is sent again gets back what was written, and nothing new."""
     template, own = job.spec.template.metadata, job.metadata.labels.keys() | job.metadata.annotations.keys()
     lost = inherited(old.spec.template.metadata, template)
     for place in PLACES:
         setattr(lost, place, {key: value for key, value in getattr(lost, place).items() if key in own})
+    if user := old.spec.template.metadata.annotations.get(names.USER):
+        lost.annotations[names.USER] = user
     return Mutation(_patch(template, lost), [])
 
 
@@ -69,5 +81,5 @@ def _patch(template: wire.Metadata, keys: wire.Metadata) -> list[Operation]:
     return [
         operation
         for place in PLACES
-        for operation in add_keys(f"/spec/template/metadata/{place}", getattr(template, place), getattr(keys, place))
+        for operation in set_keys(f"/spec/template/metadata/{place}", getattr(template, place), getattr(keys, place))
     ]

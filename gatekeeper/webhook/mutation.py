@@ -24,7 +24,7 @@ SETTINGS = (
     (names.INDEX_NODE_LABELS,),
 )
 KEYS = tuple(key for setting in SETTINGS for key in setting)
-_ANNOTATIONS = (*KEYS, names.ADMITTED_AT)
+_ANNOTATIONS = (*KEYS, names.USER, names.ADMITTED_AT)
 
 
 class Mutation(NamedTuple):
@@ -37,7 +37,7 @@ def gate(pod: wire.Pod, stamps: dict[str, str] | None = None) -> list[Operation]
     patch: list[Operation] = []
     if names.ADMITTED_AT in pod.metadata.annotations:
         patch.append({"op": "remove", "path": f"/metadata/annotations/{_escaped(names.ADMITTED_AT)}"})
-    patch += add_keys("/metadata/annotations", pod.metadata.annotations, stamps or {})
+    patch += set_keys("/metadata/annotations", pod.metadata.annotations, stamps or {})
     # The API server refuses a gate on a pod that already has a node.
     if not pods.is_gated(pod) and not pod.spec.node_name:
         ours = {"name": names.GATE}
@@ -55,7 +55,7 @@ def check(metadata: wire.Metadata) -> None:
     annotations.read(metadata.annotations, names.INDEX_NODE_LABELS, annotations.index_node_labels)
 
 
-def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues) -> Mutation:
+def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: str = "") -> Mutation:
     """Raises Malformed. `source` knows the queues and the kinds, and is used for warnings alone."""
     metadata = pod.metadata
     queue = annotations.queue(metadata) or default_queue
@@ -68,15 +68,23 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues) -> Mut
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}
     # The stamp may come from the namespace's label, which nothing has checked.
     annotations.read({names.DEFAULT_QUEUE: queue}, names.DEFAULT_QUEUE, annotations.queue_path)
-    # The API server would refuse the pod for the stamp's sake. The leader can do without it.
-    if (no_room := pods.no_room(metadata, queue)) and pods.excess_bytes(metadata.annotations, stamps):
+    if user:
+        stamps[names.USER] = user
+    # The API server would refuse the pod for the stamps' sake. The leader can do without them.
+    if pods.excess_bytes(metadata.annotations, stamps):
         stamps = {}
-    patch = gate(pod, stamps) + add_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
-    if verdict := no_room or source.engine.refusal(queue, metadata.namespace, default_queue):
+    patch = gate(pod, stamps) + set_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
+    if verdict := pods.no_room(metadata, queue) or source.engine.refusal(queue, metadata.namespace, default_queue):
         warnings = [f"{verdict.message} Until then the pod waits."]
     else:
         warnings = _gang_warnings(pod, default_queue, source) if described else []
-    return Mutation(patch, warnings + _misspelt(metadata))
+    return Mutation(patch, warnings + overruled(metadata, user) + _misspelt(metadata))
+
+
+def overruled(metadata: wire.Metadata, user: str) -> list[str]:
+    if user and (metadata.annotations.get(names.USER) or user) != user:
+        return [f"{names.USER} is now {quote(user)}: only a service account may name another user."]
+    return []
 
 
 def _gang_warnings(pod: wire.Pod, default_queue: str | None, source: QuotaQueues) -> list[str]:
@@ -109,10 +117,10 @@ def _misspelt(metadata: wire.Metadata) -> list[str]:
     return [f"{key} has no effect as a label: make it an annotation." for key in misplaced if key != names.QUEUE]
 
 
-def add_keys(path: str, present: dict[str, str], wanted: dict[str, str]) -> list[Operation]:
+def set_keys(path: str, present: dict[str, str], wanted: dict[str, str]) -> list[Operation]:
     if wanted and not present:
         return [{"op": "add", "path": path, "value": wanted}]
-    new = {key: value for key, value in wanted.items() if key not in present}
+    new = {key: value for key, value in wanted.items() if present.get(key) != value}
     return [{"op": "add", "path": f"{path}/{_escaped(key)}", "value": value} for key, value in new.items()]
 
 

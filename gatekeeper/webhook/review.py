@@ -25,11 +25,16 @@ class _Kind(wire.Wire):
     kind: str = "Pod"
 
 
+class _UserInfo(wire.Wire):
+    username: str = ""
+
+
 class Request(wire.Wire):
     uid: str
     namespace: str = ""
     operation: str = "CREATE"
     kind: _Kind = msgspec.field(default_factory=_Kind)
+    user_info: _UserInfo = msgspec.field(default_factory=_UserInfo)
     object: msgspec.Raw = msgspec.Raw(b"null")
     old_object: msgspec.Raw = msgspec.Raw(b"null")
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from aiohttp import web
 from cachetools import LRUCache
 
+from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError
@@ -17,6 +18,7 @@ from gatekeeper.sources.native.placement import default_queue_of
 from gatekeeper.sources.native.source import QuotaQueues
 from gatekeeper.webhook import jobs, review
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
+from gatekeeper.webhook.users import user_of
 
 log = logging.getLogger(__name__)
 
@@ -111,28 +113,34 @@ class Webhook:
         return "allowed", review.allow(request, mutation)
 
     async def _mutation(self, request: review.Request) -> Mutation:
+        queues, creator = self._queues, request.user_info.username
         match request.action:
+            case "CREATE", "Pod" if queues:
+                return await self._pod_mutation(queues, request.pod(), creator)
             case "CREATE", "Pod":
-                return await self._pod_mutation(request.pod())
-            case "CREATE", "Job" if queues := self._queues:
-                return jobs.create(request.job(), queues.namespaces.values.get(request.namespace), queues)
+                return Mutation(gate(request.pod()), [])
+            case "CREATE", "Job" if queues:
+                job, default_queue = request.job(), None
+                with suppress(ClusterError):
+                    default_queue = await self._default_queue(queues, request.namespace, job.names_queue)
+                return jobs.create(job, default_queue, queues, user_of(creator, job.metadata, job.spec.template))
             case "UPDATE", "Job":
                 return jobs.update(request.job(), request.job(old=True))
         return Mutation([], [])
 
-    async def _pod_mutation(self, pod: wire.Pod) -> Mutation:
-        if self._queues is None:
-            return Mutation(gate(pod), [])
-        namespace = pod.metadata.namespace
-        default_queue = self._queues.namespaces.values.get(namespace)
-        if default_queue is None and annotations.queue(pod.metadata) is None:
-            # The API server has seen a label on the namespace that our watch has yet to bring.
-            try:
-                found = await self._client.get(
-                    "/api/v1/namespaces", _Namespaces, fieldSelector=f"metadata.name={namespace}"
-                )
-            except ClusterError as error:
-                log.warning("gated a pod without naming its queue", extra={"namespace": namespace, "error": str(error)})
-                return Mutation(gate(pod), [])
-            default_queue = next(map(default_queue_of, found.items), None)
-        return mutate(pod, default_queue, self._queues)
+    async def _pod_mutation(self, queues: QuotaQueues, pod: wire.Pod, creator: str) -> Mutation:
+        namespace, user = pod.metadata.namespace, user_of(creator, pod.metadata, pod)
+        try:
+            default_queue = await self._default_queue(queues, namespace, annotations.queue(pod.metadata) is not None)
+        except ClusterError as error:
+            log.warning("gated a pod without naming its queue", extra={"namespace": namespace, "error": str(error)})
+            return Mutation(gate(pod, {names.USER: user}), [])
+        return mutate(pod, default_queue, queues, user)
+
+    async def _default_queue(self, queues: QuotaQueues, namespace: str, names_queue: bool) -> str | None:
+        default_queue = queues.namespaces.values.get(namespace)
+        if default_queue or names_queue:
+            return default_queue
+        # The API server may have seen a label on the namespace that our watch has yet to bring.
+        found = await self._client.get("/api/v1/namespaces", _Namespaces, fieldSelector=f"metadata.name={namespace}")
+        return next(map(default_queue_of, found.items), None)

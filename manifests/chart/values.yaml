@@ -11,6 +11,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# What adds the gate to a new pod: Webhook, or Policy, which works while every replica is down and needs
+# MutatingAdmissionPolicy. Both is the step between them.
+gating: Webhook
+
 # Every replica answers the webhook, and one releases pods. With one, a restart fails pod creations.
 replicas: 2
 

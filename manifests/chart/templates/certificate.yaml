@@ -1,4 +1,4 @@
-{{- if .Values.certManager.enabled }}
+{{- if and .Values.certManager.enabled (include "gatekeeper.gatesByWebhook" .) }}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

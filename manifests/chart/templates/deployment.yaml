@@ -1,7 +1,8 @@
 {{- /* `helm upgrade --reuse-values` brings no default for a value that the installed chart lacked. */ -}}
 {{- $webhookPort := (.Values.ports).webhook | default 8443 | int -}}
 {{- $metricsPort := (.Values.ports).metrics | default 8080 | int -}}
-{{- if eq $webhookPort $metricsPort -}}
+{{- $webhook := include "gatekeeper.gatesByWebhook" . -}}
+{{- if and $webhook (eq $webhookPort $metricsPort) -}}
 {{- fail (printf "ports.webhook and ports.metrics are both %d; give each its own" $webhookPort) -}}
 {{- end -}}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
@@ -59,10 +60,16 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
+            {{- if $webhook }}
             - --webhook-address=:{{ $webhookPort }}
+            {{- else }}
+            - --gating=Policy
+            {{- end }}
             - --metrics-address=:{{ $metricsPort }}
+            {{- if $webhook }}
             # The API server goes on calling a stopping replica until it hears that the endpoint is gone.
             - --shutdown-delay=5
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.ignoreGates }}
             - --ignore-gate={{ . }}
@@ -74,7 +81,7 @@ spec:
             - {{ printf "--gang-kinds=%s" (toJson .) | toJson }}
             {{- end }}
             {{- end }}
-            {{- if .Values.certManager.enabled }}
+            {{- if and $webhook .Values.certManager.enabled }}
             - --external-certificate
             {{- end }}
             {{- range .Values.extraArgs }}
@@ -85,7 +92,9 @@ spec:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
+            {{- if $webhook }}
             - {name: webhook, containerPort: {{ $webhookPort }}}
+            {{- end }}
             - {name: metrics, containerPort: {{ $metricsPort }}}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
@@ -144,7 +153,9 @@ spec:
   selector:
     {{- include "gatekeeper.selector" . | nindent 4 }}
   ports:
+    {{- if $webhook }}
     - {name: webhook, port: 443, targetPort: webhook}
+    {{- end }}
     - {name: metrics, port: 8080, targetPort: metrics}
 ---
 apiVersion: policy/v1

@@ -1,11 +1,6 @@
-{{- /* CEL: whether our gate is on the pod. Takes "object" or "oldObject". */}}
-{{- define "gatekeeper.cel.gated" -}}
-{{ . }}.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')
-{{- end }}
-
 {{- /* CEL: the keys that the controller reads. */}}
 {{- define "gatekeeper.cel.keys" -}}
-({{ include "gatekeeper.cel.settings" . }} + ['quota-gatekeeper.io/admitted-at'])
+({{ include "gatekeeper.cel.settings" . }} + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at'])
 {{- end }}
 
 {{- /* CEL: whether an update adds, changes or removes `key`. Takes "annotations" or "labels". */}}
@@ -13,6 +8,7 @@
 object.metadata.?{{ . }}[?key] != oldObject.metadata.?{{ . }}[?key]
 {{- end }}
 
+{{- $user := "metadata.?annotations[?'quota-gatekeeper.io/user']" }}
 {{- $admittedAt := "metadata.?annotations[?'quota-gatekeeper.io/admitted-at']" -}}
 # The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.
 apiVersion: admissionregistration.k8s.io/v1
@@ -86,6 +82,16 @@ spec:
       message: >-
         the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; writing it
         by hand takes the verb release on quotaqueues
+    - expression: >-
+        !variables.wasGated ||
+        object.{{ $user }} ==
+        oldObject.{{ $user }} ||
+        {{ include "gatekeeper.cel.fromServiceAccount" . }} ||
+        variables.mayRelease
+      reason: Forbidden
+      message: >-
+        the annotation quota-gatekeeper.io/user is written when a pod is created; only a service account may
+        name another user
     - expression: oldObject == null || variables.wasGated || variables.onlyRespellsTheQueue || variables.mayRelease
       reason: Forbidden
       message: >-

@@ -81,7 +81,7 @@ rules:
     verbs: [list, watch]
   {{- end }}
   {{- end }}
-  {{- if not .Values.certManager.enabled }}
+  {{- if and (include "gatekeeper.gatesByWebhook" .) (not .Values.certManager.enabled) }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ include "gatekeeper.webhookConfiguration" . }}]
@@ -106,6 +106,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- if include "gatekeeper.gatesByWebhook" . }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [quota-gatekeeper-tls]
@@ -114,6 +115,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  {{- end }}
   {{- end }}
 ---
 {{ include "gatekeeper.binding" (list . "Role" "quota-gatekeeper" .Release.Namespace) }}

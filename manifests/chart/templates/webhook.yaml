@@ -12,29 +12,14 @@ clientConfig:
     port: 443
 {{- end }}
 
-{{- define "gatekeeper.rule.pods" -}}
-{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
-{{- end }}
-
-{{- define "gatekeeper.rule.jobs" -}}
-{apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
-{{- end }}
-
-{{- /* Conditions for the pods that can be gated. A Job meets them. */}}
-{{- define "gatekeeper.gateable" -}}
-# The API server refuses a pod that has both a node and a gate.
-- name: has-no-node
-  expression: object.spec.?nodeName.orValue('') == ''
-- name: not-from-the-daemonset-controller
+{{- /* Policies run first, so beside ours the webhook gets only what that has missed. */}}
+{{- define "gatekeeper.needsTheWebhook" -}}
+{{ include "gatekeeper.gateable" . }}
+{{- if include "gatekeeper.gatesByPolicy" . }}
+- name: not-gated-by-the-policy
   expression: |-
-    !({{ include "gatekeeper.cel.fromDaemonSetUser" . }} &&
-      {{ include "gatekeeper.cel.ownedByDaemonSet" "object" }})
+    !{{ include "gatekeeper.cel.gated" "object" }}
 {{- end }}
-
-{{- /* CEL: takes what has the metadata, such as "object". */}}
-{{- define "gatekeeper.cel.namesQueue" -}}
-({{ . }}.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
-  {{ . }}.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())
 {{- end }}
 
 {{- /* An update is sent only if it drops what was copied to the template, as `kubectl replace` does. */}}
@@ -46,8 +31,9 @@ clientConfig:
     {{- printf "!%s" (include "gatekeeper.cel.namesQueue" "object.spec.template") | nindent 4 }} &&
     (oldObject == null ||
       {{- include "gatekeeper.cel.namesQueue" "oldObject.spec.template" | nindent 6 }})
-{{- end -}}
+{{- end }}
 
+{{- if include "gatekeeper.gatesByWebhook" . -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -72,7 +58,7 @@ webhooks:
     rules:
       - {{ include "gatekeeper.rule.pods" . }}
     matchConditions:
-      {{- include "gatekeeper.gateable" . | nindent 6 }}
+      {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       - name: scheduled-by-yunikorn
         expression: object.spec.?schedulerName.orValue('') == 'yunikorn'
   {{- else }}
@@ -90,7 +76,7 @@ webhooks:
       - {{ include "gatekeeper.rule.pods" . }}
       - {{ include "gatekeeper.rule.jobs" . }}
     matchConditions:
-      {{- include "gatekeeper.gateable" . | nindent 6 }}
+      {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       - name: names-a-queue
         expression: |-
           {{- include "gatekeeper.cel.namesQueue" "object" | nindent 10 }}
@@ -106,23 +92,27 @@ webhooks:
       - {{ include "gatekeeper.rule.pods" . }}
       - {{ include "gatekeeper.rule.jobs" . }}
     matchConditions:
-      {{- include "gatekeeper.gateable" . | nindent 6 }}
+      {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       {{- include "gatekeeper.jobWouldLoseItsQueue" . | nindent 6 }}
-  # A Job's other keys. Without them its pods are still within their quota.
-  - name: job.quota-gatekeeper.io
+  # A Job's user and its other keys. Without them its pods are still within their quota.
+  {{- range $name, $label := dict "job" "DoesNotExist" "default-queue-job" "Exists" }}
+  - name: {{ $name }}.quota-gatekeeper.io
     failurePolicy: Ignore
-    {{- include "gatekeeper.webhook" . | nindent 4 }}
+    {{- include "gatekeeper.webhook" $ | nindent 4 }}
     namespaceSelector:
       matchExpressions:
-        - {{ include "gatekeeper.notExempt" . }}
+        - {{ include "gatekeeper.notExempt" $ }}
+        - {key: quota-gatekeeper.io/default-queue, operator: {{ $label }}}
     rules:
-      - {{ include "gatekeeper.rule.jobs" . }}
+      - {{ include "gatekeeper.rule.jobs" $ }}
     matchConditions:
-      - name: has-a-key-that-its-template-lacks
+      - name: its-template-lacks-a-key-or-its-user
         expression: |-
-          {{- include "gatekeeper.cel.settings" . | nindent 10 }}.exists(key,
-            ['labels', 'annotations'].exists(place,
-              object.metadata[?place][?key].hasValue() &&
-              !object.spec.template.?metadata[?place][?key].hasValue() &&
-              (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue())))
+          {{- include "gatekeeper.cel.templateLacksAKey" $ | nindent 10 }} ||
+          {{- if eq $label "DoesNotExist" }}
+          {{- include "gatekeeper.cel.jobNamesQueue" $ | nindent 10 }} &&
+          {{- end }}
+          {{- include "gatekeeper.cel.templateLacksItsUser" $ | nindent 10 }}
   {{- end }}
+  {{- end }}
+{{- end }}

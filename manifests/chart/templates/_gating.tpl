@@ -1,0 +1,91 @@
+{{- /* What the two ways of gating share: webhook.yaml and policy-gating.yaml. */}}
+
+{{- /* The version in which the cluster serves MutatingAdmissionPolicy, or nothing. */}}
+{{- define "gatekeeper.mutatingPolicyVersion" -}}
+{{- $group := "admissionregistration.k8s.io" }}
+{{- $served := .Capabilities.APIVersions }}
+{{- if or ($served.Has (print $group "/v1/MutatingAdmissionPolicy")) (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $group }}/v1
+{{- else if $served.Has (print $group "/v1beta1/MutatingAdmissionPolicy") }}
+{{- $group }}/v1beta1
+{{- end }}
+{{- end }}
+
+{{- /*
+Webhook, Policy or Both. Helm deletes the old way before the API server has taken up the new, and pods would slip
+between them. So an upgrade that finds only the old way at work renders both, and the next one finishes the switch.
+*/}}
+{{- define "gatekeeper.gating" -}}
+{{- $wanted := .Values.gating | default "Webhook" }}
+{{- $switching := false }}
+{{- with and .Release.IsUpgrade (include "gatekeeper.mutatingPolicyVersion" .) }}
+{{- $policy := lookup . "MutatingAdmissionPolicyBinding" "" "quota-gatekeeper" }}
+{{- $configuration := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "gatekeeper.webhookConfiguration" $) }}
+{{- $webhook := and $configuration (first $configuration.webhooks).clientConfig.caBundle }}
+{{- $switching = ternary (and $webhook (not $policy)) (and $policy (not $webhook)) (eq $wanted "Policy") }}
+{{- end }}
+{{- if $switching }}Both{{ else }}{{ $wanted }}{{ end }}
+{{- end }}
+
+{{- define "gatekeeper.gatesByWebhook" -}}
+{{ if ne (include "gatekeeper.gating" .) "Policy" }}true{{ end }}
+{{- end }}
+
+{{- define "gatekeeper.gatesByPolicy" -}}
+{{ if ne (include "gatekeeper.gating" .) "Webhook" }}true{{ end }}
+{{- end }}
+
+{{- define "gatekeeper.rule.pods" -}}
+{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
+{{- end }}
+
+{{- define "gatekeeper.rule.jobs" -}}
+{apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
+{{- end }}
+
+{{- /* Conditions for the pods that can be gated. A Job meets them. */}}
+{{- define "gatekeeper.gateable" -}}
+# The API server refuses a pod that has both a node and a gate.
+- name: has-no-node
+  expression: object.spec.?nodeName.orValue('') == ''
+- name: not-from-the-daemonset-controller
+  expression: |-
+    !({{ include "gatekeeper.cel.fromDaemonSetUser" . }} &&
+      {{ include "gatekeeper.cel.ownedByDaemonSet" "object" }})
+{{- end }}
+
+{{- /* CEL: takes what has the metadata, such as "object". */}}
+{{- define "gatekeeper.cel.namesQueue" -}}
+({{ . }}.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+  {{ . }}.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())
+{{- end }}
+
+{{- /* CEL: whether our gate is on the pod. Takes "object" or "oldObject". */}}
+{{- define "gatekeeper.cel.gated" -}}
+{{ . }}.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')
+{{- end }}
+
+{{- define "gatekeeper.cel.jobNamesQueue" -}}
+({{ include "gatekeeper.cel.namesQueue" "object" }} ||
+ {{ include "gatekeeper.cel.namesQueue" "object.spec.template" }})
+{{- end }}
+
+{{- /* CEL: whether a Job has a key that its template lacks, and that a new Job's would get or the old one's had. */}}
+{{- define "gatekeeper.cel.templateLacksAKey" -}}
+{{ include "gatekeeper.cel.settings" . }}.exists(key,
+  ['labels', 'annotations'].exists(place,
+    object.metadata[?place][?key].hasValue() &&
+    !object.spec.template.?metadata[?place][?key].hasValue() &&
+    (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue())))
+{{- end }}
+
+{{- /* CEL: whether a new Job may need its user written, or an update would change the one that was. */}}
+{{- define "gatekeeper.cel.templateLacksItsUser" -}}
+(oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'])
+  .optMap(user, user != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+  .orValue(false)
+{{- end }}
+
+{{- define "gatekeeper.cel.fromServiceAccount" -}}
+request.userInfo.?username.orValue('').startsWith('system:serviceaccount:')
+{{- end }}
