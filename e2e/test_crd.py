@@ -84,6 +84,9 @@ async def kubectl(api: Cluster, version: str) -> Command:
         "{mode: Enforce, backfillFor: 0s, gangTimeout: 90s, gangs: Auto, preferNodesFittingLimits: true}",
         "{mode: Observe, backfillFor: 1h30m, gangTimeout: 0h0.5m, gangs: Declared}",
         "{mode: Hold, backfillFor: 1.5h, gangTimeout: 500ms}",
+        "{userMax: {nvidia.com/gpu: 4, cpu: 25%}, weight: 2, usageHalfLife: 168h, surge: {cpu: 10%, memory: 0.5}}",
+        "{usageHalfLife: 0s, eviction: {whenUnstartedFor: ''}}",
+        "{eviction: {whenBorrowing: true, whenOutranked: false, whenUnstartedFor: 30m, minRuntime: 0s}}",
     ],
 )
 async def test_a_good_queue_is_stored_with_no_defaults(api: Cluster, spec: str) -> None:
@@ -91,14 +94,14 @@ async def test_a_good_queue_is_stored_with_no_defaults(api: Cluster, spec: str) 
     assert (await api.create(wanted, dry_run=True)).get("spec") == wanted["spec"]
 
 
-@pytest.mark.parametrize("field", ["max", "guaranteed"])
+@pytest.mark.parametrize("field", ["max", "guaranteed", "userMax", "surge"])
 @pytest.mark.parametrize("amount", BAD_AMOUNTS, ids=repr)
 async def test_a_bad_amount_is_refused_with_the_right_form(api: Cluster, field: str, amount: object) -> None:
     bad = queue() | {"spec": {field: {"cpu": 1, "memory": amount}}}
     assert f"spec.{field}.memory: must be a quantity of 0 or more, such as" in await refusal(api, bad)
 
 
-@pytest.mark.parametrize("field", ["max", "guaranteed"])
+@pytest.mark.parametrize("field", ["max", "guaranteed", "userMax", "surge"])
 @pytest.mark.parametrize(
     "name",
     ["gpu", "mem", "CPU", "storage", "limits.gpu", "limits.pods", "count/pods", "hugepages-", "nvidia.com/"],
@@ -120,6 +123,14 @@ async def test_a_resource_that_no_pod_can_request_is_refused(api: Cluster, field
         ("{gangTimeout: soon}", "a duration above zero"),
         ("{gangTimeout: 0s}", "a duration above zero"),
         ("{gangTimeout: 0h0.0m}", "a duration above zero"),
+        ("{weight: 0}", "greater than or equal to 1"),
+        ("{weight: 0.5}", "must be of type integer"),
+        ("{usageHalfLife: 7d}", "168h for a week"),
+        ("{usageHalfLife: 1ms}", "from 1s to 8760h"),
+        ("{usageHalfLife: 9000h}", "from 1s to 8760h"),
+        ("{eviction: {whenBorrowing: 'yes'}}", "must be of type boolean"),
+        ("{eviction: {whenUnstartedFor: never}}", 'or "" for never'),
+        ("{eviction: {minRuntime: ''}}", "a duration such as 90s"),
         ("{mode: enforce}", '"Enforce", "Observe", "Hold"'),
         ("{capacityFrom: {}}", "exactly one of"),
         ("{capacityFrom: {nodePools: [a], capacityQuota: b}}", "exactly one of"),
@@ -151,6 +162,7 @@ async def test_the_largest_queue_is_accepted_and_one_more_entry_is_not(api: Clus
     resources = {f"{'d' * 240}.com/{number:063}": "1" * 18 for number in range(64)}
     namespaces = [f"{number:063}" for number in range(1000)]
     largest = {"max": resources, "guaranteed": resources, "namespaces": namespaces}
+    largest |= {"userMax": resources, "surge": resources}
     assert not await refusal(api, queue() | {"spec": largest})
     for field, more in [
         ("max", resources | {"cpu": 1}),

@@ -68,6 +68,13 @@ def test_a_missing_source_makes_that_subtree_alone_invalid(source):
         ({"mode": "enforce"}, "spec.mode: 'enforce' is not Enforce"),
         ({"capacityFrom": {}}, "spec.capacityFrom: set exactly one"),
         ({"maxApplications": -1}, "spec.maxApplications"),
+        ({"userMax": {"gpu": 1}}, "spec.userMax: no pod can request 'gpu'"),
+        ({"userMax": {"cpu": "10%"}}, "spec.userMax.cpu is a percentage with no base"),
+        ({"weight": 0}, "spec.weight"),
+        ({"usageHalfLife": "7d"}, "spec.usageHalfLife: '7d' is not a duration"),
+        ({"usageHalfLife": "1ms"}, "spec.usageHalfLife: it must be from 1s"),
+        ({"eviction": {"whenBorowing": True}}, "spec.eviction: Object contains unknown field `whenBorowing`"),
+        ({"eviction": {"minRuntime": ""}}, "spec.eviction.minRuntime: '' is not a duration"),
     ],
 )
 def test_a_bad_field_is_named(source, spec, problem):
@@ -79,6 +86,34 @@ def test_settings_come_from_the_nearest_level_that_sets_them(source):
     source.queue("a", backfillFor="0s", preferNodesFittingLimits=True)
     leaf = source.queue("a.b.c")
     assert (leaf.mode, leaf.backfill_for, leaf.gang_timeout, leaf.prefer_fitting_nodes) == ("Observe", 0, 90, True)
+
+
+def test_a_users_percentage_is_of_the_nearest_max_and_a_surges_of_the_queues_own(source):
+    source.queue("root", max={GPU: 10})
+    queue = source.queue("q", max={"cpu": 10}, userMax={"cpu": "25%", GPU: "25%", "pods": 3}, surge={"cpu": "10%"})
+    assert render(queue.spec.user_limits["*"]) == {"cpu": "2500m", GPU: "2", "pods": "3"}
+    assert render(queue.spec.surge) == {"cpu": "1"}
+    assert "give this queue a max" in figures.problem(source.queue("q", surge={GPU: "10%"}))
+
+
+def test_a_queue_can_turn_off_what_it_would_inherit_or_leave_it_unsaid(source):
+    spec = source.queue("q", usageHalfLife="0s", eviction={"whenUnstartedFor": "", "whenOutranked": False}).spec
+    assert (spec.usage_half_life, spec.eviction) == (0, (None, False, 0, None))
+
+
+@pytest.mark.parametrize(
+    ("spec", "kept"),
+    [
+        ({"mode": "Observe", "namespaces": ["a"]}, ("Observe", ("a",))),
+        ({"mode": "observe", "namespaces": ["a", "B"]}, ("Enforce", ("a",))),
+        ({"namespaces": {"a": 1}}, (None, ())),
+        ({}, (None, None)),
+    ],
+)
+def test_an_invalid_queue_keeps_its_mode_and_opens_to_no_more_namespaces(source, spec, kept):
+    settings = source.queue("q", max={"gpu": 1}, **spec).spec
+    assert settings.problem
+    assert (settings.mode, settings.namespaces) == kept
 
 
 def test_guarantees_that_cannot_be_honoured_get_a_warning_and_stay_valid(source):

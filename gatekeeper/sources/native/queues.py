@@ -1,5 +1,6 @@
 """The queues that QuotaQueue objects declare, within the autoscaler's ceilings."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from gatekeeper.core.engine import Engine
@@ -73,6 +74,8 @@ class NativeQueues(Queues):
     def _declare(self, obj: wire.CustomObject) -> quotaqueue.Declared:
         self.stored[obj.metadata.name] = Stored(obj.metadata.uid, obj.metadata.generation, obj.status)
         queue = quotaqueue.declare(obj.metadata.name, obj.spec)
+        if created := obj.metadata.creation_timestamp:
+            queue = replace(queue, settings=replace(queue.settings, created=created.timestamp()))
         self.deletions.seen(queue, terminating=obj.metadata.deletion_timestamp is not None)
         return queue
 

@@ -12,7 +12,7 @@ import msgspec
 
 from gatekeeper import names
 from gatekeeper.core import quantity
-from gatekeeper.core.model import ROOT, Mode, QueueSpec
+from gatekeeper.core.model import ROOT, EvictionRules, Mode, QueueSpec
 from gatekeeper.core.quantity import quote
 from gatekeeper.sources import forms
 from gatekeeper.sources.annotations import MOST_RESOURCES
@@ -22,6 +22,9 @@ PATH = f"/apis/{API_VERSION}/quotaqueues"
 
 T = TypeVar("T", int, Fraction)
 
+MOST_WEIGHT = 1_000_000
+SHORTEST_HALF_LIFE, LONGEST_HALF_LIFE = 1, 8760 * 3600
+
 _NAMESPACE_PATTERN = re.compile(r"[-a-z0-9*]{1,63}")
 _Quantities = Annotated[dict[str, Any], msgspec.Meta(max_length=MOST_RESOURCES)]
 
@@ -29,6 +32,13 @@ _Quantities = Annotated[dict[str, Any], msgspec.Meta(max_length=MOST_RESOURCES)]
 class CapacityFrom(msgspec.Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
     node_pools: tuple[str, ...] = ()
     capacity_quota: str = ""
+
+
+class _Eviction(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    when_borrowing: bool | None = None
+    when_outranked: bool | None = None
+    when_unstarted_for: str | None = None
+    min_runtime: str | None = None
 
 
 class _Spec(msgspec.Struct, rename="camel"):
@@ -42,6 +52,11 @@ class _Spec(msgspec.Struct, rename="camel"):
     gang_timeout: str | None = None
     gangs: str | None = None
     prefer_nodes_fitting_limits: bool | None = None
+    user_max: _Quantities | None = None
+    weight: Annotated[int, msgspec.Meta(ge=1, le=MOST_WEIGHT)] | None = None
+    usage_half_life: str | None = None
+    eviction: _Eviction | None = None
+    surge: _Quantities | None = None
 
 
 FIELDS = _Spec.__struct_encode_fields__
@@ -57,6 +72,9 @@ class Declared:
     capacity_from: CapacityFrom | None = None
     #: Whether its gangs are `Auto`. `None` takes the nearest ancestor's.
     automatic: bool | None = None
+    #: Amounts and percentages alike.
+    user_max: dict[str, int | Fraction] = field(default_factory=dict)
+    surge: dict[str, int | Fraction] = field(default_factory=dict)
 
 
 def path_of(object_name: str) -> str:
@@ -72,7 +90,18 @@ def declare(object_name: str, spec: Any) -> Declared:
                 raise ValueError(f"write {quote(object_name)} in lower case and without 'root.'")
         return _declare(name, spec or {})
     except ValueError as error:
-        return Declared(QueueSpec(name, problem=str(error)))
+        return Declared(_invalid(name, spec if isinstance(spec, dict) else {}, str(error)))
+
+
+def _invalid(name: str, fields: dict[str, Any], problem: str) -> QueueSpec:
+    """It keeps its mode, since `Observe` holds nothing back for a mistake, and as many namespaces as can be read."""
+    settings = QueueSpec(name, problem=problem)
+    if (patterns := fields.get("namespaces")) is not None:
+        readable = map(str, patterns[:1000] if isinstance(patterns, list) else [patterns])
+        settings = replace(settings, namespaces=tuple(filter(_NAMESPACE_PATTERN.fullmatch, readable)))
+    if (mode := fields.get("mode")) is not None:
+        settings = replace(settings, mode=Mode(mode) if mode in list(Mode) else Mode.ENFORCE)
+    return settings
 
 
 def _declare(name: str, fields: Any) -> Declared:
@@ -100,6 +129,9 @@ def _declare(name: str, fields: Any) -> Declared:
         namespaces=spec.namespaces,
         mode=Mode(spec.mode) if spec.mode else None,
         prefer_fitting_nodes=spec.prefer_nodes_fitting_limits,
+        weight=spec.weight or 1,
+        usage_half_life=_half_life(spec.usage_half_life),
+        eviction=_eviction(spec.eviction or _Eviction()),
     )
     with _field("spec.backfillFor"):
         if spec.backfill_for is not None:
@@ -111,7 +143,24 @@ def _declare(name: str, fields: Any) -> Declared:
                 raise ValueError("it must be above 0, such as 15m")
     most, guaranteed = _amounts("max", spec.max), _amounts("guaranteed", spec.guaranteed)
     settings = replace(settings, max=_only(int, most), guaranteed=_only(int, guaranteed))
-    return Declared(settings, _only(Fraction, most), _only(Fraction, guaranteed), spec.capacity_from, automatic)
+    declared = Declared(settings, _only(Fraction, most), _only(Fraction, guaranteed), spec.capacity_from, automatic)
+    return replace(declared, user_max=_amounts("userMax", spec.user_max), surge=_amounts("surge", spec.surge))
+
+
+def _half_life(text: str | None) -> float | None:
+    with _field("spec.usageHalfLife"):
+        seconds = None if text is None else forms.duration(text)
+        if seconds and not SHORTEST_HALF_LIFE <= seconds <= LONGEST_HALF_LIFE:
+            raise ValueError("it must be from 1s to 8760h, or 0s for none")
+    return seconds
+
+
+def _eviction(written: _Eviction) -> EvictionRules:
+    with _field("spec.eviction.whenUnstartedFor"):
+        unstarted = None if written.when_unstarted_for is None else forms.duration(written.when_unstarted_for or "0s")
+    with _field("spec.eviction.minRuntime"):
+        runtime = None if written.min_runtime is None else forms.duration(written.min_runtime)
+    return EvictionRules(written.when_borrowing, written.when_outranked, unstarted, runtime)
 
 
 def _only(kind: type[T], amounts: dict[str, int | Fraction]) -> dict[str, T]:

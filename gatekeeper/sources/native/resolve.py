@@ -13,6 +13,8 @@ from gatekeeper.sources.native.quotaqueue import CapacityFrom, Declared
 _REMEDIES = {
     "max": "set capacityFrom to a source that limits {0}, or give an ancestor a max for {0}",
     "guaranteed": "give this queue or an ancestor a max for {0}, or set capacityFrom",
+    "userMax": "give this queue or an ancestor a max for {0}, or set capacityFrom",
+    "surge": "give this queue a max for {0}",
 }
 
 
@@ -32,10 +34,21 @@ def resolve(queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resour
             if queue.guaranteed:
                 parts = _of("guaranteed", queue.guaranteed, {**above, **spec.max})
                 spec = replace(spec, guaranteed={**spec.guaranteed, **parts})
+            if queue.user_max:
+                spec = replace(spec, user_limits={"*": _amounts("userMax", queue.user_max, {**above, **spec.max})})
+            if queue.surge:
+                spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
         except ValueError as error:
             spec = replace(spec, problem=str(error))
         specs[name], nearest[name] = spec, {**above, **spec.max}
     return specs
+
+
+def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources) -> dict[str, int]:
+    percentages = {resource: each for resource, each in written.items() if isinstance(each, Fraction)}
+    return {resource: each for resource, each in written.items() if isinstance(each, int)} | _of(
+        part, percentages, bases
+    )
 
 
 def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dict[str, int]:

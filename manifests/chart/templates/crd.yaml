@@ -180,6 +180,77 @@ spec:
                   description: >-
                     Give released pods a tie-break toward nodes whose allocatable covers their limits, or
                     else the largest. Unwanted when bin-packing. false, if no level sets it.
+                userMax:
+                  type: object
+                  nullable: true
+                  description: >-
+                    The most that each user's released pods may request in this queue and its descendants, such
+                    as {nvidia.com/gpu: 4}. Written like max. A percentage is of this queue's max, or else of
+                    the nearest ancestor's. A pod's user is its annotation quota-gatekeeper.io/user.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                weight:
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 1000000
+                  description: >-
+                    Beyond the guarantees, siblings that all have work share in proportion to their weights.
+                    It is not inherited. Absent means 1.
+                usageHalfLife:
+                  type: string
+                  maxLength: 32
+                  description: >-
+                    Makes past use count in the order of queues, and of a leaf's users, at half its worth after
+                    this long, such as 24h. With 0s, or if no level sets it, only present use counts.
+                  x-kubernetes-validations:
+                    - rule: {{ $duration }} && (!self.matches('[1-9]') || (duration(self) >= duration('1s') && duration(self) <= duration('8760h')))
+                      message: must be a duration from 1s to 8760h, such as 24h or 168h for a week, or 0s for none
+                eviction:
+                  type: object
+                  nullable: true
+                  description: >-
+                    What may be done to this queue's pods. Each field comes from the nearest level that sets it.
+                    Nothing is evicted unless the controller has been granted the right.
+                  properties:
+                    whenBorrowing:
+                      type: boolean
+                      description: >-
+                        Evict what the queue holds beyond its guarantee, to give another queue its own. false,
+                        if no level sets it.
+                    whenOutranked:
+                      type: boolean
+                      description: Evict for a pod of higher priority in the same queue. false, if no level sets it.
+                    whenUnstartedFor:
+                      type: string
+                      maxLength: 32
+                      description: >-
+                        Evict a released pod that has had no node for this long, such as 30m. Never with "" or
+                        0s, or if no level sets it.
+                      x-kubernetes-validations:
+                        - rule: size(self) == 0 || {{ $duration }}
+                          message: must be a duration such as 90s, 30m or 1h30m, or "" for never
+                    minRuntime:
+                      type: string
+                      maxLength: 32
+                      description: >-
+                        whenBorrowing and whenOutranked spare a pod, or a gang, that was released less than this
+                        long ago. 5m, if no level sets it.
+                      x-kubernetes-validations:
+                        - rule: {{ $duration }}
+                          message: must be a duration such as 90s, 5m, 1h30m or 0s
+                surge:
+                  type: object
+                  nullable: true
+                  description: >-
+                    An allowance above this queue's max, only for a Deployment's pod that replaces a released pod
+                    of an older revision, such as {cpu: 10%}. Written like max. A percentage is of this queue's max.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
             status:
               type: object
               description: Written by the controller. Figures include the queue's descendants.

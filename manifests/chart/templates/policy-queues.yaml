@@ -1,4 +1,4 @@
-# The checks on max and guaranteed that the QuotaQueue definition cannot hold.
+# The checks on amounts that the QuotaQueue definition cannot hold.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -19,7 +19,7 @@ spec:
     - name: spec-changes
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
   variables:
-    {{- range list "max" "guaranteed" }}
+    {{- range list "max" "guaranteed" "userMax" "surge" }}
     - name: {{ . }}
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?{{ . }}.orValue(null) == null
@@ -39,7 +39,7 @@ spec:
             : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
     {{- end }}
   validations:
-    {{- range list "max" "guaranteed" }}
+    {{- range list "max" "guaranteed" "userMax" "surge" }}
     - expression: size(variables.{{ . }}BadNames) == 0
       messageExpression: >-
         'spec.{{ . }}: no pod can request "' + string(variables.{{ . }}BadNames[0]) + '"; write cpu, memory,
