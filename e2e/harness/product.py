@@ -21,7 +21,7 @@ class Gatekeeper:
     On an existing cluster the replicas are not ours to touch, and a test that tries is skipped.
     """
 
-    def __init__(self, cluster, sandbox, balancer, helm, gating):
+    def __init__(self, cluster, sandbox, balancer, helm=None, gating="Webhook"):
         #: That of the run. A test may install the other way.
         self.gating = gating
         self._helm = helm
@@ -45,7 +45,7 @@ class Gatekeeper:
 
     @property
     def has_webhook(self):
-        if not self._sandbox:
+        if not self._installed:
             return self.gating == "Webhook"
         return any(obj["kind"] == "MutatingWebhookConfiguration" for obj in self._installed)
 
