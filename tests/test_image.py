@@ -41,4 +41,4 @@ def test_the_sandbox_is_left_out_and_nothing_that_stays_needs_it(python):
 def test_the_demo_says_in_one_line_what_is_missing(python):
     done = python("-m", "gatekeeper", "demo")
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == "error: the image leaves out the demo and its sandbox: in a checkout, run make demo\n"
+    assert done.stderr == "error: this build leaves out the demo and its sandbox: in a checkout, run make demo\n"

@@ -20,7 +20,7 @@ def demo(
     import asyncio
 
     if not find_spec("gatekeeper.sandbox"):
-        raise ClusterError("the image leaves out the demo and its sandbox: in a checkout, run make demo")
+        raise ClusterError("this build leaves out the demo and its sandbox: in a checkout, run make demo")
 
     from gatekeeper.cli.story import play
 

@@ -2,7 +2,7 @@
 createNamespace: false
 
 image:
-  # No image is published: build the Dockerfile and name your copy here.
+  # A released chart names its own image. In a checkout, build the Dockerfile and name your copy here.
   repository: quota-gatekeeper
   # Empty means the chart's appVersion.
   tag: ""
