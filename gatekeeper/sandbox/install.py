@@ -21,7 +21,7 @@ async def install(cluster: Cluster, webhook_port: int, manifest: str | None = No
     Returns the objects as applied.
     """
     documents = yaml.safe_load_all(shipped_manifest() if manifest is None else manifest)
-    objects = [_adapted(obj, webhook_port) for obj in documents if obj and obj["kind"] != "Deployment"]
+    objects = [adapted(obj, webhook_port) for obj in documents if obj and obj["kind"] != "Deployment"]
     # Helm renders no namespace.
     if not await cluster.find("Namespace", names.PRODUCT):
         await cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names.PRODUCT}})
@@ -33,7 +33,7 @@ async def install(cluster: Cluster, webhook_port: int, manifest: str | None = No
     return objects
 
 
-def _adapted(obj: Json, webhook_port: int) -> Json:
+def adapted(obj: Json, webhook_port: int) -> Json:
     if (obj["kind"], obj["metadata"]["name"]) == ("Service", names.SERVICE):
         obj["spec"] = {"type": "ExternalName", "externalName": "localhost"}
     for webhook in obj.get("webhooks", ()):
