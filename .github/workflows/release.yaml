@@ -89,9 +89,12 @@ jobs:
           } >> "$GITHUB_ENV"
       - name: Build the wheel, the chart, install.yaml and the krew manifest
         run: |
-          pip install --constraint constraints.txt '.[sandbox]'
           pip wheel --no-deps --wheel-dir dist .
+          pip install --constraint constraints.txt "$(echo dist/*.whl)[sandbox]"
           python .github/release/assets.py dist "$OWNED/quota-gatekeeper" "$HOMEPAGE"
+      - name: Run the wheel's demo outside the checkout
+        working-directory: ${{ runner.temp }}
+        run: gatekeeper demo
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
       - uses: docker/login-action@v3

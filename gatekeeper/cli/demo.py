@@ -19,7 +19,7 @@ def demo(
     """
     import asyncio
 
-    if not find_spec("gatekeeper.sandbox"):
+    if not find_spec("gatekeeper.cli.story"):
         raise ClusterError("this build leaves out the demo and its sandbox: in a checkout, run make demo")
 
     from gatekeeper.cli.story import play
