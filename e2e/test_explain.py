@@ -40,6 +40,24 @@ async def test_a_waiting_pod_has_one_event_and_a_pod_released_at_once_has_none(t
     assert sorted((event["involvedObject"]["name"], event["count"]) for event in ours) == [("p2", 1), ("p3", 1)]
 
 
+async def test_kubectl_describes_why_a_job_and_a_deployment_wait(team, kubectl):
+    queue = await team.queue("q", max={"cpu": 1})
+    await team.job("train", parallelism=3, queue=queue, cpu=1)
+    await team.expect(released=1, gated=2)
+    await team.deployment("web", replicas=2, queue=queue, cpu=1)
+
+    async def told():
+        events = await team.cluster.list("Event", team.namespace, fields=f"source={names.PRODUCT}")
+        kinds = sorted(event["involvedObject"]["kind"] for event in events)
+        assert kinds == ["Deployment", "Job", "Pod", "Pod", "Pod", "Pod"]
+        return True
+
+    await team.cluster.until(told, "an event on each waiting pod and each owner")
+    for workload in ("job/train", "deploy/web"):
+        described = (await kubectl("describe", "-n", team.namespace, workload)).stdout
+        assert described.count(f"waits. Queue {queue} is short of cpu for this pod: wanted 1, free 0") == 1
+
+
 async def test_a_rollouts_surge_pod_is_told_the_way_out(team):
     await team.somewhere_to_run()
     queue = await team.queue("q", max={"pods": 1})

@@ -387,6 +387,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # An event on a workload needs its UID, which the pods of these do not have.
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
   # No request has this verb: the admission policy asks for it.
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues]

@@ -21,6 +21,7 @@ from gatekeeper.webhook import mutation
 ROOT = Path(__file__).parent.parent
 CHART = ROOT / "manifests" / "chart"
 MONITORING = {value: {"enabled": True} for value in ("serviceMonitor", "prometheusRule", "dashboards")}
+INDIRECT_OWNERS = ("jobsets", "leaderworkersets", "sparkapplications", "mpijobs")
 ROW = {
     "group": "example.com",
     "kind": "Herd",
@@ -127,6 +128,8 @@ def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
         "namespaces": {"list", "watch"},
         "nodes": {"list", "watch"},
         **{kind.plural: {"list", "watch"} for kind in Kinds()},
+        **{plural: {"get", "list", "watch"} for plural in INDIRECT_OWNERS},
+        "deployments": {"get"},
         "nodepools": {"list", "watch"},
         "capacityquotas": {"list", "watch"},
         "quotaqueues": {"list", "watch", "release"},
@@ -150,6 +153,7 @@ def test_the_controller_reads_the_kinds_of_the_table_and_of_the_users_rows(rende
         for rule in role["rules"]
         for group in set(rule["apiGroups"]) - others
         for resource in rule["resources"]
+        if rule["verbs"] != ["get"]
     ) == sorted((kind.group, kind.plural, ["list", "watch"]) for kind in Kinds(extra))
 
 
@@ -364,6 +368,7 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
         "events": {"create", "patch"},
         "namespaces": {"list", "watch"},
         "quotaqueues": {"release"},
+        **{plural: {"get"} for plural in ("deployments", *INDIRECT_OWNERS)},
         configuration: {"get", "list", "watch", "patch"},
         "yk:configmaps": {"list", "watch"},
     }

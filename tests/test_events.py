@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gatekeeper.controller import events, survey
+from gatekeeper.core.model import Owner, Reason, Verdict
 from gatekeeper.core.views import Cause
 from gatekeeper.sandbox.waiting import in_background, until
 from tests.core.world import World
@@ -21,6 +22,7 @@ class Reporter:
         self.survey = survey.Survey(self.world.engine, self.events)
 
     async def request(self, method, path, body, **options):
+        self.message = body["message"]
         name = body["metadata"]["name"] if method == "POST" else path.rpartition("/")[2]
         self.sent.append((method, name.partition(".")[0]))
 
@@ -62,3 +64,26 @@ async def test_a_count_that_keeps_changing_is_told_ever_less_often_but_a_new_rea
         await told._tell(events.Due(pod, Cause("GangIncomplete", missing)), "GangIncomplete", "")
     same_reason, new_reason = (told.due_at(pod, Cause(reason, 99)) for reason in ("GangIncomplete", "QuotaExceeded"))
     assert round(same_reason - new_reason) == 2**6 - 2
+
+
+async def test_an_owner_is_told_once_and_need_not_wait_for_the_pods_of_those_ahead(monkeypatch):
+    monkeypatch.setattr(survey, "BATCH", 3)
+    reporter = Reporter()
+    reporter.world.queue("a", max={"cpu": 0})
+    for job, pods in (("large", "l1 l2 l3 l4 l5"), ("small", "s1")):
+        reporter.world.create(pods, "a", cpu=1, app=job, pod={"owner": Owner("batch/v1", "Job", job, job)})
+    async with reporter.running():
+        await until(lambda: ("POST", "s1") in reporter.sent, "the last event")
+    assert [name for _, name in reporter.sent] == ["l1", "large", "l2", "small", "l3", "l4", "l5", "s1"]
+
+
+async def test_an_obstacle_is_told_again_when_only_its_message_changes(monkeypatch):
+    monkeypatch.setattr(events, "LONGEST_PAUSE", 0)
+    reporter = Reporter()
+    reporter.world.queue("a")
+    reporter.world.create("p", "a", cpu=1, pod={"obstacle": Verdict(Reason.OTHER_GATE, "the first gate")})
+    async with reporter.running():
+        await until(lambda: reporter.sent, "the first event")
+        reporter.world.change("p", obstacle=Verdict(Reason.OTHER_GATE, "the second gate"))
+        await until(lambda: len(reporter.sent) > 1, "the second event")
+    assert (reporter.sent, reporter.message) == ([("POST", "p"), ("PATCH", "p")], "the second gate")

@@ -1,25 +1,27 @@
-"""Events on pods, so that `kubectl describe pod` says why one waits.
+"""Events on pods and their owners, so that `kubectl describe` says why one waits.
 
-Each pod has one Event for each reason, which is updated in place. Writes are capped in rate, wait
-while releases do, and take the queues in turn from the head of each line.
+Writes are capped in rate, wait while releases do, and take the queues in turn from the head of each line.
 """
 
 import asyncio
 import logging
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
-from gatekeeper import names
 from gatekeeper.controller.pacing import Rate
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import Pod, Reason
 from gatekeeper.core.views import Cause
-from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
-from gatekeeper.kube.errors import ApiError, ClusterError
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import METADATA_ONLY, Client
+from gatekeeper.kube.decoding import decode
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.events import Recorder, Subject
+from gatekeeper.sources import owners
 from gatekeeper.sources.pods import timestamp
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,6 @@ RENEW_AFTER = 1800.0
 GRACE = 2.0
 #: A cause that keeps changing is reported ever less often, up to this.
 LONGEST_PAUSE = 300.0
-LONGEST_MESSAGE = 1024
 
 _NOTES = ""
 #: Waiting that ends by itself is no warning.
@@ -42,6 +43,7 @@ _NORMAL = {
     Reason.MAX_APPLICATIONS,
     Reason.USER_LIMIT,
     Reason.OTHER_GATE,
+    Reason.RECLAIMING,
     "WouldWait",
 }
 
@@ -63,18 +65,25 @@ class Due:
     cause: Cause
     #: For a waiting pod it is worked out when the event is sent.
     message: str | None = None
+    #: Whether it is for the pod's owner instead.
+    to_owner: bool = False
+
+
+def addressee(pod: Pod, to_owner: bool) -> Hashable:
+    """An owner with pods in two queues hears from each, so that their causes do not look like one that changes."""
+    return (pod.namespace, pod.owner, pod.queue) if to_owner else pod.uid
 
 
 class Events:
     def __init__(self, client: Client, engine: Engine, instance: str) -> None:
-        self._client, self._engine, self._instance = client, engine, instance
-        self._told: TTLCache[str, _Told] = TTLCache(int(2 * PER_SECOND * KEPT_FOR), KEPT_FOR)
+        self._client, self._engine, self._recorder = client, engine, Recorder(client, instance)
+        self._told: TTLCache[Hashable, _Told] = TTLCache(int(2 * PER_SECOND * KEPT_FOR), KEPT_FOR)
         self._lines: OrderedDict[str, deque[Due]] = OrderedDict()
         self._work = asyncio.Event()
 
-    def due_at(self, pod: Pod, cause: Cause) -> float:
-        """When the pod should next be told of this cause."""
-        if (told := self._told.get(pod.uid)) is None:
+    def due_at(self, pod: Pod, cause: Cause, to_owner: bool = False) -> float:
+        """When the pod, or its owner, should next be told of this cause."""
+        if (told := self._told.get(addressee(pod, to_owner))) is None:
             return pod.created + GRACE
         if told.cause == cause:
             return told.at + RENEW_AFTER
@@ -94,7 +103,15 @@ class Events:
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
         """A single event. If they come faster than the cap, the oldest are dropped."""
-        self._lines.setdefault(_NOTES, deque(maxlen=1000)).append(Due(pod, Cause(reason, None), message))
+        self._note(Due(pod, Cause(reason, None), message))
+
+    def note_owner(self, pod: Pod, reason: str, message: str) -> None:
+        """The same on the pod's owner, if it has one. The pod may be gone by then."""
+        if pod.owner:
+            self._note(Due(pod, Cause(reason, None), message, to_owner=True))
+
+    def _note(self, due: Due) -> None:
+        self._lines.setdefault(_NOTES, deque(maxlen=1000)).append(due)
         self._work.set()
 
     async def run(self, releases_wait: Callable[[], bool]) -> None:
@@ -115,56 +132,45 @@ class Events:
             due = line.popleft()
             if line:
                 self._lines[name] = line
-            if name != _NOTES and self.due_at(due.pod, due.cause) > time.time():
+            if name != _NOTES and self.due_at(due.pod, due.cause, due.to_owner) > time.time():
                 continue
+            intro = f"Pod {due.pod.name} waits. " if due.to_owner and name != _NOTES else ""
             if due.message:
-                return due, due.cause.reason, due.message
+                return due, due.cause.reason, intro + due.message
             if verdict := self._engine.explain(due.pod.uid):
-                return due, verdict.reason, verdict.message
+                return due, verdict.reason, intro + verdict.message
         return None
 
     async def _tell(self, due: Due, reason: str, message: str) -> None:
-        pod, told, now = due.pod, self._told.get(due.pod.uid), time.time()
+        pod, key, now = due.pod, addressee(due.pod, due.to_owner), time.time()
+        told = self._told.get(key)
         if told and told.reason == reason:
             told = _Told(due.cause, reason, now, told.repeats + 1, told.changes)
         else:
             told = _Told(due.cause, reason, now, 1, told.changes + 1 if told else 1)
-        self._told[pod.uid] = told
+        self._told[key] = told
         try:
-            await self._write(pod, reason, message[:LONGEST_MESSAGE], now, told.repeats)
+            if subject := await self._subject(due):
+                normal = reason in _NORMAL
+                await self._recorder.record(subject, reason, message, timestamp(now), normal=normal, count=told.repeats)
         except ClusterError as error:
-            self._told[pod.uid] = replace(told, cause=None)
+            self._told[key] = replace(told, cause=None)
             log.warning("cannot record an event", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
             await asyncio.sleep(error.retry_after)
 
-    async def _write(self, pod: Pod, reason: str, message: str, now: float, count: int) -> None:
-        events = f"/api/v1/namespaces/{pod.namespace}/events"
-        name = f"{pod.name[:180].rstrip('.-')}.{pod.uid}.{reason.lower()}"
-        update = {"message": message, "lastTimestamp": timestamp(now), "count": count}
-        event = {
-            "metadata": {"name": name},
-            "involvedObject": {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "namespace": pod.namespace,
-                "name": pod.name,
-                "uid": pod.uid,
-            },
-            "type": "Normal" if reason in _NORMAL else "Warning",
-            "reason": reason,
-            "source": {"component": names.PRODUCT},
-            "reportingComponent": names.PRODUCT,
-            "reportingInstance": self._instance,
-            "firstTimestamp": timestamp(now),
-            **update,
-        }
-        create = ("POST", events, event, "application/json")
-        patch = ("PATCH", f"{events}/{name}", update, MERGE)
-        # An earlier leader may have created it, and the API server may have dropped it.
-        for method, path, body, content_type in (create, patch) if count == 1 else (patch, create):
+    async def _subject(self, due: Due) -> Subject | None:
+        """`None` if the owner has gone. Its UID is read each time, since it may have been made again."""
+        pod, owner = due.pod, due.pod.owner
+        if not (due.to_owner and owner):
+            return Subject(api_version="v1", kind="Pod", namespace=pod.namespace, name=pod.name, uid=pod.uid)
+        if not (uid := owner.uid):
             try:
-                await self._client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
-                return
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
+                body = await self._client.request("GET", owners.path(pod.namespace, owner), accept=METADATA_ONLY)
+            except ClusterError as error:
+                if error.status == 404:
+                    return None
+                raise
+            uid = decode(body, wire.Object).metadata.uid
+        return Subject(
+            api_version=owner.api_version, kind=owner.kind, namespace=pod.namespace, name=owner.name, uid=uid
+        )

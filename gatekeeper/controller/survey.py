@@ -4,13 +4,14 @@ It feeds the events and the metrics by reason.
 """
 
 import asyncio
+import itertools
 import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
-from gatekeeper.controller.events import Due, Events
+from gatekeeper.controller.events import Due, Events, addressee
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.ledger import Account
@@ -20,7 +21,7 @@ from gatekeeper.core.views import Cause
 EVERY = 0.5
 #: The share of a core that it may take. A huge backlog makes its figures older, not releases slower.
 DUTY = 0.05
-#: Events that one queue may have waiting to be sent.
+#: Events that one queue may have waiting to be sent to pods, and as many to their owners.
 BATCH = 100
 _UNBOUND = Cause("ReleasedButUnbound", None)
 _FAILING = Cause(Reason.RELEASE_REFUSED, None)
@@ -33,8 +34,42 @@ class Standing:
     reasons: Counter[str] = field(default_factory=Counter)
     oldest: float = math.inf
     version: Hashable = None
-    #: When a pod that has been offered no event is next due one.
+    #: When a pod or an owner is next due an event.
     due_at: float = math.inf
+
+
+class _Batch:
+    """The events that are due from one line. An owner is told the cause of the first of its pods."""
+
+    def __init__(self, events: Events) -> None:
+        self._events, self._now = events, time.time()
+        self._pods: list[Due] = []
+        self._owners: list[Due] = []
+        self._seen: set[Hashable] = set()
+        #: When there may be more: once these are sent, the next in line are due, or these are for renewal.
+        self.due_at = math.inf
+
+    @property
+    def full(self) -> bool:
+        """Of pods. There may be room for owners still, so that a large Job's pods do not hide the next Job."""
+        return len(self._pods) >= BATCH
+
+    def add(self, pod: Pod, cause: Cause, message: str | None = None) -> None:
+        if not self.full and self._is_due(pod, cause, to_owner=False):
+            self._pods.append(Due(pod, cause, message))
+        if pod.owner and len(self._owners) < BATCH and (owner := addressee(pod, to_owner=True)) not in self._seen:
+            self._seen.add(owner)
+            if self._is_due(pod, cause, to_owner=True):
+                self._owners.append(Due(pod, cause, message, to_owner=True))
+
+    def offer(self, line: str) -> None:
+        in_turn = itertools.chain.from_iterable(itertools.zip_longest(self._pods, self._owners))
+        self._events.offer(line, [due for due in in_turn if due])
+
+    def _is_due(self, pod: Pod, cause: Cause, to_owner: bool) -> bool:
+        when = self._events.due_at(pod, cause, to_owner)
+        self.due_at = min(self.due_at, when)
+        return when <= self._now
 
 
 class Survey:
@@ -67,39 +102,32 @@ class Survey:
         return standing.due_at <= time.time() and not self._events.has_work(account.queue.name)
 
     async def _walk(self, account: Account, pace: Pace) -> Standing:
-        standing, due, now = Standing(version=self._engine.version(account)), list[Due](), time.time()
+        standing, batch = Standing(version=self._engine.version(account)), _Batch(self._events)
         for members, cause in self._engine.survey(account):
             if cause:
                 standing.reasons[cause.reason] += len(members)
                 standing.oldest = min(standing.oldest, members[0].pod.created)
-            if cause and len(due) < BATCH:
-                for member in members.copy():
-                    await pace.breathe()
-                    if (when := self._events.due_at(member.pod, cause)) > now:
-                        standing.due_at = min(standing.due_at, when)
-                    elif len(due) < BATCH:
-                        due.append(Due(member.pod, cause))
-                    else:
+                for member in members[: 1 if batch.full else None]:
+                    batch.add(member.pod, cause)
+                    if batch.full:
                         break
+                    await pace.breathe()
             await pace.breathe()
-        if due:
-            # Once these are sent, the next in line are due, or these are for renewal.
-            standing.due_at = now
-        self._events.offer(account.queue.name, due)
+        standing.due_at = batch.due_at
+        batch.offer(account.queue.name)
         return standing
 
     async def _walk_writes(self, pace: Pace) -> None:
-        failing, due, now = defaultdict[str, Standing](Standing), list[Due](), time.time()
+        failing, batch = defaultdict[str, Standing](Standing), _Batch(self._events)
         for pod, error in self.failing_writes():
             standing = failing[pod.queue]
             standing.reasons[_FAILING.reason] += 1
             standing.oldest = min(standing.oldest, pod.created)
-            if len(due) < BATCH and self._events.due_at(pod, _FAILING) <= now:
-                message = f"This pod has its quota, but its release keeps failing, and is retried: {error}."
-                due.append(Due(pod, _FAILING, message))
+            message = f"This pod has its quota, but its release keeps failing, and is retried: {error}."
+            batch.add(pod, _FAILING, message)
             await pace.breathe()
         self.failing = failing
-        self._events.offer(_FAILING.reason, due)
+        batch.offer(_FAILING.reason)
 
     async def _walk_unbound(self, pace: Pace) -> None:
         counts, due, now = Counter[tuple[str, bool]](), list[Due](), time.time()

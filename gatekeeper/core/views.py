@@ -63,7 +63,8 @@ class Views:
             if request.members:
                 it = self._check(request)[1]
                 level = it and (it.queue or account.queue).name
-                yield request.members, it and Cause(it.reason, (level, it.principal, it.key, it.max, it.detail))
+                detail = it and (level, it.principal, it.key, it.max, it.detail, it.message)
+                yield request.members, it and Cause(it.reason, detail)
 
     def version(self, account: Account) -> Hashable:
         """Differs once anything has changed that the reasons of a queue's own pods rest on."""

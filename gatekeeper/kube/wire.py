@@ -20,6 +20,7 @@ class Wire(msgspec.Struct, rename="camel", kw_only=True, gc=False):
 
 
 class OwnerReference(Wire):
+    api_version: str = ""
     kind: str = ""
     name: str = ""
     uid: str = ""

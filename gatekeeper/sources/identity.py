@@ -2,7 +2,7 @@
 
 from gatekeeper.core.model import GangSpec, Pod
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations
+from gatekeeper.sources import annotations, owners
 from gatekeeper.sources.gangs import Kinds, Membership
 
 APPLICATION_LABELS = (
@@ -16,13 +16,6 @@ APPLICATION_LABELS = (
 )
 _LABELS = frozenset(APPLICATION_LABELS)
 _TASK_GROUP_APPLICATION_KEYS = ("yunikorn.apache.org/app-id", "applicationId")
-#: A tool may make one of these the owner of pods that have nothing else in common.
-_MAKE_NO_PODS = frozenset(
-    (
-        *("Service", "Endpoints", "ConfigMap", "Secret", "ServiceAccount"),
-        *("Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim"),
-    )
-)
 #: In an application's key, what follows this tells it from others of the same name, and is not shown.
 _UNSHOWN = "\0"
 
@@ -72,7 +65,7 @@ def _follow_owner(record: Pod, metadata: wire.Metadata) -> None:
     namespace, labels, owner = metadata.namespace, metadata.labels, metadata.controller
     if record.deployment:
         record.application = f"{namespace}/Deployment/{record.deployment}"
-    elif owner and owner.kind not in _MAKE_NO_PODS:
+    elif owner and owner.kind not in owners.MAKE_NO_PODS:
         record.application = of_owner(namespace, owner.kind, owner.name, owner.uid)
         if owner.kind == "StatefulSet":
             record.revision = labels.get("controller-revision-hash", "")

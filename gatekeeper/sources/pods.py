@@ -9,6 +9,7 @@ from functools import lru_cache
 from gatekeeper import names
 from gatekeeper.core.model import Pod, Reason, Verdict, short_name
 from gatekeeper.kube import wire
+from gatekeeper.sources import owners
 from gatekeeper.sources.size import measure
 
 PODS = "/api/v1/pods"
@@ -99,6 +100,7 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
     owner, revision = metadata.controller, metadata.labels.get("pod-template-hash")
     if owner and revision and owner.kind == "ReplicaSet" and owner.name.endswith(f"-{revision}"):
         record.deployment, record.revision = owner.name.removesuffix(f"-{revision}"), revision
+    record.owner = owners.of(metadata, record.deployment)
     return record
 
 

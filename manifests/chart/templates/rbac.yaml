@@ -43,6 +43,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # An event on a workload needs its UID, which the pods of these do not have.
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
   {{- with (.Values.openshift).sccs }}
   # OpenShift admits a pod again when its gate comes off, on our rights and its service account's.
   - apiGroups: [security.openshift.io]

@@ -1,0 +1,54 @@
+"""Our Events. An object has one for each reason, which is updated in place."""
+
+import re
+from dataclasses import dataclass
+
+from gatekeeper import names
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import JSON, MERGE, METADATA_ONLY, Client
+from gatekeeper.kube.errors import ApiError
+
+LONGEST_MESSAGE = 1024
+
+
+class Subject(wire.Wire):
+    """What an event is about. `kubectl describe` shows it only if the UID is right."""
+
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+@dataclass(frozen=True)
+class Recorder:
+    client: Client
+    instance: str
+
+    async def record(self, subject: Subject, reason: str, message: str, at: str, *, normal: bool, count: int) -> None:
+        events = f"/api/v1/namespaces/{subject.namespace}/events"
+        # An owner reference may hold any text.
+        name = re.sub("[^a-z0-9.-]", "-", f"{subject.name[:180].rstrip('.-')}.{subject.uid[:40]}.{reason}".lower())
+        update = {"message": message[:LONGEST_MESSAGE], "lastTimestamp": at, "count": count}
+        event = {
+            "metadata": {"name": name},
+            "involvedObject": subject,
+            "type": "Normal" if normal else "Warning",
+            "reason": reason,
+            "source": {"component": names.PRODUCT},
+            "reportingComponent": names.PRODUCT,
+            "reportingInstance": self.instance,
+            "firstTimestamp": at,
+            **update,
+        }
+        create = ("POST", events, event, JSON)
+        patch = ("PATCH", f"{events}/{name}", update, MERGE)
+        # An earlier leader may have created it, and the API server may have dropped it.
+        for method, path, body, content_type in (create, patch) if count == 1 else (patch, create):
+            try:
+                await self.client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
+                return
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
