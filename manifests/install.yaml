@@ -412,6 +412,9 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacityquotas]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
   # The kinds that a gang's minimum is read from.
   - apiGroups: ["apps"]
     resources: ["statefulsets"]
@@ -984,7 +987,9 @@ spec:
           ? {} : dyn(object).spec.max
     - name: maxBadNames
       expression: |-
-        variables.max.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+        variables.max.filter(name, name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
           r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
     - name: maxBadAmounts
@@ -1001,7 +1006,9 @@ spec:
           ? {} : dyn(object).spec.guaranteed
     - name: guaranteedBadNames
       expression: |-
-        variables.guaranteed.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+        variables.guaranteed.filter(name, name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
           r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
     - name: guaranteedBadAmounts
@@ -1018,7 +1025,9 @@ spec:
           ? {} : dyn(object).spec.userMax
     - name: userMaxBadNames
       expression: |-
-        variables.userMax.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+        variables.userMax.filter(name, name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
           r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
     - name: userMaxBadAmounts
@@ -1035,7 +1044,9 @@ spec:
           ? {} : dyn(object).spec.surge
     - name: surgeBadNames
       expression: |-
-        variables.surge.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+        variables.surge.filter(name, name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
           r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
     - name: surgeBadAmounts
@@ -1050,8 +1061,8 @@ spec:
     - expression: size(variables.maxBadNames) == 0
       messageExpression: >-
         'spec.max: no pod can request "' + string(variables.maxBadNames[0]) + '"; write cpu, memory,
-        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
-        limits.cpu'
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.maxBadAmounts) == 0
       messageExpression: >-
         'spec.max.' + string(variables.maxBadAmounts[0]) + ': must be a quantity of 0 or more, such as
@@ -1059,8 +1070,8 @@ spec:
     - expression: size(variables.guaranteedBadNames) == 0
       messageExpression: >-
         'spec.guaranteed: no pod can request "' + string(variables.guaranteedBadNames[0]) + '"; write cpu, memory,
-        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
-        limits.cpu'
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.guaranteedBadAmounts) == 0
       messageExpression: >-
         'spec.guaranteed.' + string(variables.guaranteedBadAmounts[0]) + ': must be a quantity of 0 or more, such as
@@ -1068,8 +1079,8 @@ spec:
     - expression: size(variables.userMaxBadNames) == 0
       messageExpression: >-
         'spec.userMax: no pod can request "' + string(variables.userMaxBadNames[0]) + '"; write cpu, memory,
-        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
-        limits.cpu'
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.userMaxBadAmounts) == 0
       messageExpression: >-
         'spec.userMax.' + string(variables.userMaxBadAmounts[0]) + ': must be a quantity of 0 or more, such as
@@ -1077,8 +1088,8 @@ spec:
     - expression: size(variables.surgeBadNames) == 0
       messageExpression: >-
         'spec.surge: no pod can request "' + string(variables.surgeBadNames[0]) + '"; write cpu, memory,
-        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
-        limits.cpu'
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.surgeBadAmounts) == 0
       messageExpression: >-
         'spec.surge.' + string(variables.surgeBadAmounts[0]) + ': must be a quantity of 0 or more, such as

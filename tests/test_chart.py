@@ -132,6 +132,7 @@ def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
         "deployments": {"get"},
         "nodepools": {"list", "watch"},
         "capacityquotas": {"list", "watch"},
+        **{plural: {"list", "watch"} for plural in ("deviceclasses", "resourceclaims", "resourceclaimtemplates")},
         "quotaqueues": {"list", "watch", "release"},
         "quotaqueues/status": {"patch"},
         f"mutatingwebhookconfigurations={names.WEBHOOK_CONFIGURATION}": {"get", "list", "watch", "patch"},
@@ -147,7 +148,14 @@ def test_the_controller_reads_the_kinds_of_the_table_and_of_the_users_rows(rende
     role = next(
         role for role in render(gangKinds=extra).all("ClusterRole") if role["metadata"]["name"] == names.PRODUCT
     )
-    others = {"", names.GROUP, "karpenter.sh", "autoscaling.x-k8s.io", "admissionregistration.k8s.io"}
+    others = {
+        "",
+        names.GROUP,
+        "karpenter.sh",
+        "autoscaling.x-k8s.io",
+        "admissionregistration.k8s.io",
+        "resource.k8s.io",
+    }
     assert sorted(
         (group, resource, rule["verbs"])
         for rule in role["rules"]

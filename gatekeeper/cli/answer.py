@@ -93,8 +93,8 @@ async def about(client: Client, namespace: str | None, name: str, yunikorn_names
     answer.queue = record.queue if (record := engine.pod(uid)) else None
     answer.place, answer.waiting_pods = engine.place(uid) or (None, None)
     if verdict := engine.explain(uid):
-        # The controller may be able to read a gang's object although this user cannot.
-        if verdict.reason is Reason.GANG_INCOMPLETE and mirror.unread:
+        # The controller may be able to read a gang's object, or a claim, although this user cannot.
+        if verdict.reason in (Reason.GANG_INCOMPLETE, Reason.CLAIM_NOT_FOUND) and mirror.unread:
             return await _from_events(client, answer, uid)
         _fill(answer, verdict, engine)
         return answer

@@ -38,6 +38,10 @@ class Views:
     def pod(self, uid: str) -> Pod | None:
         return member.pod if (member := self._roster.members.get(uid)) else None
 
+    def latest(self, uid: str) -> Pod | None:
+        """As it was last observed. While its release is under way, `pod` has it as it was decided."""
+        return (member.newer or member.pod) if (member := self._roster.members.get(uid)) else None
+
     def holders(self, queue: str, key: Key) -> Iterator[tuple[Pod, int, int]]:
         """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
         level = self.tree.queues[queue]

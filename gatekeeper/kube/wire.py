@@ -84,11 +84,18 @@ class Affinity(Wire):
     node_affinity: NodeAffinity | None = None
 
 
+class PodClaim(Wire):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Wire):
     containers: list[Container] = []
     init_containers: list[Container] = []
     resources: Requirements | None = None
     overhead: Quantities = {}
+    resource_claims: tuple[PodClaim, ...] = ()
     scheduling_gates: list[Gate] = []
     node_name: str = ""
     node_selector: dict[str, str] | None = None
@@ -116,6 +123,7 @@ class PodStatus(Wire):
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
     #: What the whole pod has, its overhead included.
     allocated_resources: Quantities = {}
     resources: Requirements | None = None

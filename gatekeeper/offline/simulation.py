@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gatekeeper import names
 from gatekeeper.core.model import Verdict
 from gatekeeper.kube import wire
-from gatekeeper.offline import gangs, owners, queues, stray, workloads, yunikorn
+from gatekeeper.offline import devices, gangs, owners, queues, stray, workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid, uid_of
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import Made, SinglePod, Workload
@@ -24,7 +24,7 @@ from gatekeeper.webhook.mutation import Mutation, gate, mutate
 #: No time passes, so nothing lapses and only strict queues and guarantees save up.
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
 _NEVER_GATED = ("kube-system", names.PRODUCT)
-_SIMULATED = (*workloads.KINDS, "Namespace", "NodePool", "CapacityQuota", "QuotaQueue", "PriorityClass")
+_SIMULATED = (*workloads.KINDS, "Namespace", "NodePool", "CapacityQuota", "QuotaQueue", "PriorityClass", *devices.KINDS)
 
 
 class Outcome(NamedTuple):
@@ -71,6 +71,7 @@ class Simulation:
             else QuotaQueues(_NOW.timestamp, ignored_gates, kinds)
         )
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
+        self._devices = devices.Files(self.source.gangs.devices) if isinstance(self.source, QuotaQueues) else None
         skipped = self._configure(others)
         if not (self._theirs and self.errors):
             self._populate()
@@ -111,7 +112,7 @@ class Simulation:
         self.warnings.append(str(document.invalid(warning)))
 
     def _register(self, document: Document) -> wire.Metadata:
-        metadata = document.metadata(namespaced=document in self._pods)
+        metadata = document.metadata(namespaced=document in self._pods or devices.is_namespaced(document))
         if (first := self._seen.setdefault(metadata.uid, document)) is not document:
             raise document.invalid(f"metadata.name: it is already defined at {first.file}:{first.line}")
         return metadata
@@ -146,6 +147,8 @@ class Simulation:
             self._priorities[self._register(document).name] = value
             if body.get("globalDefault"):
                 self._priorities[""] = value
+        elif self._devices and kind in devices.KINDS:
+            self._devices.put(document, self._register(document))
         elif kind not in ("ConfigMap", "Job") and (feed := self._feeds.get(kind)):
             obj = feed.shape(metadata=self._register(document))
             if isinstance(obj, wire.CustomObject):
@@ -283,6 +286,9 @@ class Simulation:
             self._admit(document, pod)
         self._count += 1
         self._pods[document].append(_Added(metadata.namespace, metadata.name, metadata.uid))
+        if self._devices and pod.spec.resource_claims:
+            for warning in self._devices.make_claims(pod):
+                self._warn(document, warning)
         self.source.changed(pod)
 
     def _admit(self, document: Document, pod: wire.Pod) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
 from gatekeeper.kube import wire
+from gatekeeper.kube.errors import ClusterError
 from gatekeeper.kube.watch import Consumer
 
 T = TypeVar("T", bound=wire.Object)
@@ -25,6 +26,8 @@ class Feed:
     needed: Callable[[str], bool] = lambda kind: True
     #: For one that may fail: called with why it cannot be read, or with `None` after a list.
     report: Callable[[str | None], None] = lambda problem: None
+    #: Called as well if the answer is certain: it is forbidden, or not served.
+    refused: Callable[[ClusterError], None] = lambda error: None
 
 
 class Wanted:

@@ -22,6 +22,9 @@ _NUMBER = r"[0-9]+\.?[0-9]*|\.[0-9]+"
 _PERCENTAGE = re.compile(rf"({_NUMBER})%")
 _DURATION_PART = re.compile(rf"({_NUMBER})(ns|us|ms|s|m|h)")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+#: ResourceQuota's name for the devices of a DeviceClass ends so, and the one that a container can request begins so.
+_DEVICES = ".deviceclass.resource.k8s.io/devices"
+_IMPLICIT = "deviceclass.resource.kubernetes.io/"
 OVERCOMMITTED = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -47,9 +50,11 @@ def resource_name(text: str) -> str:
     name = "cpu" if name == "vcore" else name
     if name in OVERCOMMITTED:
         return f"limits.{name}" if prefix == "limits" else name
+    if f".{name}".partition("/")[0].endswith(".resource.k8s.io") and not name.endswith(_DEVICES):
+        raise ValueError(f"no pod can request {quote(text)}: write a DeviceClass's devices as CLASS{_DEVICES}")
     # Kubernetes makes the limit on any other resource equal its request.
     if text == "pods" or (is_extended(name) and not name.startswith("count/")):
-        return name
+        return explicit_name(name)
     raise ValueError(
         f"no pod can request {quote(text)}: use cpu, memory, ephemeral-storage, pods, limits.cpu, limits.memory, "
         "hugepages-SIZE or a full name such as nvidia.com/gpu"
@@ -58,6 +63,19 @@ def resource_name(text: str) -> str:
 
 def is_extended(resource: str) -> bool:
     return len(resource) <= LONGEST_NAME + 64 and _EXTENDED.fullmatch(resource) is not None
+
+
+def devices_name(device_class: str) -> str:
+    return device_class + _DEVICES
+
+
+def names_devices(resource: str) -> bool:
+    """Whether the name alone says so. An extended resource may stand for devices too."""
+    return resource.endswith(_DEVICES) or resource.startswith(_IMPLICIT)
+
+
+def explicit_name(resource: str) -> str:
+    return devices_name(resource.removeprefix(_IMPLICIT)) if resource.startswith(_IMPLICIT) else resource
 
 
 def label_key(text: str) -> str:

@@ -74,13 +74,16 @@ class Mirror:
             await self._pods.list()
         while self._wanted.rescan:
             await self._rescan(self._wanted.rescan.pop())
+        self._source.flush()
+        # What one list brings may call for another, which joins these.
         for feed in self._wanted.feeds:
             try:
                 await self._list_if_served(feed)
             except ClusterError as error:
-                feed.report(str(error))
-                self.unread.append(f"cannot list each {feed.kind}: {error}")
-        self._source.flush()
+                _report(feed, error)
+                if error.status != 404:
+                    self.unread.append(f"cannot list each {feed.kind}: {error}")
+            self._source.flush()
 
     async def run(self) -> None:
         self._wanted.on_change = self._wants_more
@@ -96,18 +99,18 @@ class Mirror:
                     tasks.create_task(self._follow_if_served(feed, tried), name=f"watch {feed.kind}")
             for event in listed:
                 await event.wait()
-            while self._source.catch_up():  # noqa: ASYNC110
-                await asyncio.sleep(0)
+            await self._catch_up(tasks)
             if self._pods:
                 self._pods.on_change, self._pods.on_restore = self._pods_changed, self.restored.set
                 tasks.create_task(self._pods.run(), name="watch Pod")
                 await self._pods.synced.wait()
             # An earlier leader may have released half a gang, which must be finished before others take its quota.
-            self._follow_wanted(tasks)
+            await self._catch_up(tasks)
             with suppress(TimeoutError):
                 async with asyncio.timeout(FIRST_LISTS_WAIT):
                     for tried in self._tried:
                         await tried.wait()
+                        await self._catch_up(tasks)
             tasks.create_task(self._rescan_as_needed(), name="rescans")
             self._wants_more()
             self.synced.set()
@@ -115,6 +118,12 @@ class Mirror:
             while await self._feed_wanted.wait():
                 self._feed_wanted.clear()
                 self._follow_wanted(tasks)
+
+    async def _catch_up(self, tasks: asyncio.TaskGroup) -> None:
+        """What has been listed may call for more."""
+        while self._source.catch_up():  # noqa: ASYNC110
+            await asyncio.sleep(0)
+        self._follow_wanted(tasks)
 
     def _wants_more(self) -> None:
         self._rescan_wanted.set()
@@ -155,8 +164,9 @@ class Mirror:
                     self._on_change()
                     await watch.run(while_served=True)
             except ClusterError as error:
-                log.warning("cannot read a kind of object", extra={"kind": feed.kind, "error": str(error)})
-                feed.report(_NOT_SERVED if error.status == 404 else str(error))
+                if error.status != 404:
+                    log.warning("cannot read a kind of object", extra={"kind": feed.kind, "error": str(error)})
+                _report(feed, error)
                 pause = backoff.delay(error)
             tried.set()
             self._on_change()
@@ -218,3 +228,9 @@ class Mirror:
 
     def uids(self) -> Collection[str]:
         return self._source.uids()
+
+
+def _report(feed: Feed, error: ClusterError) -> None:
+    feed.report(_NOT_SERVED if error.status == 404 else str(error))
+    if error.status in (403, 404):
+        feed.refused(error)

@@ -100,7 +100,7 @@ def _gang_warnings(pod: wire.Pod, default_queue: str | None, source: QuotaQueues
         )
     if gang and gang.reserve and names.GANG_RESERVE in pod.metadata.annotations:
         limited = source.engine.tree.queues[record.queue].capacity
-        if omitted := [name for name in limited if name not in gang.reserve and name != APPLICATIONS]:
+        if omitted := source.queues.classes.omitted(gang.reserve, limited.keys() - {APPLICATIONS}):
             warnings.append(
                 f"{names.GANG_RESERVE} omits {', '.join(sorted(omitted))}, which queue {short_name(record.queue)} "
                 "limits: later members may have to wait for it."

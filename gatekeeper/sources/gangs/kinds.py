@@ -11,7 +11,7 @@ from gatekeeper.core.model import Role
 from gatekeeper.core.resources import Size
 from gatekeeper.kube import wire
 from gatekeeper.sources.gangs import marks, outline, replicas, roles, rows
-from gatekeeper.sources.gangs.outline import Outline
+from gatekeeper.sources.gangs.outline import ClaimTemplates, Outline
 from gatekeeper.sources.gangs.replicas import Replicas
 from gatekeeper.sources.gangs.values import Malformed, Problem
 
@@ -63,6 +63,7 @@ class Minimum(NamedTuple):
     role: str
     #: For `why`, such as "RayCluster demo: 1 headgroup, 2 gpu".
     source: str
+    claim_templates: ClaimTemplates = ()
 
 
 class Membership(NamedTuple):
@@ -88,7 +89,7 @@ class Membership(NamedTuple):
             counts.append(f"{more} more")
         where = (f", group {self.part}" if self.part else "") + (f", stage {stage.name}" if stage.name else "")
         source = f"{self.kind.name} {self.name}{where}: {', '.join(counts) or 'no pods'}"
-        return Minimum(stage.roles, outline.floor, part, role, source)
+        return Minimum(stage.roles, outline.floor, part, role, source, stage.claim_templates)
 
 
 class Outsider(NamedTuple):

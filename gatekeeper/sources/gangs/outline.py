@@ -13,6 +13,9 @@ from gatekeeper.sources.gangs.values import first
 MOST_MEMBERS = 150_000
 _MOST_DEPENDENCIES = 16
 
+#: For each role that has any: its name, and the ResourceClaimTemplate of each claim that a member gets.
+ClaimTemplates = tuple[tuple[str, tuple[str, ...]], ...]
+
 
 class Stage(NamedTuple):
     """Roles that await the completion of the same others, and so start together."""
@@ -23,6 +26,7 @@ class Stage(NamedTuple):
     roles: tuple[Role, ...]
     #: The names of the rest.
     optional: tuple[str, ...]
+    claim_templates: ClaimTemplates = ()
 
 
 class Outline(NamedTuple):
@@ -43,6 +47,7 @@ def read(row: Row, scope: Scope) -> Outline:
     most = MOST_MEMBERS + 1 if limit.data is None else limit.count()
     members, reader = 0, templates.Reader()
     awaited: dict[str, frozenset[str]] = {}
+    claims: dict[str, tuple[str, ...]] = {}
     stages: dict[frozenset[str], list[Role]] = {frozenset(): []}
     for role in roles.find(row, scope):
         wanted = role.get(role.rule.count)
@@ -52,9 +57,11 @@ def read(row: Row, scope: Scope) -> Outline:
             raise least.malformed(f"the gang needs more than the {MOST_MEMBERS:,} pods that a cluster holds")
         awaited[role.name] = _awaited(role, awaited)
         size = role.size(reader) if count and role.is_sized else None
+        if size:
+            claims[role.name] = reader.claim_templates(role.get(role.rule.template))
         stages.setdefault(awaited[role.name], []).append(Role(role.name, count, size))
     return Outline(
-        tuple(_stage(each[0].name if after else "", each) for after, each in stages.items()),
+        tuple(_stage(each[0].name if after else "", each, claims) for after, each in stages.items()),
         templates.floor(roles.evaluate(row.floor, scope)),
     )
 
@@ -71,7 +78,8 @@ def _awaited(role: roles.Found, earlier: dict[str, frozenset[str]]) -> frozenset
     return frozenset(names)
 
 
-def _stage(name: str, members: list[Role]) -> Stage:
+def _stage(name: str, members: list[Role], claims: dict[str, tuple[str, ...]]) -> Stage:
     # A role that is in no stage belongs to the first, so that one need not list its optional ones.
     optional = tuple(role.name for role in members if name and not role.count)
-    return Stage(name, tuple(role for role in members if role.count), optional)
+    claim_templates = tuple((role.name, claims[role.name]) for role in members if claims.get(role.name))
+    return Stage(name, tuple(role for role in members if role.count), optional, claim_templates)

@@ -10,7 +10,7 @@ from gatekeeper.sources.annotations import MOST_RESOURCES
 from gatekeeper.sources.gangs.values import Value
 from gatekeeper.sources.size import measure
 
-MOST_CONTAINERS = 128
+MOST_CONTAINERS = MOST_CLAIMS = 128
 #: Containers, requests and limits, in all of one object's templates.
 MOST_ENTRIES = 8192
 
@@ -38,6 +38,11 @@ class Reader:
             overhead=_quantities(spec.at("overhead")),
         )
         return measure(wire.Pod(spec=pod)).size
+
+    def claim_templates(self, template: Value) -> tuple[str, ...]:
+        entries = template.at("spec").at("resourceClaims").items(MOST_CLAIMS)
+        names = (entry.at("resourceClaimTemplateName").text() for entry in entries)
+        return tuple(name[: forms.LONGEST_NAME] for name in names if name)
 
     def container(self, container: Value) -> wire.Container:
         resources = self._requirements(container.at("resources"), ())

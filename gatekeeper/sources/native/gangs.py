@@ -15,6 +15,7 @@ from gatekeeper.sources.annotations import Malformed
 from gatekeeper.sources.feeds import Feed, Wanted
 from gatekeeper.sources.gangs import Kinds, Membership, Problem
 from gatekeeper.sources.native import jobs
+from gatekeeper.sources.native.devices import Devices
 from gatekeeper.sources.native.objects import Objects
 from gatekeeper.sources.native.placeholders import Placeholders
 from gatekeeper.sources.native.progress import Progresses
@@ -40,7 +41,8 @@ class NativeGangs(Gangs):
         self._engine, self._clock, self._wanted, self._queues, self.kinds = engine, clock, wanted, queues, kinds
         self.objects = Objects(wanted, kinds)
         self.progress = Progresses(engine, wanted, kinds, self.objects)
-        self._placeholders = Placeholders(engine)
+        self.devices = Devices(engine, clock, wanted, queues.classes)
+        self._placeholders = Placeholders(engine, self.devices)
         #: The pods of automatic gangs, each as it would be without its object.
         self._members: dict[str, tuple[Pod, Membership]] = {}
         #: Pods with a gang, by the application that they have without their object, and their word.
@@ -53,7 +55,9 @@ class NativeGangs(Gangs):
 
     def observe(self, record: Pod, pod: wire.Pod) -> None:
         metadata, owner = pod.metadata, None
-        if metadata.owner_references and pods.is_placeholder(pod):
+        if pod.spec.resource_claims:
+            self.devices.note_claims(pod)
+        elif metadata.owner_references and pods.is_placeholder(pod):
             owner = metadata.owner_references[0].uid
         if (membership := self._join(record, pod)) and not owner:
             self.objects.want(membership.kind)
@@ -70,6 +74,7 @@ class NativeGangs(Gangs):
         self._placeholders.forget(uid)
         self._words.note(uid)
         self._forget_member(uid)
+        self.devices.forget(uid)
         self.progress.succeeded.no_longer_live(uid)
 
     def ended(self, pod: wire.Pod) -> None:
@@ -78,18 +83,19 @@ class NativeGangs(Gangs):
 
     def uids(self) -> Collection[str]:
         """The engine lets go of a deleted pod by itself, before we hear that it has gone."""
-        return {*self._engine.uids(), *self._members} if self._members else self._engine.uids()
+        kept = (*self._members, *self.devices.uids())
+        return {*self._engine.uids(), *kept} if kept else self._engine.uids()
 
     @property
     def has_work(self) -> bool:
-        return bool(self.objects.outdated) or self._settings is not self._queues.automatic
+        return bool(self.objects.outdated) or self._settings is not self._queues.automatic or self.devices.has_work
 
     def catch_up(self, paused: bool) -> Steps | None:
         if self._settings is not self._queues.automatic:
             old, self._settings = self._settings, self._queues.automatic
             if old != self._settings:
                 return self._rescan(old)
-        return self._show_outdated() if self.objects.outdated and not paused else None
+        return self._show_outdated() if self.objects.outdated and not paused else self.devices.catch_up()
 
     def _join(self, record: Pod, pod: wire.Pod) -> Membership | None:
         """Complete the record by the pod's own word. Returns its membership, if its gang is automatic."""
@@ -125,6 +131,7 @@ class NativeGangs(Gangs):
 
     def _show(self, uid: str) -> None:
         record, membership = self._members[uid]
+        self.devices.note_templates(uid, ())
         if uid in self._words.of((record.application, _Word.NOTHING)) and self._says(record, _Word.DECLARED):
             self._placeholders.observe(record, None, self._clock())
             return
@@ -139,11 +146,13 @@ class NativeGangs(Gangs):
             if minimum.roles or minimum.floor:
                 record.gang = GangSpec(roles=minimum.roles, floor=minimum.floor, origin=sys.intern(minimum.source))
                 record.role = sys.intern(minimum.role)
+                self.devices.note_templates(uid, minimum.claim_templates)
         self._placeholders.observe(record, None, self._clock())
 
     def _forget_member(self, uid: str) -> None:
         if self._members.pop(uid, None):
             self.objects.dependents.note(uid)
+            self.devices.note_templates(uid, ())
 
     def _show_outdated(self) -> Steps:
         subjects, self.objects.outdated = self.objects.outdated, {}

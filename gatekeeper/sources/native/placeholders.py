@@ -9,6 +9,7 @@ from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import Pod
 from gatekeeper.core.resources import Size, add
+from gatekeeper.sources.native.devices import Devices
 
 
 @dataclass(slots=True)
@@ -20,8 +21,8 @@ class _Placeholder:
 
 
 class Placeholders:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, devices: Devices) -> None:
+        self._engine, self._devices = engine, devices
         self._known: dict[str, _Placeholder] = {}
         self._by_owner: Dependents[str] = Dependents()
         #: What each owner pays for in all.
@@ -39,7 +40,7 @@ class Placeholders:
             placeholder.pod = replace(pod, gang=None)
             self._show(placeholder, self._engine.pod(placeholder.owner), now)
             return
-        self._engine.observe(pod, now)
+        self._devices.observe(pod, now)
         # A list may bring placeholders before their owner.
         if is_new:
             for uid in list(self._by_owner.of(pod.uid)):
@@ -64,7 +65,7 @@ class Placeholders:
             add(total, pod.demand)
             pod = replace(pod, queue=owner.queue, application=owner.application, named=owner.named)
             pod.unlimited, pod.placeholder = (), True
-        self._engine.observe(pod, now)
+        self._devices.observe(pod, now)
         if self._engine.pod(pod.uid) is None:
             self.forget(pod.uid)
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import ROOT, QueueSpec
 from gatekeeper.kube import wire
-from gatekeeper.sources.feeds import Feed, Store
+from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.native import ceilings, quotaqueue
 from gatekeeper.sources.native.deletions import Deletions
+from gatekeeper.sources.native.deviceclasses import DeviceClasses
 from gatekeeper.sources.native.resolve import resolve
 from gatekeeper.sources.protocols import Clock, Queues
 
@@ -22,13 +23,14 @@ class Stored(NamedTuple):
 
 
 class NativeQueues(Queues):
-    def __init__(self, engine: Engine, clock: Clock) -> None:
+    def __init__(self, engine: Engine, clock: Clock, wanted: Wanted) -> None:
         self._engine, self._clock = engine, clock
         self.stored: dict[str, Stored] = {}
         self.objects = Store(self._declare, self._queue_changed)
         self._pools = Store(ceilings.of_node_pool, self._outdate)
         self._quotas = Store(ceilings.of_capacity_quota, self._outdate)
         self.deletions = Deletions()
+        self.classes = DeviceClasses(wanted, lambda: self._changed.update(dict.fromkeys(self._specs)))
         #: The names of the objects that have changed since the specs were resolved.
         self.outdated: set[str] = set()
         #: The queues that set `gangs`, and whether to `Auto`. It is replaced, never changed.
@@ -41,7 +43,7 @@ class NativeQueues(Queues):
         return self._changed
 
     def spec(self, name: str) -> QueueSpec | None:
-        return self._specs.get(name)
+        return self.classes.mark(spec) if (spec := self._specs.get(name)) else None
 
     def feeds(self) -> list[Feed]:
         return [
@@ -66,6 +68,7 @@ class NativeQueues(Queues):
             old, pools, quotas = self._specs, self._pools.values, self._quotas.values
             self._specs = resolve(queues, lambda source: ceilings.ceiling(source, pools, quotas))
             self._changed |= {name: None for name in self._specs | old if self._specs.get(name) != old.get(name)}
+            self.classes.follow_for(self._specs[name] for name in self._changed if name in self._specs)
 
     def _uses_ceilings(self, kind: str) -> bool:
         sources = (queue.capacity_from for queue in self.objects.values.values() if queue.capacity_from)

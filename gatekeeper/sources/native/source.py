@@ -19,7 +19,7 @@ class QuotaQueues(Source):
 
     def __init__(self, clock: Clock, ignored_gates: Collection[str] = (), kinds: Kinds | None = None) -> None:
         engine, wanted = Engine(), Wanted()
-        queues, placement = NativeQueues(engine, clock), NativePlacement(engine, wanted, ignored_gates)
+        queues, placement = NativeQueues(engine, clock, wanted), NativePlacement(engine, wanted, ignored_gates)
         gangs = NativeGangs(engine, clock, wanted, queues, kinds or Kinds())
         super().__init__(engine, clock, wanted, queues, placement, gangs)
         self.namespaces = placement.namespaces

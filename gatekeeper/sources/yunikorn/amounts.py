@@ -78,7 +78,7 @@ def _core_name(name: str) -> str | None:
     if name == VCORE:
         return "cpu"
     with suppress(ValueError):
-        if forms.resource_name(name) == name != "cpu" and not name.startswith("limits."):
+        if forms.resource_name(name) == forms.explicit_name(name) != "cpu" and not name.startswith("limits."):
             return name
     return None
 

@@ -26,7 +26,9 @@ spec:
           ? {} : dyn(object).spec.{{ . }}
     - name: {{ . }}BadNames
       expression: |-
-        variables.{{ . }}.filter(name, name != 'pods' && (name.startsWith('count/') || !name.matches(
+        variables.{{ . }}.filter(name, name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
           r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
     - name: {{ . }}BadAmounts
@@ -43,8 +45,8 @@ spec:
     - expression: size(variables.{{ . }}BadNames) == 0
       messageExpression: >-
         'spec.{{ . }}: no pod can request "' + string(variables.{{ . }}BadNames[0]) + '"; write cpu, memory,
-        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, or a limit such as
-        limits.cpu'
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.{{ . }}BadAmounts) == 0
       messageExpression: >-
         'spec.{{ . }}.' + string(variables.{{ . }}BadAmounts[0]) + ': must be a quantity of 0 or more, such as

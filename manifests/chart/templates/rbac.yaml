@@ -76,6 +76,9 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacityquotas]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
   # The kinds that a gang's minimum is read from.
   {{- $plurals := dict }}
   {{- range concat (.Files.Get "kinds.yaml" | fromYaml).read (.Values.gangKinds | default list) }}
