@@ -104,7 +104,19 @@ async def test_a_bad_amount_is_refused_with_the_right_form(api: Cluster, field: 
 @pytest.mark.parametrize("field", ["max", "guaranteed", "userMax", "surge"])
 @pytest.mark.parametrize(
     "name",
-    ["gpu", "mem", "CPU", "storage", "limits.gpu", "limits.pods", "count/pods", "hugepages-", "nvidia.com/"],
+    [
+        "gpu",
+        "mem",
+        "CPU",
+        "storage",
+        "limits.gpu",
+        "limits.pods",
+        "count/pods",
+        "hugepages-",
+        "nvidia.com/",
+        "gpu.deviceclass.resource.k8s.io/device",
+        "deviceclass.resource.k8s.io/devices",
+    ],
 )
 async def test_a_resource_that_no_pod_can_request_is_refused(api: Cluster, field: str, name: str) -> None:
     bad = queue() | {"spec": {field: {"cpu": 1, name: 1}}}

@@ -33,7 +33,7 @@ Json = dict[str, Any]
 @dataclass(slots=True)
 class _History:
     #: The object and the versions that were last found to agree.
-    checked: tuple[Stored, int, int, int] | None = None
+    checked: tuple[Stored, str, int, int, int] | None = None
     written_at: float = -PAUSES[1]
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
@@ -62,9 +62,11 @@ class StatusWriter:
             return
         stored, queue = self._source.queues.stored[name], self._source.engine.tree.queues[quotaqueue.path_of(name)]
         account = self._source.engine.ledger.accounts.get(queue)
+        uncounted = self._source.gangs.devices.warning(queue.spec)
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
         state = (
             stored,
+            uncounted,
             account.version if account else 0,
             queue.generation,
             queue.parent.generation if queue.parent else 0,
@@ -72,7 +74,7 @@ class StatusWriter:
         since = time.monotonic() - history.written_at
         if state == history.checked or (since < history.pause and history.answered == stored[:2]):
             return
-        wanted = status_of(self._source.engine.ledger, queue, stored, time.time())
+        wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted)
         if wanted != stored.status:
             history.pause = min(2 * history.pause, PAUSES[1]) if since < 2 * history.pause else PAUSES[0]
             history.written_at, history.answered = time.monotonic(), stored[:2]
@@ -99,7 +101,8 @@ class StatusWriter:
         return True
 
 
-def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float) -> Json:
+def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounted: str = "") -> Json:
+    """`uncounted` says why its devices are not all counted."""
     before = {each["type"]: each for each in (stored.status or {}).get("conditions", ())}
 
     def condition(kind: str, holds: bool, reason: str, message: str) -> Json:
@@ -113,7 +116,8 @@ def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float) -> Json:
     else:
         takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
         ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")
-    found = warnings(queue)
+    found = [*filter(None, [uncounted]), *warnings(queue)]
+    reason = "DevicesNotCounted" if uncounted else "GuaranteeTooLarge"
     shown, account = figures.figures(ledger, queue), ledger.of(queue)
     return {
         "max": render(shown.max),
@@ -122,5 +126,5 @@ def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float) -> Json:
         "reserved": render({name: amount for name, amount in shown.reserved.items() if amount}),
         "admittedPods": account.admitted,
         "waitingPods": account.waiting,
-        "conditions": [ready, *([condition("Warning", True, "GuaranteeTooLarge", "; ".join(found))] if found else [])],
+        "conditions": [ready, *([condition("Warning", True, reason, "; ".join(found))] if found else [])],
     }

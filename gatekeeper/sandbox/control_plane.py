@@ -40,6 +40,8 @@ _BETA_POLICIES = (
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
+# A container's request for a DeviceClass's extended resource. Later versions have it unasked, too.
+_EXTENDED_DEVICES = ("--feature-gates=DRAExtendedResource=true",)
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -148,7 +150,8 @@ class Sandbox:
         await self._start_apiserver()
         common = ("--secure-port=0", "--leader-elect=false", "--kube-api-qps=2000", "--kube-api-burst=4000")
         if SCHEDULER in self._programs:
-            self._spawn(SCHEDULER, f"--kubeconfig={self._kubeconfig(SCHEDULER)}", *common)
+            gates = _EXTENDED_DEVICES if self._minor in (34, 35) else ()
+            self._spawn(SCHEDULER, f"--kubeconfig={self._kubeconfig(SCHEDULER)}", *common, *gates)
         if CONTROLLER_MANAGER in self._programs:
             self._spawn(
                 CONTROLLER_MANAGER,
@@ -209,7 +212,7 @@ class Sandbox:
             f"--service-account-signing-key-file={self.key}",
             f"--disable-admission-plugins={','.join(disabled)}",
             *(audit if self._audit else ()),
-            *(_BETA_POLICIES if self._minor in (34, 35) else ()),
+            *(_BETA_POLICIES + _EXTENDED_DEVICES if self._minor in (34, 35) else ()),
         )
         await self._ready(APISERVER, lambda: self.cluster.client.request("GET", "/readyz"))
         await self._ready(APISERVER, lambda: self.cluster.get("Namespace", "default"))

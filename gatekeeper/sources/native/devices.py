@@ -7,19 +7,20 @@ import logging
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Claim, GangSpec, Pod
+from gatekeeper.core.model import ROOT, Claim, GangSpec, Pod, QueueSpec
 from gatekeeper.core.resources import NOTHING, Size, summed
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Wanted
 from gatekeeper.sources.gangs import ClaimTemplates
 from gatekeeper.sources.native import claims
 from gatekeeper.sources.native.claims import Counted, ResourceClaim, ResourceClaimTemplate
-from gatekeeper.sources.native.deviceclasses import DeviceClasses
-from gatekeeper.sources.native.dra import Followed, State, name_of
+from gatekeeper.sources.native.deviceclasses import DeviceClasses, names_a_class
+from gatekeeper.sources.native.dra import API_VERSION, Followed, State, name_of
 from gatekeeper.sources.protocols import Clock, Steps
 
 log = logging.getLogger(__name__)
@@ -57,8 +58,8 @@ class Devices:
         self._outdated: dict[str, None] = {}
         #: That of the classes by which all pods have been read. `None` once something else has changed for all.
         self._version: int | None = classes.version
-        #: Released pods with a claim whose devices nothing tells, and the queue of each.
-        self.uncounted: dict[str, str] = {}
+        #: Released pods with a claim whose devices nothing tells, by each level of their path.
+        self._uncounted: Dependents[str] = Dependents()
 
     def note_claims(self, pod: wire.Pod) -> None:
         """The claim that kube-scheduler makes for extended resources is in neither list: the requests count for it."""
@@ -91,10 +92,26 @@ class Devices:
         self._plain.pop(uid, None)
         if self._holders.pop(uid, None):
             self._dependents.note(uid)
-            self.uncounted.pop(uid, None)
+            self._uncounted.note(uid)
 
     def uids(self) -> Collection[str]:
         return self._plain.keys()
+
+    def warning(self, spec: QueueSpec | None) -> str:
+        """Why the queue's limit on devices does not count all that it should, if it does not."""
+        if spec is None or not spec.limits_devices:
+            return ""
+        for followed in (self.classes.followed, self.claims):
+            if followed.state is State.NOT_SERVED and names_a_class(spec):
+                return f"the cluster does not serve {API_VERSION}, so no claim's devices are counted"
+            if followed.state is State.FORBIDDEN:
+                return f"{followed.lacking}, so devices are not counted"
+        if pods := len(self._uncounted.of(spec.name)):
+            return (
+                f"a ResourceClaim is missing for {pods:,} of its released pods, so their devices are not counted: "
+                "create it again, or delete the pods, which the controller's log names"
+            )
+        return ""
 
     @property
     def has_work(self) -> bool:
@@ -205,12 +222,11 @@ class Devices:
         return replace(gang, roles=tuple(roles), reserve=reserve, floor=floor)
 
     def _note_uncounted(self, record: Pod, uncounted: bool) -> None:
-        if not uncounted:
-            self.uncounted.pop(record.uid, None)
-        elif record.uid not in self.uncounted:
-            self.uncounted[record.uid] = record.queue
+        if uncounted and record.uid not in self._uncounted.of(ROOT):
             pod = name_of(record.namespace, record.name)
-            log.warning("a released pod's ResourceClaim is missing, so its devices are not counted", extra={"pod": pod})
+            log.info("a released pod's ResourceClaim is missing, so its devices are not counted", extra={"pod": pod})
+        levels = accumulate(record.queue.split("."), "{}.{}".format) if uncounted else ()
+        self._uncounted.note(record.uid, *levels)
 
 
 def _sizes(gang: GangSpec) -> Iterator[Size]:

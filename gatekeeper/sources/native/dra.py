@@ -61,11 +61,12 @@ class Followed(Generic[T, V]):
         if self.state is State.PENDING:
             return f"Devices cannot be counted until the controller has listed {plural}. If this lasts, see its log."
         if self.state is State.FORBIDDEN:
-            return (
-                f"Devices cannot be counted, since the controller may not list and watch {plural}. "
-                "Apply this version's chart or install.yaml."
-            )
+            return f"Devices cannot be counted, since {self.lacking}. Apply this version's chart or install.yaml."
         return ""
+
+    @property
+    def lacking(self) -> str:
+        return f"the controller may not list and watch {_PLURALS[self.kind]}"
 
     def _report(self, problem: str | None) -> None:
         if problem is None:
