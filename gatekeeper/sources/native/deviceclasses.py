@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from gatekeeper.core.model import QueueSpec
-from gatekeeper.core.resources import Resources, Size, resource_of
+from gatekeeper.core.resources import Resources, Size, flavor_of, key, resource_of
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
 from gatekeeper.sources.feeds import Wanted
@@ -67,9 +67,15 @@ class DeviceClasses:
             self.followed.want()
 
     def mark(self, spec: QueueSpec) -> QueueSpec:
-        """Say whether the queue limits devices."""
-        limits = self.followed.state is not State.UNWANTED and any(map(self.may_mean_devices, _resources(spec)))
-        return replace(spec, limits_devices=True) if limits else spec
+        """Say whether the queue limits devices. Its guarantee holds against a max under either name."""
+        if self.followed.state is State.UNWANTED or not any(map(self.may_mean_devices, _resources(spec))):
+            return spec
+        others = {
+            key(self._other[resource_of(written)], flavor_of(written)): amount
+            for written, amount in spec.guaranteed.items()
+            if resource_of(written) in self._other
+        }
+        return replace(spec, limits_devices=True, guaranteed={**others, **spec.guaranteed})
 
     def _touches(self, size: Size) -> bool:
         return any(map(self.may_mean_devices, size))
