@@ -14,6 +14,7 @@ import yaml
 
 import gatekeeper
 from gatekeeper import names
+from gatekeeper.cli import removal
 from gatekeeper.sandbox.programs import program
 from gatekeeper.sources.gangs import Kinds, rows
 from gatekeeper.webhook import mutation
@@ -445,6 +446,7 @@ def test_the_manual_lists_every_monitoring_value() -> None:
         ({"replicas": -1}, "replicas"),
         ({"replicas": "two"}, "replicas"),
         ({"logLevel": "verbose"}, "logLevel"),
+        ({"gating": "policy"}, "gating"),
         ({"image": {"repository": ""}}, "repository"),
         ({"image": {"tag": 1.10}}, "tag"),
         ({"image": {"pullPolicy": "Sometimes"}}, "pullPolicy"),
@@ -484,3 +486,54 @@ def test_a_bad_value_is_refused_by_name(helm: Helm, values: dict[str, Any], name
 def test_a_cluster_without_admission_policies_is_refused(helm: Helm) -> None:
     assert helm("template", CHART, "--kube-version=v1.30.4-eks-a737599").returncode == 0
     assert "requires kubeVersion" in helm("template", CHART, "--kube-version=v1.29.9").stderr
+
+
+BETA = "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"
+
+
+def with_policies(helm: Helm, flag: str = BETA, **values: Any) -> Rendered:
+    result = helm("template", CHART, "--namespace=ours", flag, **values)
+    assert result.returncode == 0, result.stderr
+    return Rendered(result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("flag", "version"), [(BETA, "v1beta1"), (BETA.replace("beta1", ""), "v1"), ("--kube-version=v1.36.1-gke.7", "v1")]
+)
+def test_the_gating_policies_are_in_the_version_that_the_cluster_serves(helm: Helm, flag: str, version: str) -> None:
+    chart = with_policies(helm, flag, gating="Policy")
+    objects = chart.all("MutatingAdmissionPolicy") + chart.all("MutatingAdmissionPolicyBinding")
+    assert [found["apiVersion"] for found in objects] == [f"admissionregistration.k8s.io/{version}"] * 4
+
+
+def test_gating_by_policy_is_refused_in_one_line_where_none_is_served(helm: Helm) -> None:
+    result = helm("template", CHART, "--kube-version=v1.35.0", gating="Policy")
+    assert "gating: Policy needs MutatingAdmissionPolicy" in result.stderr.splitlines()[0]
+    assert (result.returncode, result.stdout) == (1, "")
+
+
+def test_gating_by_policy_has_no_webhook_certificate_port_or_their_rights(helm: Helm, render: Render) -> None:
+    chart = with_policies(helm, gating="Policy", certManager={"enabled": True})
+    assert not chart.all("MutatingWebhookConfiguration") + chart.all("Certificate") + chart.all("Issuer")
+    assert chart.container["args"] == ["run", "--gating=Policy", "--metrics-address=:8080", "--log-level=info"]
+    for ports in (chart.container["ports"], chart.one("Service")["spec"]["ports"]):
+        assert [port["name"] for port in ports] == ["metrics"]
+    usual = render().rights().items()
+    assert chart.rights() == {key: verbs for key, verbs in usual if not re.search("secrets|webhook", key)}
+
+
+def test_uninstall_knows_every_object_that_the_chart_can_render(helm: Helm) -> None:
+    everything = {"gating": "Both", "certManager": {"enabled": True}, **MONITORING}
+    objects = [
+        found
+        for extra in ("", "yk")
+        for found in with_policies(helm, yunikorn={"namespace": extra}, **everything).objects
+    ]
+    known = {(group, plural) for table in (removal.GATING, removal.REST) for group in table for plural in table[group]}
+    rendered = set()
+    for found in objects:
+        if found["kind"] != "CustomResourceDefinition":
+            assert found["metadata"]["name"].removeprefix("zz-").startswith(names.PRODUCT)
+            assert {"app.kubernetes.io/name", "app.kubernetes.io/version"} <= found["metadata"]["labels"].keys()
+            rendered.add((found["apiVersion"].rpartition("/")[0], re.sub("y$", "ie", found["kind"].lower()) + "s"))
+    assert rendered == known

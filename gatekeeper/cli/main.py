@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, import_yunikorn, queues, release, run, simulate, why
+from gatekeeper.cli import demo, import_yunikorn, queues, release, run, simulate, uninstall, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     simulate.simulate,
     import_yunikorn.import_yunikorn,
     release.release,
+    uninstall.uninstall,
     run.run,
     demo.demo,
 ):

@@ -28,7 +28,7 @@ def release(
 ) -> None:
     """Remove the gate now, whatever the quota.
 
-    For an emergency, or before an uninstall. The pods still count against their queues. It takes
+    For an emergency. The pods still count against their queues. It takes
     the verb release on quotaqueues, which cluster administrators have.
     """
     import asyncio
@@ -42,12 +42,8 @@ def release(
 async def _release(
     name: str | None, yes: bool, namespace: str | None, kubeconfig: Path | None, context: str | None
 ) -> bool:
-    import asyncio
-
     from gatekeeper.cli.cluster import find_pod, gated_pods
-    from gatekeeper.cli.terminal import safe
     from gatekeeper.kube.client import Client
-    from gatekeeper.kube.errors import ClusterError
     from gatekeeper.sources.pods import is_gated
 
     async with Client.connect(kubeconfig, context) as client:
@@ -59,17 +55,32 @@ async def _release(
         if not gated:
             print(f"pod/{name} is not gated" if name else "no pod is gated")
         elif not (name or yes):
-            where = f"context {client.connection.context}" if client.connection.context else "this pod's cluster"
-            question = safe(f"{len(gated)} gated pods in {where} ({client.server}), whatever their quota")
-            if not sys.stdin.isatty():
-                raise ClusterError(f"this would release {question}: pass --yes to go ahead")
-            typer.confirm(f"Release {question}? The autoscaler may buy nodes for all of them", abort=True)
-        remaining = iter(gated)
+            confirm(client, f"release {len(gated)} gated pods")
+        return await release_pods(client, gated)
 
-        async def work() -> bool:
-            return all([await _release_one(client, metadata) for metadata in remaining])
 
-        return all(await asyncio.gather(*(work() for _ in range(_CONCURRENCY))))
+def confirm(client: "Client", action: str) -> None:
+    """Ask before an action that ends in a number of pods, and name the cluster."""
+    from gatekeeper.cli.terminal import safe
+    from gatekeeper.kube.errors import ClusterError
+
+    where = f"context {client.connection.context}" if client.connection.context else "this pod's cluster"
+    question = safe(f"{action} in {where} ({client.server}), whatever their quota")
+    if not sys.stdin.isatty():
+        raise ClusterError(f"this would {question}: pass --yes to go ahead")
+    typer.confirm(f"{question[0].upper()}{question[1:]}? The autoscaler may buy nodes for all of them", abort=True)
+
+
+async def release_pods(client: "Client", gated: list["Metadata"]) -> bool:
+    """Prints a line for each. Returns whether all of them are now without the gate."""
+    import asyncio
+
+    remaining = iter(gated)
+
+    async def work() -> bool:
+        return all([await _release_one(client, metadata) for metadata in remaining])
+
+    return all(await asyncio.gather(*(work() for _ in range(_CONCURRENCY))))
 
 
 async def _release_one(client: "Client", pod: "Metadata") -> bool:

@@ -1,0 +1,187 @@
+"""Switching the way of gating, and leaving, with Helm itself and under a stream of new pods."""
+
+import asyncio
+import itertools
+import shlex
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+
+from e2e.harness.balancer import Balancer
+from e2e.harness.commands import Command
+from e2e.harness.pods import is_gated
+from e2e.harness.product import CHART, Gatekeeper
+from gatekeeper import names
+from gatekeeper.sandbox.control_plane import Sandbox
+from gatekeeper.sandbox.programs import program
+from gatekeeper.sandbox.replica import until_webhook_gates
+from gatekeeper.sandbox.waiting import in_background
+
+pytestmark = pytest.mark.sandbox
+
+HERE = f"--namespace={names.PRODUCT}"
+RELEASE = (names.PRODUCT, CHART, HERE, "--create-namespace")
+GATED = {"schedulingGates": [{"name": names.GATE}]}
+POST_RENDERER = """
+import sys, yaml
+from gatekeeper.sandbox.install import adapted
+yaml.safe_dump_all([adapted(obj, int(sys.argv[1])) for obj in yaml.safe_load_all(sys.stdin) if obj], sys.stdout)
+"""
+
+
+@pytest.fixture(scope="module")
+async def own_sandbox(version):
+    """One that only Helm installs into."""
+    async with Sandbox.start(version, scheduler=False) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def cluster(own_sandbox):
+    return own_sandbox.cluster
+
+
+@pytest.fixture
+async def helm(cluster, tmp_path):
+    return Command([await program("helm")], cluster.kubeconfig, tmp_path)
+
+
+@pytest.fixture
+async def kubectl(cluster, version, tmp_path):
+    return Command([await program("kubectl", version)], cluster.kubeconfig, tmp_path)
+
+
+@pytest.fixture
+def cli(cluster, tmp_path):
+    return Command([sys.executable, "-m", "gatekeeper"], cluster.kubeconfig, tmp_path)
+
+
+@pytest.fixture
+def balancer():
+    return Balancer()
+
+
+@pytest.fixture
+async def gatekeeper(cluster, own_sandbox, balancer, helm):
+    async with in_background(balancer.run()):
+        yield (gatekeeper := Gatekeeper(cluster, own_sandbox, balancer))
+        await gatekeeper.stop()
+        await helm("uninstall", names.PRODUCT, HERE, "--ignore-not-found")
+
+
+@pytest.fixture
+def deploy(gatekeeper, cluster, helm, balancer, tmp_path):
+    """Installs or upgrades, and rolls the replicas as the Deployment would. Returns the ways that are installed."""
+    renderer = tmp_path / "renderer"
+    renderer.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-c', POST_RENDERER, str(balancer.port)])}\n")
+    renderer.chmod(0o755)
+    running = []
+
+    async def run(gating):
+        if gating == "Policy":
+            await gatekeeper.require_policies()
+        await helm("upgrade", "--install", *RELEASE, f"--post-renderer={renderer}", f"--set=gating={gating}")
+        deployment = await cluster.get("Deployment", names.PRODUCT, names.PRODUCT)
+        arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+        if arguments != running:
+            running[:], old = arguments, gatekeeper.replicas
+            new = await gatekeeper.start(*(flag for flag in arguments if flag.startswith("--gating")))
+            for replica in old:
+                assert await replica.process.stop() == 0
+            await new.until_leading()
+        await until_webhook_gates(cluster)
+        manifest = (await helm("get", "manifest", names.PRODUCT, HERE)).stdout
+        kinds = {"Webhook": "MutatingWebhookConfiguration", "Policy": "MutatingAdmissionPolicy"}
+        return {way for way, kind in kinds.items() if f"kind: {kind}\n" in manifest}
+
+    return run
+
+
+@asynccontextmanager
+async def stream(team, queue):
+    """Creates pods for the length of the block, which fails if one is refused. Yields whether each was born gated."""
+    born_gated = []
+
+    async def create():
+        for number in itertools.count():
+            new = team.manifest(f"new-{number}", queue=queue)
+            born_gated.append(is_gated(await team.cluster.create(new)))
+            await asyncio.sleep(0.03)
+
+    async with in_background(create()):
+        await team.cluster.until(lambda: born_gated, "the first pod")
+        yield born_gated
+
+
+async def test_no_pod_is_refused_or_slips_past_a_switch_either_way(deploy, gatekeeper, plain_team):
+    await gatekeeper.require_policies()
+    # A replica outlives the rights that only the webhook needs.
+    gatekeeper.tolerate("secrets|mutatingwebhookconfigurations")
+    assert await deploy("Webhook") == {"Webhook"}
+    async with stream(plain_team, await plain_team.queue("q", max={"pods": 3})) as born_gated:
+        for way in ("Policy", "Webhook"):
+            assert await deploy(way) == {"Webhook", "Policy"}
+            assert await deploy(way) == {way}
+        # An API server applies a deleted policy for up to a second more.
+        await asyncio.sleep(1.5)
+    assert all(born_gated)
+    await plain_team.expect(released=3)
+
+
+@pytest.mark.parametrize("gating", ["Webhook", "Policy"])
+async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(gating, deploy, plain_team, cli, kubectl, helm):
+    team = plain_team
+    await deploy(gating)
+    queue = await team.queue("q", max={"pods": 0})
+    label = {"app.kubernetes.io/name": names.PRODUCT, "app.kubernetes.io/version": "1"}
+    await team.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "labels": label}})
+    async with stream(team, queue) as born_gated:
+        unasked = await cli("uninstall", check=False)
+        assert (unasked.returncode, unasked.stdout, "pass --yes" in unasked.stderr) == (1, "", True)
+        assert all(born_gated)
+        done = await cli("uninstall", "--yes")
+    assert not born_gated[-1]
+    await team.expect(gated=0, settle=0, timeout=0)
+    assert f"Helm still lists the release {names.PRODUCT}" in done.stdout
+
+    manifest = (await helm("get", "manifest", names.PRODUCT, HERE)).stdout
+    left = (await kubectl("get", "-f-", "--ignore-not-found", "-oname", stdin=manifest)).stdout.split()
+    assert {name.partition(".")[0] for name in left} == {"customresourcedefinition"}
+    assert await team.get("QuotaQueue", queue)
+    assert await team.get("ConfigMap", "theirs")
+
+
+@pytest.fixture
+def hasty(cluster, tmp_path):
+    """The command, with no wait for late pods."""
+    prelude = "from gatekeeper.cli import removal; removal._QUIET = 0; import gatekeeper.__main__"
+    return Command([sys.executable, "-c", prelude], cluster.kubeconfig, tmp_path)
+
+
+@pytest.mark.parametrize("gating", ["Webhook", "Policy"])
+async def test_a_bare_helm_uninstall_releases_nothing_and_says_how_to(gating, gatekeeper, plain_team, hasty, helm):
+    if gating == "Policy":
+        await gatekeeper.require_policies()
+    await helm("install", *RELEASE, f"--set=gating={gating}")
+    await plain_team.pod("waits", spec=GATED)
+    said = (await helm("uninstall", names.PRODUCT, HERE)).stdout
+    assert "waiting-pods-stay-gated:run-gatekeeper-uninstall-to-release-them" in said
+    await plain_team.expect(gated={"waits"})
+
+    assert "Helm" not in (await hasty("uninstall", "--yes")).stdout
+    await plain_team.expect(released={"waits"}, settle=0)
+    assert "is not installed" in (await hasty("uninstall")).stdout
+
+
+async def test_a_pod_that_cannot_be_released_fails_the_uninstall_and_stops_no_other(
+    gatekeeper, plain_team, hasty, helm
+):
+    team = plain_team
+    await helm("install", *RELEASE)
+    await team.pod("stuck", spec=GATED, annotations={"padding": "x" * (256 * 1024 - 10)})
+    await team.pod("waits", spec=GATED)
+    done = await hasty("uninstall", "--yes", check=False)
+    assert (done.returncode, f"{team.namespace}/stuck: " in done.stderr, "1 pods are" in done.stderr) == (1, True, True)
+    await team.expect(released={"waits"}, gated={"stuck"}, settle=0)
+    assert await team.cluster.get("Deployment", names.PRODUCT, names.PRODUCT)
