@@ -20,7 +20,7 @@ from gatekeeper.sandbox.replica import until_webhook_gates
 from gatekeeper.sandbox.waiting import until
 from gatekeeper.webhook import x509
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.webhook]
 
 HOST = f"{names.SERVICE}.{names.PRODUCT}.svc"
 CONFIGURATION = ("MutatingWebhookConfiguration", names.WEBHOOK_CONFIGURATION)

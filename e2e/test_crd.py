@@ -270,7 +270,7 @@ async def test_queues_and_the_ca_bundle_survive_helm(version: str) -> None:
         await helm("upgrade", *release, "--set=yunikorn.namespace=default")
         assert [each["metadata"]["name"] for each in await cluster.list(kind)] == [names.YUNIKORN_WEBHOOK_CONFIGURATION]
 
-        # The manual has users delete it first.
+        # As gatekeeper uninstall does.
         await cluster.delete(kind, names.YUNIKORN_WEBHOOK_CONFIGURATION)
         await helm("uninstall", names.PRODUCT, "--namespace=elsewhere")
         assert not await cluster.list("ValidatingAdmissionPolicy")

@@ -134,6 +134,7 @@ async def test_a_rolling_update_fails_no_pod_creation(team, gatekeeper):
     await team.expect(released=5, gated=len(created) - 5)
 
 
+@pytest.mark.webhook
 async def test_a_stopping_replica_is_not_ready_but_answers_and_closes_each_connection(gatekeeper, cluster):
     replica = await gatekeeper.start("--shutdown-delay=600")
     secret = await cluster.get("Secret", names.CERTIFICATE_SECRET, names.PRODUCT)
@@ -185,7 +186,11 @@ async def test_healthz_fails_when_a_loop_is_stuck(gatekeeper, loop, defect):
 
 
 @pytest.mark.parametrize(
-    ("module", "method"), [("core.engine", "Engine.decide"), ("webhook.certificates", "Certificates._publish")]
+    ("module", "method"),
+    [
+        ("core.engine", "Engine.decide"),
+        pytest.param("webhook.certificates", "Certificates._publish", marks=pytest.mark.webhook),
+    ],
 )
 @pytest.mark.own_replicas
 async def test_a_task_that_dies_ends_the_process_and_says_why(gatekeeper, module, method):

@@ -403,6 +403,7 @@ async def test_each_pod_of_a_statefulset_gets_its_labels_beside_its_own_selector
     }
 
 
+@pytest.mark.webhook
 async def test_an_index_past_the_list_is_refused_and_the_job_says_why(team):
     queue = await team.queue("dev")
     await team.job("train", parallelism=3, job=INDEXED, queue=queue, annotations=by_index(rack=["r0", "r1"]))
@@ -410,6 +411,7 @@ async def test_an_index_past_the_list_is_refused_and_the_job_says_why(team):
     await team.expect(released=2, gated=0)
 
 
+@pytest.mark.webhook
 async def test_a_clash_with_the_pods_own_selector_is_refused_and_the_statefulset_says_why(team):
     queue, own = await team.queue("dev"), {"nodeSelector": {"rack": "r0"}}
     annotations = by_index(rack=["r0", "r1"])
@@ -433,6 +435,7 @@ MALFORMED = [
 ]
 
 
+@pytest.mark.webhook
 async def test_a_malformed_annotation_is_refused_at_creation_with_its_name_and_right_form(team):
     queue = await team.queue("dev")
     for annotations, form in MALFORMED:
@@ -448,6 +451,7 @@ async def test_a_gated_pod_whose_annotation_is_edited_into_nonsense_waits_and_sa
     await team.expect(gated={"alone"})
 
 
+@pytest.mark.webhook
 async def test_a_reserve_that_omits_a_limited_resource_is_accepted_with_a_warning(team, kubectl):
     await team.queue("ml", max={"memory": "10Gi"})
     queue = await team.queue("ml.dev", max={"cpu": 10})

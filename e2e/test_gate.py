@@ -116,6 +116,7 @@ async def test_a_pod_born_with_a_node_is_accepted_ungated_and_charged(team):
     await team.expect(released={"pinned"}, gated={"p"})
 
 
+@pytest.mark.webhook
 async def test_with_the_webhook_down_only_our_pods_are_refused(team, gatekeeper):
     queue = await team.queue("q")
     await gatekeeper.stop()
@@ -141,6 +142,7 @@ async def test_an_invalid_queue_says_why_and_stops_no_other(team):
     await team.expect(released={"goes"}, gated={"waits"})
 
 
+@pytest.mark.webhook
 async def test_a_pod_for_a_missing_queue_gets_a_warning_and_goes_once_it_is_applied_or_corrected(team, kubectl):
     queue = await team.queue("training")
     typo = queue.replace("training", "trainig")

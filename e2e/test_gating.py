@@ -1,10 +1,12 @@
 """One table of cases for the webhook and for the policy: what each writes on a new pod and on a new Job."""
 
+import asyncio
 import json
 
 import pytest
 
 from e2e.harness.pods import is_gated
+from e2e.harness.webhooks import pod_as_changed_by_another_webhook
 from gatekeeper import names
 from gatekeeper.names import (
     ADMITTED_AT,
@@ -18,6 +20,8 @@ from gatekeeper.names import (
     USER,
 )
 from gatekeeper.sandbox.cluster import Cluster
+from gatekeeper.sandbox.processes import LOOPBACK
+from gatekeeper.sandbox.replica import until_webhook_gates
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.own_replicas]
 
@@ -84,6 +88,15 @@ JOBS = [
     ({"annotations": A | ADA, "by": ROBOT}, {}, A | ADA),
     ({"inner": A | ADA, **OWNED}, {}, A | ADA),
     ({"inner": A, "spec": {"serviceAccountName": "robot"}, **OWNED}, {}, A | {USER: ROBOT}),
+]
+
+#: What the webhook would refuse: the annotations, the reason that the pod waits with, and the right form.
+MALFORMED = [
+    ({QUEUE: "team_a"}, "QueueNotFound", "such as ml.training"),
+    ({GANG: "true"}, "GangIncomplete", "auto or none"),
+    ({GANG_SIZE: "nine"}, "GangIncomplete", "positive whole number"),
+    ({GANG_RESERVE: "cpu:5"}, "GangIncomplete", "cpu=5,memory=20Gi"),
+    ({APPLICATION: " "}, "GangIncomplete", "a name of 1 to"),
 ]
 
 
@@ -171,3 +184,29 @@ async def test_both_ways_write_the_same_on_new_pods_and_jobs(gating, team, robot
         for made in results:
             template = made["spec"]["template"]["metadata"]
             assert [ours(template, place, team.namespace) for place in ("labels", "annotations")] == expected, given
+
+
+async def test_a_pod_whose_queue_another_webhook_names_is_gated(gating, team, tmp_path):
+    made = await pod_as_changed_by_another_webhook(team, tmp_path, "/metadata/labels", A)
+    assert (is_gated(made), ours(made["metadata"], "annotations", team.namespace)) == (True, A | MINE)
+
+
+async def test_under_the_policy_an_outage_refuses_nothing_and_bad_input_waits_and_says_why(gatekeeper, team):
+    await gatekeeper.install(await gatekeeper.render(gating="Policy"))
+    await until_webhook_gates(team.cluster)
+    queue = await team.queue("q", max={"cpu": 2}, wait=False)
+    new = job(name="work", namespace=team.namespace, labels={QUEUE: queue}, inner_labels={"app": "work"})
+    await team.cluster.create(new)
+    for number in range(3):
+        await team.pod(f"p{number}", queue=queue, cpu=1)
+    for number, (annotations, _, _) in enumerate(MALFORMED):
+        await team.pod(f"bad{number}", queue=queue, annotations=annotations)
+    await team.expect(released=0, gated=4 + len(MALFORMED))
+
+    replica = await gatekeeper.restart()
+    await team.expect(released=3, gated=1 + len(MALFORMED))
+    for number, (annotations, reason, form) in enumerate(MALFORMED):
+        (event,) = await team.events(f"bad{number}", reason)
+        assert all(text in event["message"] for text in (*annotations, form)), event["message"]
+    with pytest.raises(ConnectionRefusedError):
+        await asyncio.open_connection(LOOPBACK, replica.webhook_port)

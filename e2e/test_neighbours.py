@@ -1,23 +1,16 @@
 """Releases go on, or say why not, whatever other products and administrators do."""
 
 import asyncio
-import base64
-import ipaddress
 import json
-import ssl
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 
 import pytest
-from aiohttp import web
-from cryptography.x509 import IPAddress
 
 from e2e.harness.timings import shortened
+from e2e.harness.webhooks import other_webhook
 from gatekeeper import names
 from gatekeeper.kube.client import MERGE
-from gatekeeper.sandbox.processes import LOOPBACK, free_port
 from gatekeeper.sandbox.waiting import until
-from gatekeeper.webhook import x509
 
 pytestmark = pytest.mark.sandbox
 
@@ -27,10 +20,7 @@ WAITING = "quota_gatekeeper_waiting_pods"
 @asynccontextmanager
 async def hanging_webhook(team, directory, seconds):
     """Another product's fail-open webhook on updates of the team's pods. It never answers."""
-    data, port, called = x509.issue(IPAddress(ipaddress.ip_address(LOOPBACK)), datetime.now(UTC)), free_port(), []
-    (file := directory / "webhook.pem").write_bytes(data["tls.crt"] + data["tls.key"])
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(file)
+    called = []
 
     async def hang(request):
         called.append(request)
@@ -40,28 +30,11 @@ async def hanging_webhook(team, directory, seconds):
         path = await team.cluster.path("Pod", "canary", team.namespace)
         await team.cluster.client.request("PATCH", path, {}, content_type=MERGE, params={"dryRun": "All"}, timeout=0.3)
 
-    webhook = {
-        "name": "hangs.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "failurePolicy": "Ignore",
-        "timeoutSeconds": seconds,
-        "clientConfig": {"url": f"https://{LOOPBACK}:{port}", "caBundle": base64.b64encode(data["ca.crt"]).decode()},
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.namespace}},
-        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}],
-    }
-    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
-    runner = web.ServerRunner(web.Server(hang, handler_cancellation=True), shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, LOOPBACK, port, ssl_context=tls).start()
-        await team.apply(kind | {"metadata": {"name": team.namespace}, "webhooks": [webhook]})
+    async with other_webhook(team, directory, "Validating", "UPDATE", hang, timeoutSeconds=seconds):
         await team.pod("canary")
         await until(lambda: called or in_force(), "the API server to call the webhook")
         await team.delete("canary", grace=0)
         yield
-    finally:
-        await runner.cleanup()
 
 
 @pytest.mark.own_replicas
@@ -96,6 +69,7 @@ async def test_a_release_that_keeps_timing_out_is_the_pods_reason_and_can_be_mad
         await team.expect(released={"stuck"}, settle=0)
 
 
+@pytest.mark.webhook
 async def test_no_member_of_a_gang_goes_while_one_has_no_room_for_our_annotations(team):
     queue = await team.queue("dev")
     await team.default_queue(queue)

@@ -52,6 +52,7 @@ async def test_a_deeply_nested_pod_is_gated_released_and_charged(team, gatekeepe
     await team.expect(released=["deep"], gated=["last"])
 
 
+@pytest.mark.webhook
 async def test_deep_nesting_in_the_controllers_own_objects_stops_nothing(team, gatekeeper):
     queue = await team.queue("q", max={"cpu": 1})
     await deepen(team.cluster, "Namespace", team.namespace)

@@ -49,6 +49,7 @@ async def test_a_missing_crd_is_named(failure, installed, cluster):
 
 
 @pytest.mark.parametrize("which", ["webhook", "metrics"])
+@pytest.mark.webhook
 async def test_a_busy_port_is_named_with_its_flag(failure, installed, cluster, which):
     kubeconfig = await cluster.kubeconfig_for(names.PRODUCT, names.PRODUCT)
     with socket.create_server((LOOPBACK, 0)) as taken:

@@ -2,14 +2,13 @@
 
 import asyncio
 import itertools
-import shlex
 import sys
 from contextlib import asynccontextmanager
 
 import pytest
 
 from e2e.harness.balancer import Balancer
-from e2e.harness.commands import Command
+from e2e.harness.commands import Command, post_renderer
 from e2e.harness.pods import is_gated
 from e2e.harness.product import CHART, Gatekeeper
 from gatekeeper import names
@@ -23,11 +22,6 @@ pytestmark = pytest.mark.sandbox
 HERE = f"--namespace={names.PRODUCT}"
 RELEASE = (names.PRODUCT, CHART, HERE, "--create-namespace")
 GATED = {"schedulingGates": [{"name": names.GATE}]}
-POST_RENDERER = """
-import sys, yaml
-from gatekeeper.sandbox.install import adapted
-yaml.safe_dump_all([adapted(obj, int(sys.argv[1])) for obj in yaml.safe_load_all(sys.stdin) if obj], sys.stdout)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +67,7 @@ async def gatekeeper(cluster, own_sandbox, balancer, helm):
 @pytest.fixture
 def deploy(gatekeeper, cluster, helm, balancer, tmp_path):
     """Installs or upgrades, and rolls the replicas as the Deployment would. Returns the ways that are installed."""
-    renderer = tmp_path / "renderer"
-    renderer.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-c', POST_RENDERER, str(balancer.port)])}\n")
-    renderer.chmod(0o755)
+    renderer = post_renderer(tmp_path, balancer.port)
     running = []
 
     async def run(gating):
@@ -130,8 +122,12 @@ async def test_no_pod_is_refused_or_slips_past_a_switch_either_way(deploy, gatek
 
 
 @pytest.mark.parametrize("gating", ["Webhook", "Policy"])
-async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(gating, deploy, plain_team, cli, kubectl, helm):
+async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(
+    gating, deploy, gatekeeper, plain_team, cli, kubectl, helm
+):
     team = plain_team
+    # No kubelet stops the replica when its Deployment and its rights go.
+    gatekeeper.tolerate("is forbidden")
     await deploy(gating)
     queue = await team.queue("q", max={"pods": 0})
     label = {"app.kubernetes.io/name": names.PRODUCT, "app.kubernetes.io/version": "1"}

@@ -1,16 +1,14 @@
 """An upgrade from the last release, whose own chart and code run first, in the middle of a day's work."""
 
-import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from e2e.harness.balancer import Balancer
-from e2e.harness.commands import Command
+from e2e.harness.commands import Command, post_renderer
 from e2e.harness.pods import condition
 from e2e.harness.product import Gatekeeper
 from gatekeeper import names
@@ -35,11 +33,6 @@ PARENT = {
     "gangTimeout": "20m",
     "preferNodesFittingLimits": False,
 }
-POST_RENDERER = """
-import sys, yaml
-from gatekeeper.sandbox.install import adapted
-yaml.safe_dump_all([adapted(obj, int(sys.argv[1])) for obj in yaml.safe_load_all(sys.stdin) if obj], sys.stdout)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -86,10 +79,7 @@ async def deploy(tool, cluster, balancer, version, tmp_path):
     command = Command([await program(tool, version)], cluster.kubeconfig, tmp_path)
 
     async def with_helm(tree):
-        renderer = tmp_path / "renderer"
-        run = shlex.join([sys.executable, "-c", POST_RENDERER, str(balancer.port)])
-        renderer.write_text(f"#!/bin/sh\nexec {run}\n")
-        renderer.chmod(0o755)
+        renderer = post_renderer(tmp_path, balancer.port)
         release = (names.PRODUCT, tree / "manifests" / "chart", f"--namespace={names.PRODUCT}", "--create-namespace")
         # The harder case: the new chart then gets no default for a value that the old one lacked.
         await command("upgrade", "--install", "--reuse-values", *release, f"--post-renderer={renderer}")

@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from e2e.harness.pods import is_gated
+from e2e.harness.webhooks import pod_as_changed_by_another_webhook
 from e2e.harness.yunikorn import PARAMETERS, PLACEHOLDER, YuniKorn, gang, leaf, queues_yaml
 from gatekeeper import names
 
-pytestmark = [pytest.mark.sandbox, pytest.mark.own_replicas]
+pytestmark = [pytest.mark.sandbox, pytest.mark.own_replicas, pytest.mark.main]
 
 
 @pytest.fixture
@@ -80,6 +82,11 @@ async def test_the_built_in_configuration_gives_a_namespace_its_annotated_quota(
     assert (await team.get("Pod", "p1"))["metadata"]["annotations"][names.QUEUE] == team.namespace
     await allow("2")
     await team.expect(gated=0)
+
+
+async def test_a_pod_whose_scheduler_yunikorns_own_webhook_sets_is_gated(team, yunikorn, tmp_path):
+    await yunikorn.guard()
+    assert is_gated(await pod_as_changed_by_another_webhook(team, tmp_path, "/spec/schedulerName", "yunikorn"))
 
 
 async def test_what_yunikorn_would_reject_or_ignore_is_released_with_an_event(team, yunikorn):

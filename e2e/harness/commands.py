@@ -2,9 +2,17 @@
 
 import asyncio
 import os
+import shlex
 import subprocess
+import sys
 
 from gatekeeper.sandbox.processes import LOOPBACK, free_port
+
+_POST_RENDERER = """
+import sys, yaml
+from gatekeeper.sandbox.install import adapted
+yaml.safe_dump_all([adapted(obj, int(sys.argv[1])) for obj in yaml.safe_load_all(sys.stdin) if obj], sys.stdout)
+"""
 
 
 class Command:
@@ -33,6 +41,14 @@ class Command:
         )
         assert not check or done.returncode == 0, f"{done.args} exited with {done.returncode}:\n{done.stderr}"
         return done
+
+
+def post_renderer(directory, port):
+    """A program for Helm's --post-renderer, which has the webhook called at a loopback port."""
+    program = directory / "renderer"
+    program.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-c', _POST_RENDERER, str(port)])}\n")
+    program.chmod(0o755)
+    return program
 
 
 async def failed_start(cli, kubeconfig, **ports):

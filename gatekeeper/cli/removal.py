@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,11 +81,12 @@ async def _release_until_quiet(client: Client) -> None:
         await asyncio.sleep(1)
     if gated:
         raise ClusterError(
-            f"{len(gated)} pods are still gated, so the controller stays. New pods pass: correct the errors, and try again"
+            f"{len(gated)} pods are still gated, so the controller stays, although new pods pass: "
+            "correct the errors above, and try again"
         )
 
 
-async def _find(client: Client, resources: dict[str, tuple[str, ...]]) -> list[_Installed]:
+async def _find(client: Client, resources: Mapping[str, tuple[str, ...]]) -> list[_Installed]:
     """The chart's objects, known by both their labels and their names."""
     found = []
     for group, plurals in resources.items():
