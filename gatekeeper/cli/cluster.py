@@ -25,7 +25,7 @@ class _LeaseSpec(wire.Wire):
     lease_duration_seconds: int = 0
 
 
-class _Lease(wire.Object):
+class Lease(wire.Object):
     spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
@@ -61,10 +61,10 @@ async def controller_leads(client: Client) -> bool:
     return False
 
 
-def _leases(client: Client) -> Listing[_Lease]:
+def _leases(client: Client) -> Listing[Lease]:
     """Those of our name, in any namespace."""
     selector = {"fieldSelector": f"metadata.name={names.LEASE}"}
-    return Listing(client, "/apis/coordination.k8s.io/v1/leases", _Lease, selector)
+    return Listing(client, "/apis/coordination.k8s.io/v1/leases", Lease, selector)
 
 
 async def find_pod(client: Client, namespace: str | None, name: str) -> wire.Pod:

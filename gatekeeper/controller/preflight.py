@@ -6,9 +6,7 @@ from gatekeeper.kube.errors import ClusterError
 from gatekeeper.kube.rights import Right, allowed
 
 
-async def check_rights(
-    client: Client, namespace: str, yunikorn_namespace: str | None, configuration: str | None, webhook: bool = True
-) -> None:
+def needed(namespace: str, yunikorn_namespace: str | None, configuration: str | None, webhook: bool) -> list[Right]:
     """`configuration` is the webhook configuration whose certificate we keep, if we do."""
     rights = [
         *(Right(verb, "", "pods") for verb in ("list", "watch", "patch")),
@@ -28,6 +26,13 @@ async def check_rights(
         rights.append(
             Right("patch", "admissionregistration.k8s.io", "mutatingwebhookconfigurations", "", configuration)
         )
+    return rights
+
+
+async def check_rights(
+    client: Client, namespace: str, yunikorn_namespace: str | None, configuration: str | None, webhook: bool = True
+) -> None:
+    rights = needed(namespace, yunikorn_namespace, configuration, webhook)
     if missing := [str(right) for right in rights if not await allowed(client, right)]:
         raise ClusterError(
             f"these credentials may not {', '.join(missing)}: apply manifests/install.yaml or the chart, "

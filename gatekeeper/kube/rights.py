@@ -28,9 +28,17 @@ class _Review(msgspec.Struct):
     status: _Status
 
 
-async def allowed(client: Client, right: Right) -> bool:
+async def allowed(client: Client, right: Right, account: tuple[str, str] | None = None) -> bool:
+    """Whether we have the right, or else the service account of that namespace and name."""
     resource, _, subresource = right.resource.partition("/")
     attributes = right._asdict() | {"resource": resource, "subresource": subresource}
-    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-    body = await client.request("POST", path, {"spec": {"resourceAttributes": attributes}})
+    plural, subject = "selfsubjectaccessreviews", {}
+    if account:
+        groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account[0]}"]
+        plural, subject = (
+            "subjectaccessreviews",
+            {"user": ":".join(("system:serviceaccount", *account)), "groups": groups},
+        )
+    review = {"spec": {"resourceAttributes": attributes, **subject}}
+    body = await client.request("POST", f"/apis/authorization.k8s.io/v1/{plural}", review)
     return decode(body, _Review).status.allowed

@@ -1,0 +1,158 @@
+"""Whether new pods get the gate, and whether it can come off only by a release."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.x509 import Certificate, load_pem_x509_certificates
+
+from gatekeeper import names
+from gatekeeper.cli.doctor import shapes
+from gatekeeper.cli.doctor.facts import ADMISSION, Facts
+from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, Status, fault, ok, some, warning
+from gatekeeper.kube import wire
+from gatekeeper.kube.decoding import decode
+from gatekeeper.kube.discovery import served_path
+from gatekeeper.kube.errors import ApiError
+from gatekeeper.sources import pods
+from gatekeeper.webhook import x509
+
+#: The same as the alert's.
+EXPIRING = timedelta(days=14)
+#: Each ValidatingAdmissionPolicy: its binding's action, and what happens without it.
+POLICIES = {
+    names.PRODUCT: ("Deny", "whoever may edit a pod can remove its gate"),
+    f"{names.PRODUCT}-queues": ("Deny", "a queue with a bad amount is accepted, and then invalid"),
+    f"{names.PRODUCT}-owners": ("Deny", "a pod can escape its default queue by naming a DaemonSet as its owner"),
+    f"{names.PRODUCT}-workloads": ("Warn", "nobody is told of a key that does not reach a workload's pods"),
+}
+_FOR_YUNIKORN = (names.PRODUCT,)
+_BY_US = re.compile(rf"""(webhook|policy) ["'][-a-z.]*{names.PRODUCT}""", re.IGNORECASE)
+_ROUTE = (
+    "If the checks above pass, the API server cannot reach the replicas: open ports.webhook to it, set hostNetwork, "
+    "or use gating: Policy."
+)
+
+
+async def policies(facts: Facts) -> Findings:
+    expected = _FOR_YUNIKORN if (await facts.settings).yunikorn_namespace else POLICIES
+    for name in expected:
+        action, consequence = POLICIES[name]
+        policy = await facts.client.find(f"/apis/{ADMISSION}/v1/validatingadmissionpolicies/{name}", wire.Object)
+        path = f"/apis/{ADMISSION}/v1/validatingadmissionpolicybindings/{name}"
+        binding = await facts.client.find(path, shapes.PolicyBinding)
+        if not (policy and binding and action in binding.spec.validation_actions):
+            lack = f"has no binding with the action {action}" if policy else "is missing"
+            message = f"The ValidatingAdmissionPolicy {name} {lack}, so {consequence}."
+            yield (fault if action == "Deny" else warning)(message, REINSTALL)
+    yield ok("The admission policies are bound.")
+
+
+async def objects(facts: Facts) -> Findings:
+    webhooks, ours, by_policy = await facts.webhooks, await facts.webhook_name, await _has_policy(facts, names.PRODUCT)
+    deployment = await facts.deployment
+    served = None if deployment and deployment.flag("--gating") == "Policy" else ours
+    for name in webhooks.keys() - {served}:
+        message = (
+            f"The MutatingWebhookConfiguration {name} is left from another mode, and the controller does not keep it."
+        )
+        yield fault(message, f"kubectl delete mutatingwebhookconfiguration {name}")
+    if not by_policy and served not in webhooks:
+        missing = "Neither our webhook configuration nor our MutatingAdmissionPolicy with its binding exists"
+        yield fault(f"{missing}, so no pod is gated.", REINSTALL)
+    elif by_policy and served in webhooks:
+        yield warning("Both the webhook and the policy are installed.", "Finish the switch, as docs/gating.md says.")
+    jobs = f"{names.PRODUCT}-jobs"
+    if by_policy and not (await facts.settings).yunikorn_namespace and not await _has_policy(facts, jobs):
+        message = f"The MutatingAdmissionPolicy {jobs} or its binding is missing, so a Job's own queue is ignored."
+        yield fault(message, REINSTALL)
+    yield ok(f"New pods are gated by {'a MutatingAdmissionPolicy' if by_policy else 'the webhook'}.")
+
+
+async def _has_policy(facts: Facts, name: str) -> bool:
+    for plural in ("mutatingadmissionpolicies", "mutatingadmissionpolicybindings"):
+        path = await served_path(facts.client, ADMISSION, plural)
+        if path is None or await facts.client.find(f"{path}/{name}", wire.Object) is None:
+            return False
+    return True
+
+
+async def certificate(facts: Facts) -> Findings:
+    if (configuration := (await facts.webhooks).get(await facts.webhook_name)) is None:
+        yield ok("There is no webhook, so none is needed.")
+        return
+    home, now = await facts.home, datetime.now(UTC)
+    secret = await facts.client.find(f"/api/v1/namespaces/{home}/secrets/{names.CERTIFICATE_SECRET}", shapes.Secret)
+    renew = (
+        "A running replica sees to that, and its log says what stops it. With certManager.enabled, cert-manager does."
+    )
+    if (served := x509.usable(secret.data if secret else {}, f"{names.SERVICE}.{home}.svc", now)) is None:
+        yield fault(f"The Secret {home}/{names.CERTIFICATE_SECRET} has no current certificate.", renew)
+        return
+    if distrusting := [
+        each.name for each in configuration.webhooks if not _trusts(each.client_config.ca_bundle, served)
+    ]:
+        message = f"The caBundle of {some(distrusting)} does not vouch for the certificate."
+        yield fault(message, f"{renew} No deployment tool may revert caBundle.")
+    lasts = f"The certificate lasts until {served.not_valid_after_utc:%Y-%m-%d}."
+    yield warning(lasts, f"Renew it. {renew}") if served.not_valid_after_utc - now < EXPIRING else ok(lasts)
+
+
+def _trusts(bundle: bytes, served: Certificate) -> bool:
+    with suppress(ValueError):
+        for authority in load_pem_x509_certificates(bundle):
+            with suppress(ValueError, TypeError, InvalidSignature):
+                served.verify_directly_issued_by(authority)
+                return True
+    return False
+
+
+async def dry_run(facts: Facts) -> Findings:
+    exempt, usual = await facts.exempt, facts.client.namespace
+    namespace = facts.namespace or (usual if usual and usual not in exempt else "default")
+    if namespace in exempt:
+        yield Finding(Status.SKIPPED, f"Pods in namespace {namespace} are never gated.", "Name another with -n.")
+        return
+    path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods"
+    try:
+        stored = decode(await facts.client.request("POST", path, _probe(), params={"dryRun": "All"}), wire.Pod)
+    except ApiError as error:
+        if _BY_US.search(str(error)):
+            remedy = _ROUTE if "failed calling webhook" in str(error) else REINSTALL
+            yield fault(f"A pod of a queue cannot be created in namespace {namespace}: {error}", remedy)
+        elif error.transient or " cannot create resource " in str(error):
+            raise
+        else:
+            yield Finding(
+                Status.SKIPPED, f"The trial pod was refused, but not by us: {error}", "Name another namespace with -n."
+            )
+        return
+    if pods.is_gated(stored):
+        yield ok(f"A pod of a queue in namespace {namespace} gets the gate.")
+    else:
+        remedy = "If the checks above pass, a selector leaves the namespace out, or another webhook drops gates."
+        if (await facts.settings).yunikorn_namespace:
+            # There the webhook fails open.
+            remedy = _ROUTE
+        yield fault(f"A pod of a queue in namespace {namespace} gets no gate.", remedy)
+
+
+def _probe() -> dict[str, object]:
+    """Ours in either mode. It meets the restricted Pod Security Standard, and a ResourceQuota's call for amounts."""
+    amounts = {"cpu": "100m", "memory": "128Mi"}
+    container = {
+        "name": "main",
+        "image": "never-pulled:1",
+        "resources": {"requests": amounts, "limits": amounts},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    return {
+        "metadata": {"generateName": "doctor-", "annotations": {names.QUEUE: "doctor"}},
+        "spec": {
+            "schedulerName": pods.YUNIKORN,
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [container],
+        },
+    }

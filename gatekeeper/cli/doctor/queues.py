@@ -1,0 +1,74 @@
+"""Whether the queues can be stored and are valid, and whether pods wait for what will never come."""
+
+from gatekeeper import names
+from gatekeeper.cli.doctor import shapes
+from gatekeeper.cli.doctor.facts import Facts
+from gatekeeper.cli.doctor.report import REINSTALL, Findings, fault, ok, some, warning
+from gatekeeper.core.member import Member
+from gatekeeper.core.model import Reason, short_name
+from gatekeeper.kube.listing import Listing
+
+#: The reasons that freed quota does not cure. An invalid queue has a finding of its own.
+_HOPELESS = {
+    Reason.QUEUE_NOT_FOUND: fault,
+    Reason.QUEUE_NOT_LEAF: fault,
+    Reason.NAMESPACE_NOT_ALLOWED: warning,
+    Reason.EXCEEDS_MAX: warning,
+    Reason.LIMITS_REQUIRED: warning,
+}
+
+
+async def definitions(facts: Facts) -> Findings:
+    if yunikorn := (await facts.settings).yunikorn_namespace:
+        yield ok(f"None is needed: the queues are YuniKorn's, in namespace {yunikorn}.")
+    elif not await facts.serves(names.GROUP, "quotaqueues"):
+        yield fault("The cluster does not serve QuotaQueue.", REINSTALL)
+    else:
+        yield ok("The cluster serves QuotaQueue.")
+
+
+async def validity(facts: Facts) -> Findings:
+    source = await facts.queues
+    if problem := source.queues.problem:
+        remedy = "Correct it before the controller restarts: a leader that has seen no good one releases every pod."
+        yield fault(f"YuniKorn's configuration is invalid: {problem}.", remedy)
+    queues = [queue for _, queue in sorted(source.engine.tree.queues.items()) if queue.spec]
+    for queue in queues:
+        if queue.spec and queue.spec.problem:
+            name = short_name(queue.name)
+            yield fault(
+                f"Queue {name} is invalid: {queue.spec.problem}.", f"Correct it: kubectl edit quotaqueue {name}"
+            )
+    yield ok(f"Queues: {len(queues)}, and none is invalid.")
+
+
+async def stuck_pods(facts: Facts) -> Findings:
+    engine = (await facts.everything).engine
+    for account in sorted(engine.backlogged, key=lambda account: account.queue.name):
+        groups: dict[str, list[Member]] = {}
+        for members, cause in engine.survey(account):
+            if cause and cause.reason in _HOPELESS:
+                groups.setdefault(cause.reason, []).extend(members)
+        for members in groups.values():
+            if verdict := engine.explain(members[0].pod.uid):
+                pods = some(f"{member.pod.namespace}/{member.pod.name}" for member in members)
+                message = f"Waiting as {verdict.reason} in queue {short_name(account.queue.name)}: {pods}."
+                yield _HOPELESS[verdict.reason](message, verdict.message)
+    for queue, account in engine.ledger.accounts.items():
+        if account.admitted and not (queue.exists or queue.children):
+            message = f"Queue {short_name(queue.name)} does not exist, but released pods name it: {account.admitted}."
+            yield warning(message, "Create it, or correct the workloads that name it.")
+    yield ok("Every pod's queue exists, and can take it.")
+
+
+async def refused_releases(facts: Facts) -> Findings:
+    """Only the controller's events tell of these, since the pods fit."""
+    engine = (await facts.everything).engine
+    selector = {"fieldSelector": f"reason={Reason.RELEASE_REFUSED},involvedObject.kind=Pod"}
+    refused: dict[str, dict[str, str]] = {}
+    async for event in Listing(facts.client, "/api/v1/events", shapes.Event, selector):
+        if (pod := engine.pod(event.involved_object.uid)) and pod.gated:
+            refused.setdefault(pod.namespace, {})[f"{pod.namespace}/{pod.name}"] = event.message
+    for _, messages in sorted(refused.items()):
+        yield fault(f"The gate could not be removed from {some(messages)}.", messages[min(messages)])
+    yield ok("No waiting pod's release has been refused.")
