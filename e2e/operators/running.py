@@ -28,8 +28,8 @@ class Operator:
     def __init__(self, name, sandbox, cleanup):
         self.program = Path(os.environ[f"{name}_BIN"]).absolute()
         self.home = sandbox.directory / name
-        self._name, self._source = name, Path(os.environ[f"{name}_SRC"])
-        self._sandbox, self._cluster, self._cleanup = sandbox, sandbox.cluster, cleanup
+        self.cleanup = cleanup
+        self._name, self._sandbox, self._cluster = name, sandbox, sandbox.cluster
         self._env = {"KUBECONFIG": str(sandbox.kubeconfig), "HOME": str(self.home), "PATH": os.environ["PATH"]}
 
     @classmethod
@@ -38,15 +38,15 @@ class Operator:
         """Install the CRDs that match these patterns. They, and all that is started, go at the block's end."""
         async with AsyncExitStack() as cleanup:
             self = cls(name, sandbox, cleanup)
-            self.home.mkdir()
+            self.home.mkdir(exist_ok=True)
             for pattern in definitions:
                 for definition in self.read(pattern):
-                    await self._define(definition)
+                    await self.define(definition)
             yield self
 
     def read(self, pattern):
         """The objects in the source tree's files that match."""
-        files = sorted(self._source.glob(pattern))
+        files = sorted(Path(os.environ[f"{self._name}_SRC"]).glob(pattern))
         assert files, f"{self._name}_SRC has no {pattern}"
         return [obj for file in files for obj in yaml.load_all(file.read_bytes(), yaml.CSafeLoader) if obj]
 
@@ -54,7 +54,7 @@ class Operator:
         """Isolated, since some listen on every interface, and some dial their pods' Services."""
         require_isolation("the operator")
         running = isolated(self._sandbox, self._name, command, self._env | env)
-        self._supervise(await self._cleanup.enter_async_context(running))
+        self._supervise(await self.cleanup.enter_async_context(running))
 
     async def start_with_webhooks(self, config_version, manifests, label):
         """On loopback, where the API server can call it. Its pod webhooks get the pods that have `label`."""
@@ -70,16 +70,14 @@ class Operator:
         (self.home / "config.yaml").write_text(yaml.safe_dump(config))
         flags = (f"--config={self.home}/config.yaml", "--metrics-bind-address=0", "--health-probe-bind-address=0")
         process = self._sandbox.processes.spawn(self._name, [self.program, *flags], self._env)
-        self._cleanup.push_async_callback(process.kill)
+        self.cleanup.push_async_callback(process.kill)
         self._supervise(process)
         await self._cluster.until(lambda: "Serving webhook server" in process.log(), "its webhooks", 60)
 
     async def apply(self, obj):
         await self._cluster.apply(obj)
         metadata = obj["metadata"]
-        self._cleanup.push_async_callback(
-            self._cluster.delete, obj["kind"], metadata["name"], metadata.get("namespace")
-        )
+        self.cleanup.push_async_callback(self._cluster.delete, obj["kind"], metadata["name"], metadata.get("namespace"))
 
     @staticmethod
     def write_certificate(directory):
@@ -89,7 +87,12 @@ class Operator:
             (directory / name).write_bytes(issued[name])
         return issued
 
-    async def _define(self, definition):
+    async def define(self, definition):
+        async def gone():
+            return not await self._cluster.find("CustomResourceDefinition", definition["metadata"]["name"])
+
+        # The next test may define it again.
+        self.cleanup.push_async_callback(self._cluster.until, gone, "its definition to go")
         await self.apply(definition)
         spec = definition["spec"]
         (version,) = (each["name"] for each in spec["versions"] if each["storage"])
@@ -120,4 +123,4 @@ class Operator:
     def _supervise(self, process):
         """If it dies, the test fails with the end of its log."""
         self._sandbox.components[self._name] = process
-        self._cleanup.callback(self._sandbox.components.pop, self._name)
+        self.cleanup.callback(self._sandbox.components.pop, self._name)
