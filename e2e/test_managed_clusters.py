@@ -8,6 +8,7 @@ from e2e.harness.commands import Command
 from e2e.harness.pods import is_live
 from gatekeeper import names
 from gatekeeper.kube.client import STRATEGIC_MERGE
+from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.programs import program
 
@@ -85,13 +86,17 @@ async def test_on_the_hosts_network_a_rollout_ends_although_every_node_has_a_rep
 
 async def test_a_gitops_tool_finds_no_drift_once_the_controller_has_written_its_ca_bundle(cluster, tools, apply):
     """Argo CD compares as a client-side apply does, and Flux as a forced server-side one."""
-    await apply()
+    values = []
+    if path := await served_path(cluster.client, "admissionregistration.k8s.io", "mutatingadmissionpolicies"):
+        version = path.removeprefix("/apis/").rpartition("/")[0]
+        values = ["--set=gating=Both", f"--api-versions={version}/MutatingAdmissionPolicy"]
+    await apply(*values)
     written = await write_ca_bundle(cluster)
     # A default that the chart leaves out of a list's entry shows here. kubectl resends any budget's selector.
-    patched = [line for line in (await apply()).stdout.splitlines() if not line.endswith(" unchanged")]
+    patched = [line for line in (await apply(*values)).stdout.splitlines() if not line.endswith(" unchanged")]
     assert [line for line in patched if not line.startswith("poddisruptionbudget")] == []
 
-    rendered = (await tools["helm"]("template", *RELEASE)).stdout
+    rendered = (await tools["helm"]("template", *RELEASE, "--set=createNamespace=true", *values)).stdout
     as_flux = ("--server-side", "--force-conflicts", "--field-manager=helm-controller")
     difference = await tools["kubectl"]("diff", *as_flux, "-f-", stdin=rendered, check=False)
     assert difference.returncode == 0, difference.stdout + difference.stderr
