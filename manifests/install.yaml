@@ -788,9 +788,9 @@ webhooks:
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
               (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue()))) ||
-          (oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'])
-            .optMap(user, user != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
-            .orValue(false)
+          [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
+            .exists(user, user.hasValue() &&
+              user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
   - name: job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -823,9 +823,9 @@ webhooks:
             object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()) ||
            (object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
             object.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) &&
-          (oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'])
-            .optMap(user, user != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
-            .orValue(false)
+          [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
+            .exists(user, user.hasValue() &&
+              user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
 ---
 # Source: quota-gatekeeper/templates/policy-pods.yaml
 # The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.

@@ -81,9 +81,10 @@ between them. So an upgrade that finds only the old way at work renders both, an
 
 {{- /* CEL: whether a new Job may need its user written, or an update would change the one that was. */}}
 {{- define "gatekeeper.cel.templateLacksItsUser" -}}
-(oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'])
-  .optMap(user, user != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
-  .orValue(false)
+{{- /* Kubernetes 1.30 cannot compile this with optMap. */ -}}
+[oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
+  .exists(user, user.hasValue() &&
+    user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
 {{- end }}
 
 {{- define "gatekeeper.cel.fromServiceAccount" -}}
