@@ -4,13 +4,13 @@ The decision, `why`, the events and `Observe` all call `check`, so they cannot d
 a function that returns a `Refusal`, and a line in `_conditions`.
 """
 
-from gatekeeper.core import fit
+from gatekeeper.core import fit, needs
 from gatekeeper.core.application import Application, Request
 from gatekeeper.core.lifecycle import GangState
 from gatekeeper.core.member import Member
-from gatekeeper.core.model import Reason
+from gatekeeper.core.model import Mode, Reason
 from gatekeeper.core.refusal import Refusal
-from gatekeeper.core.resources import APPLICATIONS
+from gatekeeper.core.resources import APPLICATIONS, key, resource_of
 from gatekeeper.core.saving import Savings
 from gatekeeper.core.tree import Queue
 
@@ -26,12 +26,14 @@ def check(request: Request, savings: Savings | None, as_if_enforced: bool = Fals
 
 def _conditions(request: Request, as_if_enforced: bool) -> Refusal | None:
     """Everything but quota."""
-    pod, queue = request.pod, request.application.account.queue
+    queue = request.application.account.queue
     return (
         _obstacle(request)
-        or queue_refuses(queue, pod.namespace, pod.default_queue)
+        or _wrong_queue(request, queue, as_if_enforced)
         or _held(request, queue)
         or _gang_incomplete(request)
+        or _claim_not_found(request, queue)
+        or _no_flavor(request, queue, as_if_enforced)
         or _limits_required(request, as_if_enforced)
     )
 
@@ -39,6 +41,21 @@ def _conditions(request: Request, as_if_enforced: bool) -> Refusal | None:
 def _obstacle(request: Request) -> Refusal | None:
     obstacle = request.members[0].obstacle
     return obstacle and Refusal(obstacle.reason, message=obstacle.message)
+
+
+def _wrong_queue(request: Request, queue: Queue, as_if_enforced: bool) -> Refusal | None:
+    """`Observe` holds nothing back for a queue's own faults, and a queue that gains children keeps its backlog."""
+    pod = request.pod
+    if (refusal := queue_refuses(queue, pod.namespace, pod.default_queue)) is None:
+        return None
+    observes = queue.mode is Mode.OBSERVE and not as_if_enforced
+    if not observes and not (refusal.reason is Reason.QUEUE_NOT_LEAF and request.members[0].had_leaf):
+        return refusal
+    for level in reversed(queue.path):
+        if level.spec and level.spec.problem and not (observes and level.mode is Mode.OBSERVE):
+            return Refusal(Reason.QUEUE_INVALID, level)
+    closed = closed_to(queue, pod.namespace, pod.default_queue)
+    return Refusal(Reason.NAMESPACE_NOT_ALLOWED, closed) if closed else None
 
 
 def queue_refuses(queue: Queue, namespace: str, default_queue: str | None) -> Refusal | None:
@@ -72,14 +89,32 @@ def is_prepaid(request: Request) -> bool:
     if role is None or request.application.asks_as_one:
         return False
     terms, limited = role.reserve or role.reservation.first_minimum, request.application.account.queue.capacity
-    draws = member.pod.placeholder or any(key in role.reserved and key in terms for key in member.assignment)
-    return draws and not any(key in terms or key in limited for key in request.need())
+    draws = member.pod.placeholder or any(key in role.reserved and key in terms for key in member.demand)
+    leaf = request.application.account
+    if not draws or any(key in terms or key in limited for key in needs.overall(request).at(leaf)):
+        return False
+    options = ([part.need(flavor).at(leaf) for flavor in part.flavors] for part in needs.parts(request))
+    return all(any(limited.keys().isdisjoint(need) for need in each) for each in options)
 
 
 def _gang_incomplete(request: Request) -> Refusal | None:
     # A gang with a size has counted out an unreleasable member. One with a reserve cannot tell whether it needs it.
     if (gang := request.gang) and (gang.missing if gang.size else request.application.unreleasable):
         return Refusal(Reason.GANG_INCOMPLETE, detail=gang.missing)
+    return None
+
+
+def _claim_not_found(request: Request, queue: Queue) -> Refusal | None:
+    if not queue.limits_devices:
+        return None
+    members = request.members[:1] if request.gang is None else request.gang.missing_claims
+    message = next((member.pod.missing_claim for member in members), "")
+    return Refusal(Reason.CLAIM_NOT_FOUND, message=message) if message else None
+
+
+def _no_flavor(request: Request, queue: Queue, as_if_enforced: bool) -> Refusal | None:
+    if queue.offer and (queue.offer.steers or as_if_enforced) and not all(p.flavors for p in needs.parts(request)):
+        return Refusal(Reason.NO_FLAVOR, queue)
     return None
 
 
@@ -92,12 +127,14 @@ def _outgrown(request: Request, as_if_enforced: bool) -> Refusal | None:
 
 
 def _limits_required(request: Request, as_if_enforced: bool) -> Refusal | None:
-    leaf = request.application.account
-    for key in request.unlimited():
-        if as_if_enforced or key in leaf.queue.capacity:
-            for account in reversed(leaf.path):
-                if (most := fit.limits(account, None, as_if_enforced).get(key)) is not None:
-                    return Refusal(Reason.LIMITS_REQUIRED, account.queue, key, max=most)
+    leaf, unlimited = request.application.account, request.unlimited()
+    if not unlimited or not (as_if_enforced or leaf.queue.requires_limits):
+        return None
+    flavors = ("", *(flavor for part in needs.parts(request) for flavor in part.flavors))
+    for each in (key(resource, flavor) for resource in unlimited for flavor in flavors):
+        for account in reversed(leaf.path):
+            if (most := fit.limits(account, None, as_if_enforced).get(each)) is not None:
+                return Refusal(Reason.LIMITS_REQUIRED, account.queue, resource_of(each), max=most)
     return None
 
 
@@ -113,7 +150,7 @@ def still_takes(application: Application, members: list[Member]) -> bool:
 
 def is_over(application: Application, members: list[Member], admits: bool) -> bool:
     """Whether a limit is now passed in something that they need."""
-    keys = {key for member in members for key in member.assignment}
+    keys = {key for member in members for key in (*member.assignment, *(share.key for share in member.shares))}
     if admits and application.gang:
         keys.update(application.gang.reserved)
     if next(iter(application.charged)).release:

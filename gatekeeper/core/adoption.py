@@ -5,11 +5,12 @@ The reservation is rebuilt from free quota only, so every release still fits. If
 members need of that is free, they get it however long ago that was: a half-released gang is finished.
 """
 
-from gatekeeper.core import fit, minimum
+from gatekeeper.core import fit, minimum, needs
 from gatekeeper.core.application import Application
-from gatekeeper.core.gang import Terms
+from gatekeeper.core.gang import Gang, Terms
 from gatekeeper.core.member import total
-from gatekeeper.core.resources import add, excess, least, summed
+from gatekeeper.core.resources import Resources, add, excess, least, resource_of, summed
+from gatekeeper.core.role import GangRole
 
 #: Long enough to release them, and too short to be missed by whoever waits for that quota.
 _TIME_TO_FINISH = 10.0
@@ -26,13 +27,14 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
     pods = (member.pod for member in released if not member.declares)
     doubtful = sum(pod.deleted_at is None and not pod.placeholder and (pod.admitted_at or 0) < at for pod in pods)
     minimum.choose(gang, Terms.of({m.declares for m in released if m.declares}), still_to_run, now, doubtful)
+    _reserve_in_flavors(application, gang)
 
     need, holders = gang.need(), (None, *application.principals)
     free = {
         key: int(max(min(amount, *(fit.free(account, key, who) for who in holders)), 0)) for key, amount in need.items()
     }
     all_free = not excess(need, free)
-    due = {role: least(role.need, total(role.candidates)) for role in gang.roles.values()}
+    due = {role: _due(role) for role in gang.roles.values()}
     if account.queue.held_by or excess(summed(due.values()), free) or (gang.terms.roles and not all_free):
         due = {}
     add(free, summed(due.values()), -1)
@@ -46,3 +48,22 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
     # A minimum by role is the object's present one. What it lacks of that may never have been admitted.
     if need and (not all_free or at + gang.timeout <= now):
         gang.admitted_terms = gang.admitted_terms._replace(roles={})
+
+
+def _due(role: GangRole) -> Resources:
+    """The part of its need that is for members that wait now."""
+    waiting = total(role.candidates)
+    return least(role.need, {key: waiting.get(resource_of(key), 0) for key in role.need})
+
+
+def _reserve_in_flavors(application: Application, gang: Gang) -> None:
+    """In the flavor that its released members have, or else in the first that has room."""
+    gang.note_flavors(as_admitted=True)
+    account, choice = application.account, needs.Choice()
+    for part in needs.of_gang(application, gang):
+        short = {
+            name: any(n > fit.free(account, key) for key, n in part.need(name).amounts.items()) for name in part.flavors
+        }
+        if short:
+            choice.append((part, (min(short, key=short.__getitem__),)))
+    needs.reserve_in(choice)

@@ -4,8 +4,10 @@ A request is the waiting members that are interchangeable. Only its first is eve
 Job of 10,000 pods is one entry in its queue's line. While a gang forms, one request stands for all.
 """
 
+import math
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable
+from collections import Counter
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple, Self
@@ -14,10 +16,11 @@ from gatekeeper.core.gang import Gang
 from gatekeeper.core.ledger import Account, Change
 from gatekeeper.core.lifecycle import Ending, GangState
 from gatekeeper.core.member import Member, by_rank, joint_rank, total
-from gatekeeper.core.model import Mode, Pod, Principal
+from gatekeeper.core.model import Claim, Mode, Pod, Principal
 from gatekeeper.core.quantity import ONE
-from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess
+from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, summed
 from gatekeeper.core.role import GangRole
+from gatekeeper.core.serving import Serving
 
 _AN_APPLICATION = {APPLICATIONS: ONE}
 
@@ -57,12 +60,18 @@ class Request:
         return gang.roles[self.pod.role] if gang and self is not self.application.gang_request else None
 
     def need(self) -> Resources:
-        """What releasing it would add to its queue's charge."""
+        """What releasing it would add to its queue's charge, over all flavors and without shared claims."""
         if (gang := self.application.gang) is None:
             return self.members[0].assignment
         return excess(self.members[0].assignment, role.reserved) if (role := self.role) else gang.need()
 
-    def unlimited(self) -> Iterable[Key]:
+    @property
+    def claims(self) -> Collection[Claim]:
+        if self is self.application.gang_request and (gang := self.gang):
+            return {claim for role in gang.roles.values() for _, claims in role.chosen_alike for claim in claims}
+        return self.members[0].pod.claims
+
+    def unlimited(self) -> Collection[Key]:
         if gang := self.gang:
             return [key for role in gang.roles.values() for key in role.chosen_unlimited]
         return self.pod.unlimited
@@ -73,7 +82,16 @@ class Effects(Change):
     """A change to the ledger, and the requests that it has touched."""
 
     requests: dict[Request, None] = field(default_factory=dict)
-    kept_a_share: bool = False
+    #: Whether something has changed that may help any request of the application.
+    helps_all: bool = False
+    #: Whether a pod that keeps its place was lost.
+    lost_replica: bool = False
+    #: When something of the application's next changes by itself.
+    deadline: float | None = None
+
+    def wake_at(self, when: float | None) -> None:
+        if when is not None:
+            self.deadline = min(when, self.deadline or when)
 
 
 class Standing(NamedTuple):
@@ -95,12 +113,16 @@ _standing = cache(Standing)
 class Application:
     __slots__ = (
         *("_reserved", "_standing", "account", "charged", "gang", "gang_request"),
-        *("key", "name", "named", "principals", "requests", "unreleasable"),
+        *("key", "name", "named", "principals", "requests", "serving", "unreleasable", "user", "user_since"),
     )
 
     def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
         self.account, self.key, self.name, self.named = account, key, pod.application, pod.named
-        self.principals = _principals(pod.user, pod.group)
+        #: With its group. Its first pod's, until one is released: then the earliest released pod's.
+        self.user, self.user_since = _identity(pod.user, pod.group), math.inf
+        #: Whom the ledger charges for it.
+        self.principals = self.rightful_principals()
+        self.serving: Serving | None = None
         self.requests: dict[Hashable, Request] = {}
         self.charged: dict[Member, None] = {}
         #: Waiting members whose release the API server is known to refuse.
@@ -128,20 +150,62 @@ class Application:
         gang = self.gang
         return len(self.charged) == 1 or bool(gang and gang.state is not GangState.FORMING and not gang.at_minimum)
 
-    def settle(self, effects: Effects) -> None:
-        """Add what has become of the reservation, and touch every request if anything may have helped them."""
-        if (reserved := self.gang.reserved if self.gang else NOTHING) != self._reserved:
+    @property
+    def is_over(self) -> bool:
+        return not (self.charged or self.requests or self._reserved)
+
+    def rightful_principals(self) -> tuple[Principal, ...]:
+        """None in a queue that has no use for them, which so pays nothing for them."""
+        queue = self.account.queue
+        return _principals(*self.user, bool(queue.half_life)) if queue.limits_users or queue.half_life else ()
+
+    def note_user(self, pod: Pod, was: Pod | None) -> None:
+        since = math.inf if pod.gated else pod.admitted_at or pod.created
+        is_corrected = was and (was.user, was.group) != (pod.user, pod.group) and not (pod.gated and self.charged)
+        if since < self.user_since or is_corrected:
+            self.user, self.user_since = _identity(pod.user, pod.group), min(since, self.user_since)
+
+    def whole_charge(self) -> Change:
+        parts = [*(member.assignment for member in self.charged), self._reserved]
+        whole = Change(summed([*parts, _AN_APPLICATION] if self.charged else parts))
+        whole.shared = Counter(share for member in self.charged for share in member.shares)
+        return whole
+
+    def touch_all(self, effects: Effects) -> None:
+        effects.requests.update(dict.fromkeys(self.requests.values()))
+        if self.gang_request:
+            effects.requests[self.gang_request] = None
+
+    def _kept(self) -> Resources:
+        """What it is charged for pods that are not released."""
+        reserved = self.gang.reserved if self.gang else NOTHING
+        return summed((reserved, self.serving.kept.amounts)) if self.serving and self.serving.kept else reserved
+
+    def _keep(self, effects: Effects) -> None:
+        if (reserved := self._kept()) != self._reserved:
             add(change := dict(reserved), self._reserved, -1)
             add(effects.charged, change)
+            add(change, effects.reserved)
             effects.reserved, self._reserved = change, reserved
+
+    def settle(self, effects: Effects, now: float) -> None:
+        """Add what has become of all that is kept for it, and touch every request if anything may have helped them."""
+        self._keep(effects)
+        if self.serving and (effects.lost_replica or self.serving.kept):
+            effects.wake_at(self.serving.settle(effects.charged, effects.lost_replica, now))
+            self._keep(effects)
+        if self.gang and (self.account.queue.offer or self.gang.flavors):
+            effects.helps_all |= self.gang.note_flavors()
         before, standing = self._standing, _standing(self.forming, bool(self.charged), self.needs_more_to_finish)
         self._standing = standing
-        if effects.kept_a_share or (standing is not before and standing.may_free_requests_of(before)):
+        if effects.helps_all or (standing is not before and standing.may_free_requests_of(before)):
             effects.requests.update(dict.fromkeys(self.requests.values()))
         if self.gang_request and (standing.forming or before.forming):
             effects.requests[self.gang_request] = None
 
     def join(self, member: Member, effects: Effects) -> None:
+        if self.serving is None and (member.pod.serving or member.pod.deployment):
+            self.serving = Serving()
         self._declare(member, 1)
         if member.waits:
             self.enqueue(member, effects)
@@ -153,6 +217,8 @@ class Application:
             self.dequeue([member], effects)
         else:
             self.uncharge([member], ending, now, effects)
+            if ending is Ending.LOST and member.pod.serving and member.pod.admitted_at is not None:
+                effects.lost_replica = effects.helps_all = True
         self._declare(member, -1)
 
     def _declare(self, member: Member, sign: int) -> None:
@@ -185,7 +251,7 @@ class Application:
             self.gang.add_candidate(member)
         self.unreleasable += member.pod.unreleasable
         effects.waiting += 1
-        add(effects.demand, member.assignment)
+        add(effects.demand, member.demand)
 
     # The next three take a whole gang at once, and do their sums once.
 
@@ -211,7 +277,9 @@ class Application:
         for member in members:
             self.charged[member] = None
             self._count(member, 1, effects)
-        add(effects.charged, self.gang.charge(members) if self.gang else total(members))
+        add(effects.charged, total(members))
+        if self.gang:
+            self.gang.charge(members)
 
     def uncharge(self, members: list[Member], ending: Ending, now: float, effects: Effects) -> None:
         for member in members:
@@ -222,35 +290,51 @@ class Application:
         add(effects.charged, total(members), -1)
         if self.gang:
             for member in members:
-                self.gang.uncharge(member, member.assignment, ending, now)
-            effects.kept_a_share = ending is Ending.LOST and bool(self.gang.reserved)
+                self.gang.uncharge(member, self.gang.roles[member.pod.role].size_of(member, -1), ending, now)
+            effects.helps_all |= ending is Ending.LOST and bool(self.gang.reserved)
 
-    def update(self, member: Member, pod: Pod, now: float, effects: Effects) -> None:
+    def update(self, member: Member, pod: Pod, flavors: tuple[str, ...], now: float, effects: Effects) -> None:
         """A charged pod has changed, but not its application or its role."""
-        before = member.assignment
         # First, since a gang that this makes counts the members that it finds.
         if pod.gang and not pod.bypassed and not self.gang:
             self._form_gang()
+        before, role = member.assignment, self.gang.roles[pod.role] if self.gang else None
+        had = role.size_of(member, -1) if role else before
         self._count(member, -1, effects)
         self._declare(member, -1)
         member.pod = pod
+        member.assign(flavors)
         self._declare(member, 1)
         self._count(member, 1, effects)
-        if (after := member.assignment) != before:
+        if member.assignment != before:
             add(effects.charged, before, -1)
-            add(effects.charged, after)
-            if self.gang:
-                self.gang.uncharge(member, excess(before, after), Ending.SUCCEEDED, now)
-                self.gang.roles[pod.role].charge(excess(after, before))
+            add(effects.charged, member.assignment)
+        if self.gang and role and (has := role.size_of(member, 1)) != had:
+            self.gang.uncharge(member, excess(had, has), Ending.SUCCEEDED, now)
+            role.charge(excess(has, had))
 
     def _count(self, member: Member, sign: int, effects: Effects) -> None:
         effects.admitted += sign
         if member.pod.bypassed:
             effects.bypassed += sign
+        if member.pod.claims:
+            effects.shared = effects.shared or {}
+            add(effects.shared, dict.fromkeys(member.shares, sign))
+        if self.serving:
+            self.serving.count(member, sign)
+            effects.helps_all |= self.account.queue.surges
         if self.gang:
             self.gang.count_released(member, sign)
 
 
-@lru_cache(1024)
-def _principals(user: str, group: str) -> tuple[Principal, ...]:
-    return tuple(Principal(kind, name) for kind, name in (("user", user), ("group", group)) if name)
+@lru_cache(16384)
+def _identity(user: str, group: str) -> tuple[str, str]:
+    """Applications share equal ones."""
+    return user, group
+
+
+@lru_cache(16384)
+def _principals(user: str, group: str, takes_turns: bool) -> tuple[Principal, ...]:
+    """Where users take turns, the pods that have none take one together."""
+    users = (Principal("user", user),) if user or takes_turns else ()
+    return (*users, Principal("group", group)) if group else users

@@ -7,10 +7,12 @@ missed. The caller must not `decide` before it has passed on every queue and eve
 import itertools
 from collections.abc import Mapping
 
-from gatekeeper.core import admission, explain
+from gatekeeper.core import admission, explain, fit
 from gatekeeper.core.application import Request
 from gatekeeper.core.lifecycle import Ending, PodEvent, PodState
-from gatekeeper.core.model import Pod, Progress, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.meter import Usage
+from gatekeeper.core.model import Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.tree import Queue
 from gatekeeper.core.views import Views
 
 
@@ -40,6 +42,27 @@ class Engine(Views):
         """A Job, or a pod that has succeeded. `None` once it is gone."""
         self._roster.observe_progress(uid, progress)
 
+    def observe_node(self, name: str, labels: Mapping[str, str] | None, now: float) -> None:
+        """`None` once it is gone. Its pods then stay charged as they are."""
+        self._roster.observe_node(name, labels)
+
+    # What has been used.
+
+    def past(self, queue: Queue, now: float) -> Past | None:
+        """`None` if it has no half-life, or its past has decayed to nothing."""
+        return self.ledger.past(queue, now)
+
+    def remember(self, name: str, past: Past, now: float) -> None:
+        """An earlier leader's `past`. Call it once every pod is known, since they are taken to have run since."""
+        if (queue := self.tree.queues.get(name)) and queue.half_life:
+            self.ledger.remember(queue, past)
+            if account := self.ledger.accounts.get(queue):
+                self._backlog.new_amounts(account)
+
+    def take_usage(self, now: float) -> Usage:
+        """What released pods have held since the last call."""
+        return self._roster.meter.take(now)
+
     # Decisions.
 
     @property
@@ -56,7 +79,7 @@ class Engine(Views):
         for _ in itertools.count() if steps is None else range(steps):
             if self._roster.agenda.step(now) or self._backlog.agenda.step(now):
                 continue
-            if release and (request := self._backlog.first()):
+            if release and (request := self._backlog.first(now)):
                 releases.append(self._release(request, now))
                 # A large gang is many steps' worth of work.
                 if steps and len(releases[-1].pods) > steps:
@@ -76,10 +99,13 @@ class Engine(Views):
             whole = application.gang_request if application.asks_as_one and not application.charged else None
             if refusal := admission.check(whole or request, None, as_if_enforced=True):
                 observed = explain.verdict(self.tree, whole or request, refusal)
-        members = self._roster.charge(request, now)
+        members = self._roster.charge(request, fit.choose(request, self._backlog.savings), now)
         # A new leader knows an admitted gang by a released member that declares it, so those go first.
         pods = [member.pod for member in sorted(members, key=lambda member: member.declares is None)]
-        release = Release(queue.name, pods, admits, observed, generation)
+        flavors = {}
+        if (offer := queue.offer) and offer.steers:
+            flavors = {m.pod.uid: tuple(offer.flavors[name] for name in m.flavors) for m in members if m.flavors}
+        release = Release(queue.name, pods, admits, observed, generation, flavors)
         for member in members:
             member.release = release
         return release
@@ -93,7 +119,8 @@ class Engine(Views):
         application = self._roster.homes[members[0].pod.uid]
         stands = len(members) == len(release.pods) and not any(member.newer for member in members)
         if stands and release.generation is not None and release.generation != application.account.queue.generation:
-            stands = release.generation >= self._tightened and admission.still_takes(application, members)
+            stands = release.generation >= max(self._tightened, application.account.queue.rearranged)
+            stands = stands and admission.still_takes(application, members)
             if stands and admission.is_over(application, members, release.gang):
                 # Those behind it go back too, or they would keep the quota of those that were ahead of them.
                 stands, self._tightened = False, max(self._tightened, application.account.queue.generation)

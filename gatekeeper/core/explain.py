@@ -3,13 +3,15 @@
 Messages end up in events, which a pod's owner can read, so they name no other namespace's pods.
 """
 
+from gatekeeper.core import fit, needs
 from gatekeeper.core.application import Request
 from gatekeeper.core.lifecycle import GangState
+from gatekeeper.core.member import Member
 from gatekeeper.core.model import ROOT, Reason, Verdict, short_name
 from gatekeeper.core.quantity import render
 from gatekeeper.core.refusal import Refusal
-from gatekeeper.core.resources import resource_of
-from gatekeeper.core.saving import Saving
+from gatekeeper.core.resources import flavor_of, resource_of
+from gatekeeper.core.saving import Saving, Savings
 from gatekeeper.core.tree import Tree
 
 
@@ -19,6 +21,8 @@ def verdict(tree: Tree, request: Request, refusal: Refusal) -> Verdict:
         message = refusal.message
     elif why is Reason.GANG_INCOMPLETE:
         message = _incomplete(request)
+    elif why is Reason.NO_FLAVOR:
+        message = _no_flavor(request)
     elif refusal.key is None:
         return of_queue(tree, refusal, request.pod.namespace, request.pod.default_queue)
     elif why is Reason.LIMITS_REQUIRED:
@@ -28,6 +32,11 @@ def verdict(tree: Tree, request: Request, refusal: Refusal) -> Verdict:
         )
     else:
         message = _shortage(request, refusal)
+        flavor = flavor_of(refusal.key)
+        if others := [
+            name for p in needs.parts(request) if flavor in p.flavors for name in p.flavors if name != flavor
+        ]:
+            message += f" Its other flavors have no room either: {', '.join(others)}."
     if (gang := request.gang) and (origin := max((spec.origin for spec in gang.declared), default="")):
         message += f" Its minimum is from {origin}."
     return Verdict(why, message, level, refusal.key, refusal.wanted, refusal.free, refusal.max)
@@ -62,10 +71,55 @@ def not_found(tree: Tree, queue: str) -> Verdict:
     return Verdict(Reason.QUEUE_NOT_FOUND, message, queue)
 
 
+def of_flavors(request: Request, member: Member, savings: Savings) -> dict[str, str]:
+    """`request` is the one that stands in line for the member."""
+    if (offer := request.application.account.queue.offer) is None:
+        return {}
+    pod, phrases = member.pod, {}
+    part_of = {name: part for part in needs.parts(request) for name in part.flavors}
+    for name, flavor in offer.flavors.items():
+        if name in part_of:
+            refusal = fit.check_need(request, part_of[name].need(name), savings)
+            phrases[name] = _in_brief(refusal) if refusal else "has room"
+        elif member.candidates and name in member.candidates.suited:
+            phrases[name] = offer.ruled_out(name, pod.constraints, pod.flavors) or "the rest of its gang rules it out"
+        elif flavor.resources:
+            phrases[name] = f"only for pods that request {' or '.join(flavor.resources)}"
+        else:
+            phrases[name] = "another flavor is for what this pod requests"
+    return phrases
+
+
+def _in_brief(refusal: Refusal) -> str:
+    assert refusal.queue is not None
+    resource = resource_of(refusal.key or "")
+    wanted, free, most = (render(resource, n or 0) for n in (refusal.wanted, refusal.free, refusal.max))
+    verb = {Reason.EXCEEDS_MAX: "can never have enough", Reason.SAVING_UP: "is saving up"}.get(refusal.reason)
+    name = short_name(refusal.queue.name)
+    return f"queue {name} {verb or 'is short of'} {resource}: wanted {wanted}, free {free}, max {most}"
+
+
+def _no_flavor(request: Request) -> str:
+    queue = request.application.account.queue
+    offer, name = queue.offer, short_name(queue.name)
+    assert offer is not None
+    for member in request.members if request.gang else request.members[:1]:
+        if (candidates := member.candidates) and not candidates.names:
+            pod = member.pod
+            causes = "; ".join(f"{it}: {offer.ruled_out(it, pod.constraints, pod.flavors)}" for it in candidates.suited)
+            subject = f"pod {pod.name} of this pod's gang" if request.gang else "this pod"
+            return f"Queue {name} has no flavor for {subject} ({causes}). Ask for one of those, or use another queue."
+    return (
+        f"Queue {name} has no flavor that all of this pod's gang can use, and its members must share one. "
+        f"Let their node selectors, affinity and flavor annotations agree on one of {', '.join(offer.flavors)}."
+    )
+
+
 def _shortage(request: Request, refusal: Refusal) -> str:
     assert refusal.queue is not None
     name, key, subject = short_name(refusal.queue.name), refusal.key or "", "this pod"
     wanted, free, most = (render(resource_of(key), n or 0) for n in (refusal.wanted, refusal.free, refusal.max))
+    what = f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
     if gang := request.gang:
         subject = f"this pod's gang of {gang.size}" if gang.size else "this pod's whole gang"
         if gang.state is GangState.GROWING and refusal.reason is not Reason.EXCEEDS_MAX:
@@ -73,18 +127,18 @@ def _shortage(request: Request, refusal: Refusal) -> str:
     if refusal.reason is Reason.EXCEEDS_MAX:
         whose = f" That is the limit of {who.kind} {who.name}." if (who := refusal.principal) else ""
         return (
-            f"Queue {name} can never have enough {key} for {subject}: wanted {wanted}, max {most}.{whose} "
+            f"Queue {name} can never have enough {what} for {subject}: wanted {wanted}, max {most}.{whose} "
             "Request less, use another queue, or have the max raised."
         )
     if isinstance(saving := refusal.detail, Saving):
         kept, needed = (render(resource_of(key), n) for n in (min(saving.amount, refusal.free or 0), saving.amount))
         return (
-            f"Queue {name} is saving up {key}: {subject} wants {wanted}, but {kept} of the {free} that are free (max "
+            f"Queue {name} is saving up {what}: {subject} wants {wanted}, but {kept} of the {free} that are free (max "
             f"{most}) are kept for {_saver(request, saving)}, which needs {needed} and goes first. "
             "Wait for that, or use a higher priority class."
         )
     numbers = f"wanted {wanted}, free {free}, max {most}"
-    return f"Queue {name} is short of {key} for {subject}: {numbers}. {_advice(request, refusal)}"
+    return f"Queue {name} is short of {what} for {subject}: {numbers}. {_advice(request, refusal)}"
 
 
 def _saver(request: Request, saving: Saving) -> str:
@@ -100,11 +154,10 @@ def _advice(request: Request, refusal: Refusal) -> str:
         return f"That is the limit of {who.kind} {who.name}. Wait for their other pods to finish, or have it raised."
     if refusal.reason is Reason.MAX_APPLICATIONS:
         return "Wait for a running application to finish, or have maxApplications raised."
-    others = (member.pod for member in request.application.charged)
-    if pod.deployment and any(old.deployment == pod.deployment and old.revision != pod.revision for old in others):
+    if (serving := request.application.serving) and serving.replaced_by(request.members[0]):
         return (
             f"It is a surge pod of the rollout of Deployment {pod.deployment}, whose old pods keep their quota "
-            "until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or have the max raised."
+            "until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or have the queue given more surge."
         )
     return "Wait for running pods to finish, request less, or have the max raised."
 

@@ -5,20 +5,28 @@ Only what it needs more than 0 of counts, so a queue over its GPU max still admi
 An application's first release also needs a place among `maxApplications`. A level that only
 observes does not bind.
 
+It must fit over all flavors, and also in one of its candidates. It takes the first of those that has
+room, or under `Any` every one.
+
+What is kept for the request itself, and its rollout's surge, count as free (`_credit`).
+
 In a resource for which its leaf has an overdraft, a pod that `may_overdraw` needs nothing to be free
 above the leaf while it stays within that. Every max and every principal's limit must still cover it.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
+from gatekeeper.core import needs
 from gatekeeper.core.application import Application, Request
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.model import Mode, Principal, Reason
+from gatekeeper.core.needs import Choice, Need, Part
 from gatekeeper.core.quantity import ONE
-from gatekeeper.core.refusal import Gauge, Refusal, Thresholds
-from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources
+from gatekeeper.core.refusal import Gauge, Refusal, Thresholds, lower
+from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, summed
 from gatekeeper.core.saving import Saving, Savings
 
 #: Of several shortages the first in this order is the reason, since it is the last that waiting would cure.
@@ -26,12 +34,14 @@ _PRECEDENCE = (Reason.EXCEEDS_MAX, Reason.MAX_APPLICATIONS, Reason.USER_LIMIT, R
 
 
 @dataclass(slots=True)
-class _Shortage:
+class Shortage:
     level: Account
     principal: Principal | None
     key: Key
     wanted: int
+    #: With its credit.
     left: int
+    credit: int
     most: int
     saving: Saving | None
 
@@ -47,31 +57,90 @@ class _Shortage:
             return Reason.MAX_APPLICATIONS
         return Reason.QUOTA_EXCEEDED if self.wanted > self.left else Reason.SAVING_UP
 
+    def lack(self) -> int:
+        return self.wanted - self.left + (self.saving.amount if self.saving else 0)
+
     def depth(self) -> float:
         """What is lacking, as a part of the limit."""
-        return (self.wanted - self.left + (self.saving.amount if self.saving else 0)) / (self.most or 1)
+        return self.lack() / (self.most or 1)
 
 
 def check(request: Request, savings: Savings | None, as_if_enforced: bool) -> Refusal | None:
     """With `as_if_enforced`, the limits of levels that only observe bind too."""
-    need, shortages = _need(request), []
-    for level in request.application.account.path:
-        shortages += _shortages(request, need, level, savings, as_if_enforced)
-    if not shortages:
+    found = [check_need(request, overall(request), savings, as_if_enforced)]
+    for part in needs.parts(request):
+        found.append(_check_part(request, part, savings, as_if_enforced))
+    return min(filter(None, found), key=_precedence, default=None)
+
+
+def _check_part(request: Request, part: Part, savings: Savings | None, as_if_enforced: bool) -> Refusal | None:
+    """The refusal of the flavor that is nearest to having room. It ends when that of any flavor does."""
+    refusals, until = [], Thresholds()
+    for flavor in part.flavors:
+        if (refusal := check_need(request, part.need(flavor), savings, as_if_enforced)) is None:
+            return None
+        refusals.append(refusal)
+        lower(until, refusal.until or {})
+    return max(refusals, key=_precedence)._replace(until=until) if refusals else None
+
+
+def check_need(request: Request, need: Need, savings: Savings | None, as_if_enforced: bool = False) -> Refusal | None:
+    if not (found := list(shortages(request, need, savings, as_if_enforced))):
         return None
-    worst = reduce(_worse, shortages)
+    worst = reduce(_worse, found)
     reason, free, until = worst.reason(), max(worst.left, 0), _until(request, worst, savings)
     detail = worst.saving if reason is Reason.SAVING_UP else None
     return Refusal(reason, worst.level.queue, worst.key, worst.wanted, free, worst.most, worst.principal, until, detail)
 
 
 def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
-    """For a search, which needs no reason. Any shortage will do, and the deepest is likely to last longest."""
-    need = _need(request)
-    for level in request.application.account.path:
-        if shortages := _shortages(request, need, level, savings, as_if_enforced=False):
-            return _until(request, max(shortages, key=_Shortage.depth), savings)
+    """For a search, which needs no reason."""
+    if until := _waits_for(request, overall(request), savings):
+        return until
+    for part in needs.parts(request):
+        until = {}
+        for flavor in part.flavors:
+            if (thresholds := _waits_for(request, part.need(flavor), savings)) is None:
+                break
+            until.update(thresholds)
+        else:
+            return until
     return None
+
+
+def _waits_for(request: Request, need: Need, savings: Savings | None) -> Thresholds | None:
+    """Any shortage will do, and the deepest is likely to last longest."""
+    for level in request.application.account.path:
+        if found := _shortages(request, need, level, savings, as_if_enforced=False):
+            return _until(request, max(found, key=Shortage.depth), savings)
+    return None
+
+
+def choose(request: Request, savings: Savings | None) -> Choice:
+    """The flavors of a request that fits. Under `Observe`, those that it would have had, if there are any."""
+    queue, choice = request.application.account.queue, Choice()
+    for part in needs.parts(request):
+        assert queue.offer is not None
+        several = queue.any_flavor and request.application.gang is None
+        flavors = _with_room(request, part, savings, True, several) if queue.observed else ()
+        flavors = flavors or _with_room(request, part, savings, False, several)
+        if len(flavors) > 1 and not queue.offer.can_hold_to_any(part.candidates, flavors):
+            flavors = flavors[:1]
+        if flavors:
+            choice.append((part, flavors))
+    return choice
+
+
+def _with_room(
+    request: Request, part: Part, savings: Savings | None, as_if_enforced: bool, several: bool
+) -> tuple[str, ...]:
+    found = []
+    for flavor in part.flavors:
+        if not any(shortages(request, part.need(flavor), savings, as_if_enforced)):
+            found.append(flavor)
+            if not several:
+                break
+    return tuple(found)
 
 
 def check_size(application: Application, size: Resources, as_if_enforced: bool) -> Refusal | None:
@@ -85,39 +154,69 @@ def check_size(application: Application, size: Resources, as_if_enforced: bool) 
     return None
 
 
-def _need(request: Request) -> Resources:
-    return request.need() if request.application.charged else {**request.need(), APPLICATIONS: ONE}
+def overall(request: Request) -> Need:
+    need = needs.overall(request)
+    return need if request.application.charged else Need({**need.amounts, APPLICATIONS: ONE}, *need[1:])
+
+
+def shortages(request: Request, need: Need, savings: Savings | None, as_if_enforced: bool) -> Iterator[Shortage]:
+    for level in request.application.account.path:
+        yield from _shortages(request, need, level, savings, as_if_enforced)
 
 
 def _shortages(
-    request: Request, need: Resources, level: Account, savings: Savings | None, as_if_enforced: bool
-) -> list[_Shortage]:
-    found, saves = [], savings if savings and level in savings.levels else None
-    for principal in (None, *request.application.principals):
-        charged = level.charged_to(principal)
-        for key, most in limits(level, principal, as_if_enforced).items():
-            wanted, left = need.get(key, 0), most - charged.get(key, 0)
-            saving = saves.holding_back(request, level, key) if saves and not principal else None
-            if wanted and wanted > (left - saving.amount if saving else left):
-                found.append(_Shortage(level, principal, key, wanted, left, most, saving))
-    if request.application.account.queue.overdraft:
+    request: Request, need: Need, level: Account, savings: Savings | None, as_if_enforced: bool
+) -> list[Shortage]:
+    application, queue, found = request.application, level.queue, list[Shortage]()
+    if queue.mode is Mode.OBSERVE and not as_if_enforced:
+        return found
+    saves = savings if savings and level in savings.levels else None
+    for principal in (None,) if need.flavor else (None, *application.principals):
+        if not (maxima := queue.max_for(principal) if principal else queue.max_by_flavor.get(need.flavor)):
+            continue
+        charged, amounts = level.charged_to(principal), need.at(level, principal) if need.claims else need.amounts
+        credits = _credit(request, level, principal) if application.serving else NOTHING
+        for key, most in maxima.items():
+            if wanted := amounts.get(key):
+                credit = credits.get(key, 0)
+                left = most - charged.get(key, 0) + credit
+                # Only what is free can be saved up.
+                saving = (
+                    saves.holding_back(request, level, key) if saves and not principal and wanted > credit else None
+                )
+                if wanted > (left - saving.amount if saving else left):
+                    found.append(Shortage(level, principal, key, wanted, left, credit, most, saving))
+    if application.account.queue.overdraft:
         return [shortage for shortage in found if not _overdraws(request, shortage)]
     return found
 
 
-def _overdraws(request: Request, shortage: _Shortage) -> bool:
+def _credit(request: Request, level: Account, principal: Principal | None) -> Resources:
+    serving = request.application.serving
+    assert serving is not None
+    kept = serving.kept.amounts if serving.kept else NOTHING
+    if level.queue.surge and not principal:
+        return summed((kept, serving.surge(request.members[0], level.queue.surge)))
+    return kept
+
+
+def _overdraws(request: Request, shortage: Shortage) -> bool:
     gauge = _overdraft_for(request, shortage)
     return gauge is not None and shortage.wanted <= _overdraft(gauge, gauge.account)
 
 
-def _overdraft_for(request: Request, shortage: _Shortage) -> Gauge | None:
+def _overdraft_for(request: Request, shortage: Shortage) -> Gauge | None:
     leaf = request.application.account
     if shortage.key not in leaf.queue.overdraft or not request.pod.may_overdraw or shortage.level is leaf:
         return None
     return None if shortage.principal or shortage.exceeds_max() else Gauge(_overdraft, leaf, shortage.key)
 
 
-def _worse(first: _Shortage, later: _Shortage) -> _Shortage:
+def _precedence(refusal: Refusal) -> int:
+    return _PRECEDENCE.index(refusal.reason)
+
+
+def _worse(first: Shortage, later: Shortage) -> Shortage:
     """Ties go to the level nearest the leaf; for what can never fit, to the lowest max."""
     reason, other = first.reason(), later.reason()
     if reason is other:
@@ -140,13 +239,14 @@ def free(account: Account, key: Key, principal: Principal | None = None) -> floa
 # What a shortage waits for.
 
 
-def _until(request: Request, shortage: _Shortage, savings: Savings | None) -> Thresholds:
-    level, principal, key, wanted = shortage.level, shortage.principal, shortage.key, shortage.wanted
+def _until(request: Request, shortage: Shortage, savings: Savings | None) -> Thresholds:
+    level, principal, key = shortage.level, shortage.principal, shortage.key
     if shortage.exceeds_max():
-        return {Gauge(_max, level, key, principal): wanted}
+        return {Gauge(_max, level, key, principal): shortage.wanted}
     until: Thresholds = {}
+    wanted = shortage.wanted - shortage.credit
     # In a line of equal requests each saves in its turn, and thresholds that leave the saver out last longer.
-    if shortage.saving is None or shortage.saving.amount == wanted > shortage.left:
+    if shortage.saving is None or shortage.saving.amount == shortage.wanted > shortage.left:
         until[Gauge(_room, level, key, principal)] = wanted
     else:
         until[Gauge(_room_beside_saving, level, key, None, (savings, request.pod.priority))] = wanted

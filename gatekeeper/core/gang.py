@@ -7,9 +7,9 @@ from operator import attrgetter
 from typing import NamedTuple, Self
 
 from gatekeeper.core.lifecycle import GANG, Ending, GangEvent, GangState
-from gatekeeper.core.member import Member, by_rank, total
+from gatekeeper.core.member import Member, by_rank
 from gatekeeper.core.model import GangSpec, Role
-from gatekeeper.core.resources import NOTHING, Key, Resources, excess, least, raise_to, summed
+from gatekeeper.core.resources import NOTHING, Key, Resources, excess, flavor_of, least, raise_to, summed
 from gatekeeper.core.role import GangRole
 
 
@@ -53,6 +53,10 @@ class Gang:
         self.candidates: list[Member] = []
         self.last_arrival = 0.0
         self.placeholders = 0
+        #: Candidates with a claim whose devices are not known.
+        self.missing_claims: dict[Member, None] = {}
+        #: Once it is admitted, those that it is charged in.
+        self.flavors: frozenset[str] = frozenset()
 
         #: What it asks for, which `minimum` works out, and what it was admitted on.
         self.terms = self.admitted_terms = _NO_TERMS
@@ -88,6 +92,8 @@ class Gang:
     def add_candidate(self, member: Member) -> None:
         insort(self.candidates, member, key=by_rank)
         (role := self.roles[member.pod.role]).add_candidate(member)
+        if member.pod.missing_claim:
+            self.missing_claims[member] = None
         self.last_arrival = max(self.last_arrival, member.pod.created)
         if self.state is not GangState.FORMING and 0 < self.size <= role.running:
             self._extras.add(member)
@@ -97,6 +103,7 @@ class Gang:
         del self.candidates[0 if first else bisect_left(self.candidates, member.rank, key=by_rank)]
         self.roles[member.pod.role].remove_candidate(member)
         self._extras.discard(member)
+        self.missing_claims.pop(member, None)
 
     def count_released(self, member: Member, sign: int) -> None:
         if member.pod.placeholder:
@@ -105,16 +112,14 @@ class Gang:
             (role := self.roles[member.pod.role]).count_released(member, sign)
             self._changed.add(role)
 
-    def charge(self, members: Iterable[Member]) -> Resources:
-        """Returns their total."""
-        by_role = defaultdict[GangRole, list[Member]](list)
+    def charge(self, members: Iterable[Member]) -> None:
+        sizes = defaultdict[GangRole, list[Resources]](list)
         for member in members:
-            by_role[role := self.roles[member.pod.role]].append(member)
+            role = self.roles[member.pod.role]
+            sizes[role].append(role.size_of(member, 1))
             member.completions_before = role.completions
-        sizes = {role: total(each) for role, each in by_role.items()}
-        for role, size in sizes.items():
-            role.charge(size)
-        return summed(sizes.values())
+        for role, each in sizes.items():
+            role.charge(summed(each))
 
     def uncharge(self, member: Member, size: Resources, ending: Ending, now: float) -> None:
         role = self.roles[member.pod.role]
@@ -133,6 +138,13 @@ class Gang:
             return None
         lapses = [role.reservation.lapse(now) for role in self.roles.values() if role.reservation.amounts]
         return min(filter(None, lapses), default=None)
+
+    def note_flavors(self, as_admitted: bool = False) -> bool:
+        """Returns whether they have changed."""
+        roles = self.roles.values() if as_admitted or self.state is not GangState.FORMING else []
+        before = self.flavors
+        self.flavors = frozenset(flavor_of(key) for role in roles for key in (*role.used, *role.reserved)) - {""}
+        return self.flavors != before
 
     # Its sums.
 

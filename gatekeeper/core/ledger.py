@@ -1,20 +1,26 @@
 """What each queue has been charged. Only `Ledger` changes that.
 
     used      the assignments of released live pods
-    reserved  the part of gangs' reservations that no released pod fills
+    reserved  what is kept for pods that are not released yet, such as a gang's other members
     charged   used + reserved: what counts against a max. It may be above it: a max was lowered, or a
               pod skipped the gate
 
-A level's figures include all its descendants'.
+A level's figures include all its descendants'. A claim that pods share is charged once at each level.
 """
 
+import heapq
 import itertools
 from dataclasses import dataclass, field
 from typing import Self
 
-from gatekeeper.core.model import Principal
-from gatekeeper.core.resources import NOTHING, Key, Resources, add, excess
+from gatekeeper.core.member import Share
+from gatekeeper.core.model import Past, Principal
+from gatekeeper.core.past import Average
+from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess
 from gatekeeper.core.tree import Queue
+
+#: Of a leaf's users, only so many of the heaviest have their past stored.
+_USERS_STORED = 64
 
 
 @dataclass(slots=True)
@@ -23,6 +29,8 @@ class Change:
 
     charged: dict[Key, int] = field(default_factory=dict)
     reserved: Resources = NOTHING
+    #: How many more pods hold each.
+    shared: dict[Share, int] | None = None
     demand: dict[Key, int] = field(default_factory=dict)
     admitted: int = 0
     waiting: int = 0
@@ -42,6 +50,10 @@ class Account:
         self.reserved: dict[Key, int] = {}
         #: Each user's and group's part of `charged`.
         self.principals: dict[Principal, dict[Key, int]] = {}
+        #: How many charged pods hold each share: in all, and of each principal.
+        self.shared: dict[tuple[Principal | None, Share], int] = {}
+        #: Its own past and its users'. It belongs to the queue, and outlasts the account.
+        self.past: dict[Principal | None, Average] = {}
         #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
         self.own_demand: dict[Key, int] = {}
         self.admitted = self.waiting = self.bypassed = 0
@@ -69,6 +81,7 @@ class Ledger:
     def __init__(self) -> None:
         self.accounts: dict[Queue, Account] = {}
         self._versions = itertools.count(1)
+        self._pasts: dict[str, dict[Principal | None, Average]] = {}
 
     def of(self, queue: Queue) -> Account:
         """Its account, or else an empty one."""
@@ -84,6 +97,7 @@ class Ledger:
     def open(self, queue: Queue) -> Account:
         if (account := self.accounts.get(queue)) is None:
             account = self.accounts[queue] = Account(queue, self.open(queue.parent) if queue.parent else None)
+            account.past = self._pasts.pop(queue.name, account.past)
         account.holders += 1
         return account
 
@@ -93,10 +107,13 @@ class Ledger:
         if account.holders:
             return []
         del self.accounts[account.queue]
+        if account.past and account.queue.exists:
+            self._pasts[account.queue.name] = account.past
         return [account.queue, *(self.close(account.parent) if account.parent else ())]
 
-    def post(self, account: Account, principals: tuple[Principal, ...], change: Change) -> None:
-        version, charged, arrived = next(self._versions), change.charged, change.arrived
+    def post(self, account: Account, principals: tuple[Principal, ...], change: Change, now: float) -> set[str]:
+        """Returns the claims that some level has begun or ceased to be charged for."""
+        version, arrived, claims = next(self._versions), change.arrived, set[str]()
         add(account.own_demand, change.demand)
         for level in account.path:
             level.version = version
@@ -109,9 +126,65 @@ class Ledger:
             level.bypassed += change.bypassed
             if change.reserved:
                 add(level.reserved, change.reserved)
-            if charged:
-                add(level.charged, charged)
+            if change.charged or change.shared:
+                for principal in (None, *principals):
+                    _charge(level, principal, change, claims, now)
+        return claims
+
+    def move(
+        self, account: Account, old: tuple[Principal, ...], new: tuple[Principal, ...], whole: Change, now: float
+    ) -> None:
+        """An application, all of whose charge is `whole`, has other principals."""
+        undone = Change({key: -n for key, n in whole.charged.items()})
+        undone.shared = {share: -n for share, n in (whole.shared or {}).items()}
+        for level in account.path:
+            for principals, change in ((old, undone), (new, whole)):
                 for principal in principals:
-                    add(level.principals.setdefault(principal, {}), charged)
-                    if not level.principals[principal]:
-                        del level.principals[principal]
+                    _charge(level, principal, change, set(), now)
+
+    # The past.
+
+    def past(self, queue: Queue, now: float) -> Past | None:
+        """This is also when what has decayed to nothing is dropped."""
+        account = self.of(queue)
+        averages, amounts = account.past or self._pasts.get(queue.name, {}), {}
+        for principal, average in list(averages.items()):
+            if queue.half_life:
+                average.advance(now, account.charged_to(principal), queue.capacity, queue.half_life)
+                amounts[principal] = {key: n for key, n in average.rounded().items() if key != APPLICATIONS}
+            if not (queue.half_life and (amounts[principal] or account.charged_to(principal))):
+                del averages[principal]
+        if not (own := amounts.pop(None, None)):
+            return None
+        heaviest = heapq.nlargest(_USERS_STORED, amounts.items(), key=lambda item: _weight(item[1], own))
+        return Past(now, own, {principal.name: each for principal, each in heaviest if principal and each})
+
+    def remember(self, queue: Queue, past: Past) -> None:
+        averages = self.accounts[queue].past if queue in self.accounts else self._pasts.setdefault(queue.name, {})
+        averages[None] = Average(past.at, dict(past.amounts))
+        for name, amounts in past.users.items():
+            averages[Principal("user", name)] = Average(past.at, dict(amounts))
+
+    def forget_past(self, name: str) -> None:
+        self._pasts.pop(name, None)
+
+
+def _charge(level: Account, principal: Principal | None, change: Change, claims: set[str], now: float) -> None:
+    queue, charged = level.queue, level.principals.setdefault(principal, {}) if principal else level.charged
+    if queue.half_life and (principal is None or queue.is_leaf):
+        average = level.past.get(principal) or level.past.setdefault(principal, Average(now))
+        average.advance(now, charged, queue.capacity, queue.half_life)
+    add(charged, change.charged)
+    if change.shared:
+        for share, more in change.shared.items():
+            was_held = (principal, share) in level.shared
+            add(level.shared, {(principal, share): more})
+            if was_held != ((principal, share) in level.shared):
+                add(charged, {share.key: share.amount}, -1 if was_held else 1)
+                claims.add(share.claim)
+    if principal and not charged:
+        del level.principals[principal]
+
+
+def _weight(amounts: Resources, total: Resources) -> float:
+    return max((amount / total[key] for key, amount in amounts.items() if key in total), default=0)

@@ -1,27 +1,47 @@
 """A pod as the engine keeps it: its record, its state, its place in line and what it is charged."""
 
 from bisect import bisect_left
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from operator import attrgetter
+from typing import NamedTuple
 
+from gatekeeper.core.flavors import Candidates
 from gatekeeper.core.lifecycle import POD, PodEvent, PodState
-from gatekeeper.core.model import GangSpec, Pod, Release, Verdict
-from gatekeeper.core.resources import NOTHING, Resources, Size, summed
+from gatekeeper.core.model import Claim, GangSpec, Pod, Release, Verdict
+from gatekeeper.core.resources import NOTHING, Key, Resources, Size, in_flavors, key, summed
 
 # A rank packs priority, age and arrival into one integer, which compares faster than a tuple. The lowest goes first.
-_FIELD = 48
-_BELOW_PRIORITY = (1 << 2 * _FIELD) - 1
+# Between priority and age it leaves room for its user's turn.
+_FIELD, _TURN = 48, 64
+_BELOW_PRIORITY = (1 << 2 * _FIELD + _TURN) - 1
 
 by_rank = attrgetter("rank")
 
 
+class Share(NamedTuple):
+    """A shared claim's devices under one key."""
+
+    claim: str
+    key: Key
+    amount: int
+
+
 class Member:
-    __slots__ = ("completions_before", "newer", "pod", "rank", "release", "state", "write_failure")
+    __slots__ = (
+        *("assignment", "candidates", "completions_before", "flavors", "had_leaf"),
+        *("newer", "pod", "rank", "release", "state", "write_failure"),
+    )
 
     def __init__(self, pod: Pod, arrival: int) -> None:
         self.pod = pod
-        self.rank = (2**31 - pod.priority) << 2 * _FIELD | int(pod.created) << _FIELD | arrival
+        self.rank = (2**31 - pod.priority) << 2 * _FIELD + _TURN | int(pod.created) << _FIELD | arrival
         self.state = PodState.WAITING
+        #: While it waits: the flavors that it may take, and whether its queue has been a leaf in that time.
+        self.candidates: Candidates | None = None
+        self.had_leaf = False
+        #: The flavors that it is charged in, and what it is charged by the ledger's keys, shared claims apart.
+        self.flavors: tuple[str, ...] = ()
+        self.assignment = self.demand
         #: How often its role had been complete when it was released.
         self.completions_before = 0
         #: While it is assumed: the decision.
@@ -33,12 +53,20 @@ class Member:
         if not pod.gated:
             self.advance(PodEvent.SEEN_UNGATED)
 
+    def assign(self, flavors: tuple[str, ...]) -> None:
+        self.flavors, self.assignment = flavors, in_flavors(self.demand, ("", *flavors)) if flavors else self.demand
+
     def advance(self, event: PodEvent) -> None:
         self.state, self.release = POD[self.state][event], None
 
     @property
     def arrival(self) -> int:
         return self.rank % (1 << _FIELD)
+
+    @property
+    def age(self) -> int:
+        """Its rank without its priority."""
+        return self.rank & _BELOW_PRIORITY
 
     @property
     def declares(self) -> GangSpec | None:
@@ -50,9 +78,12 @@ class Member:
         return self.state is PodState.WAITING
 
     @property
-    def assignment(self) -> Size:
-        """What its release charges, by the ledger's keys."""
+    def demand(self) -> Size:
         return NOTHING if self.pod.placeholder else self.pod.demand
+
+    @property
+    def shares(self) -> list[Share]:
+        return shares(self.pod.claims, ("", *self.flavors))
 
     @property
     def obstacle(self) -> Verdict | None:
@@ -65,7 +96,13 @@ class Member:
         if not pod.application:
             return None
         terms = pod.priority, pod.namespace, pod.default_queue, pod.unlimited, pod.may_overdraw, pod.role
-        return self.assignment, *terms, self.obstacle
+        more = self.candidates, pod.claims, pod.missing_claim, pod.deployment, pod.revision, pod.may_outrank
+        return self.demand, *terms, *more, self.had_leaf, self.obstacle
+
+
+def shares(claims: Iterable[Claim], flavors: tuple[str, ...]) -> list[Share]:
+    devices = [(claim.uid, name, count) for claim in claims for name, count in claim.devices.items()]
+    return [Share(uid, key(name, flavor), count) for uid, name, count in devices for flavor in flavors]
 
 
 def total(members: list[Member]) -> Resources:
@@ -81,6 +118,10 @@ def joint_rank(members: list[Member]) -> int:
         index = bisect_left(members, (members[index].rank | _BELOW_PRIORITY) + 1, key=by_rank)
         oldest = min(oldest, members[index].rank & _BELOW_PRIORITY)
     return members[0].rank & ~_BELOW_PRIORITY | oldest
+
+
+def with_turn(rank: int, turn: int) -> int:
+    return rank | turn << 2 * _FIELD
 
 
 def created(rank: int) -> int:

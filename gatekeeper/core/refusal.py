@@ -28,6 +28,13 @@ class Gauge(NamedTuple):
 Thresholds = dict[Gauge, int | Fraction]
 
 
+def lower(until: Thresholds, thresholds: Thresholds) -> None:
+    """Make `until` end no later than `thresholds` do."""
+    for gauge, amount in thresholds.items():
+        if amount < until.setdefault(gauge, amount):
+            until[gauge] = amount
+
+
 class Refusal(NamedTuple):
     reason: Reason
     #: The level whose setting or limit it is.

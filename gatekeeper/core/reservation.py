@@ -19,7 +19,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from gatekeeper.core.lifecycle import Ending
-from gatekeeper.core.resources import NOTHING, Key, Resources, add, excess, raise_to
+from gatekeeper.core.resources import NOTHING, Key, Resources, add, excess, raise_to, resource_of
 
 
 @dataclass(slots=True)
@@ -46,8 +46,14 @@ class Reservation:
         add(self.amounts, amounts)
 
     def member_released(self, size: Resources) -> None:
-        for key in [key for key in size if key in self.amounts]:
-            shares, amount = self._shares[key], min(size[key], self.amounts[key])
+        if not self.amounts:
+            return
+        left = excess(self.amounts, size)
+        # A member of another flavor takes its part too, or that would stay idle in this one.
+        for key, amount in excess(
+            self.amounts, {k: min(n, left.get(resource_of(k), 0)) for k, n in left.items()}
+        ).items():
+            shares = self._shares[key]
             add(self.amounts, {key: -amount})
             while shares and amount >= shares[-1].amount:
                 amount -= shares.pop().amount
@@ -71,7 +77,9 @@ class Reservation:
 
     def give(self, amounts: Resources, other: "Reservation") -> None:
         """Part of what it holds, and of its minimum, goes to another role."""
+        before = dict(self.amounts)
         self.member_released(amounts)
+        amounts = excess(before, self.amounts)
         add(self.minimum, amounts, -1)
         other.keep(amounts, self._latest)
         add(other.minimum, amounts)

@@ -1,6 +1,7 @@
 """Arithmetic on sets of amounts. A resource that is absent is 0, and sums keep no zeros."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 from gatekeeper.core import quantity
@@ -33,6 +34,7 @@ class Size(dict[str, int]):
 NOTHING = Size({})
 
 
+@lru_cache(4096)
 def key(resource: str, flavor: str = "") -> Key:
     """No resource's name has an `@`."""
     return f"{resource}@{flavor}" if flavor else resource
@@ -46,9 +48,14 @@ def flavor_of(key: Key) -> str:
     return key.partition("@")[2]
 
 
-def in_flavor(amounts: Resources, flavor: str) -> dict[Key, int]:
+def in_flavor(amounts: Resources, flavor: str) -> Size:
     """The same amounts, under that flavor's keys."""
-    return {key(resource, flavor): amount for resource, amount in amounts.items()}
+    return in_flavors(amounts if isinstance(amounts, Size) else Size(amounts), (flavor,))
+
+
+@lru_cache(8192)
+def in_flavors(size: Size, flavors: tuple[str, ...]) -> Size:
+    return Size({key(resource, flavor): amount for flavor in flavors for resource, amount in size.items()})
 
 
 def of_flavor(amounts: Resources, flavor: str = "") -> dict[str, int]:

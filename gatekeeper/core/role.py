@@ -6,11 +6,20 @@ that is declared by a size or a reserve has a single role.
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
+from gatekeeper.core.flavors import Candidates
 from gatekeeper.core.lifecycle import Ending
-from gatekeeper.core.member import Member, by_rank, total
+from gatekeeper.core.member import Member, Share, by_rank, total
+from gatekeeper.core.model import Claim
 from gatekeeper.core.reservation import Reservation
-from gatekeeper.core.resources import NOTHING, Key, Resources, Size, add, excess, raise_to
+from gatekeeper.core.resources import NOTHING, Key, Resources, Size, add, excess, raise_to, summed
+
+
+@dataclass(slots=True)
+class Alike:
+    count: int = 0
+    size: dict[Key, int] = field(default_factory=dict)
 
 
 class GangRole:
@@ -26,10 +35,13 @@ class GangRole:
         self.chosen = 0
         self.chosen_size: dict[Key, int] = {}
         self.chosen_unlimited: dict[Key, int] = {}
+        #: Those of them that have flavors or shared claims, by which they have.
+        self.chosen_alike: dict[tuple[Candidates | None, tuple[Claim, ...]], Alike] = {}
         #: What admission would add to its reservation.
         self.need: dict[Key, int] = {}
 
         self.used: dict[Key, int] = {}
+        self._shared: dict[Share, int] = {}
         #: Released members that are not terminating, and the part of `used` that the others have.
         self.running = 0
         self._terminating: dict[Key, int] = {}
@@ -85,7 +97,13 @@ class GangRole:
         self.need = excess(need, self.reserved)
 
     def _count_chosen(self, member: Member, sign: int) -> None:
-        add(self.chosen_size, member.assignment, sign)
+        add(self.chosen_size, member.demand, sign)
+        if any(key := (member.candidates, member.pod.claims)):
+            alike = self.chosen_alike.setdefault(key, Alike())
+            alike.count += sign
+            add(alike.size, member.demand, sign)
+            if not alike.count:
+                del self.chosen_alike[key]
         if member.pod.unlimited:
             add(self.chosen_unlimited, dict.fromkeys(member.pod.unlimited, 1), sign)
 
@@ -99,7 +117,7 @@ class GangRole:
             add(minimum, self.need)
         raise_to(minimum, self.reserve)
         self.reservation.first_minimum, self.reservation.minimum = minimum, dict(minimum)
-        self.chosen, self.chosen_size, self.chosen_unlimited = 0, {}, {}
+        self.chosen, self.chosen_size, self.chosen_unlimited, self.chosen_alike = 0, {}, {}, {}
         self.largest = self.largest if self.running else {}
 
     def form_again(self) -> None:
@@ -110,11 +128,20 @@ class GangRole:
     def count_released(self, member: Member, sign: int) -> None:
         if member.pod.deleted_at is None:
             self.running += sign
-            self.last_size = member.assignment
+            self.last_size = member.demand
         else:
             add(self._terminating, member.assignment, sign)
         if member.pod.revision:
-            raise_to(self.largest, member.assignment)
+            raise_to(self.largest, member.demand)
+
+    def size_of(self, member: Member, sign: int) -> Resources:
+        """What a member adds by coming, or takes away by going: also each claim that no other member holds."""
+        if not member.pod.claims:
+            return member.assignment
+        before = self._shared.keys() & (shares := member.shares)
+        add(self._shared, dict.fromkeys(shares, sign))
+        alone = (share for share in shares if (share in before) != (share in self._shared))
+        return summed((member.assignment, *({share.key: share.amount} for share in alone)))
 
     def charge(self, size: Resources) -> None:
         add(self.used, size)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Hashable, Mapping
 from functools import partial
 
-from gatekeeper.core import admission, adoption, minimum
+from gatekeeper.core import admission, adoption, minimum, needs
 from gatekeeper.core.agenda import Agenda
 from gatekeeper.core.application import Application, Effects, Request
 from gatekeeper.core.backlog.backlog import Backlog
@@ -15,6 +15,7 @@ from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.ledger import Account, Ledger
 from gatekeeper.core.lifecycle import Ending, GangEvent, GangState, PodEvent
 from gatekeeper.core.member import Member
+from gatekeeper.core.meter import Meter
 from gatekeeper.core.model import Pod, Progress, QueueSpec, Verdict
 from gatekeeper.core.progress import History
 from gatekeeper.core.timers import Timers
@@ -35,12 +36,17 @@ class Roster:
         self._applications: dict[Hashable, Application] = {}
         self._arrivals = itertools.count()
         self._history = History()
+        self.meter = Meter()
+        #: Each node's labels, and the pods on it that may be charged to a flavor.
+        self._nodes: dict[str, Mapping[str, str]] = {}
+        self._on_nodes: Dependents[str] = Dependents()
         #: Gangs, by their queue's account and by their name.
         self._gangs: Dependents[Application] = Dependents()
         #: Pods that never passed the gate. Where they are charged depends on which queues exist.
         self._bypassed: dict[str, None] = {}
 
         self.agenda = Agenda(self.timers, self._expire)
+        self._to_refresh = self.agenda.chore(self._refresh)
         self._with_new_rules = self.agenda.chore(self._apply_rules)
         self._with_new_amounts: dict[Account, None] = self.agenda.chore(
             lambda account, now: backlog.new_amounts(account)
@@ -56,8 +62,21 @@ class Roster:
         for queue, new_rules in affected.items():
             if account := self._ledger.accounts.get(queue):
                 (self._with_new_rules if new_rules else self._with_new_amounts)[account] = None
+            elif not queue.exists:
+                self._ledger.forget_past(queue.name)
         if any(affected.values()):
             self._to_rehome.update(self._bypassed)
+        if stale := {
+            queue for queue in affected if queue.rearranged == queue.generation and queue in self._ledger.accounts
+        }:
+            self._to_refresh.update({uid: None for uid, home in self.homes.items() if home.account.queue in stale})
+
+    def observe_node(self, name: str, labels: Mapping[str, str] | None) -> None:
+        before = self._nodes.pop(name, None)
+        if labels is not None:
+            self._nodes[name] = labels
+            if labels != before:
+                self._to_refresh.update(dict.fromkeys(self._on_nodes.of(name)))
 
     def observe(self, pod: Pod, now: float) -> None:
         member = self.members.get(pod.uid)
@@ -77,9 +96,7 @@ class Roster:
             member.advance(PodEvent.SEEN_UNGATED)
             member.newer = None
             if pod != member.pod:
-                application.update(member, pod, now, effects := Effects())
-                self._settle(application, effects, now)
-                self._index(pod)
+                self._update(member, application, pod, now)
         elif pod != member.pod:
             self._place(pod, now)
 
@@ -88,7 +105,9 @@ class Roster:
             self.timers.cancel(uid)
             self.unbound.pop(uid, None)
             self._bypassed.pop(uid, None)
+            self._on_nodes.note(uid)
             if application := self.homes.pop(uid, None):
+                self._bill(member, application, -1, now)
                 application.leave(member, ending, now, effects := Effects())
                 self._settle(application, effects, now)
 
@@ -96,16 +115,19 @@ class Roster:
         for name in self._history.observe(uid, progress):
             self._to_review.update(dict.fromkeys(self._gangs.of(name)))
 
-    def charge(self, request: Request, now: float) -> list[Member]:
+    def charge(self, request: Request, choice: needs.Choice, now: float) -> list[Member]:
         """Charge a request's first member, or admit its gang and charge the chosen ones."""
         application, effects, members = request.application, Effects(served=now), request.members[:1]
         if gang := request.gang:
+            needs.reserve_in(choice)
             members = gang.admit(application.charged, application.account.queue.gang_timeout)
             for role in gang.roles.values():
                 role.reservation.keep(role.need, now + gang.timeout)
         application.dequeue(members, effects)
         for member in members:
             member.advance(PodEvent.DECIDED)
+            if candidates := member.candidates:
+                member.assign(next((flavors for _, flavors in choice if flavors[0] in candidates.names), ()))
         application.charge(members, effects)
         self._settle(application, effects, now)
         return members
@@ -121,6 +143,8 @@ class Roster:
             member.write_failure = refusal
         application.uncharge(members, Ending.LOST, now, effects)
         for member in members:
+            member.assign(())
+            _line_up(member, application.account.queue)
             application.enqueue(member, effects)
         self._settle(application, effects, now)
         for member in members:
@@ -138,6 +162,20 @@ class Roster:
         elif self.members[due].write_failure:
             self._place(pod, now)
 
+    def _refresh(self, uid: str, now: float) -> None:
+        """Its queue or its node has changed. One whose release is under way is seen to when that ends."""
+        if (application := self.homes.get(uid)) is None:
+            return
+        member = self.members[uid]
+        if member.waits:
+            application.dequeue([member], effects := Effects())
+            _line_up(member, application.account.queue)
+            application.enqueue(member, effects)
+            self._settle(application, effects, now)
+        elif not member.pod.gated:
+            self._update(member, application, member.pod, now)
+        self._note_user(application, member.pod, None, now)
+
     def _apply_rules(self, account: Account, now: float) -> None:
         self._to_review.update(dict.fromkeys(self._gangs.of(account)))
         self._backlog.new_rules(account)
@@ -148,7 +186,7 @@ class Roster:
                 self._to_adopt[application] = None
                 return
             gang.settle(now)
-            effects = Effects(kept_a_share=minimum.review(gang, self._still_to_run(application), now))
+            effects = Effects(helps_all=minimum.review(gang, self._still_to_run(application), now))
             self._settle(application, effects, now, reviewed=True)
 
     def _still_to_run(self, application: Application) -> minimum.StillToRun:
@@ -182,7 +220,7 @@ class Roster:
         return pod.queue if usable else pod.default_queue
 
     def _stays(self, application: Application, was: Pod, pod: Pod) -> bool:
-        same = (was.application, was.role, was.user, was.group) == (pod.application, pod.role, pod.user, pod.group)
+        same = was.application == pod.application and was.role == pod.role and was.serving == pod.serving
         return same and application.account.queue.name == self._home(pod)
 
     def _place(self, pod: Pod, now: float) -> None:
@@ -192,6 +230,7 @@ class Roster:
         """
         known, old, left = self.members.get(pod.uid), self.homes.pop(pod.uid, None), None
         if known and old:
+            self._bill(known, old, -1, now)
             old.leave(known, Ending.SUCCEEDED, now, left := Effects())
         member = self.members[pod.uid] = Member(pod, known.arrival if known else next(self._arrivals))
         self._index(pod)
@@ -200,13 +239,49 @@ class Roster:
             new = self.homes[pod.uid] = self._application(self._tree.use(home), pod)
             joined = left if left and new is old else Effects()
             joined.arrived = pod.created if pod.gated else None
+            if pod.gated:
+                member.had_leaf = bool(known and known.had_leaf and old and old.account is new.account)
+                _line_up(member, new.account.queue)
+            else:
+                member.assign(self._flavors(pod, new, known.flavors if known else ()))
+                self._bill(member, new, 1, now)
             new.join(member, joined)
             self._settle(new, joined, now)
+            self._note_user(new, pod, known.pod if known and old is new else None, now)
         if old and left and old is not new:
             self._settle(old, left, now)
 
+    def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
+        was, flavors = member.pod, self._flavors(pod, application, member.flavors)
+        self._bill(member, application, -1, now)
+        application.update(member, pod, flavors, now, effects := Effects())
+        self._bill(member, application, 1, now)
+        self._settle(application, effects, now)
+        self._index(pod)
+        self._note_user(application, pod, was, now)
+
+    def _flavors(self, pod: Pod, application: Application, so_far: tuple[str, ...]) -> tuple[str, ...]:
+        if (offer := application.account.queue.offer) is None:
+            return ()
+        if pod.node:
+            self._on_nodes.note(pod.uid, pod.node)
+        return offer.of_released(pod, self._nodes.get(pod.node), so_far)
+
+    def _bill(self, member: Member, application: Application, sign: int, now: float) -> None:
+        if not member.pod.gated:
+            self.meter.count(application.account.queue.name, member, sign, now)
+
+    def _note_user(self, application: Application, pod: Pod, was: Pod | None, now: float) -> None:
+        application.note_user(pod, was)
+        if (principals := application.rightful_principals()) != (old := application.principals):
+            self._ledger.move(application.account, old, principals, application.whole_charge(), now)
+            application.touch_all(effects := Effects())
+            self._backlog.moved(old, principals)
+            application.principals = principals
+            self._settle(application, effects, now)
+
     def _application(self, queue: Queue, pod: Pod) -> Application:
-        key = (queue, pod.application, pod.user, pod.group) if pod.application else None
+        key = (queue, pod.application) if pod.application else None
         if (application := self._applications.get(key)) is None:
             application = Application(self._ledger.open(queue), key, pod)
             if key:
@@ -227,10 +302,11 @@ class Roster:
         """Post a change, after working out what else follows from it for the application."""
         if application.gang:
             self._settle_gang(application, effects, now, reviewed)
-        application.settle(effects)
-        self._ledger.post(application.account, application.principals, effects)
-        self._backlog.posted(application, effects)
-        if not application.charged and not application.requests:
+        application.settle(effects, now)
+        self.timers.set(application, effects.deadline)
+        claims = self._ledger.post(application.account, application.principals, effects, now)
+        self._backlog.posted(application, effects, claims)
+        if application.is_over:
             self._applications.pop(application.key, None)
             for queue in self._ledger.close(application.account):
                 self._tree.give_up(queue)
@@ -252,4 +328,10 @@ class Roster:
         elif not reviewed:
             self._gangs.note(application, application.account, application.name)
             self._to_review[application] = None
-        self.timers.set(application, deadline)
+        effects.wake_at(deadline)
+
+
+def _line_up(member: Member, queue: Queue) -> None:
+    """Work out what a waiting member's queue makes of it. That is part of its kind, so it must be in no request."""
+    member.candidates = queue.offer.candidates(member.pod) if queue.offer else None
+    member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(member.pod.created)

@@ -2,7 +2,7 @@
 
 Each limited resource of each level has at most one saver: the first request, in fair order, that is
 short there, once it has waited `backfill_for` or is within its queue's guarantee. It stays the
-saver, whatever happens to shares, or saving would never finish.
+saver, whatever happens to shares, or saving would never finish. It saves in each flavor that it could take.
 
 Saving must freeze nobody, so it pauses: when its saver gets nowhere, and when the level has saved
 for one request after another while the next that could use the quota is another queue's.
@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from gatekeeper.core import needs
 from gatekeeper.core.application import Request
 from gatekeeper.core.fairness import within_guarantee
 from gatekeeper.core.ledger import Account
@@ -86,7 +87,9 @@ class Savings:
     def holding_back_all(self, level: Account, key: Key, asker: Account, priority: int) -> Saving | None:
         """The same for any ordinary request of the asker's subtree with that priority, if it is behind the saver."""
         saving = self.get(level, key)
-        if saving is None or saving.paused_until is not None or priority > saving.priority:
+        if saving is None or saving.paused_until is not None:
+            return None
+        if priority > saving.priority and not _is_owed_against(level, key, saving.leaf, asker):
             return None
         if asker is saving.leaf:
             return saving if saving.ripe else None
@@ -112,9 +115,8 @@ class Savings:
         limit, times = level.queue.limit, list[float]()
         for key in [key for key in self.levels.get(level, ()) if afresh or key not in limit]:
             self._replace(level, key, None, waiting)
-        for key, most in limit.items():
-            if key != APPLICATIONS:
-                times += self._review(level, key, max(most - level.charged.get(key, 0), 0), now, waiting)
+        for key, _, most in level.queue.limited:
+            times += self._review(level, key, max(most - level.charged.get(key, 0), 0), now, waiting)
         return min(times, default=None)
 
     def _review(self, level: Account, key: Key, free: int, now: float, waiting: Waiting) -> list[float]:
@@ -126,7 +128,7 @@ class Savings:
             if not _is_due(level, key, first, now):
                 times.append(_ripens(first))
             elif saving is None or saving.amount <= free or _outranks(level, key, first, saving):
-                saving = _begin(first, key, free, now, before)
+                saving = _begin(level, first, key, free, now, before)
         state = saving and (saving.ripe, saving.paused_until)
         if saving:
             if saving.handed_over and saving.paused_until is None and now >= saving.began + PATIENCE:
@@ -156,11 +158,22 @@ class Savings:
                 waiting.changed(other.saver)
 
 
-def _begin(saver: Request, key: Key, free: int, now: float, before: Saving | None) -> Saving:
-    amount, began = saver.need()[key], before.began if before and before.paused_until is None else now
+def _is_owed_against(level: Account, key: Key, leaf: Account, asker: Account) -> bool:
+    """Priority orders a queue's own pods. It takes nothing from another queue that is below its guarantee."""
+    for account in leaf.path:
+        if account is level or account is asker or account in asker.ancestors:
+            break
+        if within_guarantee(account, key):
+            return True
+    return False
+
+
+def _begin(level: Account, saver: Request, key: Key, free: int, now: float, before: Saving | None) -> Saving:
+    amount = needs.amount(saver, key, level)
+    began = before.began if before and before.paused_until is None else now
     terms = saver.application.account, saver.pod.priority, saver.rank, amount, _terms(saver)
     saving = Saving(saver, *terms, began, began < now, amount - free, now)
-    if before and before.pauses_level:
+    if before and before.pauses_level and not _is_guaranteed(level, key, saver):
         saving.paused_until, saving.pauses_level = before.paused_until, True
     return saving
 
@@ -193,7 +206,7 @@ def _terms(request: Request) -> tuple[object, ...]:
 
 def _still_saves(level: Account, key: Key, saving: Saving, now: float, waiting: Waiting) -> bool:
     saver = saving.saver
-    same = saver.in_line and _terms(saver) == saving.terms
+    same = saver.in_line and _terms(saver) == saving.terms and needs.amount(saver, key, level) == saving.amount
     return same and waiting.may_save(saver) and _is_due(level, key, saver, now)
 
 
@@ -210,7 +223,7 @@ def _is_due(level: Account, key: Key, request: Request, now: float) -> bool:
 def _is_guaranteed(level: Account, key: Key, request: Request) -> bool:
     if not level.queue.promised:
         return False
-    path, amount = request.application.account.path, request.need()[key]
+    path, amount = request.application.account.path, needs.amount(request, key, level)
     return any(within_guarantee(account, key, amount) for account in path[: path.index(level)])
 
 

@@ -5,19 +5,22 @@ count against its ancestors.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Self, TypeVar
 
-from gatekeeper.core.model import ROOT, Mode, Principal, QueueSpec, parent_name, short_name
+from gatekeeper.core.flavors import Offer, offer
+from gatekeeper.core.model import ROOT, EvictionRules, Flavor, Mode, Principal, QueueSpec, parent_name, short_name
 from gatekeeper.core.patterns import Patterns
 from gatekeeper.core.quantity import ONE
-from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add
+from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add, flavor_of, resource_of
 from gatekeeper.core.spelling import Names
 
 T = TypeVar("T")
 
 BACKFILL_FOR = 5 * 60.0
 GANG_TIMEOUT = 15 * 60.0
+EVICTION = EvictionRules(when_borrowing=False, when_outranked=False, when_unstarted_for=0.0, min_runtime=5 * 60.0)
 
 
 class Queue:
@@ -37,6 +40,12 @@ class Queue:
         self.guaranteed: Resources = NOTHING
         #: Grows with every change of the settings here or above.
         self.generation = 0
+        #: The last generation that changed what is worked out for each of its pods (`_for_members`).
+        self.rearranged = 0
+        #: When the first object below it was created.
+        self.first_child = math.inf
+        #: The shortest half-life that its children, or its users, are ordered by. 0 if none has one.
+        self.pace = parent.half_life if parent else 0.0
         self.inherit()
 
     def inherit(self) -> None:
@@ -52,7 +61,17 @@ class Queue:
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
         self.observed: bool = self.mode is Mode.OBSERVE or bool(parent and parent.observed)
-        self.overdraft = spec.overdraft
+        self.overdraft, self.surge, self.weight = spec.overdraft, spec.surge, spec.weight
+        self.surges: bool = bool(spec.surge or (parent and parent.surges))
+        self.eviction: EvictionRules = parent.eviction if parent else EVICTION
+        if own := {name: rule for name, rule in spec.eviction._asdict().items() if rule is not None}:
+            self.eviction = self.eviction._replace(**own)
+        self.half_life: float = _nearest(spec.usage_half_life, parent.half_life if parent else 0.0)
+        self.limits_users: bool = bool(spec.user_limits or spec.group_limits or (parent and parent.limits_users))
+        enforces = self.mode is not Mode.OBSERVE
+        self.limits_devices: bool = (spec.limits_devices and enforces) or bool(parent and parent.limits_devices)
+        self.any_flavor: bool = _nearest(spec.any_flavor, bool(parent and parent.any_flavor))
+        self.offer: Offer | None = _offer(self) if spec.flavors is not None else parent.offer if parent else None
         #: The levels of its path that have a list of namespaces, from the root down.
         self.guards: tuple[Queue, ...] = (parent.guards if parent else ()) + ((self,) if self.namespaces else ())
 
@@ -60,11 +79,21 @@ class Queue:
         self.max: Resources = spec.max
         if spec.max_applications is not None:
             self.max = {**spec.max, APPLICATIONS: spec.max_applications * ONE}
-        self.limit: Resources = NOTHING if self.mode is Mode.OBSERVE else self.max
+        self.limit: Resources = self.max if enforces else NOTHING
+        #: The same two, laid out for the checks that every event makes.
+        self.max_by_flavor: dict[str, dict[Key, int]] = {}
+        for key, most in self.max.items():
+            self.max_by_flavor.setdefault(flavor_of(key), {})[key] = most
+        self.limited = [(key, resource_of(key), most) for key, most in self.limit.items() if key != APPLICATIONS]
         #: The tightest limit on the path: what could fit if nothing ran.
         self.capacity: Resources = parent.capacity if parent else NOTHING
         if self.limit:
             self.capacity = {**self.capacity} | {k: min(n, self.capacity.get(k, n)) for k, n in self.limit.items()}
+        self.requires_limits = any(key.startswith("limits.") for key in self.capacity)
+
+    @property
+    def flavors(self) -> tuple[Flavor, ...]:
+        return tuple(self.offer.flavors.values()) if self.offer else ()
 
     def max_for(self, principal: Principal) -> Resources:
         if self.spec is None:
@@ -86,6 +115,10 @@ class Queue:
     @property
     def is_leaf(self) -> bool:
         return self.specs_below == 0 and self.parent is not None
+
+    def was_leaf_at(self, time: float) -> bool:
+        """As far as the objects' creation times show."""
+        return self.spec is not None and max(time, self.spec.created) < self.first_child
 
     def contains(self, other: Self) -> bool:
         return other is self or self in other.ancestors
@@ -119,6 +152,7 @@ class Tree:
         """Set or remove specs. Returns the queues affected, and whether more than amounts changed."""
         changed = [self._ensure(name) for name in changes]
         before = {level: _rules(level) for queue in changed for level in queue.path}
+        generation = next(self._generations)
         for queue in changed:
             _set_spec(queue, changes[queue.name])
 
@@ -126,20 +160,17 @@ class Tree:
         for top in sorted(changed, key=lambda queue: len(queue.ancestors)):
             if top not in affected:
                 for queue in top.subtree():
-                    rules = before.get(queue) or _rules(queue)
+                    rules = before.setdefault(queue, _rules(queue))
                     queue.inherit()
                     affected[queue] = rules != _rules(queue) or affected.get(queue.parent or queue, False)
         for level in sorted(before, key=lambda queue: -len(queue.ancestors)):
             self.leaves.set(short_name(level.name), level.exists and level.is_leaf)
-            level.promised = {}
-            for child in level.children.values():
-                add(level.promised, child.guaranteed)
-            level.guaranteed = {**level.promised, **(level.spec.guaranteed if level.spec else {})}
-            affected.setdefault(level, before[level] != _rules(level))
-
-        generation = next(self._generations)
-        for queue in affected:
-            queue.generation = generation
+            _sum_up_children(level)
+            rules = _rules(level)
+            affected[level] = affected.get(level, False) or before[level] != rules
+            level.generation = generation
+            if before[level][0] != rules[0]:
+                level.rearranged = generation
         for queue in changed:
             self._prune(queue)
         return affected
@@ -165,13 +196,40 @@ def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
         queue.namespaces = Patterns(spec.namespaces)
 
 
+def _sum_up_children(queue: Queue) -> None:
+    queue.promised, queue.first_child, queue.pace = {}, math.inf, queue.half_life
+    for child in queue.children.values():
+        add(queue.promised, child.guaranteed)
+        queue.first_child = min(queue.first_child, child.first_child, child.spec.created if child.spec else math.inf)
+        if child.half_life:
+            queue.pace = min(queue.pace or child.half_life, child.half_life)
+    queue.guaranteed = {**queue.promised, **(queue.spec.guaranteed if queue.spec else {})}
+
+
+def _offer(queue: Queue) -> Offer:
+    """The order is the nearest list's. Lists that only observe count only if they all do."""
+    lists = [(level, level.spec.flavors) for level in queue.path if level.spec and level.spec.flavors is not None]
+    enforced = [(level, listed) for level, listed in lists if level.mode is not Mode.OBSERVE]
+    (_, nearest), *above = enforced or lists
+    names = [(level.name, {flavor.name for flavor in listed}) for level, listed in above]
+    barred = tuple((flavor.name, level) for flavor in nearest for level, listed in names if flavor.name not in listed)
+    return offer(nearest, barred, bool(enforced))
+
+
+def _for_members(queue: Queue) -> tuple[object, ...]:
+    """The settings from which something is worked out for each pod when it joins the queue."""
+    return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), queue.eviction
+
+
 def _rules(queue: Queue) -> tuple[object, ...]:
     """Everything but a queue's own amounts that a refusal can rest on."""
     spec = queue.spec or QueueSpec(queue.name)
     return (
-        (queue.exists, queue.is_leaf, spec.namespaces, spec.user_limits, spec.group_limits),
-        (queue.held_by, queue.invalid_by, queue.mode, queue.backfill_for),
-        (queue.capacity.keys(), queue.overdraft.keys()),
+        _for_members(queue),
+        (spec.namespaces, spec.user_limits, spec.group_limits, queue.limits_devices),
+        (queue.held_by, queue.invalid_by, queue.mode, queue.backfill_for, queue.surge),
+        # A request saves up only in the flavors that it could ever fit.
+        (queue.capacity if queue.offer else queue.capacity.keys(), queue.overdraft.keys()),
     )
 
 

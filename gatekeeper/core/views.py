@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from gatekeeper.core import admission, explain
-from gatekeeper.core.application import Request
+from gatekeeper.core.application import Application, Request
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.ledger import Account, Ledger
 from gatekeeper.core.member import Member
@@ -42,13 +42,21 @@ class Views:
         """As it was last observed. While its release is under way, `pod` has it as it was decided."""
         return (member.newer or member.pod) if (member := self._roster.members.get(uid)) else None
 
+    def flavors(self, uid: str) -> tuple[str, ...]:
+        """Those that a charged pod is charged in."""
+        return member.flavors if (member := self._roster.members.get(uid)) else ()
+
+    def user(self, uid: str) -> str:
+        """The user that a pod counts for."""
+        return home.user[0] if (home := self._roster.homes.get(uid)) else ""
+
     def holders(self, queue: str, key: Key) -> Iterator[tuple[Pod, int, int]]:
         """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
         level = self.tree.queues[queue]
         for application in dict.fromkeys(self._roster.homes.values()):
             if (members := list(application.charged)) and level.contains(application.account.queue):
-                amount = ONE if key == APPLICATIONS else sum(member.assignment.get(key, 0) for member in members)
-                if amount := amount + (application.gang.reserved.get(key, 0) if application.gang else 0):
+                amount = ONE if key == APPLICATIONS else _charge(application, key)
+                if amount:
                     yield members[0].pod, len(members), amount
 
     def explain(self, uid: str) -> Verdict | None:
@@ -57,6 +65,13 @@ class Views:
             return None
         request, refusal = self._check(self._roster.homes[uid].requests[member.kind])
         return refusal and explain.verdict(self.tree, request, refusal)
+
+    def explain_flavors(self, uid: str) -> dict[str, str]:
+        """For each flavor of a waiting pod's queue, why not."""
+        if (member := self._roster.members.get(uid)) is None or not member.waits:
+            return {}
+        request = self._check(self._roster.homes[uid].requests[member.kind])[0]
+        return explain.of_flavors(request, member, self._backlog.savings)
 
     def survey(self, account: Account) -> Iterator[tuple[list[Member], Cause | None]]:
         """A queue's waiting pods, in line order, in groups that wait for the same cause.
@@ -101,3 +116,8 @@ class Views:
         if (whole := request.application.gang_request) and whole.in_line and not request.members[0].obstacle:
             request = whole
         return request, admission.check(request, self._backlog.savings)
+
+
+def _charge(application: Application, key: Key) -> int:
+    whole = application.whole_charge()
+    return whole.charged.get(key, 0) + sum(share.amount for share in whole.shared or {} if share.key == key)

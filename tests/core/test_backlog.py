@@ -1,24 +1,28 @@
 """The backlog's indexes: they find what a plain scan finds, for work that does not grow with the tree's width."""
 
+import os
 import random
 from collections import Counter
 
 import pytest
 
-from gatekeeper.core import admission, fairness, fit
+from gatekeeper.core import admission, fairness, fit, needs
 from gatekeeper.core.backlog import index, search
 from gatekeeper.core.backlog.backlog import Backlog
+from gatekeeper.core.member import with_turn
 from gatekeeper.core.model import QueueSpec
-from tests.core.world import MINUTE, World, milli
+from tests.core.world import MINUTE, World, claim, flavors, milli, pinned
 
 
 def scan(backlog, passes, is_owed, level):
     """The first request under a level that passes, by the rules alone."""
     own = [request for request in backlog.requests.get(level, ()) if request.in_line and passes(request)]
     if own:
-        return min(own, key=lambda request: request.rank)
+        return min(own, key=lambda request: with_turn(request.rank, backlog.requests[level][request][2].turn))
     children = {child for leaf in backlog.requests for child in leaf.path if child.parent is level}
-    firsts = [(child, scan(backlog, passes, is_owed, child)) for child in sorted(children, key=fairness.turn)]
+    # With a past, a turn is only brought up to date when it is about to be taken.
+    turn = (lambda child: backlog._branches[child].place) if level.queue.pace else lambda child: fairness.turn(child, 0)
+    firsts = [(child, scan(backlog, passes, is_owed, child)) for child in sorted(children, key=turn)]
     firsts = [(child, request) for child, request in firsts if request]
     owed = [request for child, request in firsts if is_owed(child, request)]
     return next(iter(owed + [request for _, request in firsts]), None)
@@ -31,8 +35,11 @@ def checked(monkeypatch):
     monkeypatch.setattr(search, "_TESTS_AT_ONCE", 1)
     first, first_short, seen = Backlog.first, Backlog.first_short, Counter()
 
-    def checked_first(backlog):
-        found = first(backlog)
+    def given(request, savings):
+        return needs.given(request, fit.choose(request, savings))
+
+    def checked_first(backlog, now):
+        found = first(backlog, now)
         if not found and backlog.has_work:
             seen["unfinished"] += 1
             seen["in a row"] += 1
@@ -41,7 +48,7 @@ def checked(monkeypatch):
             assert found is scan(
                 backlog,
                 lambda request: admission.check(request, backlog.savings) is None,
-                lambda child, request: fairness.until_owed(child, request.need()) is None,
+                lambda child, request: fairness.until_owed(child, given(request, backlog.savings)) is None,
                 leaf.path[-1],
             )
             seen["in a row"] = 0
@@ -55,7 +62,7 @@ def checked(monkeypatch):
         found = first_short(backlog, level, key, free)
         assert found is scan(
             backlog,
-            lambda request: request.need().get(key, 0) > free and backlog.may_save(request),
+            lambda request: needs.amount(request, key, level) > free and backlog.may_save(request),
             lambda child, request: fairness.within_guarantee(child, key),
             level,
         )
@@ -66,19 +73,35 @@ def checked(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_search_finds_what_a_scan_finds(checked, seed):
+@pytest.mark.parametrize("every_feature", [False, True])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "6"))))
+def test_a_search_finds_what_a_scan_finds(checked, seed, every_feature):
     dice, world = random.Random(seed), World()
     leaves = [f"{parent}q{n}" for parent in ("", "team.") for n in range(dice.choice([1, 6]))]
 
     def amounts(low, high, chance):
         return {resource: dice.randint(low, high) for resource in ("cpu", "gpu") if dice.random() < chance}
 
+    def by_flavor(low, high, chance):
+        return {f"gpu__{name}": dice.randint(low, high) for name in "abc" if every_feature and dice.random() < chance}
+
+    def features():
+        return {
+            "flavors": flavors(" ".join(dice.sample("abc", 3)), "gpu"),
+            "any_flavor": dice.random() < 0.3,
+            "surge": milli(amounts(1, 4, 0.3)),
+            "weight": dice.randint(1, 3),
+            "usage_half_life": dice.choice([None, None, 0, 10 * MINUTE]),
+        }
+
     def configure(name):
         world.queue(
             name,
-            max=amounts(20, 40, 1) if name == "root" else amounts(8, 25, 0.3),
-            guaranteed=amounts(1, 12, 0.3),
+            max=(amounts(20, 40, 1) | by_flavor(4, 12, 1))
+            if name == "root"
+            else amounts(8, 25, 0.3) | by_flavor(2, 8, 0.2),
+            guaranteed=amounts(1, 12, 0.3) | by_flavor(1, 4, 0.2),
+            **(features() if every_feature else {}),
             backfill_for=dice.choice([None, None, 0, MINUTE]),
             user_limits={"*": milli(amounts(6, 15, 0.3))},
             group_limits={"g": milli(amounts(8, 20, 0.3))},
@@ -87,7 +110,13 @@ def test_a_search_finds_what_a_scan_finds(checked, seed):
     def add(number):
         owner = {"user": dice.choice(["", "u", "v", "w"]), "group": dice.choice(["", "g"])}
         pod = owner | {"priority": int(dice.random() < 0.1)}
-        if dice.random() < 0.1:
+        if every_feature:
+            pod |= pinned(dice.choice("abc")) if dice.random() < 0.3 else {}
+            pod |= {"claims": (claim(f"c{number % 3}", gpu=2),)} if dice.random() < 0.2 else {}
+        if every_feature and dice.random() < 0.3:
+            pod |= {"serving": True, "deployment": "d", "revision": str(number // 40)}
+            world.add(f"p{number}", dice.choice(leaves[:2]), app="d", pod=pod, **amounts(1, 4, 0.8))
+        elif dice.random() < 0.1:
             names = f"p{number}a p{number}b p{number}c"
             world.add(names, dice.choice(leaves), app=f"a{number}", size=2, pod=pod, **amounts(1, 4, 0.8))
         else:

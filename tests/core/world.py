@@ -3,14 +3,33 @@
 from dataclasses import replace
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import GangSpec, Pod, Progress, QueueSpec
+from gatekeeper.core.model import Claim, Constraints, Flavor, GangSpec, Pod, Progress, QueueSpec
 from gatekeeper.core.resources import Size
+from gatekeeper.core.selectors import Requirement
 
 MINUTE = 60
 
 
 def milli(amounts):
-    return {resource.replace("_", "."): round(amount * 1000) for resource, amount in amounts.items()}
+    """`gpu__l4` is the key of that resource in that flavor."""
+    return {resource.replace("__", "@").replace("_", "."): round(amount * 1000) for resource, amount in amounts.items()}
+
+
+def pool(*names):
+    return (Requirement("pool", "In", names),)
+
+
+def flavors(names, *resources):
+    """Each is the node pool of its name."""
+    return tuple(Flavor(name, pool(name), resources) for name in names.split())
+
+
+def pinned(*names):
+    return {"constraints": Constraints(pool(*names))}
+
+
+def claim(uid, **devices):
+    return Claim(uid, Size(milli(devices)))
 
 
 def path(queue):
@@ -33,6 +52,7 @@ class World:
         self.specs = {}
         self.pods = {}
         self.progress = {}
+        self.nodes = {}
         self.releases = []
 
     def queue(self, name, *, max=None, guaranteed=None, **settings):
@@ -65,6 +85,21 @@ class World:
     def change(self, name, **fields):
         self.put(replace(self.pods[name], **fields))
         return self.decide()
+
+    def node(self, name, **labels):
+        self.nodes[name] = labels
+        self.engine.observe_node(name, labels, self.now)
+        return self.decide()
+
+    def bind(self, names, pool="any"):
+        """To a node of that pool, which has the pool's name."""
+        self.node(pool, pool=pool)
+        for name in names.split():
+            self.put(replace(self.pods[name], bound=True, node=pool))
+        return self.decide()
+
+    def given(self, names):
+        return " ".join(",".join(self.pods[name].flavors) or "-" for name in names.split())
 
     def end(self, names, succeeded=True):
         for name in names.split():
@@ -103,6 +138,8 @@ class World:
         """It learns of the pods in name order, as from a list."""
         self.engine = Engine()
         self.engine.configure(self.specs)
+        for name, labels in self.nodes.items():
+            self.engine.observe_node(name, labels, self.now)
         for uid, progress in self.progress.items():
             self.engine.observe_progress(uid, progress)
         for name in sorted(self.pods):
@@ -113,8 +150,9 @@ class World:
         releases = self.engine.decide(self.now)
         self.releases += releases
         released = [pod for release in releases for pod in release.pods]
+        given = {uid: tuple(it.name for it in each) for release in releases for uid, each in release.flavors.items()}
         for pod in released:
-            self.put(replace(pod, gated=False, admitted_at=self.now))
+            self.put(replace(pod, gated=False, admitted_at=self.now, flavors=given.get(pod.uid, ())))
         return " ".join(pod.name for pod in released)
 
     def why(self, name):

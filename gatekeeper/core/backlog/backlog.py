@@ -3,18 +3,21 @@
 Changes only mark work here, so a burst of events costs each request one look.
 """
 
+import itertools
 import math
+from collections.abc import Collection
 
-from gatekeeper.core import admission, fairness, fit
+from gatekeeper.core import admission, fairness, fit, needs
 from gatekeeper.core.agenda import Agenda
 from gatekeeper.core.application import Application, Effects, Request
 from gatekeeper.core.backlog.branch import Branch
 from gatekeeper.core.backlog.search import Search, Unfinished
 from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.ledger import Account
-from gatekeeper.core.model import Reason
+from gatekeeper.core.member import with_turn
+from gatekeeper.core.model import Principal, Reason
 from gatekeeper.core.refusal import Gauge, Thresholds
-from gatekeeper.core.resources import APPLICATIONS, Key, raise_to
+from gatekeeper.core.resources import APPLICATIONS, Key, raise_to, resource_of
 from gatekeeper.core.saving import Savings
 from gatekeeper.core.timers import Timers
 
@@ -23,10 +26,11 @@ class Backlog:
     def __init__(self) -> None:
         self.savings = Savings()
         self.timers: Timers[Account] = Timers()
-        #: Each queue's own requests, with the keys of those that are in line.
-        self.requests: dict[Account, dict[Request, tuple[int, int] | None]] = {}
+        #: Each queue's own requests, with the keys of those that are in line. A key ends in the branch that has it.
+        self.requests: dict[Account, dict[Request, tuple[int, int, Branch] | None]] = {}
         self._branches: dict[Account, Branch] = {}
         self._principals: Dependents[Branch] = Dependents()
+        self._claims: Dependents[Request] = Dependents()
         #: Levels that save up for an application that has yet to start.
         self._saving_for_new: dict[Account, None] = {}
         self._root: Branch | None = None
@@ -44,14 +48,15 @@ class Backlog:
 
     # What has changed.
 
-    def posted(self, application: Application, effects: Effects) -> None:
+    def posted(self, application: Application, effects: Effects, claims: Collection[str]) -> None:
         self._to_file.update(effects.requests)
+        for claim in claims:
+            self._to_file.update(dict.fromkeys(self._claims.of(claim)))
         account = application.account
-        if effects.charged:
-            self._other_reasons.clear()
-        if effects.charged or effects.waiting:
+        if effects.charged or claims or effects.waiting:
             self._mark(account)
-        if effects.charged:
+        if effects.charged or claims:
+            self._other_reasons.clear()
             for principal in application.principals:
                 self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
             # If that took the last place under some level, savers there now wait for another reason than quota.
@@ -60,10 +65,22 @@ class Backlog:
                 if any(level.charged[APPLICATIONS] >= most for level, most in limits):
                     self._to_review.update(self._saving_for_new)
 
+    def moved(self, *principals: tuple[Principal, ...]) -> None:
+        """A charge has passed from some principals to others."""
+        self._other_reasons.clear()
+        for principal in itertools.chain(*principals):
+            self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
+
     def new_amounts(self, account: Account) -> None:
         self._other_reasons.clear()
         self._mark(account)
         self._to_review[account] = None
+        # Its users' turns rest on its amounts, and its children's on its pace.
+        if (branch := self._branches.get(account)) and (branch.pace or account.queue.pace):
+            self._to_touch.update(dict.fromkeys(branch.principals.values()))
+            if branch.pace != account.queue.pace:
+                self._to_touch.update({child: None for child in self._branches.values() if child.parent is branch})
+            branch.pace = account.queue.pace
 
     def new_rules(self, account: Account) -> None:
         self.new_amounts(account)
@@ -86,26 +103,28 @@ class Backlog:
         self._other_reasons.pop(request, None)
         application = request.application
         filed = self.requests.setdefault(application.account, {})
-        before, rank = filed.pop(request, None), (request.rank, id(request)) if request.in_line else None
+        before = filed.pop(request, None)
+        key = (request.rank, id(request), self._branch_of(application)) if request.in_line else None
         # What has not moved is left in place, or new rules would leave a backlog's worth for one collection to visit.
-        rank = before if rank == before else rank
+        key = before if key == before else key
         if request.members:
-            filed[request] = rank
+            filed[request] = key
         elif not filed:
             del self.requests[application.account]
-        if before is None and rank is None:
+        self._claims.note(request, *({claim.uid for claim in request.claims} if key else ()))
+        if before is not None and before is not key:
+            before[2].line.remove(before)
+            self._to_touch[before[2]] = None
+        if key is None:
             return
-        branch = self._branch_of(application)
-        if before is not None and before is not rank:
-            branch.line.remove(before)
-        if rank is not None:
-            if before is rank:
-                branch.line.touch(rank)
-            else:
-                branch.line.add(rank, request)
-            need, level = request.need() if request.gang else request.members[0].assignment, branch
-            while raise_to(level.largest, need) and level.parent:
-                level = level.parent
+        branch = level = key[2]
+        if before is key:
+            branch.line.touch(key)
+        else:
+            branch.line.add(key, request)
+        most = needs.at_most(request)
+        while raise_to(level.largest, most) and level.parent:
+            level = level.parent
         self._to_touch[branch] = None
         # Until a new branch has its place, its parent may look empty.
         if branch.place is None:
@@ -116,7 +135,7 @@ class Backlog:
         while branch:
             self._to_touch.pop(branch, None)
             is_empty = branch.is_empty
-            branch.move(is_empty)
+            branch.move(is_empty, now)
             if is_empty:
                 self._drop(branch)
             if is_empty or branch.account in self.savings.levels or branch.may_be_short():
@@ -137,16 +156,19 @@ class Backlog:
         else:
             self._saving_for_new.pop(level, None)
 
-    def first(self) -> Request | None:
+    def first(self, now: float) -> Request | None:
         """The next request to release. After `None`, there may be more work to step through."""
         if self._searched:
             return None
         try:
-            request = _first_admitted(self._root, self.savings)
+            request = self._first_admitted(self._root, self.savings)
         except Unfinished:
             return None
         if request is None:
             self._searched = True
+        elif stale := self._stale_turn(request, now):
+            self._to_touch[stale] = None
+            return None
         # A place for an application may have opened elsewhere, so that someone in its leaf can now save up.
         elif APPLICATIONS in (leaf := request.application.account).queue.capacity and leaf not in self._reviewed:
             self._reviewed.add(leaf)
@@ -155,6 +177,33 @@ class Backlog:
         self._reviewed.clear()
         return request
 
+    def _first_admitted(self, branch: Branch | None, savings: Savings | None) -> Request | None:
+        def test(request: Request) -> Thresholds | None:
+            # Most that wait do not fit, and that is much cheaper to learn than why.
+            if until := fit.waits_for(request, savings):
+                return until
+            refusal = admission.check(request, savings)
+            return refusal and (refusal.until or {})
+
+        def until_owed(child: Account, request: Request) -> Thresholds | None:
+            return fairness.until_owed(child, needs.given(request, fit.choose(request, savings)))
+
+        return Search(savings is None, test, self._order, until_owed).first(branch, {}) if branch else None
+
+    def _line_of(self, request: Request) -> Branch:
+        key = self.requests[request.application.account][request]
+        assert key is not None
+        return key[2]
+
+    def _order(self, request: Request) -> int:
+        return with_turn(request.rank, self._line_of(request).turn)
+
+    def _stale_turn(self, request: Request, now: float) -> Branch | None:
+        branch = self._line_of(request)
+        while branch.parent and not branch.is_stale(now):
+            branch = branch.parent
+        return branch if branch.parent else None
+
     # What saving up asks.
 
     def may_save(self, request: Request) -> bool:
@@ -162,21 +211,22 @@ class Backlog:
 
     def first_short(self, level: Account, key: Key, free: int) -> Request | None:
         branch = self._branches.get(level)
-        if branch is None or branch.largest.get(key, 0) <= free:
+        if branch is None or branch.largest.get(resource_of(key), 0) <= free:
             return None
 
         def test(request: Request) -> Thresholds | None:
             role = request.role
-            if (amount := request.need().get(key, 0)) > free:
+            if (amount := needs.amount(request, key, level)) > free:
                 return self._other_reason(request)
             if role and key in role.reserved:
-                return {Gauge(_scarcity, level, key, None, role): 1 - request.members[0].assignment.get(key, 0)}
+                return {Gauge(_scarcity, level, key, None, role): 1 - needs.at_most(request).get(resource_of(key), 0)}
             return {Gauge(_scarcity, level, key): 1 - amount}
 
-        return Search((level, key), test, lambda child, _: fairness.until_owed_in(child, key)).first(branch, {})
+        search = Search((level, key), test, self._order, lambda child, _: fairness.until_owed_in(child, key))
+        return search.first(branch, {})
 
     def first_but_for_savings(self, level: Account) -> Request | None:
-        return _first_admitted(self._branches.get(level), None)
+        return self._first_admitted(self._branches.get(level), None)
 
     def _other_reason(self, request: Request) -> Thresholds | None:
         if request.application.account.queue.backfill_for == math.inf:
@@ -191,9 +241,8 @@ class Backlog:
 
     def _retest(self, saver: Request, now: float) -> None:
         if key := self.requests.get(saver.application.account, {}).get(saver):
-            branch: Branch | None = self._branch_of(saver.application)
-            assert branch is not None
-            branch.line.touch(key)
+            branch: Branch | None = key[2]
+            key[2].line.touch(key)
             # No level remembers anything of a branch that remembers nothing itself.
             while branch and branch.failures:
                 branch.touch()
@@ -224,18 +273,6 @@ class Backlog:
         else:
             self._branches.pop(branch.account, None)
             self._root = None if branch is self._root else self._root
-
-
-def _first_admitted(branch: Branch | None, savings: Savings | None) -> Request | None:
-    def test(request: Request) -> Thresholds | None:
-        # Most that wait do not fit, and that is much cheaper to learn than why.
-        if until := fit.waits_for(request, savings):
-            return until
-        refusal = admission.check(request, savings)
-        return refusal and (refusal.until or {})
-
-    search = Search(savings is None, test, lambda child, request: fairness.until_owed(child, request.need()))
-    return search.first(branch, {}) if branch else None
 
 
 def _scarcity(gauge: Gauge, asker: Account) -> float:

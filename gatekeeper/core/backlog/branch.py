@@ -7,6 +7,7 @@ from gatekeeper.core import fairness
 from gatekeeper.core.application import Request
 from gatekeeper.core.backlog.index import Index
 from gatekeeper.core.ledger import Account
+from gatekeeper.core.member import with_turn
 from gatekeeper.core.model import Principal
 from gatekeeper.core.refusal import Thresholds
 from gatekeeper.core.resources import Key
@@ -16,7 +17,10 @@ class Branch:
     """A change of its own account, or of its principal's part, must `touch` it. So what it remembers
     rests only on the levels above, and a queue that is full by itself costs a search nothing."""
 
-    __slots__ = ("account", "children", "failures", "largest", "line", "parent", "place", "principal", "principals")
+    __slots__ = (
+        *("account", "children", "failures", "largest", "line", "pace", "parent"),
+        *("period", "place", "principal", "principals", "turn"),
+    )
 
     def __init__(self, account: Account, parent: Self | None, principal: Principal | None = None) -> None:
         self.account, self.parent, self.principal = account, parent, principal
@@ -27,7 +31,10 @@ class Branch:
         self.children: Index[Request | Branch] = Index()
         #: Its key in its parent's index. Every key ends in an id, since the rest may be out of date and so not unique.
         self.place: Any = None
-        #: No request that has been here needs more than this.
+        #: A user's turn; the period in which its place was worked out; and the pace of its own entries' places.
+        self.turn = self.period = 0
+        self.pace = account.queue.pace
+        #: No request that has been here needs more than this, in any flavor.
         self.largest: dict[Key, int] = {}
         #: For each kind of search, its last failure.
         self.failures: dict[Hashable, Thresholds] = {}
@@ -38,8 +45,8 @@ class Branch:
 
     def may_be_short(self) -> bool:
         charged = self.account.charged
-        for key, most in self.account.queue.limit.items():
-            if self.largest.get(key, 0) > most - charged.get(key, 0):
+        for key, resource, most in self.account.queue.limited:
+            if self.largest.get(resource, 0) > most - charged.get(key, 0):
                 return True
         return False
 
@@ -54,14 +61,24 @@ class Branch:
         if self.parent and self.place:
             (self.parent.line if self.principal else self.parent.children).touch(self.place)
 
-    def move(self, is_empty: bool) -> None:
+    def is_stale(self, now: float) -> bool:
+        """Whether it may have a later turn than its place shows."""
+        return self.parent is not None and self.period != fairness.period(self.parent.account.queue.pace, now)
+
+    def move(self, is_empty: bool, now: float) -> None:
         """The same, and give it its present place in its parent, or none if it is empty."""
         self.failures.clear()
         if self.parent is None:
             return
-        index, place = self.parent.line if self.principal else self.parent.children, None
-        if not is_empty:
-            place = (self.line.keys[0][:1] if self.principal else fairness.turn(self.account)) + (id(self),)
+        index = self.parent.line if self.principal else self.parent.children
+        place: Any = None
+        pace = self.parent.account.queue.pace
+        self.period = fairness.period(pace, now) if pace else 0
+        if self.principal and not is_empty:
+            self.turn = fairness.users_turn(self.account, self.principal, now)
+            place = with_turn(self.line.keys[0][0], self.turn), id(self)
+        elif not is_empty:
+            place = *fairness.turn(self.account, now), id(self)
         if place and place == self.place:
             index.touch(place)
             return

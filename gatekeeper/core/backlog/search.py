@@ -12,7 +12,7 @@ from gatekeeper.core.application import Request
 from gatekeeper.core.backlog.branch import Branch
 from gatekeeper.core.backlog.index import Index, tick
 from gatekeeper.core.ledger import Account
-from gatekeeper.core.refusal import Thresholds
+from gatekeeper.core.refusal import Thresholds, lower
 
 #: What is left of a full level is short of one resource after one release, and of another after the next.
 _FAILURES_KEPT = 8
@@ -28,11 +28,13 @@ class Search:
         self,
         kind: Hashable,
         test: Callable[[Request], Thresholds | None],
+        order: Callable[[Request], int],
         until_owed: Callable[[Account, Request], Thresholds | None] | None = None,
     ) -> None:
         """Searches of one `kind` share their failures. `test` gives `None` for a request that passes, and
-        `until_owed` for one that its queue is owed. Without the latter, guarantees do not count."""
-        self._kind, self._test, self._until_owed = kind, test, until_owed
+        `until_owed` for one that its queue is owed. Without the latter, guarantees do not count.
+        `order` is a request's place in a line that has users."""
+        self._kind, self._test, self._order, self._until_owed = kind, test, order, until_owed
         self._refused = self._passed_over = 0
 
     def first(self, branch: Branch, until: Thresholds) -> Request | None:
@@ -41,7 +43,7 @@ class Search:
         if own is None or (own and not _stands(own, account)):
             own = {}
             if branch.line.keys:
-                found = self._scan(branch.line, account, own, ranked=True)
+                found = self._scan(branch.line, account, own, ranked=bool(branch.principals))
             if not found and branch.children.keys:
                 if account.queue.promised and self._until_owed:
                     found = self._scan(branch.children, account, {}, owed=True)
@@ -50,7 +52,7 @@ class Search:
                 return found
             own = branch.failures[self._kind] = own and branch.not_its_own(own)
         if own:
-            _lower(until, own)
+            lower(until, own)
         return None
 
     def _scan(
@@ -71,7 +73,7 @@ class Search:
                     failures.insert(0, failures.pop(at))
                 break
         if known is not None and since > max(node.changed):
-            _lower(until, known)
+            lower(until, known)
             return None
         if self._refused >= _TESTS_AT_ONCE:
             raise Unfinished
@@ -79,7 +81,7 @@ class Search:
         for at, changed in enumerate(node.changed):
             if changed < since:
                 continue
-            if best and (not ranked or node.keys[at][0] > best.rank):
+            if best and (not ranked or node.keys[at][0] > self._order(best)):
                 break
             entry = node.entries[at]
             if node.is_inner:
@@ -90,8 +92,8 @@ class Search:
                 found = entry
             else:
                 found, refused = None, refused + 1
-                _lower(own, thresholds)
-            if found and (best is None or found.rank < best.rank):
+                lower(own, thresholds)
+            if found and (best is None or self._order(found) < self._order(best)):
                 best = found
         if best:
             return best
@@ -101,7 +103,7 @@ class Search:
             node.failures[kind] = [(own, tick()), *others[: _FAILURES_KEPT - 1]]
             self._refused += refused
         if own:
-            _lower(until, own)
+            lower(until, own)
         return None
 
     def _if_owed(self, child: Branch, until: Thresholds) -> Request | None:
@@ -113,13 +115,14 @@ class Search:
             return found
 
         def may_be_owed(request: Request) -> Thresholds | None:
-            # What a gang's member needs grows unannounced as the reservation shrinks.
+            # What a request needs changes unannounced with its gang's reservation, and with the flavor that has room.
             role = request.role
-            thresholds = None if role and role.reserved else until_owed(account, request)
+            varies = (role and role.reserved) or request.application.account.queue.offer
+            thresholds = None if varies else until_owed(account, request)
             return test(request) if thresholds is None else thresholds
 
         # A later request that is owed goes first once this one no longer passes, and no threshold says when that is.
-        search = Search((self._kind, account, *below), may_be_owed)
+        search = Search((self._kind, account, *below), may_be_owed, self._order)
         self._passed_over += search.first(child, until) is not None
         self._refused += search._refused
         return None
@@ -130,9 +133,3 @@ def _stands(thresholds: Thresholds, account: Account) -> bool:
         if gauge.read(gauge, account) >= amount:
             return False
     return True
-
-
-def _lower(until: Thresholds, thresholds: Thresholds) -> None:
-    for gauge, amount in thresholds.items():
-        if amount < until.setdefault(gauge, amount):
-            until[gauge] = amount

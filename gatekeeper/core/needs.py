@@ -1,0 +1,179 @@
+"""What a release would add to the charge: over all flavors, and in each flavor that it might take.
+
+A gang's members share one flavor, which its reservation is held in. Only those that cannot use it,
+such as a launcher with no GPU, take another. So a request has one `Part` for each flavor that it must choose.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gatekeeper.core.application import Application, Request
+from gatekeeper.core.flavors import Candidates
+from gatekeeper.core.gang import Gang
+from gatekeeper.core.ledger import Account
+from gatekeeper.core.member import shares
+from gatekeeper.core.model import Claim, Principal
+from gatekeeper.core.resources import (
+    NOTHING,
+    Key,
+    Resources,
+    add,
+    excess,
+    flavor_of,
+    in_flavor,
+    of_flavor,
+    raise_to,
+    summed,
+)
+from gatekeeper.core.role import GangRole
+
+
+class Need(NamedTuple):
+    amounts: Resources
+    flavor: str = ""
+    #: A claim adds its devices only where nobody holds it yet, and only beyond what is reserved for them.
+    claims: Collection[Claim] = ()
+    reserved: Resources = NOTHING
+
+    def at(self, level: Account, principal: Principal | None = None) -> Resources:
+        if not self.claims:
+            return self.amounts
+        new = (share for share in shares(self.claims, (self.flavor,)) if (principal, share) not in level.shared)
+        return summed((self.amounts, excess(summed({share.key: share.amount} for share in new), self.reserved)))
+
+
+@dataclass(slots=True)
+class Part:
+    """Members that take one flavor together, with what is to be reserved in it for others."""
+
+    #: Best first. With none, they have ruled them all out.
+    flavors: tuple[str, ...]
+    candidates: Candidates
+    #: By resource. A pod of no gang has no role.
+    sizes: dict[GangRole | None, Resources]
+    claims: Collection[Claim] = ()
+    #: The part of `sizes` that a reserve holds for whatever comes.
+    spare: Resources = field(default_factory=dict)
+
+    def need(self, flavor: str) -> Need:
+        amounts = [self.need_of(role, flavor) for role in self.sizes]
+        need = amounts[0] if len(amounts) == 1 else summed(amounts)
+        return Need(need, flavor, self.claims, in_flavor(self.spare, flavor) if self.claims else NOTHING)
+
+    def need_of(self, role: GangRole | None, flavor: str) -> Resources:
+        size = in_flavor(self.sizes[role], flavor)
+        return excess(size, role.reserved) if role else size
+
+
+#: The flavors that each part of a request is given.
+Choice = list[tuple[Part, tuple[str, ...]]]
+
+
+def overall(request: Request) -> Need:
+    if not (claims := request.claims):
+        return Need(request.need())
+    if gang := request.gang:
+        return Need(request.need(), "", claims, _spare(gang.roles.values()))
+    role = request.role
+    return Need(request.need(), "", claims, excess(role.reserved, request.members[0].demand) if role else NOTHING)
+
+
+def parts(request: Request) -> list[Part]:
+    application, member = request.application, request.members[0]
+    if application.account.queue.offer is None:
+        return []
+    if gang := request.gang:
+        return of_gang(application, gang)
+    if (candidates := member.candidates) is None:
+        return []
+    part = Part(_in_order(application, candidates), candidates, {request.role: member.demand}, member.pod.claims)
+    if part.claims and (role := request.role) and len(part.flavors) == 1:
+        part.spare = excess(of_flavor(role.reserved, part.flavors[0]), member.demand)
+    return [part]
+
+
+def of_gang(application: Application, gang: Gang) -> list[Part]:
+    """No two parts have a flavor in common, so each can choose by itself."""
+    found: list[Part] = []
+
+    def join(role: GangRole, candidates: Candidates, size: Resources, exists: bool) -> Part:
+        flavors = _in_order(application, candidates)
+        part = next((part for part in found if not set(flavors).isdisjoint(part.flavors)), None)
+        if part is None and exists:
+            # Members that are alike but for their own constraints may not go separate ways.
+            part = next((p for p in found if role in p.sizes and p.candidates.suited == candidates.suited), None)
+        if part is None:
+            found.append(part := Part(flavors, candidates, {}))
+        part.flavors = tuple(name for name in part.flavors if name in flavors)
+        part.sizes[role] = summed((part.sizes.get(role, NOTHING), size))
+        return part
+
+    for role in gang.roles.values():
+        for (candidates, claims), alike in role.chosen_alike.items():
+            if candidates:
+                part = join(role, candidates, alike.size, exists=True)
+                part.claims = {*part.claims, *claims}
+    for name, role in gang.roles.items():
+        if (to_come := _to_come(role)) and (candidates := _candidates_to_come(application, gang, name, to_come)):
+            join(role, candidates, to_come, exists=False).spare = _spare([role])
+    return found
+
+
+def reserve_in(choice: Choice) -> None:
+    """Add to what each role of a gang is about to reserve the same in its flavors."""
+    for part, (flavor,) in choice:
+        for role in filter(None, part.sizes):
+            add(role.need, part.need_of(role, flavor))
+
+
+def given(request: Request, choice: Choice) -> Resources:
+    """All that it would add to its leaf, in the first of each part's flavors."""
+    leaf = request.application.account
+    need = overall(request).at(leaf)
+    return summed((need, *(part.need(flavors[0]).at(leaf) for part, flavors in choice))) if choice else need
+
+
+def amount(request: Request, key: Key, level: Account) -> int:
+    """What it would add under one key, if it took that key's flavor. 0 if it could never fit there."""
+    if not (flavor := flavor_of(key)):
+        return overall(request).at(level).get(key, 0)
+    for part in parts(request):
+        if flavor in part.flavors:
+            need, most = part.need(flavor).at(level), request.application.account.queue.capacity
+            return 0 if any(wanted > most.get(each, wanted) for each, wanted in need.items()) else need.get(key, 0)
+    return 0
+
+
+def at_most(request: Request) -> Resources:
+    """By resource, what it needs no more than in any flavor, whatever becomes of its reservation and its claims."""
+    most = request.members[0].demand if request.gang is None else request.need()
+    if request.gang and request.application.account.queue.offer:
+        raise_to(most := dict(most), summed(size for part in parts(request) for size in part.sizes.values()))
+    return summed((most, *(claim.devices for claim in claims))) if (claims := request.claims) else most
+
+
+def _in_order(application: Application, candidates: Candidates) -> tuple[str, ...]:
+    names = candidates.names
+    if application.gang and (held := application.gang.flavors):
+        names = tuple(name for name in names if name in held) or names
+    return names
+
+
+def _to_come(role: GangRole) -> Resources:
+    """What its reservation will hold once the chosen members are released."""
+    return excess(summed((role.need, of_flavor(role.reserved))), role.chosen_size) if role.need else NOTHING
+
+
+def _spare(roles: Iterable[GangRole]) -> Resources:
+    return summed({key: n for key, n in _to_come(role).items() if key in role.reserve} for role in roles)
+
+
+def _candidates_to_come(application: Application, gang: Gang, name: str, size: Resources) -> Candidates | None:
+    """A live pod of the role knows best. Else its template does, with the wish of whichever member is first."""
+    spec, waiting, offer = gang.terms.roles.get(name), gang.roles[name].candidates, application.account.queue.offer
+    if offer is None or (spec and waiting):
+        return waiting[-1].candidates if offer else None
+    constraints, wish = spec and spec.constraints, gang.candidates[0].pod.flavors if gang.candidates else ()
+    wished = offer.candidates_for(size, constraints, wish)
+    return wished if wished and wished.names else offer.candidates_for(size, constraints, ())
