@@ -327,13 +327,13 @@ class Application:
             self.gang.count_released(member, sign)
 
 
-@lru_cache(16384)
+@lru_cache(1024)
 def _identity(user: str, group: str) -> tuple[str, str]:
     """Applications share equal ones."""
     return user, group
 
 
-@lru_cache(16384)
+@lru_cache(1024)
 def _principals(user: str, group: str, takes_turns: bool) -> tuple[Principal, ...]:
     """Where users take turns, the pods that have none take one together."""
     users = (Principal("user", user),) if user or takes_turns else ()
