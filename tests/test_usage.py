@@ -39,7 +39,8 @@ def test_wrong_usage_exits_with_2(line, complaint):
 
 
 @pytest.mark.parametrize(
-    "line", ["queues", "why pod -o json", "release --all", "uninstall", "run --ignore-gate a --log-level debug"]
+    "line",
+    ["queues", "pods -A", "why pod -o json", "release --all", "uninstall", "run --ignore-gate a --log-level debug"],
 )
 def test_a_command_loads_what_it_needs_and_gets_as_far_as_the_kubeconfig(line, tmp_path):
     command = [sys.executable, "-m", "gatekeeper", *line.split(), "--kubeconfig", tmp_path / "absent"]

@@ -6,7 +6,7 @@ import uvloop
 
 from e2e.bench import live, replay, width
 
-LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs")
+LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace")
 OFFLINE = {"replay": replay.rows, "width": width.rows}
 
 

@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from e2e.harness.commands import Command
 from e2e.harness.pods import template
 from gatekeeper import names
 from gatekeeper.kube import wire
@@ -31,6 +32,8 @@ BACKLOG = 2000
 #: The floor's rate is the best that it reaches with any of these.
 FLOOR_CONCURRENCY = (8, 16, 32)
 SAMPLES = 200
+#: The cluster in which `gatekeeper pods -n` is timed.
+NAMESPACES, PODS_IN_EACH = 20, 1000
 US = f"system:serviceaccount:{names.PRODUCT}:{names.PRODUCT}"
 
 
@@ -227,6 +230,24 @@ class Bench:
             rate = len(large) / (time.perf_counter() - started)
         yield f"A small queue while another releases {5 * BACKLOG:,}", compared(busy, idle, "when idle")
         yield "The large queue meanwhile", f"{rate:.0f} pods/s"
+
+    async def one_namespace(self):
+        cli = Command([sys.executable, "-m", "gatekeeper"], self.cluster.kubeconfig, self.sandbox.directory)
+        times = []
+        async with self.product():
+            for name in (f"team-{number}" for number in range(NAMESPACES)):
+                await self.open(name, PODS_IN_EACH // 5)
+                await self.fill(name, range(PODS_IN_EACH))
+            await self.seen.until_released(name, PODS_IN_EACH // 5)
+            for _ in range(5):
+                started = time.perf_counter()
+                shown = (await cli("pods", "-n", name)).stdout
+                times.append(time.perf_counter() - started)
+                assert shown.count(f" {name} ") >= PODS_IN_EACH, shown
+        yield (
+            f"`gatekeeper pods -n` for {PODS_IN_EACH:,} pods among {NAMESPACES * PODS_IN_EACH:,}",
+            f"median {statistics.median(times):.2f} s, longest {max(times):.2f} s",
+        )
 
 
 async def each(items, action):

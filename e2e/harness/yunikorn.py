@@ -44,6 +44,7 @@ class YuniKorn:
 
     def __init__(self, team, home, gatekeeper, sandbox):
         self._team, self._home, self._gatekeeper, self._sandbox = team, home, gatekeeper, sandbox
+        self.namespace = home.namespace
 
     @classmethod
     async def install(cls, team, gatekeeper, sandbox):

@@ -3,23 +3,23 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from datetime import datetime
 
 import msgspec
 from rich.console import RenderableType
 
 from gatekeeper import names
-from gatekeeper.cli.cluster import controller_leads, find_pod, source_like_the_controllers
-from gatekeeper.cli.terminal import age, table, text
+from gatekeeper.cli import status, workloads
+from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
+from gatekeeper.cli.reader import Reader
+from gatekeeper.cli.terminal import age, may_not, table, text
 from gatekeeper.core import quantity
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Pod, Reason, Verdict, short_name
+from gatekeeper.core.model import Reason, Verdict, short_name
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
-from gatekeeper.kube.errors import ApiError
-from gatekeeper.kube.listing import Listing
 from gatekeeper.sources import identity, pods
-from gatekeeper.sources.mirror import Mirror
+from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.source import Source
 
 _HOLDERS = 5
 #: What fits is released well within this.
@@ -42,9 +42,17 @@ class Holder(msgspec.Struct):
     amount: str
 
 
+class Workload(msgspec.Struct, rename="camel"):
+    kind: str
+    name: str
+    pods: int
+    waiting_pods: int
+
+
 class Answer(msgspec.Struct, rename="camel"):
     namespace: str
-    name: str
+    #: The pod's. For a workload, its first in line, and `None` if it has no pods.
+    name: str | None
     gated: bool
     message: str = ""
     reason: str | None = None
@@ -56,78 +64,90 @@ class Answer(msgspec.Struct, rename="camel"):
     holders: list[Holder] = []
     #: `cluster`, or `events` for a user who may not read the whole cluster.
     source: str = "cluster"
-
-
-class _Event(wire.Wire):
-    reason: str = ""
-    message: str = ""
-    last_timestamp: datetime | None = None
-
-    @property
-    def seconds(self) -> float:
-        return self.last_timestamp.timestamp() if self.last_timestamp else 0
+    workload: Workload | None = None
+    missing_rights: list[str] = []
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
-    pod = await find_pod(client, namespace, name)
-    metadata = pod.metadata
-    answer = Answer(metadata.namespace, metadata.name, pods.is_gated(pod))
-    if not answer.gated or pods.has_ended(pod) or metadata.deletion_timestamp:
+    reader, namespace = Reader(client), namespace_or_default(client, namespace)
+    workload, found = await workloads.find(reader, namespace, name)
+    pod = min(found, key=_interest, default=None)
+    answer = Answer(namespace, pod.metadata.name if pod else None, bool(pod and pods.is_gated(pod)))
+    answer.missing_rights = reader.missing_rights
+    if workload:
+        answer.workload = Workload(workload.kind, workload.name, len(found), sum(map(_waits, found)))
+    if pod is None:
+        answer.message = f"If it should have pods, kubectl describe -n {namespace} {name} may say why it has none."
+    elif _waits(pod):
+        answer.waited_seconds = int(time.time() - _created(pod))
+        await _explain(reader, answer, pod, await find_controller(client, yunikorn_namespace))
+    else:
         answer.message = _not_waiting(pod)
-        return answer
-    answer.waited_seconds = (
-        int(time.time() - metadata.creation_timestamp.timestamp()) if metadata.creation_timestamp else 0
-    )
+    return answer
 
-    source = await source_like_the_controllers(client, yunikorn_namespace)
-    try:
-        await (mirror := Mirror(client, source)).load()
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return await _from_events(client, answer, metadata.uid)
 
-    engine, uid = source.engine, metadata.uid
-    source.flush()
+def _waits(pod: wire.Pod) -> bool:
+    return pods.is_gated(pod) and not pods.has_ended(pod) and not pod.metadata.deletion_timestamp
+
+
+def _created(pod: wire.Pod) -> float:
+    return pod.metadata.creation_timestamp.timestamp() if pod.metadata.creation_timestamp else time.time()
+
+
+def _interest(pod: wire.Pod) -> tuple[object, ...]:
+    """Lowest for the first in line, or else for one that has no node."""
+    leaves = pod.metadata.deletion_timestamp is not None
+    return not _waits(pod), leaves, bool(pod.spec.node_name), -pod.spec.priority, _created(pod)
+
+
+async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Controller) -> None:
+    source, uid = controller.source(), pod.metadata.uid
+    if (mirror := await reader.whole_cluster(source)) is None:
+        await _from_events(reader, answer, uid)
+        await _from_status(reader, answer, pod, controller.source())
+        return
+    engine = source.engine
     engine.decide(time.time(), release=False)
     answer.queue = record.queue if (record := engine.pod(uid)) else None
     answer.place, answer.waiting_pods = engine.place(uid) or (None, None)
-    if verdict := engine.explain(uid):
-        # The controller may be able to read a gang's object, or a claim, although this user cannot.
-        if verdict.reason in (Reason.GANG_INCOMPLETE, Reason.CLAIM_NOT_FOUND) and mirror.unread:
-            return await _from_events(client, answer, uid)
+    if (verdict := engine.explain(uid)) is None:
+        await _although_it_fits(reader, answer, uid, engine, controller.leads)
+    # The controller may be able to read a gang's object, or a claim, although this user cannot.
+    elif verdict.reason in (Reason.GANG_INCOMPLETE, Reason.CLAIM_NOT_FOUND) and mirror.unread:
+        await _from_events(reader, answer, uid)
+    else:
         _fill(answer, verdict, engine)
-        return answer
-    # It fits, but so may pods ahead of it that the controller has yet to release.
+
+
+async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: Engine, controller_leads: bool) -> None:
+    """The controller knows what the cluster does not show: a write that fails, a share kept for a gang's lost
+    member, and who is saving up."""
+    if controller_leads:
+        await asyncio.sleep(_TIME_TO_RELEASE)
+        pod = await find_pod(reader.client, answer.namespace, answer.name or "")
+        if not pods.is_gated(pod):
+            answer.gated, answer.message = False, _not_waiting(pod)
+            answer.waited_seconds = answer.place = answer.waiting_pods = None
+            return
+    # Pods ahead of it, which the controller has yet to release, may fit too.
     due = [pod for release in engine.decide(time.time()) if release.queue == answer.queue for pod in release.pods]
-    first = next((pod for pod in due if pod.namespace == metadata.namespace and pod.uid != uid), None)
-    event = await _last_event(client, metadata.namespace, uid)
+    first = next((pod for pod in due if pod.namespace == answer.namespace and pod.uid != uid), None)
+    events = await reader.last_events(answer.namespace, None if first else uid)
+    event = events.get(uid)
     if event and event.reason == Reason.RELEASE_REFUSED:
         answer.reason, answer.message = event.reason, event.message
     elif verdict := engine.explain(uid):
         _fill(answer, verdict, engine)
     # Events take time to reach the end of a long line.
-    elif first and (failure := await _failure_of(client, first)):
+    elif first and (failure := events.get(first.uid)) and failure.reason == Reason.RELEASE_REFUSED:
         answer.reason = Reason.RELEASE_REFUSED
-        answer.message = f"Releases from its queue fail. Pod {first.name} says: {failure}"
-    elif await controller_leads(client):
-        await _defer_to_the_controller(client, answer, uid)
-    else:
+        answer.message = f"Releases from its queue fail. Pod {first.name} says: {failure.message}"
+    elif not controller_leads:
         answer.message = (
             "It fits its queue, and its release is due. If it stays gated, check that the controller runs: "
             f"kubectl get pods -n {names.PRODUCT}."
         ) + (f" The controller last said: {event.message}" if event else "")
-    return answer
-
-
-async def _defer_to_the_controller(client: Client, answer: Answer, uid: str) -> None:
-    """It knows what the cluster does not show: a share kept for a gang's lost member, and who is saving up."""
-    await asyncio.sleep(_TIME_TO_RELEASE)
-    pod = await find_pod(client, answer.namespace, answer.name)
-    if not pods.is_gated(pod):
-        answer.gated, answer.message = False, _not_waiting(pod)
-        answer.waited_seconds = answer.place = answer.waiting_pods = None
-    elif event := await _last_event(client, answer.namespace, uid):
+    elif event:
         answer.reason, answer.message = event.reason, f"The controller last said: {event.message}"
     else:
         answer.message = (
@@ -136,19 +156,25 @@ async def _defer_to_the_controller(client: Client, answer: Answer, uid: str) -> 
         )
 
 
-async def _from_events(client: Client, answer: Answer, uid: str) -> Answer:
-    answer.source = "events"
-    answer.message = (
-        "It has no event yet. Events come a few seconds after creation, and from the head of the line first."
-    )
-    if event := await _last_event(client, answer.namespace, uid):
+async def _from_events(reader: Reader, answer: Answer, uid: str) -> None:
+    answer.source, lacked = "events", len(reader.missing_rights)
+    if event := (await reader.last_events(answer.namespace, uid)).get(uid):
         answer.reason, answer.message = event.reason, event.message
-    return answer
+    elif len(reader.missing_rights) > lacked:
+        answer.message = "The reason is in its events, which you may not read."
+    else:
+        answer.message = (
+            "It has no event yet. Events come a few seconds after creation, and from the head of the line first."
+        )
 
 
-async def _failure_of(client: Client, pod: Pod) -> str | None:
-    event = await _last_event(client, pod.namespace, pod.uid)
-    return event.message if event and event.reason == Reason.RELEASE_REFUSED else None
+async def _from_status(reader: Reader, answer: Answer, pod: wire.Pod, source: Source) -> None:
+    """The length of its line, but not its place."""
+    if isinstance(source, QuotaQueues) and (name := pod.metadata.annotations.get(names.QUEUE)):
+        answer.queue = queue_path(name)
+        with reader.if_allowed():
+            await reader.queues(source)
+        answer.waiting_pods = found.waiting_pods if (found := status.of(source, answer.queue)) else None
 
 
 def _not_waiting(pod: wire.Pod) -> str:
@@ -178,31 +204,26 @@ def _fill(answer: Answer, verdict: Verdict, engine: Engine) -> None:
     ]
 
 
-async def _last_event(client: Client, namespace: str, uid: str) -> _Event | None:
-    selector = f"involvedObject.uid={uid},source={names.PRODUCT}"
-    events = Listing(client, f"/api/v1/namespaces/{namespace}/events", _Event, {"fieldSelector": selector})
-    last = None
-    async for event in events:
-        if last is None or event.seconds > last.seconds:
-            last = event
-    return last
-
-
 def render(answer: Answer) -> Iterator[RenderableType]:
+    if workload := answer.workload:
+        count = f"{workload.waiting_pods} of {workload.pods} pods wait" if workload.pods else "no live pod was found"
+        yield text(f"{workload.kind} {answer.namespace}/{workload.name}: {count}.", "bold")
     pod = f"{answer.namespace}/{answer.name}"
-    if answer.waited_seconds is None:
-        yield text(f"{pod} does not wait for quota.", "bold")
-    else:
+    if answer.waited_seconds is not None:
         yield text(
             f"{pod} has waited {age(answer.waited_seconds)}{f': {answer.reason}' if answer.reason else '.'}", "bold"
         )
+    elif answer.name:
+        yield text(f"{pod} does not wait for quota.", "bold")
     yield text(answer.message)
-    if answer.source == "events":
-        yield text("(This is from its events, since you may not read the whole cluster.)", "dim")
+    if answer.missing_rights:
+        origin = "This is from its events" if answer.source == "events" else "This may not be all"
+        yield text(f"({origin}, since {may_not(answer.missing_rights)}.)", "dim")
 
     facts = table("", "")
-    if answer.queue and answer.place:
-        facts.add_row("In line", text(f"{answer.place} of {answer.waiting_pods} in queue {short_name(answer.queue)}"))
+    if answer.queue and answer.waiting_pods:
+        line = f"{answer.place or 'one'} of {answer.waiting_pods} in queue {short_name(answer.queue)}"
+        facts.add_row("In line", text(line))
     if limit := answer.limit:
         facts.add_row("Blocked at", text(f"{short_name(limit.queue)}, on {limit.resource}"))
         facts.add_row("Numbers", text(f"wanted {limit.wanted}, free {limit.free}, max {limit.max}"))

@@ -4,12 +4,15 @@ import math
 import time
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
 from gatekeeper import names
 from gatekeeper.controller.settings import Settings
+from gatekeeper.core.model import ROOT, short_name
+from gatekeeper.core.tree import Queue, Tree
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, ClusterError, Undecodable
@@ -24,54 +27,67 @@ class _LeaseSpec(wire.Wire):
     renew_time: datetime | None = None
     lease_duration_seconds: int = 0
 
+    @property
+    def is_held(self) -> bool:
+        since = time.time() - self.renew_time.timestamp() if self.renew_time else math.inf
+        return bool(self.holder_identity) and since < self.lease_duration_seconds
+
 
 class Lease(wire.Object):
     spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
-async def source_like_the_controllers(client: Client, yunikorn_namespace: str | None) -> Source:
-    """An empty source with the flags that the last leader noted on its Lease, if we may read that."""
-    settings = await _noted_settings(client) or Settings()
-    if yunikorn_namespace:
-        settings = msgspec.structs.replace(settings, yunikorn_namespace=yunikorn_namespace)
-    return settings.source(time.time)
+class Controller(NamedTuple):
+    """What its Lease says of it."""
+
+    settings: Settings
+    #: Whether the settings are its own, and not just the defaults.
+    known: bool
+    leads: bool
+
+    def source(self) -> Source:
+        """An empty one like its own."""
+        return self.settings.source(time.time)
 
 
-async def _noted_settings(client: Client) -> Settings | None:
-    """Anyone may create a Lease of that name in a namespace of their own, so ours comes first."""
-    found = None
+async def find_controller(client: Client, yunikorn_namespace: str | None) -> Controller:
+    """Anyone may create a Lease of our name in a namespace of their own, so the usual namespace comes first."""
+    noted, leads, selector = None, False, {"fieldSelector": f"metadata.name={names.LEASE}"}
     try:
-        async for lease in _leases(client):
-            if found is None or lease.metadata.namespace == names.PRODUCT:
+        async for lease in Listing(client, "/apis/coordination.k8s.io/v1/leases", Lease, selector):
+            leads |= lease.spec.is_held
+            if noted is None or lease.metadata.namespace == names.PRODUCT:
                 with suppress(Undecodable):
-                    found = Settings.from_annotations(lease.metadata.annotations)
+                    noted = Settings.from_annotations(lease.metadata.annotations)
     except ApiError as error:
         if error.status != 403:
             raise
-    return found
+    settings = noted or Settings()
+    if yunikorn_namespace:
+        settings = msgspec.structs.replace(settings, yunikorn_namespace=yunikorn_namespace)
+    return Controller(settings, noted is not None, leads)
 
 
-async def controller_leads(client: Client) -> bool:
-    with suppress(ApiError):
-        async for lease in _leases(client):
-            spec = lease.spec
-            since = time.time() - spec.renew_time.timestamp() if spec.renew_time else math.inf
-            if spec.holder_identity and since < spec.lease_duration_seconds:
-                return True
-    return False
+def namespace_or_default(client: Client, namespace: str | None) -> str:
+    return namespace or client.namespace or "default"
 
 
-def _leases(client: Client) -> Listing[Lease]:
-    """Those of our name, in any namespace."""
-    selector = {"fieldSelector": f"metadata.name={names.LEASE}"}
-    return Listing(client, "/apis/coordination.k8s.io/v1/leases", Lease, selector)
+def queue_path(name: str | None) -> str:
+    """Looser than a QuotaQueue's name, since YuniKorn's queues are."""
+    name = (name or ROOT).strip().lower()
+    return ROOT if name == ROOT else f"{ROOT}.{short_name(name)}"
 
 
-async def find_pod(client: Client, namespace: str | None, name: str) -> wire.Pod:
-    """`name` may be written `pod/NAME`, as kubectl prints it."""
-    namespace, name = namespace or client.namespace or "default", name.removeprefix("pod/").removeprefix("pods/")
-    pod = await client.find(pod_path(quote(namespace, safe=""), quote(name, safe="")), wire.Pod) if name else None
-    if pod is None:
+def queue_named(tree: Tree, name: str | None) -> Queue:
+    if (queue := tree.queues.get(path := queue_path(name))) is None:
+        guess = f"did you mean {near}?" if (near := tree.leaves.nearest(short_name(path))) else "see gatekeeper queues"
+        raise ClusterError(f"there is no queue {name!r}: {guess}")
+    return queue
+
+
+async def find_pod(client: Client, namespace: str, name: str) -> wire.Pod:
+    path = pod_path(quote(namespace, safe=""), quote(name, safe=""))
+    if not (name.strip(".") and (pod := await client.find(path, wire.Pod))):
         raise ClusterError(f"there is no pod {name} in namespace {namespace}: check the name, or pass -n")
     return pod
 

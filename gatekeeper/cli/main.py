@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, doctor, import_yunikorn, queues, release, run, simulate, uninstall, why
+from gatekeeper.cli import demo, doctor, import_yunikorn, pods, queues, release, run, simulate, uninstall, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     queues.queues,
+    pods.pods,
     why.why,
     doctor.doctor,
     simulate.simulate,

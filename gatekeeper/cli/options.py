@@ -13,13 +13,24 @@ class Format(StrEnum):
     JSON = "json"
 
 
+def _complete_queue(ctx: typer.Context, incomplete: str) -> list[str]:
+    import asyncio
+
+    from gatekeeper.cli.completion import queue_names
+
+    flags = (ctx.params.get(name) for name in ("kubeconfig", "context", "yunikorn_namespace"))
+    return asyncio.run(queue_names(incomplete, *flags))
+
+
+QueueName = Annotated[
+    str | None,
+    typer.Argument(metavar="[QUEUE]", help="Only this queue and those under it.", autocompletion=_complete_queue),
+]
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="The kubeconfig file. Default: those in $KUBECONFIG, else ~/.kube/config.")
 ]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig context. Default: the current one.")]
-Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="The pod's namespace. Default: the context's.")
-]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The namespace. Default: the context's.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="The output's form.")]
 IgnoreGate = Annotated[
     list[str] | None, typer.Option(metavar="GATE", help="Release pods although they have this gate. Repeatable.")

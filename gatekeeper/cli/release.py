@@ -1,28 +1,27 @@
 """`gatekeeper release`"""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Kubeconfig, Namespace
+from gatekeeper.cli.options import Context, Format, Kubeconfig, Namespace, Output
 
 if TYPE_CHECKING:
     from gatekeeper.kube.client import Client
     from gatekeeper.kube.wire import Metadata
 
-_CONCURRENCY = 8
-_ATTEMPTS = 5
-
 
 def release(
-    pod: Annotated[str | None, typer.Argument(metavar="POD", help="The pod's name.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="POD|KIND/NAME", help="A pod, or a workload such as job/train.")
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Every gated pod, in all namespaces unless -n is given.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --all.")] = False,
     namespace: Namespace = None,
+    output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -33,30 +32,41 @@ def release(
     """
     import asyncio
 
-    if bool(pod) == everything:
-        raise typer.BadParameter("name one pod, or pass --all")
-    if not asyncio.run(_release(pod, yes, namespace, kubeconfig, context)):
+    from gatekeeper.kube.client import Client
+
+    async def connected() -> bool:
+        async with Client.connect(kubeconfig, context) as client:
+            return await _release(client, name, yes, namespace, output is Format.JSON)
+
+    if bool(name) == everything:
+        raise typer.BadParameter("name one pod or workload, or pass --all")
+    if not asyncio.run(connected()):
         raise typer.Exit(1)
 
 
-async def _release(
-    name: str | None, yes: bool, namespace: str | None, kubeconfig: Path | None, context: str | None
-) -> bool:
-    from gatekeeper.cli.cluster import find_pod, gated_pods
-    from gatekeeper.kube.client import Client
+async def _release(client: "Client", name: str | None, yes: bool, namespace: str | None, as_json: bool) -> bool:
+    import msgspec
+
+    from gatekeeper.cli import by_hand, terminal, workloads
+    from gatekeeper.cli.cluster import gated_pods, namespace_or_default
+    from gatekeeper.cli.reader import Reader
     from gatekeeper.sources.pods import is_gated
 
-    async with Client.connect(kubeconfig, context) as client:
-        if name:
-            pod = await find_pod(client, namespace, name)
-            gated = [pod.metadata] if is_gated(pod) else []
-        else:
-            gated = await gated_pods(client, namespace)
-        if not gated:
-            print(f"pod/{name} is not gated" if name else "no pod is gated")
-        elif not (name or yes):
-            confirm(client, f"release {len(gated)} gated pods")
-        return await release_pods(client, gated)
+    reader, workload, nothing = Reader(client), None, "no pod is gated"
+    if name:
+        workload, found = await workloads.find(reader, namespace_or_default(client, namespace), name)
+        gated = [pod.metadata for pod in found if is_gated(pod)]
+        nothing = f"{name} has no gated pod" if workload else f"pod/{found[0].metadata.name} is not gated"
+    elif (gated := await gated_pods(client, namespace)) and not yes:
+        confirm(client, f"release {len(gated)} gated pods")
+    outcomes = await by_hand.release(client, gated, workload, quiet=as_json)
+    if as_json:
+        terminal.print_json({"pods": msgspec.to_builtins(outcomes), "missingRights": reader.missing_rights})
+    elif not gated:
+        print(terminal.safe(nothing))
+    if reader.missing_rights:
+        terminal.complain("warning", f"it may have other pods, since {terminal.may_not(reader.missing_rights)}")
+    return not any(outcome.error for outcome in outcomes)
 
 
 def confirm(client: "Client", action: str) -> None:
@@ -68,42 +78,12 @@ def confirm(client: "Client", action: str) -> None:
     question = safe(f"{action} in {where} ({client.server}), whatever their quota")
     if not sys.stdin.isatty():
         raise ClusterError(f"this would {question}: pass --yes to go ahead")
-    typer.confirm(f"{question[0].upper()}{question[1:]}? The autoscaler may buy nodes for all of them", abort=True)
+    prompt = f"{question[0].upper()}{question[1:]}? The autoscaler may buy nodes for all of them"
+    typer.confirm(prompt, abort=True, err=True)
 
 
 async def release_pods(client: "Client", gated: list["Metadata"]) -> bool:
     """Prints a line for each. Returns whether all of them are now without the gate."""
-    import asyncio
+    from gatekeeper.cli import by_hand
 
-    remaining = iter(gated)
-
-    async def work() -> bool:
-        return all([await _release_one(client, metadata) for metadata in remaining])
-
-    return all(await asyncio.gather(*(work() for _ in range(_CONCURRENCY))))
-
-
-async def _release_one(client: "Client", pod: "Metadata") -> bool:
-    import asyncio
-    import time
-
-    from gatekeeper import names
-    from gatekeeper.cli.terminal import complain
-    from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
-    from gatekeeper.kube.release import remove_gate
-    from gatekeeper.sources.pods import timestamp
-
-    backoff, attempts = Backoff(), 0
-    while True:
-        try:
-            found = await remove_gate(
-                client, pod.namespace, pod.name, pod.uid, {names.ADMITTED_AT: timestamp(time.time())}
-            )
-        except ClusterError as error:
-            if (attempts := attempts + 1) == _ATTEMPTS or (isinstance(error, ApiError) and not error.transient):
-                complain("error", f"{pod.namespace}/{pod.name}: {error}")
-                return False
-            await asyncio.sleep(backoff.delay(error))
-        else:
-            print(f"{pod.namespace}/{pod.name} {'released' if found else 'is gone'}")
-            return True
+    return not any(outcome.error for outcome in await by_hand.release(client, gated))

@@ -72,7 +72,7 @@ def _print_json(simulation: "Simulation") -> None:
     from gatekeeper.core.resources import render
 
     engine = simulation.source.engine
-    queues = (tree.as_json(engine.ledger, queue) for queue in tree.walk(engine.tree.root) if queue.exists)
+    queues = (tree.as_json(row) for row in tree.rows_of(engine.ledger, engine.tree.root) if row.queue.exists)
     pods = [
         {
             "namespace": namespace,
@@ -107,7 +107,7 @@ def _print_text(simulation: "Simulation") -> None:
 
     output = terminal.console()
     engine = simulation.source.engine
-    terminal.show(output, tree.render(engine.ledger, engine.tree.root, output))
+    terminal.show(output, tree.render(tree.rows_of(engine.ledger, engine.tree.root), output))
     gangs = terminal.table("GANG", "QUEUE", "ROLE", "PODS", "MINIMUM", numbers=("PODS",))
     for application, path, _, roles, total in simulation.minimums():
         pods = render(total).get(PODS, "") if not roles else str(sum(role.count for role in roles))

@@ -46,6 +46,10 @@ def complain(kind: str, message: object) -> None:
     print(f"{kind}: {safe(message)}", file=sys.stderr)
 
 
+def may_not(rights: list[str]) -> str:
+    return f"you may not {', nor '.join(rights)}"
+
+
 def age(seconds: float) -> str:
     """As kubectl writes it."""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):

@@ -1,7 +1,7 @@
 """The queue tree as `queues` and `simulate` show it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console, Group
 from rich.text import Text
@@ -12,9 +12,22 @@ from gatekeeper.core.ledger import Ledger
 from gatekeeper.core.model import Mode, short_name
 from gatekeeper.core.tree import Queue
 from gatekeeper.sources import figures
+from gatekeeper.sources.figures import Figures
 from gatekeeper.sources.native.resolve import warnings
 
 _BAR = 8
+
+
+class Row(NamedTuple):
+    queue: Queue
+    figures: Figures
+    #: `None` if its pods, and so its usage, are not known.
+    admitted: int | None
+    waiting: int | None
+    #: Why it is invalid, and whether the fault is its own.
+    problem: str | None
+    at_fault: bool
+    warnings: list[str]
 
 
 def walk(queue: Queue) -> Iterator[Queue]:
@@ -24,65 +37,81 @@ def walk(queue: Queue) -> Iterator[Queue]:
         yield from walk(queue.children[name])
 
 
-def as_json(ledger: Ledger, queue: Queue) -> dict[str, Any]:
-    shown, account = figures.figures(ledger, queue), ledger.of(queue)
+def row_of(ledger: Ledger, queue: Queue) -> Row:
+    account, problem = ledger.of(queue), figures.problem(queue)
+    shown, at_fault = figures.figures(ledger, queue), queue.invalid_by is queue
+    return Row(queue, shown, account.admitted, account.waiting, problem, at_fault, warnings(queue))
+
+
+def rows_of(ledger: Ledger, top: Queue) -> list[Row]:
+    return [row_of(ledger, queue) for queue in walk(top)]
+
+
+def as_json(row: Row) -> dict[str, Any]:
+    queue, shown, known = row.queue, row.figures, row.admitted is not None
     return {
         "name": queue.name,
         "exists": queue.exists,
         "mode": figures.mode(queue),
-        "problem": figures.problem(queue),
+        "problem": row.problem,
         "max": resources.render(shown.max),
         "guaranteed": resources.render(shown.guaranteed),
-        "used": resources.render(shown.used),
-        "reserved": resources.render(shown.reserved),
-        "admittedPods": account.admitted,
-        "waitingPods": account.waiting,
+        "used": resources.render(shown.used) if known else None,
+        "reserved": resources.render(shown.reserved) if known else None,
+        "admittedPods": row.admitted,
+        "waitingPods": row.waiting,
     }
 
 
-def render(ledger: Ledger, root: Queue, output: Console) -> Group:
-    queues = list(walk(root))
+def render(rows: list[Row], output: Console) -> Group:
+    """The first row is the top of the subtree."""
     # At 80 columns there is room for a column only if some queue has something to put in it.
-    unused = {"RESERVED": not ledger.of(root).reserved, "GUARANTEE": not root.promised and not root.guaranteed}
+    unused = {
+        "RESERVED": not any(amount for row in rows for amount in row.figures.reserved.values()),
+        "GUARANTEE": not any(row.figures.guaranteed for row in rows),
+    }
     headers = ("QUEUE", "PODS", "WAITING", "RESOURCE", "", "USED", "RESERVED", "GUARANTEE", "MAX")
     keep = [not unused.get(header) for header in headers]
-    rows = table(*(h for h, kept in zip(headers, keep, strict=True) if kept), numbers=(*headers[1:3], *headers[5:]))
-    rows.collapse_padding = sum(keep) > 7
-    for queue in queues:
-        shown, account = figures.figures(ledger, queue), ledger.of(queue)
-        name = text("  " * len(queue.ancestors) + queue.name.rpartition(".")[2], "bold" if queue.is_leaf else "")
+    lines = table(*(h for h, kept in zip(headers, keep, strict=True) if kept), numbers=(*headers[1:3], *headers[5:]))
+    lines.collapse_padding = sum(keep) > 7
+    for row in rows:
+        queue, shown = row.queue, row.figures
+        depth = len(queue.ancestors) - len(rows[0].queue.ancestors)
+        name = "  " * depth + queue.name.rpartition(".")[2] if depth else short_name(queue.name)
         head: list[Text | str] = [
-            name,
-            str(account.admitted),
-            text(account.waiting, "yellow" if account.waiting else ""),
+            text(name, "bold" if queue.is_leaf else ""),
+            "?" if row.admitted is None else str(row.admitted),
+            "?" if row.waiting is None else text(row.waiting, "yellow" if row.waiting else ""),
         ]
         for resource in sorted({*shown.max, *shown.guaranteed}) or ["cpu"]:
-            amounts = (
-                shown.used[resource],
-                shown.reserved[resource],
-                shown.guaranteed.get(resource),
-                shown.max.get(resource),
-            )
-            bar = _bar(
-                shown.used[resource], shown.reserved[resource], shown.max.get(resource), output.options.ascii_only
-            )
-            cells = [*head, text(resource), bar, *("-" if n is None else quantity.render(resource, n) for n in amounts)]
-            rows.add_row(*(cell for cell, kept in zip(cells, keep, strict=True) if kept))
+            used, reserved, most = shown.used.get(resource, 0), shown.reserved.get(resource, 0), shown.max.get(resource)
+            amounts = (used, reserved, shown.guaranteed.get(resource), most)
+            numbers = ["-" if amount is None else quantity.render(resource, amount) for amount in amounts]
+            bar = _bar(used, reserved, most, output.options.ascii_only)
+            if row.admitted is None:
+                bar, numbers[:2] = Text(), ["?", "?"]
+            cells = [*head, text(resource), bar, *numbers]
+            lines.add_row(*(cell for cell, kept in zip(cells, keep, strict=True) if kept))
             head = ["", "", ""]
-    notes = [text(f"{short_name(queue.name)}: {note}", "yellow") for queue in queues for note in _notes(queue)]
-    return Group(rows, *([""] if notes else []), *notes)
+    notes = [
+        text(f"{short_name(row.queue.name)}: {note}", "yellow") for row in rows for note in _notes(row, row is rows[0])
+    ]
+    return Group(lines, *([""] if notes else []), *notes)
 
 
-def _notes(queue: Queue) -> Iterator[str]:
+def _notes(row: Row, is_top: bool) -> Iterator[str]:
+    """The top of a subtree also has those that it inherits."""
+    queue = row.queue
+    mode = figures.mode(queue) if is_top else queue.spec and queue.spec.mode
     if not queue.exists and queue.in_use:
         yield "no such queue exists, but pods name it"
-    if queue.invalid_by is queue:
-        yield f"invalid, so its pods wait: {figures.problem(queue)}"
-    if queue.spec and queue.spec.mode is Mode.HOLD:
+    if row.problem and (row.at_fault or is_top):
+        yield f"invalid, so its pods wait: {row.problem}"
+    if mode is Mode.HOLD:
         yield "on hold, so nothing is released"
-    if queue.spec and queue.spec.mode is Mode.OBSERVE:
+    if mode is Mode.OBSERVE:
         yield "only observes, so its limits do not bind"
-    yield from warnings(queue)
+    yield from row.warnings
 
 
 def _bar(used: int, reserved: int, most: int | None, ascii_only: bool) -> Text:

@@ -8,14 +8,14 @@ from gatekeeper.cli.options import Context, Format, Kubeconfig, Namespace, Outpu
 
 
 def why(
-    pod: Annotated[str, typer.Argument(metavar="POD", help="The pod's name.")],
+    name: Annotated[str, typer.Argument(metavar="POD|KIND/NAME", help="A pod, or a workload such as job/train.")],
     namespace: Namespace = None,
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     yunikorn_namespace: YunikornNamespace = None,
 ) -> None:
-    """Say why a pod waits, and who has the quota."""
+    """Say why a pod or a workload waits, and who has the quota."""
     import asyncio
 
     import msgspec
@@ -25,7 +25,7 @@ def why(
 
     async def ask() -> answer.Answer:
         async with Client.connect(kubeconfig, context) as client:
-            return await answer.about(client, namespace, pod, yunikorn_namespace)
+            return await answer.about(client, namespace, name, yunikorn_namespace)
 
     found = asyncio.run(ask())
     if output is Format.JSON:

@@ -11,7 +11,7 @@ from gatekeeper.core.member import Member
 from gatekeeper.core.model import Pod, Verdict
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.refusal import Refusal
-from gatekeeper.core.resources import APPLICATIONS, Key
+from gatekeeper.core.resources import APPLICATIONS, Key, Resources, raise_to, summed
 from gatekeeper.core.roster import Roster
 from gatekeeper.core.tree import Tree
 
@@ -21,6 +21,17 @@ class Cause(NamedTuple):
 
     reason: str
     detail: Hashable
+
+
+class Share(NamedTuple):
+    """An application's released pods, or its waiting ones."""
+
+    queue: str
+    pods: list[Pod]
+    #: With what is reserved for its gang, or would be.
+    size: Resources
+    #: Why the first of them waits.
+    reason: str | None = None
 
 
 class Views:
@@ -58,6 +69,26 @@ class Views:
                 amount = ONE if key == APPLICATIONS else _charge(application, key)
                 if amount:
                     yield members[0].pod, len(members), amount
+
+    def holding(self) -> Iterator[Share]:
+        """Each application that is charged. Walks all pods."""
+        for application in dict.fromkeys(self._roster.homes.values()):
+            if members := list(application.charged):
+                reserved = application.gang.reserved if application.gang else {}
+                size = summed([reserved, *(member.assignment for member in members)])
+                yield Share(application.account.queue.name, [member.pod for member in members], size)
+
+    def waiting(self) -> Iterator[Share]:
+        """Each application that waits, in line order within its queue. Walks all waiting pods."""
+        lines: dict[Application, tuple[list[Member], Cause | None]] = {}
+        for account in self.backlogged:
+            for members, cause in self.survey(account):
+                lines.setdefault(self._roster.homes[members[0].pod.uid], ([], cause))[0].extend(members)
+        for application, (members, cause) in lines.items():
+            size = summed(member.assignment for member in members)
+            if application.forming and application.gang:
+                raise_to(size, application.gang.need())
+            yield Share(application.account.queue.name, [each.pod for each in members], size, cause and cause.reason)
 
     def explain(self, uid: str) -> Verdict | None:
         """Why a pod waits. `None` if it does not, or is about to be released."""

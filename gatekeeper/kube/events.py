@@ -2,11 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import quote
+
+import msgspec
 
 from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import JSON, MERGE, METADATA_ONLY, Client
 from gatekeeper.kube.errors import ApiError
+from gatekeeper.kube.listing import Listing
 
 LONGEST_MESSAGE = 1024
 
@@ -52,3 +57,24 @@ class Recorder:
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
+
+
+class Event(wire.Wire):
+    involved_object: Subject = msgspec.field(default_factory=Subject)
+    reason: str = ""
+    message: str = ""
+    last_timestamp: datetime | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.last_timestamp.timestamp() if self.last_timestamp else 0
+
+
+async def latest(client: Client, namespace: str, uid: str | None = None) -> dict[str, Event]:
+    """By UID, the last of ours on one object, or on each in the namespace."""
+    selector = {"fieldSelector": f"source={names.PRODUCT}" + (f",involvedObject.uid={uid}" if uid else "")}
+    found: dict[str, Event] = {}
+    async for event in Listing(client, f"/api/v1/namespaces/{quote(namespace, safe='')}/events", Event, selector):
+        if event.seconds >= found.get(event.involved_object.uid, event).seconds:
+            found[event.involved_object.uid] = event
+    return found

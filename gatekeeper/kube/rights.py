@@ -42,3 +42,21 @@ async def allowed(client: Client, right: Right, account: tuple[str, str] | None 
     review = {"spec": {"resourceAttributes": attributes, **subject}}
     body = await client.request("POST", f"/apis/authorization.k8s.io/v1/{plural}", review)
     return decode(body, _Review).status.allowed
+
+
+class _User(msgspec.Struct):
+    username: str
+
+
+class _Identity(msgspec.Struct, rename="camel"):
+    user_info: _User
+
+
+class _SelfReview(msgspec.Struct):
+    status: _Identity
+
+
+async def username(client: Client) -> str:
+    """Whom the API server takes us for."""
+    body = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    return decode(body, _SelfReview).status.user_info.username

@@ -27,6 +27,9 @@ ignoreGates: []
 # More kinds that a gang's minimum is read from, as in docs/gang-kinds.md. The controller may then read them.
 gangKinds: []
 
+# Groups that may read the queues, so that `gatekeeper queues` works for tenants. Such as system:authenticated.
+queueReaders: []
+
 yunikorn:
   # YuniKorn's namespace. When set, queues come from its ConfigMaps and QuotaQueues are ignored.
   namespace: ""

@@ -1,0 +1,98 @@
+"""Releases that a person makes, and the events that say who."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Literal, TypeVar
+
+import msgspec
+
+from gatekeeper import names
+from gatekeeper.cli.reader import right_in
+from gatekeeper.cli.terminal import complain, may_not
+from gatekeeper.kube import rights, wire
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
+from gatekeeper.kube.events import Recorder, Subject
+from gatekeeper.kube.release import remove_gate
+from gatekeeper.sources.pods import timestamp
+
+T = TypeVar("T")
+
+REASON = "ReleasedByHand"
+_CONCURRENCY = 8
+_ATTEMPTS = 5
+
+
+class Outcome(msgspec.Struct):
+    namespace: str
+    name: str
+    result: Literal["released", "gone", "failed"]
+    error: str | None = None
+
+
+async def release(
+    client: Client, gated: list[wire.Metadata], workload: Subject | None = None, quiet: bool = False
+) -> list[Outcome]:
+    """Prints a line for each pod. The events come last, so that an emergency does not wait for them."""
+    outcomes, subjects = list[Outcome](), list[Subject]()
+
+    async def one(pod: wire.Metadata) -> None:
+        outcomes.append(outcome := await _release(client, pod))
+        if outcome.error:
+            complain("error", f"{pod.namespace}/{pod.name}: {outcome.error}")
+        elif not quiet:
+            print(f"{pod.namespace}/{pod.name} {'released' if outcome.result == 'released' else 'is gone'}")
+        if outcome.result == "released":
+            subjects.append(Subject(api_version="v1", kind="Pod", namespace=pod.namespace, name=pod.name, uid=pod.uid))
+
+    await _for_each(gated, one)
+    if subjects:
+        await _record(client, subjects, workload)
+    return outcomes
+
+
+async def _release(client: Client, pod: wire.Metadata) -> Outcome:
+    backoff, attempts = Backoff(), 0
+    while True:
+        try:
+            annotations = {names.ADMITTED_AT: timestamp(time.time())}
+            found = await remove_gate(client, pod.namespace, pod.name, pod.uid, annotations)
+            return Outcome(pod.namespace, pod.name, "released" if found else "gone")
+        except ClusterError as error:
+            if (attempts := attempts + 1) == _ATTEMPTS or (isinstance(error, ApiError) and not error.transient):
+                return Outcome(pod.namespace, pod.name, "failed", str(error))
+            await asyncio.sleep(backoff.delay(error))
+
+
+async def _record(client: Client, pods: list[Subject], workload: Subject | None) -> None:
+    """A failure is a warning, and no more events are tried in that namespace."""
+    recorder, failed = Recorder(client, "gatekeeper release"), dict[str, str]()
+    try:
+        who = await rights.username(client)
+    except ClusterError as error:
+        complain("warning", f"no event records this release, since your name is not known: {error}")
+        return
+
+    async def one(subject: Subject) -> None:
+        what = f"{len(pods)} of its pods" if subject is workload else "this pod"
+        message = f"{who} released {what} by hand, whatever the quota."
+        try:
+            if subject.namespace not in failed:
+                await recorder.record(subject, REASON, message, timestamp(time.time()), normal=False, count=1)
+        except ClusterError as error:
+            failed[subject.namespace] = may_not([right_in(str(error))]) if error.status == 403 else str(error)
+
+    await _for_each([workload, *pods] if workload else pods, one)
+    for cause in dict.fromkeys(failed.values()):
+        complain("warning", f"not every release has an event: {cause}")
+
+
+async def _for_each(items: Iterable[T], action: Callable[[T], Awaitable[None]]) -> None:
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await action(item)
+
+    await asyncio.gather(*(work() for _ in range(_CONCURRENCY)))

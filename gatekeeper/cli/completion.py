@@ -1,0 +1,31 @@
+"""Queues' names, for the shell."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from gatekeeper.cli import tree
+from gatekeeper.cli.cluster import find_controller
+from gatekeeper.cli.reader import Reader
+from gatekeeper.core.model import ROOT, short_name
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ClusterError
+
+_PATIENCE = 5.0
+
+
+async def queue_names(
+    start: str, kubeconfig: str | None = None, context: str | None = None, yunikorn_namespace: str | None = None
+) -> list[str]:
+    """None if the cluster does not tell, since an error would land in the middle of the user's line."""
+    with suppress(ClusterError, TimeoutError):
+        async with (
+            asyncio.timeout(_PATIENCE),
+            Client.connect(Path(kubeconfig) if kubeconfig else None, context) as client,
+        ):
+            source = (await find_controller(client, yunikorn_namespace)).source()
+            await Reader(client).queues(source)
+            paths = [queue.name for queue in tree.walk(source.engine.tree.root)]
+            names = paths if start.startswith(f"{ROOT}.") else map(short_name, paths)
+            return [name for name in names if name.startswith(start)]
+    return []

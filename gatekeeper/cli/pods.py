@@ -1,0 +1,37 @@
+"""`gatekeeper pods`"""
+
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.options import Context, Format, Kubeconfig, Namespace, Output, QueueName, YunikornNamespace
+
+
+def pods(
+    queue: QueueName = None,
+    namespace: Namespace = None,
+    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Read every namespace.")] = False,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    yunikorn_namespace: YunikornNamespace = None,
+) -> None:
+    """List the applications that hold quota, then those that wait, in order."""
+    import asyncio
+
+    import msgspec
+
+    from gatekeeper.cli import applications, terminal
+    from gatekeeper.kube.client import Client
+
+    async def ask() -> applications.Report:
+        async with Client.connect(kubeconfig, context) as client:
+            return await applications.report(client, queue, namespace, everywhere, yunikorn_namespace)
+
+    report = asyncio.run(ask())
+    if output is Format.JSON:
+        terminal.print_json(msgspec.to_builtins(report))
+    else:
+        terminal.show(terminal.console(), *applications.render(report))
+    if report.missing_rights:
+        terminal.complain("warning", f"this is not all, since {terminal.may_not(report.missing_rights)}")

@@ -1,0 +1,55 @@
+"""A queue as the controller last reported it, for someone who may not read the pods."""
+
+import msgspec
+
+from gatekeeper.cli import tree
+from gatekeeper.core import quantity
+from gatekeeper.core.model import short_name
+from gatekeeper.core.resources import Resources
+from gatekeeper.core.tree import Queue
+from gatekeeper.kube import wire
+from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.source import Source
+
+
+class _Condition(wire.Condition):
+    message: str = ""
+
+
+class Status(wire.Wire):
+    max: wire.Quantities = {}
+    guaranteed: wire.Quantities = {}
+    used: wire.Quantities = {}
+    reserved: wire.Quantities = {}
+    admitted_pods: int = 0
+    waiting_pods: int = 0
+    conditions: list[_Condition] = []
+
+
+def of(source: Source, queue: str) -> Status | None:
+    """YuniKorn's queues have none, nor has a parent without an object."""
+    stored = source.queues.stored.get(short_name(queue)) if isinstance(source, QuotaQueues) else None
+    return msgspec.convert(stored.status, Status) if stored and stored.status else None
+
+
+def row_of(source: Source, queue: Queue) -> tree.Row:
+    """The source knows the queues, but neither pods nor the autoscaler's ceilings."""
+    row = tree.row_of(source.engine.ledger, queue)
+    if (status := of(source, queue.name)) is None:
+        return row._replace(admitted=None, waiting=None)
+    used = _amounts(status.used)
+    shown = row.figures._replace(
+        max=_amounts(status.max),
+        guaranteed=_amounts(status.guaranteed),
+        used=used,
+        reserved={**dict.fromkeys(used, 0), **_amounts(status.reserved)},
+    )
+    conditions = {(each.type, each.status): each for each in status.conditions}
+    invalid, warning = conditions.get(("Ready", "False")), conditions.get(("Warning", "True"))
+    problem, at_fault = (invalid.message, invalid.reason == "Invalid") if invalid else (None, False)
+    warnings = [warning.message] if warning else []
+    return tree.Row(queue, shown, status.admitted_pods, status.waiting_pods, problem, at_fault, warnings)
+
+
+def _amounts(quantities: wire.Quantities) -> Resources:
+    return {resource: quantity.stored(text) for resource, text in quantities.items()}

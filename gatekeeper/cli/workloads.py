@@ -1,0 +1,74 @@
+"""From `KIND/NAME`, or a pod's name, to pods."""
+
+from collections import defaultdict
+from typing import NamedTuple
+from urllib.parse import quote
+
+from gatekeeper.cli.cluster import find_pod
+from gatekeeper.cli.reader import Reader
+from gatekeeper.kube import discovery, wire
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.events import Subject
+from gatekeeper.kube.listing import Listing
+
+#: An API group and a kind.
+_Kind = tuple[str, str]
+
+
+class Target(NamedTuple):
+    #: `None` if a pod was named. Its UID is empty if the user may not read it.
+    workload: Subject | None
+    #: A workload's are those that have not ended.
+    pods: list[wire.Pod]
+
+
+async def find(reader: Reader, namespace: str, text: str) -> Target:
+    kind, _, name = text.partition("/") if "/" in text else ("pod", "", text)
+    resource = None if kind in ("pod", "pods") else discovery.named(await reader.resources(), kind)
+    if resource is None or (resource.group, resource.kind) == ("", "Pod"):
+        return Target(None, [await find_pod(reader.client, namespace, name)])
+    workload = Subject(api_version=resource.api_version, kind=resource.kind, namespace=namespace, name=name)
+    with reader.if_allowed():
+        path = f"{resource.path(namespace)}/{quote(name, safe='')}"
+        if not (name.strip(".") and (found := await reader.client.find(path, wire.Object))):
+            raise ClusterError(
+                f"there is no {resource.kind} {name} in namespace {namespace}: check the name, or pass -n"
+            )
+        workload.uid = found.metadata.uid
+    return Target(workload, await _descendants(reader, workload, [pod async for pod in reader.pods(namespace)]))
+
+
+async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) -> list[wire.Pod]:
+    """Climbs from the pods, with one list for each kind of owner on the way, and comes back down from the workload."""
+    objects: dict[_Kind, dict[str, wire.Metadata]] = {("", "Pod"): {pod.metadata.uid: pod.metadata for pod in pods}}
+    wanted, climbing = (_kind_of(workload), workload.name), [pod.metadata for pod in pods]
+    children, found = defaultdict[str, list[str]](list), list[str]()
+    for child in climbing:
+        for owner in child.owner_references:
+            kind = _kind_of(owner)
+            if (kind, owner.name) == wanted and workload.uid in ("", owner.uid):
+                found.append(child.uid)
+            elif kind != wanted[0]:
+                if kind not in objects:
+                    objects[kind] = await _each(reader, kind, workload.namespace)
+                if owner.uid not in children and (parent := objects[kind].get(owner.uid)):
+                    climbing.append(parent)
+                children[owner.uid].append(child.uid)
+    for uid in found:
+        found += children.pop(uid, ())
+    uids = set(found)
+    return [pod for pod in pods if pod.metadata.uid in uids]
+
+
+def _kind_of(reference: Subject | wire.OwnerReference) -> _Kind:
+    return reference.api_version.rpartition("/")[0], reference.kind
+
+
+async def _each(reader: Reader, kind: _Kind, namespace: str) -> dict[str, wire.Metadata]:
+    """By UID, with only their owners."""
+    resource = next((each for each in await reader.resources() if (each.group, each.kind) == kind), None)
+    with reader.if_allowed():
+        if resource and resource.namespaced:
+            found = (each.metadata async for each in Listing(reader.client, resource.path(namespace), wire.Object))
+            return {it.uid: wire.Metadata(uid=it.uid, owner_references=it.owner_references) async for it in found}
+    return {}
