@@ -109,7 +109,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
     engine = source.engine
     engine.decide(time.time(), release=False)
     answer.queue = record.queue if (record := engine.pod(uid)) else None
-    answer.place, answer.waiting_pods = engine.place(uid) or (None, None)
+    answer.place, answer.waiting_pods = engine.place(uid, time.time()) or (None, None)
     if (verdict := engine.explain(uid)) is None:
         await _although_it_fits(reader, answer, uid, engine, controller.leads)
     # The controller may be able to read a gang's object, or a claim, although this user cannot.

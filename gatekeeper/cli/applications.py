@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import msgspec
-from rich.console import RenderableType
 
 from gatekeeper.cli import status, tree
 from gatekeeper.cli.cluster import find_controller, namespace_or_default, queue_named, queue_path
 from gatekeeper.cli.reader import Reader
-from gatekeeper.cli.terminal import age, table, text
+from gatekeeper.cli.terminal import age, columns, safe
 from gatekeeper.core import resources
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import ROOT, Pod, short_name
-from gatekeeper.core.views import Share
+from gatekeeper.core.views import Portion
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.events import Event
 from gatekeeper.sources import identity
@@ -60,27 +59,27 @@ async def report(
 ) -> Report:
     reader, controller = Reader(client), await find_controller(client, yunikorn_namespace)
     if everywhere and await reader.whole_cluster(source := controller.source()):
-        holding, waiting = _shares(source.engine, queue_named(source.engine.tree, queue).name)
-        entries = [[_entry(source.engine, share) for share in shares] for shares in (holding, waiting)]
+        holding, waiting = _portions(source.engine, queue_named(source.engine.tree, queue).name)
+        entries = [[_entry(source.engine, portion) for portion in portions] for portions in (holding, waiting)]
         return Report(None, entries[0], entries[1], [], reader.missing_rights)
 
     namespace, lacked = namespace_or_default(client, namespace), len(reader.missing_rights)
     await reader.one_namespace(source := controller.source(), namespace)
     engine, knows_the_rules = source.engine, controller.known and len(reader.missing_rights) == lacked
     top = queue_named(engine.tree, queue).name if knows_the_rules else queue_path(queue)
-    holding, waiting = _shares(engine, top)
+    holding, waiting = _portions(engine, top)
     # Only the controller has seen what other namespaces hold.
     events = await reader.last_events(namespace) if waiting else {}
-    waiting = [share._replace(reason=_reason(share, events, knows_the_rules)) for share in waiting]
-    entries = [[_entry(engine, share) for share in shares] for shares in (holding, waiting)]
+    waiting = [portion._replace(reason=_reason(portion, events, knows_the_rules)) for portion in waiting]
+    entries = [[_entry(engine, portion) for portion in portions] for portions in (holding, waiting)]
     others = list(_others(source, holding, waiting, top if queue else None))
     return Report(namespace, entries[0], entries[1], others, reader.missing_rights)
 
 
-def _shares(engine: Engine, top: str) -> tuple[list[Share], list[Share]]:
+def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
     engine.decide(time.time(), release=False)
-    holding = sorted(engine.holding(), key=lambda share: (share.queue, _created(share.pods)))
-    waiting = sorted(engine.waiting(), key=lambda share: share.queue)
+    holding = sorted(engine.holding(), key=lambda portion: (portion.queue, _created(portion.pods)))
+    waiting = sorted(engine.waiting(time.time()), key=lambda portion: portion.queue)
     return [each for each in holding if _is_in(each.queue, top)], [each for each in waiting if _is_in(each.queue, top)]
 
 
@@ -92,33 +91,33 @@ def _created(pods: list[Pod]) -> float:
     return min(pod.created for pod in pods)
 
 
-def _reason(share: Share, events: Mapping[str, Event], knows_the_rules: bool) -> str | None:
+def _reason(portion: Portion, events: Mapping[str, Event], knows_the_rules: bool) -> str | None:
     """What holds it back with other namespaces left out also does with them."""
-    told = (events[pod.uid].reason for pod in share.pods if pod.uid in events)
-    return next(told, share.reason if knows_the_rules else None)
+    told = (events[pod.uid].reason for pod in portion.pods if pod.uid in events)
+    return next(told, portion.reason if knows_the_rules else None)
 
 
-def _entry(engine: Engine, share: Share) -> Entry:
-    pod = share.pods[0]
+def _entry(engine: Engine, portion: Portion) -> Entry:
+    pod = portion.pods[0]
     return Entry(
         pod.namespace,
         identity.application_name(pod).removeprefix(f"{pod.namespace}/"),
-        None if share.queue == ROOT else share.queue,
-        pod.user or None,
-        list(dict.fromkeys(flavor for each in share.pods for flavor in each.flavors)),
-        len(share.pods),
-        resources.render(resources.of_flavor(share.size)),
-        max(int(time.time() - _created(share.pods)), 0),
-        share.reason,
+        None if portion.queue == ROOT else portion.queue,
+        engine.user(pod.uid) or pod.user or None,
+        list(dict.fromkeys(flavor for each in portion.pods for flavor in engine.flavors(each.uid) or each.flavors)),
+        len(portion.pods),
+        resources.render(resources.of_flavor(portion.size)),
+        max(int(time.time() - _created(portion.pods)), 0),
+        portion.reason,
     )
 
 
-def _others(source: Source, holding: list[Share], waiting: list[Share], named: str | None) -> Iterator[Others]:
+def _others(source: Source, holding: list[Portion], waiting: list[Portion], named: str | None) -> Iterator[Others]:
     """In the leaves that this namespace uses, or in all under a queue that was named."""
     held, waits = Counter[str](), Counter[str]()
-    for counts, shares in ((held, holding), (waits, waiting)):
-        for share in shares:
-            counts[share.queue] += len(share.pods)
+    for counts, portions in ((held, holding), (waits, waiting)):
+        for portion in portions:
+            counts[portion.queue] += len(portion.pods)
     for queue in tree.walk(source.engine.tree.root):
         is_shown = _is_in(queue.name, named) if named else queue.name in held or queue.name in waits
         if is_shown and queue.is_leaf and (found := status.of(source, queue.name)):
@@ -127,7 +126,8 @@ def _others(source: Source, holding: list[Share], waiting: list[Share], named: s
                 yield Others(queue.name, *more)
 
 
-def render(report: Report) -> Iterator[RenderableType]:
+def render(report: Report) -> Iterator[str]:
+    """Plain lines, since there may be tens of thousands."""
     entries = report.holding + report.waiting
     # A column is there only if it has something to show, as in `queues`.
     shown = {
@@ -135,26 +135,24 @@ def render(report: Report) -> Iterator[RenderableType]:
         "USER": any(entry.user for entry in entries),
         "FLAVOR": any(entry.flavors for entry in entries),
     }
-    every = ("NAMESPACE", "APPLICATION", "QUEUE", "USER", "FLAVOR", "PODS", "SIZE", "AGE", "STATE")
-    headers = [header for header in every if shown.get(header, True)]
-    rows = table(*headers, numbers=("PODS", "AGE"))
-    for entry in report.holding:
-        rows.add_row(*(text(_cells(entry, "Released")[header]) for header in headers))
-    for entry in report.waiting:
-        cells = _cells(entry, entry.reason or "Waiting")
-        rows.add_row(*(text(cells[header], "yellow" if header == "STATE" else "") for header in headers))
-    if entries:
-        yield from (rows, "") if report.namespace else (rows,)
+    rows = [_cells(entry, "Released") for entry in report.holding]
+    rows += (_cells(entry, entry.reason or "Waiting") for entry in report.waiting)
+    if rows:
+        headers = [header for header in rows[0] if shown.get(header, True)]
+        yield from columns([headers, *([row[header] for header in headers] for row in rows)])
     else:
-        yield text(f"No pod{f' of namespace {report.namespace}' if report.namespace else ''} holds or awaits quota.")
+        yield safe(f"No pod{f' of namespace {report.namespace}' if report.namespace else ''} holds or awaits quota.")
     if report.namespace:
-        yield text(f"Only namespace {report.namespace} is shown, and others' pods may be ahead. -A shows all.", "dim")
+        yield from (
+            "",
+            safe(f"Only namespace {report.namespace} is shown, and others' pods may be ahead. -A shows all."),
+        )
     for each in report.other_namespaces:
         counts = f"{each.admitted_pods} released and {each.waiting_pods} waiting"
-        yield text(f"By its status, queue {short_name(each.queue)} has {counts} pods of other namespaces.", "dim")
+        yield f"By its status, queue {short_name(each.queue)} has {counts} pods of other namespaces."
 
 
-def _cells(entry: Entry, state: str) -> dict[str, object]:
+def _cells(entry: Entry, state: str) -> dict[str, str]:
     size = ",".join(f"{name}={amount}" for name, amount in entry.size.items() if not _is_implied(name))
     return {
         "NAMESPACE": entry.namespace,
@@ -162,7 +160,7 @@ def _cells(entry: Entry, state: str) -> dict[str, object]:
         "QUEUE": short_name(entry.queue or "?"),
         "USER": entry.user or "-",
         "FLAVOR": ",".join(entry.flavors) or "-",
-        "PODS": entry.pods,
+        "PODS": str(entry.pods),
         "SIZE": size or "-",
         "AGE": age(entry.age_seconds),
         "STATE": state,

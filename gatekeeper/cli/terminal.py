@@ -2,8 +2,10 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -28,6 +30,14 @@ def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
     """In kubectl's manner. A cell that does not fit is folded, never cut."""
     columns = (Column(name, justify="right" if name in numbers else "left", overflow="fold") for name in headers)
     return Table(*columns, box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+
+
+def columns(rows: list[list[str]]) -> Iterator[str]:
+    """A table that folds nothing, for a small part of the cost."""
+    rows = [[cell if cell.isprintable() else safe(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
 
 
 def show(output: Console, *parts: Any) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
-from gatekeeper.core import admission, explain
+from gatekeeper.core import admission, explain, fairness
 from gatekeeper.core.application import Application, Request
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.ledger import Account, Ledger
@@ -11,7 +11,7 @@ from gatekeeper.core.member import Member
 from gatekeeper.core.model import Pod, Verdict
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.refusal import Refusal
-from gatekeeper.core.resources import APPLICATIONS, Key, Resources, raise_to, summed
+from gatekeeper.core.resources import APPLICATIONS, Key, Resources, add, raise_to, summed
 from gatekeeper.core.roster import Roster
 from gatekeeper.core.tree import Tree
 
@@ -23,7 +23,7 @@ class Cause(NamedTuple):
     detail: Hashable
 
 
-class Share(NamedTuple):
+class Portion(NamedTuple):
     """An application's released pods, or its waiting ones."""
 
     queue: str
@@ -66,29 +66,29 @@ class Views:
         level = self.tree.queues[queue]
         for application in dict.fromkeys(self._roster.homes.values()):
             if (members := list(application.charged)) and level.contains(application.account.queue):
-                amount = ONE if key == APPLICATIONS else _charge(application, key)
+                amount = ONE if key == APPLICATIONS else _charge(application).get(key, 0)
                 if amount:
                     yield members[0].pod, len(members), amount
 
-    def holding(self) -> Iterator[Share]:
+    def holding(self) -> Iterator[Portion]:
         """Each application that is charged. Walks all pods."""
         for application in dict.fromkeys(self._roster.homes.values()):
-            if members := list(application.charged):
-                reserved = application.gang.reserved if application.gang else {}
-                size = summed([reserved, *(member.assignment for member in members)])
-                yield Share(application.account.queue.name, [member.pod for member in members], size)
+            if pods := [member.pod for member in application.charged]:
+                yield Portion(application.account.queue.name, pods, _charge(application))
 
-    def waiting(self) -> Iterator[Share]:
+    def waiting(self, now: float) -> Iterator[Portion]:
         """Each application that waits, in line order within its queue. Walks all waiting pods."""
         lines: dict[Application, tuple[list[Member], Cause | None]] = {}
         for account in self.backlogged:
-            for members, cause in self.survey(account):
+            for members, cause in sorted(self.survey(account), key=lambda group: self._order(group[0][0], now)):
                 lines.setdefault(self._roster.homes[members[0].pod.uid], ([], cause))[0].extend(members)
         for application, (members, cause) in lines.items():
             size = summed(member.assignment for member in members)
+            for claim in {claim for member in members for claim in member.pod.claims}:
+                add(size, claim.devices)
             if application.forming and application.gang:
                 raise_to(size, application.gang.need())
-            yield Share(application.account.queue.name, [each.pod for each in members], size, cause and cause.reason)
+            yield Portion(application.account.queue.name, [each.pod for each in members], size, cause and cause.reason)
 
     def explain(self, uid: str) -> Verdict | None:
         """Why a pod waits. `None` if it does not, or is about to be released."""
@@ -131,12 +131,19 @@ class Views:
         refusal = admission.queue_refuses(queue, namespace, default_queue)
         return refusal and explain.of_queue(self.tree, refusal, namespace, default_queue)
 
-    def place(self, uid: str) -> tuple[int, int] | None:
+    def place(self, uid: str, now: float) -> tuple[int, int] | None:
         """A waiting pod's place among its queue's waiting pods, and their number. This walks the queue."""
         if (member := self._roster.members.get(uid)) is None or not member.waits:
             return None
-        ranks = [other.rank for request in self._requests(self._roster.homes[uid].account) for other in request.members]
-        return 1 + sum(rank < member.rank for rank in ranks), len(ranks)
+        line = [other for request in self._requests(self._roster.homes[uid].account) for other in request.members]
+        own = self._order(member, now)
+        return 1 + sum(self._order(other, now) < own for other in line), len(line)
+
+    def _order(self, member: Member, now: float) -> tuple[int, int, int]:
+        """In a leaf's line as it stands. Where users take turns, each release can change it."""
+        home = self._roster.homes[member.pod.uid]
+        turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals)
+        return -member.pod.priority, turn, member.rank
 
     def _requests(self, account: Account) -> list[Request]:
         filed = self._backlog.requests.get(account, ())
@@ -149,6 +156,6 @@ class Views:
         return request, admission.check(request, self._backlog.savings)
 
 
-def _charge(application: Application, key: Key) -> int:
+def _charge(application: Application) -> Resources:
     whole = application.whole_charge()
-    return whole.charged.get(key, 0) + sum(share.amount for share in whole.shared or {} if share.key == key)
+    return summed([whole.charged, *({share.key: share.amount} for share in whole.shared or {})])
