@@ -53,6 +53,160 @@ metadata:
     app.kubernetes.io/name: quota-gatekeeper
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: quota-gatekeeper/templates/crd-flavors.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: quotaflavors.quota-gatekeeper.io
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Deleting the definition would delete every flavor.
+    helm.sh/resource-policy: keep
+spec:
+  group: quota-gatekeeper.io
+  scope: Cluster
+  names:
+    kind: QuotaFlavor
+    listKind: QuotaFlavorList
+    plural: quotaflavors
+    singular: quotaflavor
+    shortNames: [qf]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Labels, type: string, jsonPath: .spec.nodes.matchLabels}
+        - {name: Resources, type: string, jsonPath: .spec.resources}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Expressions, type: string, priority: 1, jsonPath: .spec.nodes.matchExpressions}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            A QuotaFlavor is a kind of node, such as one GPU model or spot capacity. A QuotaQueue lists the
+            flavors that it may use, and its quota in each. Editing or deleting a flavor never touches a
+            released pod.
+          required: [spec]
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 63
+            spec:
+              type: object
+              description: Which nodes these are, and which pods they are for.
+              required: [nodes]
+              properties:
+                nodes:
+                  type: object
+                  description: >-
+                    A label selector, which a release adds to the pod's required node affinity. Use labels that
+                    the autoscaler knows before a node exists. Two flavors may select the same node.
+                  x-kubernetes-validations:
+                    - rule: >-
+                        has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                        has(self.matchExpressions) && size(self.matchExpressions) > 0
+                      message: it would select every node; set matchLabels or matchExpressions
+                  properties:
+                    matchLabels:
+                      type: object
+                      description: Labels that a node must have, all of them.
+                      maxProperties: 16
+                      x-kubernetes-validations:
+                        - rule: self.all(key, key.matches(r'^([-a-z0-9.]{1,253}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          message: each key must be a label's, such as karpenter.sh/nodepool
+                      additionalProperties:
+                        type: string
+                        maxLength: 63
+                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                    matchExpressions:
+                      type: array
+                      description: Requirements that a node must meet, all of them.
+                      maxItems: 16
+                      items:
+                        type: object
+                        required: [key, operator]
+                        x-kubernetes-validations:
+                          - rule: (has(self.values) && size(self.values) > 0) == (self.operator in ['In', 'NotIn'])
+                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                            maxLength: 317
+                            pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
+                          operator:
+                            type: string
+                            enum: [In, NotIn, Exists, DoesNotExist]
+                            description: NotIn also matches a node without the label.
+                          values:
+                            type: array
+                            description: For In and NotIn.
+                            maxItems: 256
+                            items:
+                              type: string
+                              maxLength: 63
+                              pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                resources:
+                  type: array
+                  description: >-
+                    If set, the flavor is only for pods that request one of these, such as [nvidia.com/gpu], and
+                    such a pod uses no flavor that leaves this out.
+                  maxItems: 16
+                  items:
+                    type: string
+                    maxLength: 326
+                    x-kubernetes-validations:
+                      - rule: >-
+                          self == 'pods' || !self.startsWith('count/') && self.matches(
+                          r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')
+                        message: no pod can request it; write a name with a domain such as nvidia.com/gpu, or cpu, memory or hugepages-2Mi
+                tolerations:
+                  type: array
+                  description: Added to a pod that is given this flavor, for the taints of its nodes.
+                  maxItems: 16
+                  items:
+                    type: object
+                    x-kubernetes-validations:
+                      - rule: self.?operator.orValue('') != 'Exists' || self.?value.orValue('') == ''
+                        message: the operator Exists takes no value
+                      - rule: self.?operator.orValue('') == 'Exists' || self.?key.orValue('') != ''
+                        message: it needs a key, or the operator Exists
+                      - rule: "!has(self.tolerationSeconds) || self.?effect.orValue('') == 'NoExecute'"
+                        message: tolerationSeconds needs the effect NoExecute
+                    properties:
+                      key:
+                        type: string
+                        description: The taint's key. With none, every taint.
+                        maxLength: 317
+                        pattern: '^(([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                      operator:
+                        type: string
+                        enum: [Equal, Exists]
+                        description: Equal, if it is left out.
+                      value:
+                        type: string
+                        description: The taint's value, for Equal.
+                        maxLength: 63
+                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                      effect:
+                        type: string
+                        enum: [NoSchedule, PreferNoSchedule, NoExecute, ""]
+                        description: The taint's effect. With none, every effect.
+                      tolerationSeconds:
+                        type: integer
+                        format: int64
+                        description: How long a pod stays on a node that gains a NoExecute taint.
+---
 # Source: quota-gatekeeper/templates/crd.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -85,6 +239,8 @@ spec:
         - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
         - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
         - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
+        - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
         - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
@@ -177,6 +333,76 @@ spec:
                       description: A cluster-autoscaler CapacityQuota, whose spec.limits.resources is used.
                       minLength: 1
                       maxLength: 253
+                flavors:
+                  type: array
+                  nullable: true
+                  description: >-
+                    The QuotaFlavors that this queue and its descendants may use, best first. A released pod is
+                    held to the nodes of a flavor in which it has quota. A flavor must be in every list on the
+                    path, and the nearest list gives the order.
+                  x-kubernetes-list-type: atomic
+                  maxItems: 32
+                  x-kubernetes-validations:
+                    - rule: size(self) > 0
+                      message: "list at least one flavor, such as [{name: l4}], or leave the field out"
+                    - rule: self.all(entry, self.exists_one(other, other.name == entry.name))
+                      message: a flavor is listed twice; give each one entry
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name:
+                        type: string
+                        description: The QuotaFlavor. While it does not exist, the queue is invalid.
+                        maxLength: 63
+                        pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                      max:
+                        type: object
+                        nullable: true
+                        description: Like the queue's max, for this flavor alone. A percentage rests on the same flavor's figure.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      guaranteed:
+                        type: object
+                        nullable: true
+                        description: Like the queue's guaranteed, for this flavor alone.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      capacityFrom:
+                        type: object
+                        description: Like the queue's capacityFrom, for this flavor alone.
+                        x-kubernetes-validations:
+                          - rule: has(self.nodePools) != has(self.capacityQuota)
+                            message: "set exactly one of nodePools: [NAME, ...] and capacityQuota: NAME"
+                        properties:
+                          nodePools:
+                            type: array
+                            description: Karpenter NodePools, whose spec.limits are added up.
+                            x-kubernetes-list-type: set
+                            maxItems: 1000
+                            x-kubernetes-validations:
+                              - rule: size(self) > 0
+                                message: name at least one NodePool, such as [general, gpu]
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                          capacityQuota:
+                            type: string
+                            description: A cluster-autoscaler CapacityQuota, whose spec.limits.resources is used.
+                            minLength: 1
+                            maxLength: 253
+                flavorChoice:
+                  type: string
+                  enum: [First, Any]
+                  description: >-
+                    First gives a pod the first flavor with room. Any gives it every flavor with room, and
+                    charges each until it has a node, so that the autoscaler can fall back when a cloud has run
+                    out of one. First, if no level sets it.
                 maxApplications:
                   type: integer
                   format: int32
@@ -330,6 +556,35 @@ spec:
                   description: What admitted gangs hold for members that have not been released yet.
                   additionalProperties:
                     type: string
+                flavors:
+                  type: array
+                  description: The same figures for each flavor that the queue may use, or in which it is charged.
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The QuotaFlavor.
+                      max:
+                        type: object
+                        description: The entry's max, with percentages and capacityFrom resolved.
+                        additionalProperties:
+                          type: string
+                      guaranteed:
+                        type: object
+                        description: The entry's guaranteed, with percentages resolved.
+                        additionalProperties:
+                          type: string
+                      used:
+                        type: object
+                        description: What the released, live pods are charged in this flavor.
+                        additionalProperties:
+                          type: string
+                      reserved:
+                        type: object
+                        description: What admitted gangs hold in this flavor.
+                        additionalProperties:
+                          type: string
                 admittedPods:
                   type: integer
                   description: The live pods that are charged.
@@ -398,7 +653,7 @@ rules:
     resources: [quotaqueues]
     verbs: [release]
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues]
+    resources: [quotaqueues, quotaflavors]
     verbs: [list, watch]
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues/status]
@@ -462,7 +717,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues]
+    resources: [quotaqueues, quotaflavors]
     verbs: [get, list, watch]
 ---
 # Source: quota-gatekeeper/templates/rbac.yaml
@@ -783,7 +1038,7 @@ webhooks:
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels'].exists(key,
+           'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
             ['labels', 'annotations'].exists(place,
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
@@ -814,7 +1069,7 @@ webhooks:
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels'].exists(key,
+           'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
             ['labels', 'annotations'].exists(place,
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
@@ -857,7 +1112,7 @@ spec:
             !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')) ||
           (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).exists(key,
+           'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] ||
             object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
   variables:
@@ -876,7 +1131,7 @@ spec:
         variables.queues[0] != '' && variables.queues[0] == variables.queues[1] &&
         (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).all(key,
+         'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).all(key,
           !(object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) &&
           (key == 'quota-gatekeeper.io/queue' ||
             !(object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
@@ -987,7 +1242,8 @@ spec:
           ? {} : dyn(object).spec.max
     - name: maxBadNames
       expression: |-
-        variables.max.filter(name, name != 'pods' && (name.startsWith('count/') ||
+        variables.max.filter(name,
+          name != 'pods' && (name.startsWith('count/') ||
           name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
           !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
@@ -1006,7 +1262,8 @@ spec:
           ? {} : dyn(object).spec.guaranteed
     - name: guaranteedBadNames
       expression: |-
-        variables.guaranteed.filter(name, name != 'pods' && (name.startsWith('count/') ||
+        variables.guaranteed.filter(name,
+          name != 'pods' && (name.startsWith('count/') ||
           name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
           !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
@@ -1025,7 +1282,8 @@ spec:
           ? {} : dyn(object).spec.userMax
     - name: userMaxBadNames
       expression: |-
-        variables.userMax.filter(name, name != 'pods' && (name.startsWith('count/') ||
+        variables.userMax.filter(name,
+          name != 'pods' && (name.startsWith('count/') ||
           name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
           !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
@@ -1044,7 +1302,8 @@ spec:
           ? {} : dyn(object).spec.surge
     - name: surgeBadNames
       expression: |-
-        variables.surge.filter(name, name != 'pods' && (name.startsWith('count/') ||
+        variables.surge.filter(name,
+          name != 'pods' && (name.startsWith('count/') ||
           name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
           !name.matches(
           r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
@@ -1057,42 +1316,122 @@ spec:
                 amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
                 amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
             : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
+    - name: flavors
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?flavors.orValue(null) == null
+          ? [] : dyn(object).spec.flavors
+    # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
+    - name: maxBadNamesOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?max.orValue(null) != null).map(entry,
+          entry.max.filter(name,
+            name != 'pods' && (name.startsWith('count/') ||
+            name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+            !name.matches(
+            r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+            r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    - name: maxBadAmountsOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?max.orValue(null) != null).map(entry,
+          entry.max.filter(name, ![entry.max[name]].all(amount,
+            type(amount) == string
+              ? size(amount) <= 64 && (
+                  amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                  amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+              : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
+    - name: guaranteedBadNamesOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?guaranteed.orValue(null) != null).map(entry,
+          entry.guaranteed.filter(name,
+            name != 'pods' && (name.startsWith('count/') ||
+            name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+            !name.matches(
+            r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+            r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    - name: guaranteedBadAmountsOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?guaranteed.orValue(null) != null).map(entry,
+          entry.guaranteed.filter(name, ![entry.guaranteed[name]].all(amount,
+            type(amount) == string
+              ? size(amount) <= 64 && (
+                  amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                  amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+              : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
   validations:
+    - expression: size(variables.maxBadNamesOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.maxBadNamesOfFlavors[0][0][0]) + '].max: no pod can request "' +
+        string(variables.maxBadNamesOfFlavors[0][0][1]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.maxBadAmountsOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.maxBadAmountsOfFlavors[0][0][0]) + '].max.' +
+        string(variables.maxBadAmountsOfFlavors[0][0][1]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.guaranteedBadNamesOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.guaranteedBadNamesOfFlavors[0][0][0]) + '].guaranteed: no pod can request "' +
+        string(variables.guaranteedBadNamesOfFlavors[0][0][1]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.guaranteedBadAmountsOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.guaranteedBadAmountsOfFlavors[0][0][0]) + '].guaranteed.' +
+        string(variables.guaranteedBadAmountsOfFlavors[0][0][1]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
     - expression: size(variables.maxBadNames) == 0
       messageExpression: >-
-        'spec.max: no pod can request "' + string(variables.maxBadNames[0]) + '"; write cpu, memory,
+        'spec.max: no pod can request "' + string(variables.maxBadNames[0]) +
+        '"; write cpu, memory,
         ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
         limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.maxBadAmounts) == 0
       messageExpression: >-
-        'spec.max.' + string(variables.maxBadAmounts[0]) + ': must be a quantity of 0 or more, such as
+        'spec.max.' + string(variables.maxBadAmounts[0]) +
+        ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
     - expression: size(variables.guaranteedBadNames) == 0
       messageExpression: >-
-        'spec.guaranteed: no pod can request "' + string(variables.guaranteedBadNames[0]) + '"; write cpu, memory,
+        'spec.guaranteed: no pod can request "' + string(variables.guaranteedBadNames[0]) +
+        '"; write cpu, memory,
         ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
         limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.guaranteedBadAmounts) == 0
       messageExpression: >-
-        'spec.guaranteed.' + string(variables.guaranteedBadAmounts[0]) + ': must be a quantity of 0 or more, such as
+        'spec.guaranteed.' + string(variables.guaranteedBadAmounts[0]) +
+        ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
     - expression: size(variables.userMaxBadNames) == 0
       messageExpression: >-
-        'spec.userMax: no pod can request "' + string(variables.userMaxBadNames[0]) + '"; write cpu, memory,
+        'spec.userMax: no pod can request "' + string(variables.userMaxBadNames[0]) +
+        '"; write cpu, memory,
         ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
         limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.userMaxBadAmounts) == 0
       messageExpression: >-
-        'spec.userMax.' + string(variables.userMaxBadAmounts[0]) + ': must be a quantity of 0 or more, such as
+        'spec.userMax.' + string(variables.userMaxBadAmounts[0]) +
+        ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
     - expression: size(variables.surgeBadNames) == 0
       messageExpression: >-
-        'spec.surge: no pod can request "' + string(variables.surgeBadNames[0]) + '"; write cpu, memory,
+        'spec.surge: no pod can request "' + string(variables.surgeBadNames[0]) +
+        '"; write cpu, memory,
         ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
         limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
     - expression: size(variables.surgeBadAmounts) == 0
       messageExpression: >-
-        'spec.surge.' + string(variables.surgeBadAmounts[0]) + ': must be a quantity of 0 or more, such as
+        'spec.surge.' + string(variables.surgeBadAmounts[0]) +
+        ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
 ---
 # Source: quota-gatekeeper/templates/policy-workloads.yaml
@@ -1180,7 +1519,7 @@ spec:
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels'].exists(key,
+         'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
           object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
   variables:
     - name: resource
@@ -1195,7 +1534,7 @@ spec:
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels'].filter(key,
+         'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].filter(key,
           ['labels', 'annotations'].exists(place,
             dyn(object.metadata)[?place][?key].hasValue() &&
             !(place + ' of ' + variables.resource in ["labels of kubernetes.dask.org/daskclusters","annotations of kubernetes.dask.org/daskclusters","labels of sparkoperator.k8s.io/sparkapplications"]) &&

@@ -35,7 +35,7 @@ class Script:
     async def get(self, path, shape):
         return shape()
 
-    async def lines(self, path, params, timeout):
+    async def lines(self, path, params, timeout, accept):
         while lines := await self._watches[path].get():
             yield lines
             self._watches[path].task_done()

@@ -23,7 +23,7 @@ class Writes:
         self.source, self.open, self.skipped = Fed(), [], 0
         for name in ("large", "small"):
             self.source.queue(name)
-        self.releaser = Releaser(self, Mock(), self.source, Mock(), Mock(), Mock(), Mock())
+        self.releaser = Releaser(self, Mock(), self.source, Mock(), Mock(), Mock())
 
     async def request(self, method, path, body, **options):
         self.open.append((path.rpartition("/")[2].partition("-")[0], ended := asyncio.Event()))
@@ -80,7 +80,7 @@ class SlowWrites:
     def __init__(self, count, delay, broken=()):
         self.source, self.delay, self.broken, self.timeouts = Fed(), delay, broken, []
         self.source.queue("q")
-        self.releaser = Releaser(self, Mock(), self.source, Mock(), Mock(), Mock(), Mock())
+        self.releaser = Releaser(self, Mock(), self.source, Mock(), Mock(), Mock())
         self.create(count)
 
     def create(self, count):

@@ -175,7 +175,7 @@ class Stream:
     async def get(self, path, shape):
         return shape()
 
-    async def lines(self, path, params, timeout):
+    async def lines(self, path, params, timeout, accept):
         watch = self._watches.get(path) or asyncio.Queue()
         while True:
             yield await watch.get()

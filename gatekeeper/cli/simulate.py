@@ -81,8 +81,9 @@ def _print_json(simulation: "Simulation") -> None:
             "admitted": verdict is None,
             "reason": verdict and verdict.reason,
             "message": verdict and verdict.message,
+            "flavors": flavors,
         }
-        for namespace, name, queue, verdict in simulation.outcomes()
+        for namespace, name, queue, verdict, flavors in simulation.outcomes()
     ]
     gangs = [
         {
@@ -94,8 +95,14 @@ def _print_json(simulation: "Simulation") -> None:
         }
         for application, queue, source, roles, total in simulation.minimums()
     ]
-    limits = [{key: queue[key] for key in ("name", "max", "guaranteed")} for queue in queues]
+    limits = [_limits(queue) for queue in queues]
     terminal.print_json({"queues": limits, "pods": pods, "gangs": gangs})
+
+
+def _limits(figures: dict[str, Any]) -> dict[str, Any]:
+    """Of a queue, or of one of its flavors."""
+    flavors = {"flavors": [_limits(each) for each in figures["flavors"]]} if figures.get("flavors") else {}
+    return {key: figures[key] for key in ("name", "max", "guaranteed")} | flavors
 
 
 def _print_text(simulation: "Simulation") -> None:
@@ -120,9 +127,11 @@ def _print_text(simulation: "Simulation") -> None:
     if gangs.rows:
         terminal.show(output, "", gangs)
     told = None
-    for count, (namespace, name, queue, verdict) in enumerate(simulation.outcomes()):
+    for count, (namespace, name, queue, verdict, flavors) in enumerate(simulation.outcomes()):
         state = f"waits in {short_name(queue)}: {verdict.reason}" if queue and verdict else None
         state = state or (f"admitted to {short_name(queue)}" if queue else "is in no queue")
+        if flavors:
+            state += f" on {' or '.join(flavors)}"
         print("\n" * (count == 0) + terminal.safe(f"{namespace}/{name} {state}"))
         # The pods of one workload wait for one reason, which need not be repeated.
         if verdict and verdict.message != told:

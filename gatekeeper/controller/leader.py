@@ -6,7 +6,6 @@ import time
 
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import Metrics, TermMetrics
-from gatekeeper.controller.nodes import Nodes
 from gatekeeper.controller.probes import Health
 from gatekeeper.controller.releaser import Releaser
 from gatekeeper.controller.status import StatusWriter
@@ -34,11 +33,10 @@ class Term:
         self._engine = source.engine
         self._wake = asyncio.Event()
         self._mirror = Mirror(client, source, on_change=self._wake.set)
-        self._nodes = Nodes(client)
         self._events = Events(client, source.engine, lease.identity)
         self._survey = Survey(source.engine, self._events)
         self._own_metrics = TermMetrics(source, self._survey)
-        self._releaser = Releaser(client, lease, source, self._nodes, self._events, self._own_metrics, self._wake.set)
+        self._releaser = Releaser(client, lease, source, self._events, self._own_metrics, self._wake.set)
         self._own_metrics.pending = lambda: self._releaser.pending
         self._survey.failing_writes = self._releaser.failing
         self._decided = asyncio.Event()
@@ -50,7 +48,6 @@ class Term:
                 work = {
                     "lease": self._lease.hold(),
                     "watches": self._mirror.run(),
-                    "nodes": self._nodes.run(),
                     "decisions": self._decide(),
                     "clock": self._tick(),
                     "releases": self._releaser.run(),
@@ -70,7 +67,7 @@ class Term:
     async def _decide(self) -> None:
         engine, source = self._engine, self._source
         # Every change of configuration renews the root's generation.
-        generation, nodes_generation, edited_at = engine.tree.root.generation, None, None
+        generation, edited_at = engine.tree.root.generation, None
         while True:
             self._wake.clear()
             self._health.beat("decision")
@@ -79,12 +76,10 @@ class Term:
                 if generation != (generation := engine.tree.root.generation) or behind:
                     edited_at = edited_at or time.monotonic()
                     source.paused |= self._decided.is_set() and time.monotonic() > edited_at + EDITS_TURN
-                # An edit may have called for a rescan.
+                # An edit may have called for a rescan, or for a list of nodes.
                 if behind or not self._mirror.complete:
                     await asyncio.sleep(0)
                     continue
-                if nodes_generation != (nodes_generation := generation):
-                    self._nodes.want(any(queue.prefer_fitting_nodes for queue in engine.tree.queues.values()))
                 releases = engine.decide(source.clock(), STEPS)
                 for release in releases:
                     self._releaser.submit(release)

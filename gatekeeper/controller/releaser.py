@@ -17,14 +17,14 @@ from cachetools import TTLCache
 from gatekeeper import names
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
-from gatekeeper.controller.nodes import Nodes
+from gatekeeper.controller.preferences import preferences
 from gatekeeper.core.model import Pod, Release, short_name
 from gatekeeper.kube import release as write
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
-from gatekeeper.sources import pods
+from gatekeeper.sources import pods, steering
 from gatekeeper.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -62,6 +62,8 @@ class _Write:
     failure: _Failure | None = None
     #: Until when an attempt that got no clear answer may still be applied.
     unsettled_until: float = 0.0
+    #: Whether an attempt has found the pod to be newer than the watch knew.
+    outdated: bool = False
 
 
 @dataclass(slots=True)
@@ -83,13 +85,12 @@ class Releaser:
         client: Client,
         lease: Lease,
         source: Source,
-        nodes: Nodes,
         events: Events,
         metrics: TermMetrics,
         wake: Callable[[], None],
     ) -> None:
         """`wake` is called when quota comes back, so that the engine decides again."""
-        self._client, self._lease, self._source, self._nodes = client, lease, source, nodes
+        self._client, self._lease, self._source = client, lease, source
         self._events, self._metrics, self._wake = events, metrics, wake
         self._engine = source.engine
         self._outboxes: dict[str, _Outbox] = {}
@@ -187,8 +188,12 @@ class Releaser:
         return True
 
     async def _send(self, outbox: _Outbox, item: _Write) -> None:
-        pod, queue = item.pod, self._engine.tree.queues.get(item.release.queue)
-        preferences = await self._nodes.preferences(pod) if queue and queue.prefer_fitting_nodes else None
+        pod, basis = item.pod, None
+        if (flavors := item.release.flavors.get(pod.uid)) and not (basis := await self._basis(item)):
+            outbox.failure = None
+            return
+        steered = steering.steer(basis, flavors) if basis and flavors else None
+        preferred = None if basis and basis.lists.prefers_nodes else self._preferences(item)
         slow = (timeout for timeout, until in self._slow_until.items() if time.monotonic() < until)
         item.timeout = max(write.TIMEOUT, item.timeout, *slow)
         # The fence. Nothing may be awaited between this check and the request.
@@ -200,22 +205,44 @@ class Releaser:
         annotations = {names.QUEUE: short_name(item.release.queue), names.ADMITTED_AT: pods.timestamp(now)}
         annotations |= self._source.gangs.release_annotations(pod)
         try:
-            if await self._patch(item, annotations, preferences):
+            if await self._patch(item, annotations, preferred, steered):
                 self._released(item, now)
         except ApiError as error:
-            if not _is_refusal(error):
+            if steered and error.status == 409 and not item.outdated:
+                # Someone has edited the pod. It keeps its turn, unless that happens again.
+                item.outdated = True
+                await self._send(outbox, item)
+            elif not _is_refusal(error):
                 raise
-            if await self._certainly_gated(item):
+            elif await self._certainly_gated(item):
                 self._refused(pod, error)
         outbox.failure = None
 
-    async def _patch(self, item: _Write, annotations: dict[str, str], preferences: list[Any] | None) -> bool:
+    async def _basis(self, item: _Write) -> steering.Basis | None:
+        """The latest that is known of a pod, or `None` if it needs no write any more."""
+        if not self._engine.is_releasing(item.pod.uid):
+            return None
+        if (kept := self._source.bases.get(item.pod.uid)) and not item.outdated:
+            return kept
+        stored = await self._if_gated(item.pod)
+        return steering.basis_of(stored) if stored else None
+
+    def _preferences(self, item: _Write) -> list[dict[str, Any]] | None:
+        queue = self._engine.tree.queues.get(item.release.queue)
+        # To meet a preference, Karpenter gives up every required term but the last, and so the better flavors.
+        if not (queue and queue.prefer_fitting_nodes) or len(item.release.flavors.get(item.pod.uid, ())) > 1:
+            return None
+        return preferences(item.pod, self._source.nodes.instance_types())
+
+    async def _patch(
+        self, item: _Write, annotations: dict[str, str], preferred: list[Any] | None, steered: write.Steering | None
+    ) -> bool:
         item.sent = time.monotonic()
         pod, settles = item.pod, item.sent + item.timeout
         self._sending += 1
         try:
             return await write.remove_gate(
-                self._client, pod.namespace, pod.name, pod.uid, annotations, preferences, item.timeout
+                self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered
             )
         except ClusterError as error:
             if not (isinstance(error, ApiError) and (error.status < 500 or _is_refusal(error))):
@@ -230,8 +257,11 @@ class Releaser:
         if not item.unsettled_until:
             return True
         await asyncio.sleep(item.unsettled_until - time.monotonic())
-        stored = await self._client.find(write.pod_path(item.pod.namespace, item.pod.name), wire.Pod)
-        return stored is not None and stored.metadata.uid == item.pod.uid and pods.is_gated(stored)
+        return await self._if_gated(item.pod) is not None
+
+    async def _if_gated(self, pod: Pod) -> wire.Pod | None:
+        stored = await self._client.find(write.pod_path(pod.namespace, pod.name), wire.Pod)
+        return stored if stored and stored.metadata.uid == pod.uid and pods.is_gated(stored) else None
 
     def _released(self, item: _Write, now: float) -> None:
         pod, release, waited = item.pod, item.release, max(now - item.pod.created, 0)

@@ -30,6 +30,7 @@ MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+LIST_OF_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 _CHUNK = 2**18
 _NO_LIMITS = aiohttp.ClientTimeout()
@@ -97,12 +98,14 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             raise self._unreachable(error) from error
 
-    async def lines(self, path: str, params: Mapping[str, str], timeout: float) -> AsyncGenerator[list[bytes], None]:
+    async def lines(
+        self, path: str, params: Mapping[str, str], timeout: float, accept: str = JSON
+    ) -> AsyncGenerator[list[bytes], None]:
         """Stream a response as batches of whole lines. A line cut short by the end is dropped."""
         limits = aiohttp.ClientTimeout(total=timeout, connect=TIMEOUT)
         try:
             async with asyncio.timeout(timeout):
-                response = await self._open("GET", path, params, {"Accept": JSON}, None, limits)
+                response = await self._open("GET", path, params, {"Accept": accept}, None, limits)
             async with response:
                 unfinished = b""
                 while chunk := await response.content.read(_CHUNK):

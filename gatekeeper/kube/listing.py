@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from gatekeeper.kube.client import Client
+from gatekeeper.kube.client import JSON, LIST_OF_METADATA, Client
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import ClusterError, TooLarge, Undecodable
 
@@ -55,8 +55,17 @@ class Turn:
 
 
 class Listing(Generic[T]):
-    def __init__(self, client: Client, path: str, shape: type[T], params: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        shape: type[T],
+        params: Mapping[str, str] | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> None:
         self._client, self._path, self._shape, self._params = client, path, shape, dict(params or {})
+        self._accept = LIST_OF_METADATA if metadata_only else JSON
         #: The list's resource version, once a page has come.
         self.version = ""
 
@@ -101,7 +110,9 @@ class Listing(Generic[T]):
 
     async def _request(self, limit: int, **position: str) -> bytes:
         params, largest = self._params | position | {"limit": str(limit)}, PAGE_BYTES if limit > 1 else None
-        return await self._client.request("GET", self._path, params=params, timeout=_TIMEOUT, largest=largest)
+        return await self._client.request(
+            "GET", self._path, params=params, accept=self._accept, timeout=_TIMEOUT, largest=largest
+        )
 
 
 def decode_or_skip(raw: msgspec.Raw, shape: type[T], path: str) -> T | None:

@@ -1,15 +1,27 @@
 """The one write that releases a pod."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from gatekeeper import names
+from gatekeeper.kube import wire
 from gatekeeper.kube.client import METADATA_ONLY, STRATEGIC_MERGE, Client
 from gatekeeper.kube.errors import ApiError
 
 TIMEOUT = 5.0
 #: For writes that time out, as behind someone's slow webhook. The API server gives no write more than the last.
 LONGER_TIMEOUTS = (15.0, 34.0)
+
+
+class Steering(NamedTuple):
+    """What holds a pod to its flavors."""
+
+    #: Of the pod whose lists these replace.
+    version: str
+    flavors: list[str]
+    terms: list[wire.NodeSelectorTerm]
+    #: Empty if the pod's own will do.
+    tolerations: Sequence[Hashable]
 
 
 def pod_path(namespace: str, name: str) -> str:
@@ -24,15 +36,26 @@ async def remove_gate(
     annotations: Mapping[str, str],
     preferences: list[dict[str, Any]] | None = None,
     timeout: float = LONGER_TIMEOUTS[-1],
+    steering: Steering | None = None,
 ) -> bool:
     """Delete our gate alone, and leave every other field as it is. Repeating it changes nothing.
 
     Returns False if the pod is gone. The UID keeps the write off a new pod of the same name.
+    With `steering`, a pod that has changed, also by this very write, gives a 409.
     """
     spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
-    if preferences:
-        spec["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferences}}
-    patch = {"metadata": {"uid": uid, "annotations": annotations}, "spec": spec}
+    # On a released pod the annotation says what it was given, so a wish must not stay, even one just made.
+    given = ",".join(steering.flavors) if steering else None
+    metadata = {"uid": uid, "annotations": {**annotations, names.FLAVOR: given}}
+    affinity: dict[str, Any] = {"preferredDuringSchedulingIgnoredDuringExecution": preferences} if preferences else {}
+    if steering:
+        metadata["resourceVersion"] = steering.version
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": steering.terms}
+        if steering.tolerations:
+            spec["tolerations"] = steering.tolerations
+    if affinity:
+        spec["affinity"] = {"nodeAffinity": affinity}
+    patch = {"metadata": metadata, "spec": spec}
     path = pod_path(namespace, name)
     try:
         await client.request("PATCH", path, patch, content_type=STRATEGIC_MERGE, accept=METADATA_ONLY, timeout=timeout)

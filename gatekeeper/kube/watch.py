@@ -14,7 +14,7 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
-from gatekeeper.kube.client import Client, Status
+from gatekeeper.kube.client import JSON, METADATA_ONLY, Client, Status
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError, Undecodable, Unreachable
 from gatekeeper.kube.listing import Listing, Turn, decode_or_skip
@@ -65,13 +65,14 @@ class Watch(Generic[T]):
         params: Mapping[str, str] | None = None,
         *,
         watch_params: Mapping[str, str] | None = None,
+        metadata_only: bool = False,
     ) -> None:
         """`watch_params` are not sent with a list."""
         self._client = client
         self._path = path
         self._params = dict(params or {})
         self._watch_params = self._params | dict(watch_params or {})
-        self._shape = shape
+        self._shape, self._metadata_only = shape, metadata_only
         self._event_shape: type[_Event[T]] = _Event[shape]  # type: ignore[valid-type]
         self._consumer = consumer
         self._version = ""
@@ -126,7 +127,7 @@ class Watch(Generic[T]):
     async def _check_version(self) -> None:
         """A restore of etcd turns versions back. A watch from a later one is accepted, and skips events in silence."""
         try:
-            present = await Listing(self._client, self._path, self._shape, self._params).present_version()
+            present = await self._new_listing().present_version()
         except Unreachable:
             self._was_unreachable = True
             raise
@@ -145,7 +146,7 @@ class Watch(Generic[T]):
 
     async def _list(self) -> None:
         missing = set(self._consumer.uids())
-        listing = Listing(self._client, self._path, self._shape, self._params)
+        listing = self._new_listing()
         async for obj in listing:
             missing.discard(obj.metadata.uid)
             self._consumer.changed(obj)
@@ -158,6 +159,9 @@ class Watch(Generic[T]):
         self.synced.set()
         self.on_change()
 
+    def _new_listing(self) -> Listing[T]:
+        return Listing(self._client, self._path, self._shape, self._params, metadata_only=self._metadata_only)
+
     async def _follow(self) -> None:
         seconds, turn = random.randint(*WATCH_SECONDS), Turn()
         params = {
@@ -167,7 +171,8 @@ class Watch(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
         }
-        async with aclosing(self._client.lines(self._path, params, seconds + SILENCE_GRACE)) as batches:
+        accept = METADATA_ONLY if self._metadata_only else JSON
+        async with aclosing(self._client.lines(self._path, params, seconds + SILENCE_GRACE, accept)) as batches:
             async for lines in batches:
                 try:
                     for line in lines:

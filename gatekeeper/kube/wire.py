@@ -1,6 +1,6 @@
 """The fields that we read from Kubernetes objects. The decoder skips all others.
 
-Nothing is ever written back from these types, so fields that they lack are never lost.
+Only a `Whole` is ever written back, so fields that the other types lack are never lost.
 """
 
 import math
@@ -17,6 +17,10 @@ _LONGEST_GRACE = (2**63 - 1) // 10**9
 
 class Wire(msgspec.Struct, rename="camel", kw_only=True, gc=False):
     pass
+
+
+class Whole(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
+    """It has every field of its type in the API."""
 
 
 class OwnerReference(Wire):
@@ -76,7 +80,35 @@ class Gate(Wire):
     name: str = ""
 
 
+class Toleration(Whole, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+
+class Expression(Whole, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeSelectorTerm(Whole, frozen=True):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.match_expressions or self.match_fields)
+
+
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
 class NodeAffinity(Wire):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
     preferred_during_scheduling_ignored_during_execution: list[Wire] = []
 
 
@@ -103,6 +135,19 @@ class PodSpec(Wire):
     priority: int = 0
     preemption_policy: str = ""
     scheduler_name: str = ""
+    tolerations: tuple[Toleration, ...] = ()
+
+    @property
+    def required_terms(self) -> tuple[NodeSelectorTerm, ...]:
+        nodes = self.affinity and self.affinity.node_affinity
+        required = nodes and nodes.required_during_scheduling_ignored_during_execution
+        return required.node_selector_terms if required else ()
+
+    @property
+    def prefers_nodes(self) -> bool:
+        nodes = self.affinity and self.affinity.node_affinity
+        return bool(nodes and nodes.preferred_during_scheduling_ignored_during_execution)
+
     service_account_name: str = ""
 
 

@@ -28,8 +28,8 @@ def read(document: Document, path: str, priorities: Mapping[str, int], built: An
     fields["resources"] = _resources(document, fields.get("resources"), f"{path}.resources", requested)
     fields["overhead"] = _quantities(document, fields.get("overhead"), f"{path}.overhead")
     fields.setdefault("priority", priorities.get(str(fields.get("priorityClassName", "")), 0))
-    # Only whether a pod has node preferences matters, and not here.
-    fields.pop("affinity", None)
+    # Only a release's write reads them.
+    fields.pop("tolerations", None)
     return document.convert(fields, wire.PodSpec, path)
 
 

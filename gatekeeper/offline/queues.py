@@ -1,4 +1,4 @@
-"""What is wrong with a QuotaQueue's document."""
+"""What is wrong with a QuotaQueue's or a QuotaFlavor's document."""
 
 import difflib
 from typing import Any
@@ -6,18 +6,22 @@ from typing import Any
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.quantity import quote
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources.native import quotaqueue
+from gatekeeper.sources.native import quotaflavor, quotaqueue
 from gatekeeper.sources.native.resolve import warnings
+
+#: Ours, with the fields of their specs.
+KINDS = {"QuotaQueue": quotaqueue.FIELDS, "QuotaFlavor": quotaflavor.FIELDS}
 
 
 def check_fields(document: Document) -> None:
     """The API server refuses an unknown field, where we would only overlook it."""
     body = document.body
-    if (body.get("apiVersion"), document.kind) != (quotaqueue.API_VERSION, "QuotaQueue"):
-        raise document.invalid(f"write apiVersion: {quotaqueue.API_VERSION} and kind: QuotaQueue")
+    kind = "QuotaFlavor" if "flavo" in document.kind.lower() else "QuotaQueue"
+    if (body.get("apiVersion"), document.kind) != (quotaqueue.API_VERSION, kind):
+        raise document.invalid(f"write apiVersion: {quotaqueue.API_VERSION} and kind: {kind}")
     known: list[tuple[str, Any, tuple[str, ...]]] = [
         ("", body, ("apiVersion", "kind", "metadata", "spec", "status")),
-        ("spec.", body.get("spec"), quotaqueue.FIELDS),
+        ("spec.", body.get("spec"), KINDS[kind]),
     ]
     for path, fields, allowed in known:
         if not isinstance(fields, dict):
@@ -26,6 +30,11 @@ def check_fields(document: Document) -> None:
             if key not in allowed:
                 guess = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, allowed, 1))
                 raise document.invalid(f"unknown field {quote(path + key)}{guess}")
+
+
+def check_flavor(document: Document) -> None:
+    if isinstance(problem := quotaflavor.declare(document.metadata().name, document.body.get("spec")), str):
+        raise document.invalid(problem)
 
 
 def review(document: Document, engine: Engine) -> tuple[str | None, list[str]]:

@@ -24,7 +24,15 @@ from gatekeeper.webhook.mutation import Mutation, gate, mutate
 #: No time passes, so nothing lapses and only strict queues and guarantees save up.
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
 _NEVER_GATED = ("kube-system", names.PRODUCT)
-_SIMULATED = (*workloads.KINDS, "Namespace", "NodePool", "CapacityQuota", "QuotaQueue", "PriorityClass", *devices.KINDS)
+_SIMULATED = (
+    *workloads.KINDS,
+    "Namespace",
+    "NodePool",
+    "CapacityQuota",
+    *queues.KINDS,
+    "PriorityClass",
+    *devices.KINDS,
+)
 
 
 class Outcome(NamedTuple):
@@ -34,6 +42,8 @@ class Outcome(NamedTuple):
     queue: str | None
     #: `None` for a pod that is released or was never gated.
     verdict: Verdict | None
+    #: Those that it is charged in.
+    flavors: tuple[str, ...]
 
 
 class _Added(NamedTuple):
@@ -52,6 +62,7 @@ class Simulation:
         #: Each workload's pods, in file order.
         self._pods: dict[Document, list[_Added]] = {}
         self._count = 0
+        self._nodes: list[wire.Node] = []
         #: What the files hold of each owner's making, by its UID.
         self._made: dict[str, Made] = {}
 
@@ -86,7 +97,7 @@ class Simulation:
         for added in self._pods.values():
             for namespace, name, uid in added:
                 pod = engine.pod(uid)
-                yield Outcome(namespace, name, pod.queue if pod else None, engine.explain(uid))
+                yield Outcome(namespace, name, pod.queue if pod else None, engine.explain(uid), engine.flavors(uid))
 
     def minimums(self) -> Iterator[gangs.Minimum]:
         records = (self.source.engine.pod(pod.uid) for added in self._pods.values() for pod in added)
@@ -95,7 +106,7 @@ class Simulation:
     def files_that_count(self) -> set[str]:
         """Those that give a queue or a pod and, if there are any, those that bear on one, as a Namespace does."""
         giving = [*self._theirs, *(document for document, added in self._pods.items() if added)]
-        giving += (document for document in self._seen.values() if document.kind == "QuotaQueue")
+        giving += (document for document in self._seen.values() if document.kind in queues.KINDS)
         if giving:
             owning = {uid for uid, made in self._made.items() if made.pods}
             giving += (each for uid, each in self._seen.items() if each not in self._pods or uid in owning)
@@ -131,6 +142,9 @@ class Simulation:
                 if not self._apply(document):
                     skipped.append(document)
         self.source.flush()
+        # Only now is it known which of their labels matter.
+        for node in self._nodes:
+            self.source.nodes.store.changed(node)
         self._check_queues()
         return skipped
 
@@ -138,7 +152,7 @@ class Simulation:
         kind, body = document.kind, document.body
         if not kind:
             raise document.invalid("kind is missing")
-        if kind.lower() == "quotaqueue" or document.text_at("apiVersion").startswith(f"{names.GROUP}/"):
+        if kind.lower() in map(str.lower, queues.KINDS) or document.text_at("apiVersion").startswith(f"{names.GROUP}/"):
             queues.check_fields(document)
             if isinstance(self.source, YuniKorn):
                 raise document.invalid("queues come from QuotaQueues or from YuniKorn's configuration, not from both")
@@ -149,12 +163,16 @@ class Simulation:
                 self._priorities[""] = value
         elif self._devices and kind in devices.KINDS:
             self._devices.put(document, self._register(document))
+        elif kind == "Node" and not document.is_custom:
+            self._nodes.append(wire.Node(metadata=self._register(document)))
         elif kind not in ("ConfigMap", "Job") and (feed := self._feeds.get(kind)):
             obj = feed.shape(metadata=self._register(document))
             if isinstance(obj, wire.CustomObject):
                 # As written: an amount that was left empty is an error, not an absence.
                 obj.spec = body.get("spec")
             feed.consumer.changed(obj)
+            if kind == "QuotaFlavor":
+                queues.check_flavor(document)
         else:
             return False
         return True

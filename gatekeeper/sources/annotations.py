@@ -70,6 +70,11 @@ def application(metadata: wire.Metadata) -> str | None:
     return name or metadata.labels.get(label or "")
 
 
+def flavors(annotations: Mapping[str, str]) -> tuple[str, ...]:
+    """Best first."""
+    return read(annotations, names.FLAVOR, _flavor_names) or ()
+
+
 def is_automatic(annotations: Mapping[str, str]) -> bool | None:
     """Whether the pod asks for its minimum to be read from its object, or `None` if it leaves that to its queue."""
     word: str | None = _said(annotations, names.GANG)
@@ -130,6 +135,22 @@ def _application_name(text: str) -> str:
     if not 0 < len(text.strip()) <= forms.LONGEST_NAME:
         raise ValueError(f"it must be a name of 1 to {forms.LONGEST_NAME} characters")
     return text.strip()
+
+
+def _flavor_names(text: str) -> tuple[str, ...]:
+    form = 'write it as "h100" or "h100,l4"'
+    parts = [part.strip().lower() for part in text.split(",", forms.MOST_FLAVORS)]
+    if len(parts) > forms.MOST_FLAVORS or not any(parts):
+        raise ValueError(f"it must name 1 to {forms.MOST_FLAVORS} flavors; {form}")
+    try:
+        return _distinct_flavors(tuple(filter(None, parts)))
+    except ValueError as error:
+        raise ValueError(f"{error}; {form}") from None
+
+
+@lru_cache(1024)
+def _distinct_flavors(parts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(forms.flavor_name, parts)))
 
 
 def gang(text: str) -> str:

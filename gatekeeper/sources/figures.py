@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gatekeeper.core.ledger import Ledger
 from gatekeeper.core.model import Mode, short_name
-from gatekeeper.core.resources import APPLICATIONS, PODS, Resources
+from gatekeeper.core.resources import APPLICATIONS, PODS, Key, Resources, flavor_of, key, of_flavor, render, resource_of
 from gatekeeper.core.tree import Queue
 
 #: Pods may request any number of resources that no queue limits. Only this many of those are shown.
@@ -20,13 +20,52 @@ class Figures(NamedTuple):
     held_back: Resources
 
 
+class FlavorFigures(NamedTuple):
+    max: Resources
+    guaranteed: Resources
+    #: These two have the same resources, zeros included.
+    used: Resources
+    reserved: Resources
+
+
 def figures(ledger: Ledger, queue: Queue) -> Figures:
+    """Over all flavors."""
     account, guaranteed, demand = ledger.of(queue), queue.spec.guaranteed if queue.spec else {}, ledger.demand(queue)
     shown = {"cpu", "memory", PODS, *queue.max, *guaranteed, *queue.capacity, *_limited_for_principals(queue)}
-    others = (name for name in {*account.charged, *demand} - shown - {APPLICATIONS} if not name.startswith("limits."))
+    shown = set(map(resource_of, shown))
+    others = (name for name in {*account.charged, *demand} - shown - {APPLICATIONS} if _is_request(name))
     resources = sorted([*shown, *sorted(others)[:MOST_UNLIMITED]])
     amounts = ({name: each.get(name, 0) for name in resources} for each in (account.used, account.reserved, demand))
-    return Figures(queue.max, guaranteed, *amounts)
+    return Figures(of_flavor(queue.max), of_flavor(guaranteed), *amounts)
+
+
+def by_flavor(ledger: Ledger, queue: Queue) -> dict[str, FlavorFigures]:
+    """Those that it may use, best first, and then any other in which it is charged."""
+    account, guaranteed = ledger.of(queue), queue.spec.guaranteed if queue.spec else {}
+    own = queue.spec.flavors if queue.spec else None
+    names = [flavor.name for flavor in own or queue.flavors]
+    found = {}
+    for name in dict.fromkeys([*names, *sorted(set(map(flavor_of, account.charged)) - {""})]):
+        most, promised = of_flavor(queue.max, name), of_flavor(guaranteed, name)
+        shown = {PODS, *most, *promised, *of_flavor(queue.capacity, name)}
+        others = sorted(filter(_is_request, of_flavor(account.charged, name).keys() - shown))
+        resources = sorted([*shown, *others[:MOST_UNLIMITED]])
+        amounts = (
+            {each: held.get(key(each, name), 0) for each in resources} for held in (account.used, account.reserved)
+        )
+        found[name] = FlavorFigures(most, promised, *amounts)
+    return found
+
+
+def flavors_as_json(ledger: Ledger, queue: Queue) -> list[dict[str, object]]:
+    return [
+        {"name": name, **{figure: render(amounts) for figure, amounts in shown._asdict().items()}}
+        for name, shown in by_flavor(ledger, queue).items()
+    ]
+
+
+def _is_request(name: Key) -> bool:
+    return not (name.startswith("limits.") or flavor_of(name))
 
 
 def _limited_for_principals(queue: Queue) -> set[str]:

@@ -1,6 +1,8 @@
 """The names and values that users write. Each parser raises ValueError with the right form."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 
 import msgspec
@@ -10,6 +12,8 @@ from gatekeeper.core.quantity import LONGEST_TEXT, quote
 
 DEEPEST_QUEUE = 16
 LONGEST_NAME = 253
+#: In a queue's list, and in a pod's annotation.
+MOST_FLAVORS = 32
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
@@ -40,6 +44,12 @@ def queue_path(text: str) -> str:
             f"in at most {DEEPEST_QUEUE} levels joined by '.'"
         )
     return f"{ROOT}.{name}"
+
+
+def flavor_name(text: str) -> str:
+    if len(text) > 63 or not _QUEUE.fullmatch(text):
+        raise ValueError(f"{quote(text)} is not a flavor's name such as h100: at most 63 of a-z, 0-9, '-' and '.'")
+    return text
 
 
 def resource_name(text: str) -> str:
@@ -88,6 +98,14 @@ def label_value(text: str) -> str:
     if not _LABEL_VALUE.fullmatch(text):
         raise ValueError(f"{quote(text)} is not a label value: at most 63 letters, digits, '-', '_' and '.'")
     return text
+
+
+@contextmanager
+def in_field(path: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def located(error: msgspec.ValidationError, path: str) -> str:

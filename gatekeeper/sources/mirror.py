@@ -12,6 +12,7 @@ from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.listing import Listing
 from gatekeeper.kube.watch import Watch
 from gatekeeper.sources.feeds import Feed
+from gatekeeper.sources.node_watch import NodeWatch
 from gatekeeper.sources.pods import PODS, is_gated
 from gatekeeper.sources.source import Source
 
@@ -36,12 +37,15 @@ class Mirror:
         self._source, self._wanted = source, source.wanted
         self._feeds = [feed for feed in source.feeds() if pods or feed.kind != "Job"]
         self._pods = Watch(client, PODS, wire.Pod, self, watch_params=_UNTIL_SUCCEEDED) if pods else None
+        self._nodes = NodeWatch(client, source.nodes, on_change, self._wake_for_work)
         self._on_change = on_change
         self._rescan_wanted, self._feed_wanted = asyncio.Event(), asyncio.Event()
         #: For each wanted feed that is followed: set once its first list has ended, well or not.
         self._tried: list[asyncio.Event] = []
         #: After `load`: why each wanted feed that could not be listed was not.
         self.unread: list[str] = []
+        #: After `load`: why nodes could not be listed, if flavors needed them.
+        self.nodes_unread: str | None = None
         #: During a rescan: the pods for which the watch has spoken since it began, and so knows better.
         self._overtaken: set[str] | None = None
         self.synced = asyncio.Event()
@@ -53,7 +57,7 @@ class Mirror:
     def complete(self) -> bool:
         """Whether the source knows every pod that is charged. Until then, nothing may be released."""
         rescanning = bool(self._wanted.rescan) or self._overtaken is not None
-        return self.synced.is_set() and not rescanning and not self.restored.is_set()
+        return self.synced.is_set() and not (rescanning or self._source.nodes.awaited or self.restored.is_set())
 
     async def load(self) -> None:
         """List everything once. Raises ClusterError, naming the remedy."""
@@ -67,10 +71,15 @@ class Mirror:
                     remedy = "kubectl apply -f manifests/install.yaml"
                     raise ClusterError(f"the cluster has no {feed.kind} resource: install it with {remedy}") from error
                 # A user may well lack the right to read an autoscaler that no queue refers to.
-                if feed.needed(feed.kind) or error.status != 403:
+                if (self._pods and feed.needed(feed.kind)) or error.status != 403:
                     raise
+                _report(feed, error)
         self._source.flush()
         if self._pods:
+            try:
+                await self._nodes.load()
+            except ClusterError as error:
+                self.nodes_unread = str(error)
             await self._pods.list()
         while self._wanted.rescan:
             await self._rescan(self._wanted.rescan.pop())
@@ -99,9 +108,11 @@ class Mirror:
                     tasks.create_task(self._follow_if_served(feed, tried), name=f"watch {feed.kind}")
             for event in listed:
                 await event.wait()
+            if self._pods:
+                self._nodes.start(tasks)
             await self._catch_up(tasks)
             if self._pods:
-                self._pods.on_change, self._pods.on_restore = self._pods_changed, self.restored.set
+                self._pods.on_change, self._pods.on_restore = self._wake_for_work, self.restored.set
                 tasks.create_task(self._pods.run(), name="watch Pod")
                 await self._pods.synced.wait()
             # An earlier leader may have released half a gang, which must be finished before others take its quota.
@@ -121,8 +132,9 @@ class Mirror:
 
     async def _catch_up(self, tasks: asyncio.TaskGroup) -> None:
         """What has been listed may call for more."""
-        while self._source.catch_up():  # noqa: ASYNC110
+        while self._source.catch_up() or self._source.nodes.awaited:
             await asyncio.sleep(0)
+            await self._nodes.settled.wait()
         self._follow_wanted(tasks)
 
     def _wants_more(self) -> None:
@@ -142,7 +154,7 @@ class Mirror:
         watch.on_change, watch.on_restore = self._on_change, self.restored.set
         return watch
 
-    def _pods_changed(self) -> None:
+    def _wake_for_work(self) -> None:
         if self._source.has_work:
             self._on_change()
 

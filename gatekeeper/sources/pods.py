@@ -79,7 +79,6 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
     metadata, spec = pod.metadata, pod.spec
     size, unlimited = measure(pod)
     gated = is_gated(pod)
-    node_affinity = spec.affinity and spec.affinity.node_affinity
     record = Pod(
         uid=metadata.uid,
         namespace=sys.intern(metadata.namespace),
@@ -93,7 +92,7 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
         deleted_at=metadata.deleted_at,
         bound=bool(spec.node_name),
         unlimited=unlimited,
-        prefers_nodes=bool(node_affinity and node_affinity.preferred_during_scheduling_ignored_during_execution),
+        prefers_nodes=spec.prefers_nodes,
     )
     if gated:
         record.obstacle = _other_gate(spec, ignored_gates)

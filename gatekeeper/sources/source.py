@@ -6,8 +6,9 @@ from collections.abc import Collection
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.kube import wire
-from gatekeeper.sources import pods
+from gatekeeper.sources import pods, steering
 from gatekeeper.sources.feeds import Feed, Wanted
+from gatekeeper.sources.nodes import Nodes
 from gatekeeper.sources.protocols import Clock, Gangs, Placement, Queues, Steps
 
 #: Between two turns of the event loop: seconds of steps, and queues given to the engine.
@@ -19,10 +20,20 @@ class Source:
     """It is itself the consumer of pods."""
 
     def __init__(
-        self, engine: Engine, clock: Clock, wanted: Wanted, queues: Queues, placement: Placement, gangs: Gangs
+        self,
+        engine: Engine,
+        clock: Clock,
+        wanted: Wanted,
+        queues: Queues,
+        placement: Placement,
+        gangs: Gangs,
+        nodes: Nodes | None = None,
     ) -> None:
         self.engine, self.clock, self.wanted = engine, clock, wanted
         self.queues, self.placement, self.gangs = queues, placement, gangs
+        self.nodes = nodes or Nodes(engine, clock)
+        #: Of gated pods, and only while some queue has flavors.
+        self.bases: dict[str, steering.Basis | None] = {}
         #: While set, `catch_up` need not begin on a new edit.
         self.paused = False
         self._steps: Steps | None = None
@@ -69,6 +80,10 @@ class Source:
             self.deleted(pod.metadata.uid, pod)
             self.gangs.ended(pod)
         elif record := self.placement.place(pod):
+            if record.gated and self.nodes.needs.label_keys:
+                self.bases[record.uid] = steering.basis_to_keep(pod)
+            elif self.bases:
+                self.bases.pop(record.uid, None)
             self.gangs.observe(record, pod)
         else:
             self.deleted(pod.metadata.uid, None)
@@ -78,6 +93,7 @@ class Source:
         gets a deletion time first, even by force."""
         succeeded = last is not None and last.metadata.deletion_timestamp is None and last.status.phase != "Failed"
         self.engine.forget(uid, self.clock(), succeeded)
+        self.bases.pop(uid, None)
         self.placement.forget(uid)
         self.gangs.forget(uid)
 

@@ -22,6 +22,7 @@ SETTINGS = (
     (names.APPLICATION, names.APPLICATION_LABEL),
     (names.GANG, names.GANG_SIZE, names.GANG_RESERVE),
     (names.INDEX_NODE_LABELS,),
+    (names.FLAVOR,),
 )
 KEYS = tuple(key for setting in SETTINGS for key in setting)
 _ANNOTATIONS = (*KEYS, names.USER, names.ADMITTED_AT)
@@ -52,6 +53,7 @@ def check(metadata: wire.Metadata) -> None:
     annotations.application(metadata)
     annotations.minimum(metadata.annotations, Size({}))
     annotations.is_automatic(metadata.annotations)
+    annotations.flavors(metadata.annotations)
     annotations.read(metadata.annotations, names.INDEX_NODE_LABELS, annotations.index_node_labels)
 
 
@@ -63,6 +65,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
         return Mutation([], [])
     if described := identity.describes_application(metadata):
         check(metadata)
+    annotations.flavors(metadata.annotations)
     selector = annotations.node_selector(pod)
 
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}

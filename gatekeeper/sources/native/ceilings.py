@@ -42,9 +42,7 @@ def ceiling(source: CapacityFrom, pools: Mapping[str, Resources], quotas: Mappin
         kind, known, wanted = "CapacityQuota", quotas, (source.capacity_quota,)
     for name in wanted:
         if name not in known:
-            raise ValueError(
-                f"spec.capacityFrom: {kind} {quantity.quote(name)} was not found or read; create it or correct the name"
-            )
+            raise ValueError(f"{kind} {quantity.quote(name)} was not found or read; create it or correct the name")
     each = [known[name] for name in dict.fromkeys(wanted)]
     # A pool that is silent on GPUs buys none, but one that is silent on CPU buys without limit.
     return {

@@ -1,12 +1,13 @@
 """A pod goes to the queue that it names, or else to its namespace's default queue."""
 
+import sys
 from collections.abc import Collection
 
 from gatekeeper import names
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import ROOT, Pod, Reason, Verdict
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations, forms, pods
+from gatekeeper.sources import annotations, constraints, forms, pods
 from gatekeeper.sources.annotations import Malformed
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.protocols import Placement
@@ -79,4 +80,12 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
         return record
     if record.gated:
         record.obstacle = pods.no_room(metadata, queue) or record.obstacle
+    record.node, record.constraints = sys.intern(pod.spec.node_name), constraints.of(pod.spec)
+    # On a pod that never passed the gate, it is a wish that nobody granted.
+    if names.FLAVOR in metadata.annotations and not record.bypassed:
+        try:
+            record.flavors = annotations.flavors(metadata.annotations)
+        except Malformed as error:
+            if record.gated and not record.obstacle:
+                record.obstacle = Verdict(Reason.NO_FLAVOR, f"{error}. Correct the annotation.")
     return record

@@ -10,7 +10,9 @@ from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.native import ceilings, quotaqueue
 from gatekeeper.sources.native.deletions import Deletions
 from gatekeeper.sources.native.deviceclasses import DeviceClasses
+from gatekeeper.sources.native.flavors import Flavors
 from gatekeeper.sources.native.resolve import resolve
+from gatekeeper.sources.nodes import Nodes
 from gatekeeper.sources.protocols import Clock, Queues
 
 
@@ -29,6 +31,9 @@ class NativeQueues(Queues):
         self.objects = Store(self._declare, self._queue_changed)
         self._pools = Store(ceilings.of_node_pool, self._outdate)
         self._quotas = Store(ceilings.of_capacity_quota, self._outdate)
+        self.nodes = Nodes(engine, clock)
+        self.nodes.on_tried = lambda: self._outdate("")
+        self._flavors = Flavors(self.nodes, self._outdate)
         self.deletions = Deletions()
         self.classes = DeviceClasses(wanted, lambda: self._changed.update(dict.fromkeys(self._specs)))
         #: The names of the objects that have changed since the specs were resolved.
@@ -48,6 +53,7 @@ class NativeQueues(Queues):
     def feeds(self) -> list[Feed]:
         return [
             Feed("QuotaQueue", quotaqueue.PATH, wire.CustomObject, self.objects),
+            self._flavors.feed(self._uses_flavors),
             Feed("NodePool", ceilings.NODE_POOLS, wire.CustomObject, self._pools, needed=self._uses_ceilings),
             Feed(
                 "CapacityQuota", ceilings.CAPACITY_QUOTAS, wire.CustomObject, self._quotas, needed=self._uses_ceilings
@@ -62,17 +68,25 @@ class NativeQueues(Queues):
 
     def catch_up(self, paused: bool) -> None:
         if not paused and (self.outdated or self.deletions.review_at <= self._clock()):
-            self.outdated.clear()
             queues = *self.objects.values.values(), *self.deletions.lingering(self._engine, self._clock())
+            label_keys = self._flavors.label_keys({name for each in queues for name in each.flavors})
+            self.nodes.need(label_keys, sizes=any(each.settings.prefer_fitting_nodes for each in queues))
+            if self.nodes.awaited:
+                return
+            self.outdated.clear()
             self.automatic = {each.settings.name: each.automatic for each in queues if each.automatic is not None}
             old, pools, quotas = self._specs, self._pools.values, self._quotas.values
-            self._specs = resolve(queues, lambda source: ceilings.ceiling(source, pools, quotas))
+            self._specs = resolve(queues, lambda source: ceilings.ceiling(source, pools, quotas), self._flavors.find)
             self._changed |= {name: None for name in self._specs | old if self._specs.get(name) != old.get(name)}
             self.classes.follow_for(self._specs[name] for name in self._changed if name in self._specs)
 
     def _uses_ceilings(self, kind: str) -> bool:
-        sources = (queue.capacity_from for queue in self.objects.values.values() if queue.capacity_from)
+        queues = self.objects.values.values()
+        sources = (source for queue in queues for source in (queue.capacity_from, *queue.flavors.values()) if source)
         return any(bool(source.node_pools) == (kind == "NodePool") for source in sources)
+
+    def _uses_flavors(self, kind: str) -> bool:
+        return any(queue.flavors for queue in self.objects.values.values())
 
     def _declare(self, obj: wire.CustomObject) -> quotaqueue.Declared:
         self.stored[obj.metadata.name] = Stored(obj.metadata.uid, obj.metadata.generation, obj.status)

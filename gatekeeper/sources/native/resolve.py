@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-from gatekeeper.core.model import QueueSpec, parent_name, short_name
+from gatekeeper.core.model import Flavor, QueueSpec, parent_name, short_name
 from gatekeeper.core.quantity import ONE, render
-from gatekeeper.core.resources import Resources
+from gatekeeper.core.resources import Key, Resources, flavor_of, in_flavor, resource_of
 from gatekeeper.core.tree import Queue
+from gatekeeper.sources.forms import in_field
 from gatekeeper.sources.native.quotaqueue import CapacityFrom, Declared
 
 _REMEDIES = {
@@ -18,7 +19,13 @@ _REMEDIES = {
 }
 
 
-def resolve(queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resources]) -> dict[str, QueueSpec]:
+#: Gives the flavors of those names that exist, and why the queue is invalid, if it is.
+FindFlavors = Callable[[Iterable[str]], tuple[tuple[Flavor, ...], str | None]]
+
+
+def resolve(
+    queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resources], find: FindFlavors
+) -> dict[str, QueueSpec]:
     specs: dict[str, QueueSpec] = {}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
@@ -27,9 +34,12 @@ def resolve(queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resour
         while (ancestor := parent_name(ancestor)) not in nearest:
             pass
         above, spec = nearest[ancestor], queue.settings
+        if queue.flavors:
+            flavors, problem = find(queue.flavors)
+            spec = replace(spec, flavors=flavors, problem=spec.problem or problem)
         try:
-            if queue.capacity_from or queue.max:
-                capacity = ceiling(queue.capacity_from) if queue.capacity_from else {}
+            if queue.capacity_from or queue.max or queue.flavors:
+                capacity = _capacity(queue, ceiling)
                 spec = replace(spec, max={**capacity, **spec.max, **_of("max", queue.max, {**above, **capacity})})
             if queue.guaranteed:
                 parts = _of("guaranteed", queue.guaranteed, {**above, **spec.max})
@@ -51,14 +61,33 @@ def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources)
     )
 
 
+def _capacity(queue: Declared, ceiling: Callable[[CapacityFrom], Resources]) -> Resources:
+    capacity: dict[Key, int] = {}
+    for flavor, source in {"": queue.capacity_from, **queue.flavors}.items():
+        if source:
+            with in_field(f"{_place(flavor)}.capacityFrom"):
+                capacity |= in_flavor(ceiling(source), flavor)
+    return capacity
+
+
+def _place(flavor: str) -> str:
+    return f"spec.flavors[{flavor}]" if flavor else "spec"
+
+
+def _named(key: Key) -> str:
+    return f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
+
+
 def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dict[str, int]:
     amounts = {}
-    for resource, fraction in percentages.items():
-        if resource not in bases:
-            raise ValueError(f"spec.{part}.{resource} is a percentage with no base: {_REMEDIES[part].format(resource)}")
+    for key, fraction in percentages.items():
+        resource = resource_of(key)
+        if key not in bases:
+            remedy = _REMEDIES[part].format(_named(key))
+            raise ValueError(f"{_place(flavor_of(key))}.{part}.{resource} is a percentage with no base: {remedy}")
         # Only CPU comes in parts: half of five GPUs is two.
         step = 1 if resource in ("cpu", "limits.cpu") else ONE
-        amounts[resource] = fraction.numerator * bases[resource] // (fraction.denominator * step) * step
+        amounts[key] = fraction.numerator * bases[key] // (fraction.denominator * step) * step
     return amounts
 
 
@@ -69,18 +98,25 @@ def warnings(queue: Queue) -> list[str]:
     for resource, amount in own.items():
         if amount > (most := _tightest_max(queue, resource, amount)):
             found.append(
-                f"guaranteed {resource} is {render(resource, amount)}, above the max of {render(resource, most)}"
+                f"guaranteed {_named(resource)} is {_amount(resource, amount)}, "
+                f"above the max of {_amount(resource, most)}"
             )
     for parent in filter(None, (queue, queue.parent)):
         for resource, total in parent.promised.items():
             most = min(_tightest_max(parent, resource, total), parent.guaranteed[resource])
             if total > most and (parent is queue or most >= queue.guaranteed.get(resource, 0) > 0):
                 found.append(
-                    f"the guarantees of {resource} under {short_name(parent.name)} add up to "
-                    f"{render(resource, total)}, but it has only {render(resource, most)}"
+                    f"the guarantees of {_named(resource)} under {short_name(parent.name)} add up to "
+                    f"{_amount(resource, total)}, but it has only {_amount(resource, most)}"
                 )
     return found
 
 
-def _tightest_max(queue: Queue, resource: str, default: int) -> int:
-    return min((level.max[resource] for level in queue.path if resource in level.max), default=default)
+def _amount(key: Key, amount: int) -> str:
+    return render(resource_of(key), amount)
+
+
+def _tightest_max(queue: Queue, key: Key, default: int) -> int:
+    """A limit over all flavors binds each of them."""
+    keys = key, resource_of(key)
+    return min((level.max[each] for level in queue.path for each in keys if each in level.max), default=default)

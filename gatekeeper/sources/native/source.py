@@ -21,5 +21,5 @@ class QuotaQueues(Source):
         engine, wanted = Engine(), Wanted()
         queues, placement = NativeQueues(engine, clock, wanted), NativePlacement(engine, wanted, ignored_gates)
         gangs = NativeGangs(engine, clock, wanted, queues, kinds or Kinds())
-        super().__init__(engine, clock, wanted, queues, placement, gangs)
+        super().__init__(engine, clock, wanted, queues, placement, gangs, queues.nodes)
         self.namespaces = placement.namespaces

@@ -1,5 +1,28 @@
 {{- /* A template, not a file in crds/, because Helm never upgrades those. */ -}}
 {{- $duration := `self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')` -}}
+{{- define "gatekeeper.capacityFrom" -}}
+x-kubernetes-validations:
+  - rule: has(self.nodePools) != has(self.capacityQuota)
+    message: "set exactly one of nodePools: [NAME, ...] and capacityQuota: NAME"
+properties:
+  nodePools:
+    type: array
+    description: Karpenter NodePools, whose spec.limits are added up.
+    x-kubernetes-list-type: set
+    maxItems: 1000
+    x-kubernetes-validations:
+      - rule: size(self) > 0
+        message: name at least one NodePool, such as [general, gpu]
+    items:
+      type: string
+      minLength: 1
+      maxLength: 253
+  capacityQuota:
+    type: string
+    description: A cluster-autoscaler CapacityQuota, whose spec.limits.resources is used.
+    minLength: 1
+    maxLength: 253
+{{- end -}}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -30,6 +53,8 @@ spec:
         - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
         - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
         - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
+        - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
         - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
@@ -101,27 +126,57 @@ spec:
                   description: >-
                     The autoscaler's own ceiling, followed live. It is the base of the percentages in max,
                     and the max of the resources that it limits and max omits. Set exactly one field.
+                  {{- include "gatekeeper.capacityFrom" . | nindent 18 }}
+                flavors:
+                  type: array
+                  nullable: true
+                  description: >-
+                    The QuotaFlavors that this queue and its descendants may use, best first. A released pod is
+                    held to the nodes of a flavor in which it has quota. A flavor must be in every list on the
+                    path, and the nearest list gives the order.
+                  x-kubernetes-list-type: atomic
+                  maxItems: 32
                   x-kubernetes-validations:
-                    - rule: has(self.nodePools) != has(self.capacityQuota)
-                      message: "set exactly one of nodePools: [NAME, ...] and capacityQuota: NAME"
-                  properties:
-                    nodePools:
-                      type: array
-                      description: Karpenter NodePools, whose spec.limits are added up.
-                      x-kubernetes-list-type: set
-                      maxItems: 1000
-                      x-kubernetes-validations:
-                        - rule: size(self) > 0
-                          message: name at least one NodePool, such as [general, gpu]
-                      items:
+                    - rule: size(self) > 0
+                      message: "list at least one flavor, such as [{name: l4}], or leave the field out"
+                    - rule: self.all(entry, self.exists_one(other, other.name == entry.name))
+                      message: a flavor is listed twice; give each one entry
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name:
                         type: string
-                        minLength: 1
-                        maxLength: 253
-                    capacityQuota:
-                      type: string
-                      description: A cluster-autoscaler CapacityQuota, whose spec.limits.resources is used.
-                      minLength: 1
-                      maxLength: 253
+                        description: The QuotaFlavor. While it does not exist, the queue is invalid.
+                        maxLength: 63
+                        pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                      max:
+                        type: object
+                        nullable: true
+                        description: Like the queue's max, for this flavor alone. A percentage rests on the same flavor's figure.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      guaranteed:
+                        type: object
+                        nullable: true
+                        description: Like the queue's guaranteed, for this flavor alone.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      capacityFrom:
+                        type: object
+                        description: Like the queue's capacityFrom, for this flavor alone.
+                        {{- include "gatekeeper.capacityFrom" . | nindent 24 }}
+                flavorChoice:
+                  type: string
+                  enum: [First, Any]
+                  description: >-
+                    First gives a pod the first flavor with room. Any gives it every flavor with room, and
+                    charges each until it has a node, so that the autoscaler can fall back when a cloud has run
+                    out of one. First, if no level sets it.
                 maxApplications:
                   type: integer
                   format: int32
@@ -275,6 +330,35 @@ spec:
                   description: What admitted gangs hold for members that have not been released yet.
                   additionalProperties:
                     type: string
+                flavors:
+                  type: array
+                  description: The same figures for each flavor that the queue may use, or in which it is charged.
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The QuotaFlavor.
+                      max:
+                        type: object
+                        description: The entry's max, with percentages and capacityFrom resolved.
+                        additionalProperties:
+                          type: string
+                      guaranteed:
+                        type: object
+                        description: The entry's guaranteed, with percentages resolved.
+                        additionalProperties:
+                          type: string
+                      used:
+                        type: object
+                        description: What the released, live pods are charged in this flavor.
+                        additionalProperties:
+                          type: string
+                      reserved:
+                        type: object
+                        description: What admitted gangs hold in this flavor.
+                        additionalProperties:
+                          type: string
                 admittedPods:
                   type: integer
                   description: The live pods that are charged.

@@ -1,3 +1,34 @@
+{{- /* CEL: whether no pod can request `name`. */}}
+{{- define "gatekeeper.cel.isBadName" -}}
+name != 'pods' && (name.startsWith('count/') ||
+name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+!name.matches(
+r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+{{- end }}
+
+{{- /* CEL: whether `amount` is a quantity or a percentage. */}}
+{{- define "gatekeeper.cel.isAmount" -}}
+type(amount) == string
+  ? size(amount) <= 64 && (
+      amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+      amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+  : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0
+{{- end }}
+
+{{- /* CEL: the end of the message for a bad name. */}}
+{{- define "gatekeeper.cel.rightNames" -}}
+'"; write cpu, memory,
+ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+{{- end }}
+
+{{- /* CEL: the end of the message for a bad amount. */}}
+{{- define "gatekeeper.cel.rightAmounts" -}}
+': must be a quantity of 0 or more, such as
+10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+{{- end -}}
+
 # The checks on amounts that the QuotaQueue definition cannot hold.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -26,31 +57,54 @@ spec:
           ? {} : dyn(object).spec.{{ . }}
     - name: {{ . }}BadNames
       expression: |-
-        variables.{{ . }}.filter(name, name != 'pods' && (name.startsWith('count/') ||
-          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
-          !name.matches(
-          r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
-          r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
+        variables.{{ . }}.filter(name,
+          {{- include "gatekeeper.cel.isBadName" . | nindent 10 }})
     - name: {{ . }}BadAmounts
       expression: |-
         variables.{{ . }}.filter(name, ![variables.{{ . }}[name]].all(amount,
-          type(amount) == string
-            ? size(amount) <= 64 && (
-                amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
-                amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
-            : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
+          {{- include "gatekeeper.cel.isAmount" . | nindent 10 }}))
+    {{- end }}
+    - name: flavors
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?flavors.orValue(null) == null
+          ? [] : dyn(object).spec.flavors
+    {{- range list "max" "guaranteed" }}
+    # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
+    - name: {{ . }}BadNamesOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?{{ . }}.orValue(null) != null).map(entry,
+          entry.{{ . }}.filter(name,
+            {{- include "gatekeeper.cel.isBadName" . | nindent 12 }}
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    - name: {{ . }}BadAmountsOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?{{ . }}.orValue(null) != null).map(entry,
+          entry.{{ . }}.filter(name, ![entry.{{ . }}[name]].all(amount,
+            {{- include "gatekeeper.cel.isAmount" . | nindent 12 }})
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
     {{- end }}
   validations:
+    {{- range list "max" "guaranteed" }}
+    - expression: size(variables.{{ . }}BadNamesOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.{{ . }}BadNamesOfFlavors[0][0][0]) + '].{{ . }}: no pod can request "' +
+        string(variables.{{ . }}BadNamesOfFlavors[0][0][1]) +
+        {{- include "gatekeeper.cel.rightNames" . | nindent 8 }}
+    - expression: size(variables.{{ . }}BadAmountsOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.{{ . }}BadAmountsOfFlavors[0][0][0]) + '].{{ . }}.' +
+        string(variables.{{ . }}BadAmountsOfFlavors[0][0][1]) +
+        {{- include "gatekeeper.cel.rightAmounts" . | nindent 8 }}
+    {{- end }}
     {{- range list "max" "guaranteed" "userMax" "surge" }}
     - expression: size(variables.{{ . }}BadNames) == 0
       messageExpression: >-
-        'spec.{{ . }}: no pod can request "' + string(variables.{{ . }}BadNames[0]) + '"; write cpu, memory,
-        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
-        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+        'spec.{{ . }}: no pod can request "' + string(variables.{{ . }}BadNames[0]) +
+        {{- include "gatekeeper.cel.rightNames" . | nindent 8 }}
     - expression: size(variables.{{ . }}BadAmounts) == 0
       messageExpression: >-
-        'spec.{{ . }}.' + string(variables.{{ . }}BadAmounts[0]) + ': must be a quantity of 0 or more, such as
-        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+        'spec.{{ . }}.' + string(variables.{{ . }}BadAmounts[0]) +
+        {{- include "gatekeeper.cel.rightAmounts" . | nindent 8 }}
     {{- end }}
 ---
 {{ include "gatekeeper.policyBinding" (list . "Deny" "quota-gatekeeper-queues") }}

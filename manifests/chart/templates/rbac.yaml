@@ -62,7 +62,7 @@ rules:
     verbs: [release]
   {{- if not .Values.yunikorn.namespace }}
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues]
+    resources: [quotaqueues, quotaflavors]
     verbs: [list, watch]
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues/status]
@@ -154,5 +154,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues]
+    resources: [quotaqueues, quotaflavors]
     verbs: [get, list, watch]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.controller.nodes import preferences
+from gatekeeper.controller.preferences import preferences
 from gatekeeper.sources.native.placement import translate
 from tests.sources.objects import container, pod
 

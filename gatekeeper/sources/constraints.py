@@ -1,0 +1,36 @@
+"""The nodes that a pod, or a template, asks for, in the core's terms. Equal ones are one object."""
+
+from functools import lru_cache
+
+from gatekeeper.core.model import Constraints
+from gatekeeper.core.selectors import Requirement, Term
+from gatekeeper.kube import wire
+
+#: Terms, requirements and values that are read of a selector, and of an affinity. More than that rule no flavor out.
+MOST_PARTS = 1024
+
+
+def of(spec: wire.PodSpec) -> Constraints | None:
+    selector, terms = spec.node_selector, spec.required_terms
+    if not (selector or terms):
+        return None
+    labels = tuple(selector.items()) if selector and len(selector) <= MOST_PARTS else ()
+    return _shared(labels, terms if is_small(terms) else (wire.NodeSelectorTerm(),))
+
+
+def is_small(terms: tuple[wire.NodeSelectorTerm, ...]) -> bool:
+    parts = (1 + len(each.values) for term in terms for each in term.match_expressions + term.match_fields)
+    return len(terms) + sum(parts) <= MOST_PARTS
+
+
+@lru_cache(1024)
+def _shared(labels: tuple[tuple[str, str], ...], terms: tuple[wire.NodeSelectorTerm, ...]) -> Constraints:
+    selector = tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels))
+    if not terms:
+        return Constraints(selector)
+    # An empty term selects no node, so it cannot keep a flavor in.
+    return Constraints(selector, tuple(_term(term) for term in terms if not term.is_empty) or ((),))
+
+
+def _term(term: wire.NodeSelectorTerm) -> Term:
+    return tuple(Requirement(each.key, each.operator, each.values) for each in term.match_expressions)

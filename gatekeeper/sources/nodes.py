@@ -1,0 +1,99 @@
+"""What is kept of nodes: the labels that some flavor selects by and, for the node preference, their sizes."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from gatekeeper.core import quantity
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.resources import Resources, Size
+from gatekeeper.core.selectors import Term
+from gatekeeper.kube import wire
+from gatekeeper.sources.feeds import Store
+from gatekeeper.sources.forms import OVERCOMMITTED
+
+PATH = "/api/v1/nodes"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+class Needs(NamedTuple):
+    label_keys: frozenset[str] = frozenset()
+    sizes: bool = False
+
+
+class _Node(NamedTuple):
+    labels: Mapping[str, str]
+    instance_type: str = ""
+    allocatable: Resources = Size({})
+
+
+class Nodes:
+    def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
+        self._engine, self._clock = engine, clock
+        self.store = Store(self._reduce, self._changed)
+        self.needs = Needs()
+        #: Set by whoever follows nodes, who must answer each change of `needs` with `tried`.
+        self.on_need: Callable[[], None] | None = None
+        #: Whether that answer is outstanding.
+        self.awaited = False
+        #: Called when `why_unknown` may have changed.
+        self.on_tried: Callable[[], None] = lambda: None
+        self._listed_keys = frozenset[str]()
+        self._failure: str | None = None
+        self._types: dict[str, Resources] | None = None
+
+    def need(self, label_keys: frozenset[str], sizes: bool) -> None:
+        # Fewer keys are not worth a new list.
+        needs = Needs(label_keys and label_keys | self.needs.label_keys, sizes)
+        if needs != self.needs:
+            self.needs = needs
+            self._listed_keys &= needs.label_keys
+            if self.on_need:
+                self.awaited = True
+                self.on_need()
+
+    def tried(self, needs: Needs, failure: str | None) -> None:
+        """A list for `needs` has ended, or is taking too long to wait for."""
+        if needs is self.needs and (self.awaited or failure != self._failure):
+            self.awaited, self._failure = False, failure
+            if failure is None:
+                self._listed_keys = needs.label_keys
+            self.on_tried()
+
+    def why_unknown(self, selector: Term) -> str | None:
+        """Why it is not known which nodes this selects, if it is not."""
+        return self._failure if any(each.key not in self._listed_keys for each in selector) else None
+
+    def instance_types(self) -> dict[str, Resources]:
+        """The smallest allocatable of each. Nodes of no type are under the empty name."""
+        if self._types is None:
+            types = defaultdict[str, dict[str, int]](dict)
+            for _, name, allocatable in self.store.values.values():
+                if not name:
+                    types[name] = {}
+                    continue
+                # A node that is still starting reports nothing, and must not shrink its type.
+                for resource, amount in allocatable.items():
+                    types[name][resource] = min(amount, types[name].get(resource, amount))
+            self._types = dict(types)
+        return self._types
+
+    def _reduce(self, node: wire.Node) -> _Node:
+        labels, (keys, sizes) = node.metadata.labels, self.needs
+        kept = _shared(tuple((key, labels[key]) for key in keys if key in labels))
+        if not sizes:
+            return _Node(kept)
+        amounts = node.status.allocatable
+        allocatable = Size({name: quantity.stored(amounts[name]) for name in OVERCOMMITTED if name in amounts})
+        return _Node(kept, sys.intern(labels.get(INSTANCE_TYPE, "")), allocatable)
+
+    def _changed(self, name: str) -> None:
+        self._types, node = None, self.store.values.get(name)
+        self._engine.observe_node(name, node.labels if node else None, self._clock())
+
+
+@lru_cache(1024)
+def _shared(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return dict(labels)
