@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from gatekeeper.cli.main import app
 from gatekeeper.core.lifecycle import GANG, POD, GangEvent, PodEvent
 from gatekeeper.core.model import Reason
-from gatekeeper.sources.native import quotaqueue
+from gatekeeper.sources.native import quotaflavor, quotaqueue
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -53,7 +53,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_the_reference_has_every_reason_field_and_flag():
     flags = [option for parameter in typer.main.get_command(app).commands["run"].params for option in parameter.opts]
     assert [
-        name for name in (*Reason, *quotaqueue.FIELDS, *flags) if f"`{name}" not in PAGES["docs/reference.md"]
+        name
+        for name in (*Reason, *quotaqueue.FIELDS, *quotaflavor.FIELDS, *flags)
+        if f"`{name}" not in PAGES["docs/reference.md"]
     ] == []
 
 

@@ -49,6 +49,7 @@ _OBSERVED_REASONS = (
     Reason.LIMITS_REQUIRED,
 )
 _AMOUNT = ("queue", "resource")
+_IN_FLAVOR = ("queue", "flavor", "resource")
 #: Name -> help and labels. Amounts are in cores, bytes or whole units.
 _GAUGES = {
     "build_info": ("The running version.", ("version",)),
@@ -63,6 +64,10 @@ _GAUGES = {
     "queue_used": ("What released pods use.", _AMOUNT),
     "queue_reserved": ("What gangs hold for members that are not released yet.", _AMOUNT),
     "queue_held_back": ("What gated pods request: demand that no autoscaler sees.", _AMOUNT),
+    "queue_flavor_max": ("The queue's own max in one flavor, resolved.", _IN_FLAVOR),
+    "queue_flavor_guaranteed": ("The queue's own guarantee in one flavor, resolved.", _IN_FLAVOR),
+    "queue_flavor_used": ("What released pods are charged in one flavor.", _IN_FLAVOR),
+    "queue_flavor_reserved": ("What gangs hold in one flavor for members that are not released yet.", _IN_FLAVOR),
     "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
     "queue_waiting_pods": ("Gated pods, descendants' included.", ("queue",)),
     "queue_bypassed_pods": ("Charged pods that never passed the gate, descendants' included.", ("queue",)),
@@ -170,6 +175,10 @@ def _of_queue(ledger: Ledger, queue: Queue) -> Iterator[Sample]:
     for figure, amounts in figures.figures(ledger, queue)._asdict().items():
         metric = f"queue_{figure}"
         yield from ((metric, (name, resource), amount / ONE) for resource, amount in amounts.items())
+    for flavor, shown in figures.by_flavor(ledger, queue).items():
+        for figure, amounts in shown._asdict().items():
+            metric = f"queue_flavor_{figure}"
+            yield from ((metric, (name, flavor, resource), amount / ONE) for resource, amount in amounts.items())
 
 
 class Metrics:

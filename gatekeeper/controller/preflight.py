@@ -1,9 +1,15 @@
-"""The rights that the controller cannot work without."""
+"""The rights that the controller cannot work without, and what it only does less without."""
+
+import logging
 
 from gatekeeper import names
 from gatekeeper.kube.client import Client
+from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.kube.rights import Right, allowed
+from gatekeeper.sources.native import quotaflavor
+
+log = logging.getLogger(__name__)
 
 
 def needed(namespace: str, yunikorn_namespace: str | None, configuration: str | None, webhook: bool) -> list[Right]:
@@ -38,3 +44,16 @@ async def check_rights(
             f"these credentials may not {', '.join(missing)}: apply manifests/install.yaml or the chart, "
             f"and run as the service account {namespace}/{names.PRODUCT}"
         )
+
+
+async def warn_of_older_manifests(client: Client) -> None:
+    """The image may have been upgraded before the rest. The definition would then drop a queue's `flavors`."""
+    if not await served_path(client, *quotaflavor.WHERE):
+        missing = "the QuotaFlavor definition"
+    elif not await allowed(client, right := Right("watch", *quotaflavor.WHERE)):
+        missing = f"the right to {right}"
+    else:
+        return
+    log.warning(
+        "flavors cannot be used until this version's manifests or chart are applied", extra={"missing": missing}
+    )

@@ -21,7 +21,7 @@ from gatekeeper.controller import probes
 from gatekeeper.controller.leader import Term
 from gatekeeper.controller.metrics import Metrics
 from gatekeeper.controller.pacing import bound_collection_pauses
-from gatekeeper.controller.preflight import check_rights
+from gatekeeper.controller.preflight import check_rights, warn_of_older_manifests
 from gatekeeper.controller.settings import Settings
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
@@ -129,6 +129,7 @@ class _Process:
                 await check_rights(self._client, self._namespace, options.settings.yunikorn_namespace, written, webhook)
                 if mirror:
                     await mirror.load()
+                    await warn_of_older_manifests(self._client)
                 return
             except ApiError as error:
                 if not error.transient:

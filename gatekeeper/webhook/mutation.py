@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from gatekeeper import names
 from gatekeeper.core.model import short_name
 from gatekeeper.core.quantity import quote
-from gatekeeper.core.resources import APPLICATIONS, Size
+from gatekeeper.core.resources import APPLICATIONS, Size, resource_of
 from gatekeeper.core.spelling import nearest
+from gatekeeper.core.tree import Queue
 from gatekeeper.kube import wire
 from gatekeeper.sources import annotations, identity, pods
 from gatekeeper.sources.native.gangs import NO_KIND
@@ -65,7 +66,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
         return Mutation([], [])
     if described := identity.describes_application(metadata):
         check(metadata)
-    annotations.flavors(metadata.annotations)
+    wish = annotations.flavors(metadata.annotations)
     selector = annotations.node_selector(pod)
 
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}
@@ -81,6 +82,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
         warnings = [f"{verdict.message} Until then the pod waits."]
     else:
         warnings = _gang_warnings(pod, default_queue, source) if described else []
+        warnings += _unlisted(wish, source.engine.tree.queues[queue])
     return Mutation(patch, warnings + overruled(metadata, user) + _misspelt(metadata))
 
 
@@ -102,13 +104,21 @@ def _gang_warnings(pod: wire.Pod, default_queue: str | None, source: QuotaQueues
             f"{names.GANG_SIZE} is {gang.size}, but this pod is alone: give its gang one {names.APPLICATION}."
         )
     if gang and gang.reserve and names.GANG_RESERVE in pod.metadata.annotations:
-        limited = source.engine.tree.queues[record.queue].capacity
+        limited = set(map(resource_of, source.engine.tree.queues[record.queue].capacity))
         if omitted := source.queues.classes.omitted(gang.reserve, limited.keys() - {APPLICATIONS}):
             warnings.append(
                 f"{names.GANG_RESERVE} omits {', '.join(sorted(omitted))}, which queue {short_name(record.queue)} "
                 "limits: later members may have to wait for it."
             )
     return warnings
+
+
+def _unlisted(wish: tuple[str, ...], queue: Queue) -> list[str]:
+    listed = [flavor.name for flavor in queue.flavors] if wish else []
+    if unlisted := [name for name in wish if name not in listed]:
+        has = f"only {', '.join(listed)}" if listed else "no flavors"
+        return [f"{names.FLAVOR} names {', '.join(unlisted)}, but queue {short_name(queue.name)} has {has}."]
+    return []
 
 
 def _misspelt(metadata: wire.Metadata) -> list[str]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
+import msgspec
+
 from gatekeeper.core import quantity
+from gatekeeper.core.model import Constraints
 from gatekeeper.core.resources import Size
 from gatekeeper.kube import wire
-from gatekeeper.sources import forms
+from gatekeeper.sources import constraints, forms
 from gatekeeper.sources.annotations import MOST_RESOURCES
 from gatekeeper.sources.gangs.values import Value
 from gatekeeper.sources.size import measure
@@ -54,6 +57,15 @@ class Reader:
         if self._entries > MOST_ENTRIES:
             raise resources.malformed(f"the object has more than {MOST_ENTRIES:,} containers, requests and limits")
         return with_defaults(requests, limits, requested)
+
+
+def constraints_of(template: Value) -> Constraints | None:
+    """Malformed ones rule no flavor out, since the API server will refuse their pods."""
+    fields = {key: template.at("spec").at(key).data for key in ("nodeSelector", "affinity")}
+    try:
+        return constraints.of(msgspec.convert(fields, wire.PodSpec))
+    except msgspec.ValidationError:
+        return None
 
 
 def with_defaults(requests: wire.Quantities, limits: wire.Quantities, requested: Collection[str]) -> wire.Requirements:
