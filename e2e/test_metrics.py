@@ -33,9 +33,9 @@ async def expect(gatekeeper, value, name, **labels):
 
 async def test_under_load_every_panel_shows_data(gatekeeper, team):
     node = await team.node(cpu=64, memory="512Gi", allocatable={GPU: 8})
-    org = await team.queue(
-        "org", max={"cpu": 40, "memory": "200Gi", GPU: 8}, guaranteed={"cpu": 4, "memory": "8Gi", GPU: 1}
-    )
+    limits = {"max": {"cpu": 40, "memory": "200Gi", GPU: 8}, "guaranteed": {"cpu": 4, "memory": "8Gi", GPU: 1}}
+    linux = await team.flavor("linux", {"kubernetes.io/os": "linux"})
+    org = await team.queue("org", flavors=[{"name": linux, **limits}], **limits)
     busy = await team.queue("org.busy", max={"cpu": 10})
     trial = await team.queue("org.trial", max={"cpu": 1}, mode="Observe", gangTimeout="1s")
     gangs = await team.queue("org.gangs")

@@ -63,6 +63,7 @@ def test_the_json_has_the_resolved_tree_and_each_pods_verdict(simulate):
         "queue": "root.dev",
         "admitted": False,
         "reason": "QuotaExceeded",
+        "flavors": [],
     }
 
 

@@ -74,6 +74,14 @@ class Team:
             await self.cluster.until(ready, f"the queue {name} to be Ready")
         return name
 
+    async def flavor(self, name, labels=None, **spec):
+        """Create or replace a flavor of the nodes with these labels, and return its full name."""
+        metadata, spec = {"name": self.prefix + name}, {"nodes": {"matchLabels": labels}, **spec}
+        await self.apply(
+            {"apiVersion": f"{names.GROUP}/v1alpha1", "kind": "QuotaFlavor", "metadata": metadata, "spec": spec}
+        )
+        return metadata["name"]
+
     async def status(self, queue):
         return (await self.get("QuotaQueue", queue)).get("status", {})
 

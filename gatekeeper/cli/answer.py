@@ -15,6 +15,7 @@ from gatekeeper.cli.terminal import age, may_not, table, text
 from gatekeeper.core import quantity
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import Reason, Verdict, short_name
+from gatekeeper.core.resources import flavor_of, resource_of
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.sources import identity, pods
@@ -32,6 +33,8 @@ class Limit(msgspec.Struct):
     wanted: str
     free: str
     max: str
+    #: If the limit is one flavor's.
+    flavor: str | None = None
 
 
 class Holder(msgspec.Struct):
@@ -62,6 +65,8 @@ class Answer(msgspec.Struct, rename="camel"):
     place: int | None = None
     waiting_pods: int | None = None
     holders: list[Holder] = []
+    #: For each flavor of its queue, why not.
+    flavors: dict[str, str] = {}
     #: `cluster`, or `events` for a user who may not read the whole cluster.
     source: str = "cluster"
     workload: Workload | None = None
@@ -110,6 +115,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
     engine.decide(time.time(), release=False)
     answer.queue = record.queue if (record := engine.pod(uid)) else None
     answer.place, answer.waiting_pods = engine.place(uid, time.time()) or (None, None)
+    answer.flavors = engine.explain_flavors(uid)
     if (verdict := engine.explain(uid)) is None:
         await _although_it_fits(reader, answer, uid, engine, controller.leads)
     # The controller may be able to read a gang's object, or a claim, although this user cannot.
@@ -128,6 +134,7 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
         if not pods.is_gated(pod):
             answer.gated, answer.message = False, _not_waiting(pod)
             answer.waited_seconds = answer.place = answer.waiting_pods = None
+            answer.flavors = {}
             return
     # Pods ahead of it, which the controller has yet to release, may fit too.
     due = [pod for release in engine.decide(time.time()) if release.queue == answer.queue for pod in release.pods]
@@ -193,11 +200,13 @@ def _not_waiting(pod: wire.Pod) -> str:
 
 def _fill(answer: Answer, verdict: Verdict, engine: Engine) -> None:
     answer.reason, answer.message = verdict.reason, verdict.message
-    _, _, level, resource, wanted, free, most = verdict
-    if level is None or resource is None or wanted is None or free is None or most is None:
+    _, _, level, key, wanted, free, most = verdict
+    if level is None or key is None or wanted is None or free is None or most is None:
         return
+    resource = resource_of(key)
     answer.limit = Limit(level, resource, *(quantity.render(resource, amount) for amount in (wanted, free, most)))
-    holders = sorted(engine.holders(level, resource), key=lambda holder: -holder[2])
+    answer.limit.flavor = flavor_of(key) or None
+    holders = sorted(engine.holders(level, key), key=lambda holder: -holder[2])
     answer.holders = [
         Holder(identity.application_name(pod), pod.queue, count, quantity.render(resource, amount))
         for pod, count, amount in holders[:_HOLDERS]
@@ -225,8 +234,11 @@ def render(answer: Answer) -> Iterator[RenderableType]:
         line = f"{answer.place or 'one'} of {answer.waiting_pods} in queue {short_name(answer.queue)}"
         facts.add_row("In line", text(line))
     if limit := answer.limit:
-        facts.add_row("Blocked at", text(f"{short_name(limit.queue)}, on {limit.resource}"))
+        within = f" in flavor {limit.flavor}" if limit.flavor else ""
+        facts.add_row("Blocked at", text(f"{short_name(limit.queue)}, on {limit.resource}{within}"))
         facts.add_row("Numbers", text(f"wanted {limit.wanted}, free {limit.free}, max {limit.max}"))
+    for flavor, why_not in answer.flavors.items():
+        facts.add_row(text(f"On {flavor}"), text(why_not))
     if facts.rows:
         yield from ("", facts)
     if limit and answer.holders:

@@ -8,14 +8,16 @@ from typing import Literal, TypeVar
 import msgspec
 
 from gatekeeper import names
+from gatekeeper.cli import flavors
 from gatekeeper.cli.reader import right_in
 from gatekeeper.cli.terminal import complain, may_not
+from gatekeeper.core.tree import Tree
 from gatekeeper.kube import rights, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.events import Recorder, Subject
-from gatekeeper.kube.release import remove_gate
-from gatekeeper.sources.pods import timestamp
+from gatekeeper.kube.release import pod_path, remove_gate
+from gatekeeper.sources.pods import is_gated, timestamp
 
 T = TypeVar("T")
 
@@ -36,9 +38,10 @@ async def release(
 ) -> list[Outcome]:
     """Prints a line for each pod. The events come last, so that an emergency does not wait for them."""
     outcomes, subjects = list[Outcome](), list[Subject]()
+    tree = await flavors.read_tree(client) if gated else None
 
     async def one(pod: wire.Metadata) -> None:
-        outcomes.append(outcome := await _release(client, pod))
+        outcomes.append(outcome := await _release(client, pod, tree))
         if outcome.error:
             complain("error", f"{pod.namespace}/{pod.name}: {outcome.error}")
         elif not quiet:
@@ -52,15 +55,22 @@ async def release(
     return outcomes
 
 
-async def _release(client: Client, pod: wire.Metadata) -> Outcome:
+async def _release(client: Client, pod: wire.Metadata, tree: Tree | None) -> Outcome:
+    """`tree` has the queues, if any may have flavors."""
     backoff, attempts = Backoff(), 0
     while True:
         try:
-            annotations = {names.ADMITTED_AT: timestamp(time.time())}
-            found = await remove_gate(client, pod.namespace, pod.name, pod.uid, annotations)
+            annotations, steering = {names.ADMITTED_AT: timestamp(time.time())}, None
+            if tree and (stored := await client.find(pod_path(pod.namespace, pod.name), wire.Pod)):
+                # Another write would wipe out the flavor that it has just been given.
+                if stored.metadata.uid == pod.uid and not is_gated(stored):
+                    return Outcome(pod.namespace, pod.name, "released")
+                steering = flavors.steer(tree, stored) if stored.metadata.uid == pod.uid else None
+            found = await remove_gate(client, pod.namespace, pod.name, pod.uid, annotations, steering=steering)
             return Outcome(pod.namespace, pod.name, "released" if found else "gone")
         except ClusterError as error:
-            if (attempts := attempts + 1) == _ATTEMPTS or (isinstance(error, ApiError) and not error.transient):
+            final = isinstance(error, ApiError) and not error.transient and error.status != 409
+            if (attempts := attempts + 1) == _ATTEMPTS or final:
                 return Outcome(pod.namespace, pod.name, "failed", str(error))
             await asyncio.sleep(backoff.delay(error))
 

@@ -8,6 +8,7 @@ from gatekeeper.core.model import short_name
 from gatekeeper.core.resources import Resources
 from gatekeeper.core.tree import Queue
 from gatekeeper.kube import wire
+from gatekeeper.sources.figures import FlavorFigures
 from gatekeeper.sources.native.source import QuotaQueues
 from gatekeeper.sources.source import Source
 
@@ -16,11 +17,19 @@ class _Condition(wire.Condition):
     message: str = ""
 
 
-class Status(wire.Wire):
+class _Figures(wire.Wire):
     max: wire.Quantities = {}
     guaranteed: wire.Quantities = {}
     used: wire.Quantities = {}
     reserved: wire.Quantities = {}
+
+
+class _Flavor(_Figures):
+    name: str = ""
+
+
+class Status(_Figures):
+    flavors: list[_Flavor] = []
     admitted_pods: int = 0
     waiting_pods: int = 0
     conditions: list[_Condition] = []
@@ -48,7 +57,11 @@ def row_of(source: Source, queue: Queue) -> tree.Row:
     invalid, warning = conditions.get(("Ready", "False")), conditions.get(("Warning", "True"))
     problem, at_fault = (invalid.message, invalid.reason == "Invalid") if invalid else (None, False)
     warnings = [warning.message] if warning else []
-    return tree.Row(queue, shown, status.admitted_pods, status.waiting_pods, problem, at_fault, warnings)
+    flavors = {
+        each.name: FlavorFigures(*map(_amounts, (each.max, each.guaranteed, each.used, each.reserved)))
+        for each in status.flavors
+    }
+    return tree.Row(queue, shown, status.admitted_pods, status.waiting_pods, problem, at_fault, warnings, flavors)
 
 
 def _amounts(quantities: wire.Quantities) -> Resources:

@@ -12,7 +12,8 @@ from gatekeeper.core.ledger import Ledger
 from gatekeeper.core.model import Mode, short_name
 from gatekeeper.core.tree import Queue
 from gatekeeper.sources import figures
-from gatekeeper.sources.figures import Figures
+from gatekeeper.sources.figures import Figures, FlavorFigures
+from gatekeeper.sources.forms import is_extended
 from gatekeeper.sources.native.resolve import warnings
 
 _BAR = 8
@@ -28,6 +29,7 @@ class Row(NamedTuple):
     problem: str | None
     at_fault: bool
     warnings: list[str]
+    flavors: dict[str, FlavorFigures]
 
 
 def walk(queue: Queue) -> Iterator[Queue]:
@@ -40,7 +42,16 @@ def walk(queue: Queue) -> Iterator[Queue]:
 def row_of(ledger: Ledger, queue: Queue) -> Row:
     account, problem = ledger.of(queue), figures.problem(queue)
     shown, at_fault = figures.figures(ledger, queue), queue.invalid_by is queue
-    return Row(queue, shown, account.admitted, account.waiting, problem, at_fault, warnings(queue))
+    return Row(
+        queue,
+        shown,
+        account.admitted,
+        account.waiting,
+        problem,
+        at_fault,
+        warnings(queue),
+        figures.by_flavor(ledger, queue),
+    )
 
 
 def rows_of(ledger: Ledger, top: Queue) -> list[Row]:
@@ -58,6 +69,7 @@ def as_json(row: Row) -> dict[str, Any]:
         "guaranteed": resources.render(shown.guaranteed),
         "used": resources.render(shown.used) if known else None,
         "reserved": resources.render(shown.reserved) if known else None,
+        "flavors": figures.flavors_as_json(row.flavors) if known else None,
         "admittedPods": row.admitted,
         "waitingPods": row.waiting,
     }
@@ -68,14 +80,14 @@ def render(rows: list[Row], output: Console) -> Group:
     # At 80 columns there is room for a column only if some queue has something to put in it.
     unused = {
         "RESERVED": not any(amount for row in rows for amount in row.figures.reserved.values()),
-        "GUARANTEE": not any(row.figures.guaranteed for row in rows),
+        "GUARANTEE": not any(row.figures.guaranteed or any(f.guaranteed for f in row.flavors.values()) for row in rows),
     }
     headers = ("QUEUE", "PODS", "WAITING", "RESOURCE", "", "USED", "RESERVED", "GUARANTEE", "MAX")
     keep = [not unused.get(header) for header in headers]
     lines = table(*(h for h, kept in zip(headers, keep, strict=True) if kept), numbers=(*headers[1:3], *headers[5:]))
     lines.collapse_padding = sum(keep) > 7
     for row in rows:
-        queue, shown = row.queue, row.figures
+        queue = row.queue
         depth = len(queue.ancestors) - len(rows[0].queue.ancestors)
         name = "  " * depth + queue.name.rpartition(".")[2] if depth else short_name(queue.name)
         head: list[Text | str] = [
@@ -83,20 +95,32 @@ def render(rows: list[Row], output: Console) -> Group:
             "?" if row.admitted is None else str(row.admitted),
             "?" if row.waiting is None else text(row.waiting, "yellow" if row.waiting else ""),
         ]
-        for resource in sorted({*shown.max, *shown.guaranteed}) or ["cpu"]:
-            used, reserved, most = shown.used.get(resource, 0), shown.reserved.get(resource, 0), shown.max.get(resource)
-            amounts = (used, reserved, shown.guaranteed.get(resource), most)
-            numbers = ["-" if amount is None else quantity.render(resource, amount) for amount in amounts]
-            bar = _bar(used, reserved, most, output.options.ascii_only)
-            if row.admitted is None:
-                bar, numbers[:2] = Text(), ["?", "?"]
-            cells = [*head, text(resource), bar, *numbers]
-            lines.add_row(*(cell for cell, kept in zip(cells, keep, strict=True) if kept))
-            head = ["", "", ""]
+        parts: list[tuple[list[Text | str], Figures | FlavorFigures]] = [(head, row.figures)]
+        for flavor, shown in row.flavors.items():
+            # A queue that inherits its flavors, and uses none, would only repeat its parent's.
+            if shown.used.get(resources.PODS) or any(shown.reserved.values()) or (queue.spec and queue.spec.flavors):
+                count = "?" if row.admitted is None else str(shown.used.get(resources.PODS, 0) // quantity.ONE)
+                parts.append(([text(f"{'  ' * depth}  on {flavor}", "dim"), count, ""], shown))
+        for head, each in parts:
+            for line, cells in enumerate(_amounts(each, row.admitted is not None, output.options.ascii_only)):
+                cells = [*(["", "", ""] if line else head), *cells]
+                lines.add_row(*(cell for cell, kept in zip(cells, keep, strict=True) if kept))
     notes = [
         text(f"{short_name(row.queue.name)}: {note}", "yellow") for row in rows for note in _notes(row, row is rows[0])
     ]
     return Group(lines, *([""] if notes else []), *notes)
+
+
+def _amounts(shown: Figures | FlavorFigures, known: bool, ascii_only: bool) -> Iterator[list[Text | str]]:
+    """The cells from RESOURCE on, for each resource that it limits. A flavor without limits shows its devices."""
+    devices = [name for name in shown.used if is_extended(name)] if isinstance(shown, FlavorFigures) else []
+    for resource in sorted({*shown.max, *shown.guaranteed}) or devices or ["cpu"]:
+        used, reserved, most = shown.used.get(resource, 0), shown.reserved.get(resource, 0), shown.max.get(resource)
+        amounts = (used, reserved, shown.guaranteed.get(resource), most)
+        numbers = ["-" if amount is None else quantity.render(resource, amount) for amount in amounts]
+        if not known:
+            numbers[:2] = ["?", "?"]
+        yield [text(resource), _bar(used, reserved, most, ascii_only) if known else Text(), *numbers]
 
 
 def _notes(row: Row, is_top: bool) -> Iterator[str]:

@@ -119,7 +119,7 @@ def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounte
     found = [*filter(None, [uncounted]), *warnings(queue)]
     reason = "DevicesNotCounted" if uncounted else "GuaranteeTooLarge"
     shown, account = figures.figures(ledger, queue), ledger.of(queue)
-    flavors = figures.flavors_as_json(ledger, queue)
+    flavors = figures.flavors_as_json(figures.by_flavor(ledger, queue))
     return {
         **({"flavors": flavors} if flavors else {}),
         "max": render(shown.max),

@@ -1,5 +1,6 @@
 """A queue's figures as people see them. Status, metrics and `gatekeeper queues` all show these."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gatekeeper.core.ledger import Ledger
@@ -57,10 +58,10 @@ def by_flavor(ledger: Ledger, queue: Queue) -> dict[str, FlavorFigures]:
     return found
 
 
-def flavors_as_json(ledger: Ledger, queue: Queue) -> list[dict[str, object]]:
+def flavors_as_json(flavors: Mapping[str, FlavorFigures]) -> list[dict[str, object]]:
     return [
         {"name": name, **{figure: render(amounts) for figure, amounts in shown._asdict().items()}}
-        for name, shown in by_flavor(ledger, queue).items()
+        for name, shown in flavors.items()
     ]
 
 

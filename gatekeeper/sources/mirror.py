@@ -38,14 +38,13 @@ class Mirror:
         self._feeds = [feed for feed in source.feeds() if pods or feed.kind != "Job"]
         self._pods = Watch(client, PODS, wire.Pod, self, watch_params=_UNTIL_SUCCEEDED) if pods else None
         self._nodes = NodeWatch(client, source.nodes, on_change, self._wake_for_work)
+        self._follows_nodes = pods
         self._on_change = on_change
         self._rescan_wanted, self._feed_wanted = asyncio.Event(), asyncio.Event()
         #: For each wanted feed that is followed: set once its first list has ended, well or not.
         self._tried: list[asyncio.Event] = []
         #: After `load`: why each wanted feed that could not be listed was not.
         self.unread: list[str] = []
-        #: After `load`: why nodes could not be listed, if flavors needed them.
-        self.nodes_unread: str | None = None
         #: During a rescan: the pods for which the watch has spoken since it began, and so knows better.
         self._overtaken: set[str] | None = None
         self.synced = asyncio.Event()
@@ -79,7 +78,9 @@ class Mirror:
             try:
                 await self._nodes.load()
             except ClusterError as error:
-                self.nodes_unread = str(error)
+                # Someone who only looks does without them.
+                self._follows_nodes = False
+                self.unread.append(f"cannot list each Node: {error}")
             await self._pods.list()
         while self._wanted.rescan:
             await self._rescan(self._wanted.rescan.pop())
@@ -108,7 +109,7 @@ class Mirror:
                     tasks.create_task(self._follow_if_served(feed, tried), name=f"watch {feed.kind}")
             for event in listed:
                 await event.wait()
-            if self._pods:
+            if self._follows_nodes:
                 self._nodes.start(tasks)
             await self._catch_up(tasks)
             if self._pods:

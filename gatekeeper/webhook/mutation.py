@@ -105,7 +105,7 @@ def _gang_warnings(pod: wire.Pod, default_queue: str | None, source: QuotaQueues
         )
     if gang and gang.reserve and names.GANG_RESERVE in pod.metadata.annotations:
         limited = set(map(resource_of, source.engine.tree.queues[record.queue].capacity))
-        if omitted := source.queues.classes.omitted(gang.reserve, limited.keys() - {APPLICATIONS}):
+        if omitted := source.queues.classes.omitted(gang.reserve, limited - {APPLICATIONS}):
             warnings.append(
                 f"{names.GANG_RESERVE} omits {', '.join(sorted(omitted))}, which queue {short_name(record.queue)} "
                 "limits: later members may have to wait for it."

@@ -14,6 +14,7 @@ from gatekeeper.sources import forms
 from gatekeeper.sources.forms import in_field
 
 WHERE = (names.GROUP, "quotaflavors")
+PATH = f"/apis/{names.GROUP}/v1alpha1/quotaflavors"
 
 _FEW = msgspec.Meta(max_length=16)
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

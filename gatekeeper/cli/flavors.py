@@ -1,0 +1,50 @@
+"""The flavor that a release by hand gives: a pod's first candidate, whatever the quota."""
+
+import time
+
+from gatekeeper.cli.terminal import complain
+from gatekeeper.core.model import Flavor
+from gatekeeper.core.tree import Tree
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.listing import Listing
+from gatekeeper.kube.release import Steering
+from gatekeeper.sources import steering
+from gatekeeper.sources.native import quotaflavor, quotaqueue
+from gatekeeper.sources.native.placement import translate
+from gatekeeper.sources.native.source import QuotaQueues
+
+
+async def read_tree(client: Client) -> Tree | None:
+    """`None` if there are no flavors. An emergency does not wait for someone who may read them."""
+    source = QuotaQueues(time.time)
+    consumers = {feed.kind: feed.consumer for feed in source.queues.feeds()}
+    try:
+        for kind, path in (("QuotaFlavor", quotaflavor.PATH), ("QuotaQueue", quotaqueue.PATH)):
+            async for obj in Listing(client, path, wire.CustomObject):
+                consumers[kind].changed(obj)
+            if not consumers[kind].uids():
+                return None
+    except ClusterError as error:
+        if error.status != 404:
+            complain("warning", f"no pod is held to a flavor, since those cannot be read: {error}")
+        return None
+    source.flush()
+    return source.engine.tree
+
+
+def steer(tree: Tree, pod: wire.Pod) -> Steering | None:
+    flavor = _first_candidate(tree, pod)
+    return steering.steer(steering.basis_of(pod), [flavor]) if flavor else None
+
+
+def _first_candidate(tree: Tree, pod: wire.Pod) -> Flavor | None:
+    record = translate(pod, None, ())
+    # Its devices are not read here, and a flavor chosen without them might have none.
+    if record is None or pod.spec.resource_claims:
+        return None
+    offer = queue.offer if (queue := tree.queues.get(record.queue)) else None
+    if offer and offer.steers and (candidates := offer.candidates(record)) and candidates.names:
+        return offer.flavors[candidates.names[0]]
+    return None
