@@ -135,6 +135,7 @@ def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
         "capacityquotas": {"list", "watch"},
         **{plural: {"list", "watch"} for plural in ("deviceclasses", "resourceclaims", "resourceclaimtemplates")},
         "quotaqueues": {"list", "watch", "release"},
+        "quotaflavors": {"list", "watch"},
         "quotaqueues/status": {"patch"},
         f"mutatingwebhookconfigurations={names.WEBHOOK_CONFIGURATION}": {"get", "list", "watch", "patch"},
         "ours:leases": {"create"},
