@@ -36,6 +36,7 @@ def short_applications_in_front_of_yunikorn():
             cluster.pod(name, app=f"a{number}", user=f"u{number}", annotations=task_groups(2, 1) if number % 2 else {})
         assert len(cluster.waiting) == 1
         cluster.finish(*names)
+        cluster.engine.take_usage(0)
 
     return run
 

@@ -31,6 +31,7 @@ def _conditions(request: Request, as_if_enforced: bool) -> Refusal | None:
         _obstacle(request)
         or _wrong_queue(request, queue, as_if_enforced)
         or _held(request, queue)
+        or _backing_off(request, queue)
         or _gang_incomplete(request)
         or _claim_not_found(request, queue)
         or _no_flavor(request, queue, as_if_enforced)
@@ -51,10 +52,15 @@ def _wrong_queue(request: Request, queue: Queue, as_if_enforced: bool) -> Refusa
     observes = queue.mode is Mode.OBSERVE and not as_if_enforced
     if not observes and not (refusal.reason is Reason.QUEUE_NOT_LEAF and request.members[0].had_leaf):
         return refusal
+    return binds_anyway(queue, pod.namespace, pod.default_queue, observes)
+
+
+def binds_anyway(queue: Queue, namespace: str, default_queue: str | None, observes: bool) -> Refusal | None:
+    """For a pod that is let into a queue which is missing or no leaf, or which `observes` and is invalid."""
     for level in reversed(queue.path):
         if level.spec and level.spec.problem and not (observes and level.mode is Mode.OBSERVE):
             return Refusal(Reason.QUEUE_INVALID, level)
-    closed = closed_to(queue, pod.namespace, pod.default_queue)
+    closed = closed_to(queue, namespace, default_queue)
     return Refusal(Reason.NAMESPACE_NOT_ALLOWED, closed) if closed else None
 
 
@@ -97,7 +103,21 @@ def is_prepaid(request: Request) -> bool:
     return all(any(limited.keys().isdisjoint(need) for need in each) for each in options)
 
 
+def _backing_off(request: Request, queue: Queue) -> Refusal | None:
+    if (backoff := request.application.backoff) and backoff.is_waiting and queue.mode is not Mode.OBSERVE:
+        after = f", and then tries flavor {', '.join(backoff.failed)} last" if backoff.failed else ""
+        message = (
+            f"A pod of this application was evicted because no node took it. Its next pods wait {backoff.pause:g} s"
+            f"{after}. See the scheduler's events for what no node could meet."
+        )
+        return Refusal(Reason.BACKING_OFF, detail=backoff.pause, message=message)
+    return None
+
+
 def _gang_incomplete(request: Request) -> Refusal | None:
+    if request.gang and request.gang.state is GangState.EVICTING:
+        message = "This pod's gang is being evicted. It queues afresh once all its old members have ended."
+        return Refusal(Reason.GANG_INCOMPLETE, message=message)
     # A gang with a size has counted out an unreleasable member. One with a reserve cannot tell whether it needs it.
     if (gang := request.gang) and (gang.missing if gang.size else request.application.unreleasable):
         return Refusal(Reason.GANG_INCOMPLETE, detail=gang.missing)

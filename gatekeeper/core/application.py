@@ -25,13 +25,36 @@ from gatekeeper.core.serving import Serving
 _AN_APPLICATION = {APPLICATIONS: ONE}
 
 
+@dataclass(slots=True, eq=False)
+class Reclaim:
+    """What is reserved for a request while pods are evicted for it, and those of them that have yet to end."""
+
+    amounts: Resources
+    victims: dict[Member, "Application"]
+
+
+@dataclass(slots=True, eq=False)
+class BackOff:
+    """Of an application, by its key, whose pods found no node."""
+
+    key: Hashable
+    pause: float = 0.0
+    began: float = 0.0
+    until: float = 0.0
+    forgotten_at: float = 0.0
+    is_waiting: bool = False
+    #: Flavors, the latest last.
+    failed: tuple[str, ...] = ()
+
+
 class Request:
-    __slots__ = ("application", "members")
+    __slots__ = ("application", "members", "reclaim")
 
     def __init__(self, application: "Application", members: list[Member]) -> None:
         self.application = application
         #: In line order. It is over once there are none.
         self.members = members
+        self.reclaim: Reclaim | None = None
 
     @property
     def pod(self) -> Pod:
@@ -112,7 +135,7 @@ _standing = cache(Standing)
 
 class Application:
     __slots__ = (
-        *("_reserved", "_standing", "account", "charged", "gang", "gang_request"),
+        *("_reserved", "_standing", "account", "backoff", "charged", "claimed", "gang", "gang_request"),
         *("key", "name", "named", "principals", "requests", "serving", "unreleasable", "user", "user_since"),
     )
 
@@ -123,6 +146,9 @@ class Application:
         #: Whom the ledger charges for it.
         self.principals = self.rightful_principals()
         self.serving: Serving | None = None
+        self.backoff: BackOff | None = None
+        #: The sum of its requests' reclaims.
+        self.claimed: Resources = NOTHING
         self.requests: dict[Hashable, Request] = {}
         self.charged: dict[Member, None] = {}
         #: Waiting members whose release the API server is known to refuse.
@@ -148,7 +174,7 @@ class Application:
         if not (self.named and self.charged):
             return False
         gang = self.gang
-        return len(self.charged) == 1 or bool(gang and gang.state is not GangState.FORMING and not gang.at_minimum)
+        return len(self.charged) == 1 or bool(gang and gang.is_admitted and not gang.at_minimum)
 
     @property
     def is_over(self) -> bool:
@@ -179,7 +205,19 @@ class Application:
     def _kept(self) -> Resources:
         """What it is charged for pods that are not released."""
         reserved = self.gang.reserved if self.gang else NOTHING
-        return summed((reserved, self.serving.kept.amounts)) if self.serving and self.serving.kept else reserved
+        if self.serving and self.serving.kept:
+            reserved = summed((reserved, self.serving.kept.amounts))
+        return summed((reserved, self.claimed)) if self.claimed else reserved
+
+    def set_reclaim(self, request: Request, reclaim: Reclaim | None, effects: Effects) -> None:
+        add(
+            change := dict(reclaim.amounts if reclaim else NOTHING),
+            request.reclaim.amounts if request.reclaim else {},
+            -1,
+        )
+        add(claimed := dict(self.claimed), change)
+        add(change, effects.claimed)
+        self.claimed, effects.claimed, request.reclaim, effects.requests[request] = claimed, change, reclaim, None
 
     def _keep(self, effects: Effects) -> None:
         if (reserved := self._kept()) != self._reserved:
@@ -192,7 +230,8 @@ class Application:
         """Add what has become of all that is kept for it, and touch every request if anything may have helped them."""
         self._keep(effects)
         if self.serving and (effects.lost_replica or self.serving.kept):
-            effects.wake_at(self.serving.settle(effects.charged, effects.lost_replica, now))
+            add(change := dict(effects.charged), effects.claimed, -1)
+            effects.wake_at(self.serving.settle(change, effects.lost_replica, now))
             self._keep(effects)
         if self.gang and (self.account.queue.offer or self.gang.flavors):
             effects.helps_all |= self.gang.note_flavors()
@@ -238,6 +277,7 @@ class Application:
 
     def disband(self, effects: Effects) -> None:
         assert self.gang_request is not None
+        self.set_reclaim(self.gang_request, None, effects)
         self.gang_request.members, effects.requests[self.gang_request] = [], None
         self.gang = self.gang_request = None
 
@@ -265,6 +305,9 @@ class Application:
                 del request.members[bisect_left(request.members, member.rank, key=by_rank)]
             if not request.members:
                 del self.requests[kind]
+            if member.claimant:
+                member.claimant = False
+                self.set_reclaim(request, None, effects)
             if self.gang and not member.obstacle:
                 self.gang.remove_candidate(member)
             self.unreleasable -= member.pod.unreleasable

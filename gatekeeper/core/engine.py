@@ -8,11 +8,13 @@ import itertools
 from collections.abc import Mapping
 
 from gatekeeper.core import admission, explain, fit
-from gatekeeper.core.application import Request
+from gatekeeper.core.application import Application, Request
 from gatekeeper.core.lifecycle import Ending, PodEvent, PodState
+from gatekeeper.core.member import Member
 from gatekeeper.core.meter import Usage
-from gatekeeper.core.model import Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.model import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
 from gatekeeper.core.tree import Queue
+from gatekeeper.core.unstarted import Unstarted
 from gatekeeper.core.views import Views
 
 
@@ -23,6 +25,13 @@ class Engine(Views):
         self.busy = False
         #: The last generation of settings that was found to be too tight for what had been decided before it.
         self._tightened = 0
+        self._unstarted = Unstarted(self._roster, self._evictions)
+        self._roster.on_member = self._note
+
+    def _note(self, member: Member, application: Application | None, now: float) -> None:
+        self._reclaims.note(member, application)
+        self._evictions.note(member, application, now)
+        self._unstarted.note(member, application)
 
     # What the cluster holds.
 
@@ -77,16 +86,19 @@ class Engine(Views):
         """Charge and return whatever fits. With `release` false, only bring the ledger up to date."""
         releases: list[Release] = []
         for _ in itertools.count() if steps is None else range(steps):
-            if self._roster.agenda.step(now) or self._backlog.agenda.step(now):
+            if self._roster.agenda.step(now) or self._backlog.agenda.step(now) or self._reclaims.step(now):
                 continue
-            if release and (request := self._backlog.first(now)):
+            if release and self._unstarted.agenda.step(now):
+                continue
+            request = self._backlog.first(now, self._reclaims) if release else None
+            if request and not self._reclaims.begin(request, now):
                 releases.append(self._release(request, now))
-                # A large gang is many steps' worth of work.
-                if steps and len(releases[-1].pods) > steps:
-                    break
-            elif not (release and self._backlog.has_work):
+            elif not (request or (release and self._backlog.has_work)):
                 self.busy = False
                 return releases
+            # A large gang, or a long search for victims, is many steps' worth of work.
+            if self._reclaims.needs_a_break() | bool(steps and releases and len(releases[-1].pods) > steps) and steps:
+                break
         self.busy = True
         return releases
 
@@ -99,7 +111,12 @@ class Engine(Views):
             whole = application.gang_request if application.asks_as_one and not application.charged else None
             if refusal := admission.check(whole or request, None, as_if_enforced=True):
                 observed = explain.verdict(self.tree, whole or request, refusal)
-        members = self._roster.charge(request, fit.choose(request, self._backlog.savings), now)
+                if refusal.reason is Reason.QUOTA_EXCEEDED and self._reclaims.is_active:
+                    self._reclaims.report(whole or request)
+        choice, reclaim = fit.choose(request, self._backlog.savings), request.reclaim
+        members = self._roster.charge(request, choice, now)
+        if reclaim:
+            self._reclaims.released(reclaim, now)
         # A new leader knows an admitted gang by a released member that declares it, so those go first.
         pods = [member.pod for member in sorted(members, key=lambda member: member.declares is None)]
         flavors = {}
@@ -147,3 +164,35 @@ class Engine(Views):
             message = f"The API server refused to release this pod: {cause}. Correct that; the release is tried again."
             self._roster.timers.set(uid, retry_at)
             self._roster.take_back([self._roster.members[uid]], False, now, Verdict(Reason.RELEASE_REFUSED, message))
+
+    # Evictions.
+
+    def permit_eviction(self, permitted: bool) -> None:
+        """Without that nobody is chosen, but `Observe` still reports who would be."""
+        if permitted and not self._evictions.permitted:
+            for uid in self.unbound:
+                self._unstarted.note(self._roster.members[uid], self._roster.homes.get(uid))
+        self._evictions.permitted = permitted
+
+    def take_evictions(self) -> list[list[Eviction]]:
+        """What `decide` has chosen since the last call. Each list is all that one request needs."""
+        taken, self._evictions.outbox = self._evictions.outbox, []
+        return taken
+
+    def confirm_eviction(self, eviction: Eviction, now: float) -> bool:
+        """Call just before its first write. If it would not be chosen now, this spares it and returns False."""
+        while self._roster.agenda.step(now):
+            pass
+        return self._evictions.confirm(eviction, now)
+
+    def is_evicting(self, uid: str) -> bool:
+        """Whether a victim still needs its write."""
+        return self._evictions.is_due(uid)
+
+    def evicted(self, uid: str) -> None:
+        """The write was accepted, or the pod is gone."""
+        self._evictions.accepted(uid)
+
+    def eviction_refused(self, uid: str, cause: str, now: float) -> bool:
+        """The rest of its set is spared, and others are tried. Returns whether that leaves a gang halfway."""
+        return self._evictions.refused(uid, cause, now)

@@ -3,24 +3,35 @@
 Messages end up in events, which a pod's owner can read, so they name no other namespace's pods.
 """
 
+from collections import Counter
+from collections.abc import Mapping
+
 from gatekeeper.core import fit, needs
-from gatekeeper.core.application import Request
+from gatekeeper.core.application import Application, Request
+from gatekeeper.core.ledger import Account
 from gatekeeper.core.lifecycle import GangState
 from gatekeeper.core.member import Member
-from gatekeeper.core.model import ROOT, Reason, Verdict, short_name
+from gatekeeper.core.model import ROOT, EvictionCause, Reason, Verdict, short_name
 from gatekeeper.core.quantity import render
 from gatekeeper.core.refusal import Refusal
-from gatekeeper.core.resources import flavor_of, resource_of
+from gatekeeper.core.resources import Key, flavor_of, resource_of
 from gatekeeper.core.saving import Saving, Savings
 from gatekeeper.core.tree import Tree
 
+_VICTIMS_NAMED = 5
 
-def verdict(tree: Tree, request: Request, refusal: Refusal) -> Verdict:
+
+def verdict(
+    tree: Tree, request: Request, refusal: Refusal, victims: Mapping[Member, Application] | None = None
+) -> Verdict:
+    """`victims` are those that would be chosen, for an engine that only looks."""
     why, level = refusal.reason, refusal.queue.name if refusal.queue else None
     if refusal.message:
         message = refusal.message
     elif why is Reason.GANG_INCOMPLETE:
         message = _incomplete(request)
+    elif why is Reason.RECLAIMING:
+        message = _reclaiming(request, refusal, victims or (request.reclaim.victims if request.reclaim else {}))
     elif why is Reason.NO_FLAVOR:
         message = _no_flavor(request)
     elif refusal.key is None:
@@ -47,7 +58,7 @@ def of_queue(tree: Tree, refusal: Refusal, namespace: str, default_queue: str | 
     assert queue is not None
     name = short_name(queue.name)
     if why is Reason.QUEUE_NOT_FOUND:
-        return not_found(tree, queue.name)
+        return _not_found(tree, queue.name)
     if why is Reason.QUEUE_NOT_LEAF:
         example = f", such as {leaf}" if (leaf := tree.leaves.first("" if name == ROOT else f"{name}.")) else ""
         message = f"Queue {name} is a parent and takes no pods. Set the pod's queue annotation to a leaf{example}."
@@ -64,7 +75,7 @@ def of_queue(tree: Tree, refusal: Refusal, namespace: str, default_queue: str | 
     return Verdict(why, message, queue.name)
 
 
-def not_found(tree: Tree, queue: str) -> Verdict:
+def _not_found(tree: Tree, queue: str) -> Verdict:
     name = short_name(queue)
     guess = f" Did you mean {near}?" if (near := tree.leaves.nearest(name)) else ""
     message = f"Queue {name} does not exist.{guess} Create it, or correct the pod's queue annotation."
@@ -115,11 +126,44 @@ def _no_flavor(request: Request) -> str:
     )
 
 
+def _reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, Application]) -> str:
+    assert refusal.queue is not None
+    names = sorted(member.pod.name for member in victims if member.pod.namespace == request.pod.namespace)
+    named = f" ({', '.join(names[:_VICTIMS_NAMED])}{', ...' * (len(names) > _VICTIMS_NAMED)})" if names else ""
+    queues = Counter(short_name(application.account.queue.name) for application in victims.values())
+    counts = ", ".join(f"{count} in queue {name}" for name, count in queues.most_common(_VICTIMS_NAMED))
+    whom = f"for it: {counts}{named}" if victims else "for another request, and leave enough for it too"
+    return (
+        f"Queue {short_name(refusal.queue.name)} is short of {_what(refusal.key or '')} for this "
+        f"{'gang' if request.gang else 'pod'}. Pods are being evicted {whom}. It is released once they have ended."
+    )
+
+
+def eviction(
+    request: Request, leaf: Account, namespace: str, keys: list[Key], whole: bool
+) -> tuple[EvictionCause, str]:
+    """For the victims in that leaf and namespace."""
+    pod, name = request.pod, short_name(request.application.account.queue.name)
+    whom = f"pod {pod.name}" if pod.namespace == namespace else "a pod of another namespace"
+    whom, gang = f"the gang of {whom}" if request.gang else whom, " Its gang goes whole." * whole
+    if leaf is request.application.account:
+        return EvictionCause.OUTRANKED, f"Its quota in queue {name} goes to {whom}, of priority {pod.priority}.{gang}"
+    what = " and ".join(sorted(set(map(_what, keys))))
+    return EvictionCause.BORROWING, (
+        f"Queue {short_name(leaf.queue.name)} was borrowing {what} that queue {name} is guaranteed, "
+        f"and needs for {whom}.{gang}"
+    )
+
+
+def _what(key: Key) -> str:
+    return f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
+
+
 def _shortage(request: Request, refusal: Refusal) -> str:
     assert refusal.queue is not None
     name, key, subject = short_name(refusal.queue.name), refusal.key or "", "this pod"
     wanted, free, most = (render(resource_of(key), n or 0) for n in (refusal.wanted, refusal.free, refusal.max))
-    what = f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
+    what = _what(key)
     if gang := request.gang:
         subject = f"this pod's gang of {gang.size}" if gang.size else "this pod's whole gang"
         if gang.state is GangState.GROWING and refusal.reason is not Reason.EXCEEDS_MAX:

@@ -8,7 +8,8 @@ observes does not bind.
 It must fit over all flavors, and also in one of its candidates. It takes the first of those that has
 room, or under `Any` every one.
 
-What is kept for the request itself, and its rollout's surge, count as free (`_credit`).
+What is kept for the request itself, and its rollout's surge, count as free (`credit`). So does what is reserved
+for it while pods are evicted, and once its victims have gone, what is reserved for others who still await theirs.
 
 In a resource for which its leaf has an overdraft, a pod that `may_overdraw` needs nothing to be free
 above the leaf while it stays within that. Every max and every principal's limit must still cover it.
@@ -70,7 +71,10 @@ def check(request: Request, savings: Savings | None, as_if_enforced: bool) -> Re
     found = [check_need(request, overall(request), savings, as_if_enforced)]
     for part in needs.parts(request):
         found.append(_check_part(request, part, savings, as_if_enforced))
-    return min(filter(None, found), key=_precedence, default=None)
+    refusal = min(filter(None, found), key=_precedence, default=None)
+    if refusal and request.reclaim and refusal.reason in (Reason.QUOTA_EXCEEDED, Reason.SAVING_UP):
+        return refusal._replace(reason=Reason.RECLAIMING, detail=None)
+    return refusal
 
 
 def _check_part(request: Request, part: Part, savings: Savings | None, as_if_enforced: bool) -> Refusal | None:
@@ -122,8 +126,8 @@ def choose(request: Request, savings: Savings | None) -> Choice:
     for part in needs.parts(request):
         assert queue.offer is not None
         several = queue.any_flavor and request.application.gang is None
-        flavors = _with_room(request, part, savings, True, several) if queue.observed else ()
-        flavors = flavors or _with_room(request, part, savings, False, several)
+        flavors = with_room(request, part, savings, True, several) if queue.observed else ()
+        flavors = flavors or with_room(request, part, savings, False, several)
         if len(flavors) > 1 and not queue.offer.can_hold_to_any(part.candidates, flavors):
             flavors = flavors[:1]
         if flavors:
@@ -131,7 +135,7 @@ def choose(request: Request, savings: Savings | None) -> Choice:
     return choice
 
 
-def _with_room(
+def with_room(
     request: Request, part: Part, savings: Savings | None, as_if_enforced: bool, several: bool
 ) -> tuple[str, ...]:
     found = []
@@ -170,34 +174,41 @@ def _shortages(
     application, queue, found = request.application, level.queue, list[Shortage]()
     if queue.mode is Mode.OBSERVE and not as_if_enforced:
         return found
-    saves = savings if savings and level in savings.levels else None
+    saves, reclaim = savings if savings and level in savings.levels else None, request.reclaim
     for principal in (None,) if need.flavor else (None, *application.principals):
         if not (maxima := queue.max_for(principal) if principal else queue.max_by_flavor.get(need.flavor)):
             continue
         charged, amounts = level.charged_to(principal), need.at(level, principal) if need.claims else need.amounts
-        credits = _credit(request, level, principal) if application.serving else NOTHING
+        credits = credit(request, level, principal) if application.serving else NOTHING
         for key, most in maxima.items():
             if wanted := amounts.get(key):
-                credit = credits.get(key, 0)
-                left = most - charged.get(key, 0) + credit
+                own = credits.get(key, 0)
                 # Only what is free can be saved up.
-                saving = (
-                    saves.holding_back(request, level, key) if saves and not principal and wanted > credit else None
-                )
+                may_be_held = saves and not principal and wanted > own
+                if reclaim and _is_paid(request, key) and not principal:
+                    own, may_be_held = own + level.claimed[key], False
+                elif reclaim:
+                    own += reclaim.amounts.get(key, 0)
+                left = most - charged.get(key, 0) + own
+                saving = saves.holding_back(request, level, key) if saves and may_be_held else None
                 if wanted > (left - saving.amount if saving else left):
-                    found.append(Shortage(level, principal, key, wanted, left, credit, most, saving))
+                    found.append(Shortage(level, principal, key, wanted, left, own, most, saving))
     if application.account.queue.overdraft:
         return [shortage for shortage in found if not _overdraws(request, shortage)]
     return found
 
 
-def _credit(request: Request, level: Account, principal: Principal | None) -> Resources:
-    serving = request.application.serving
-    assert serving is not None
+def credit(request: Request, level: Account, principal: Principal | None) -> Resources:
+    if (serving := request.application.serving) is None:
+        return NOTHING
     kept = serving.kept.amounts if serving.kept else NOTHING
     if level.queue.surge and not principal:
         return summed((kept, serving.surge(request.members[0], level.queue.surge)))
     return kept
+
+
+def _is_paid(request: Request, key: Key) -> bool:
+    return request.reclaim is not None and key in request.reclaim.amounts and not request.reclaim.victims
 
 
 def _overdraws(request: Request, shortage: Shortage) -> bool:
@@ -245,6 +256,8 @@ def _until(request: Request, shortage: Shortage, savings: Savings | None) -> Thr
         return {Gauge(_max, level, key, principal): shortage.wanted}
     until: Thresholds = {}
     wanted = shortage.wanted - shortage.credit
+    if _is_paid(request, key) and not principal:
+        return {Gauge(_room_but_for_claims, level, key): wanted + level.claimed.get(key, 0)}
     # In a line of equal requests each saves in its turn, and thresholds that leave the saver out last longer.
     if shortage.saving is None or shortage.saving.amount == shortage.wanted > shortage.left:
         until[Gauge(_room, level, key, principal)] = wanted
@@ -265,6 +278,10 @@ def _room(gauge: Gauge, asker: Account) -> float:
     if principal:
         return _max(gauge, asker) - level.charged_to(principal).get(key, 0)
     return level.queue.limit.get(key, math.inf) - level.charged.get(key, 0)
+
+
+def _room_but_for_claims(gauge: Gauge, asker: Account) -> float:
+    return _room(gauge, asker) + gauge.account.claimed.get(gauge.key, 0)
 
 
 def _room_beside_saving(gauge: Gauge, asker: Account) -> float:

@@ -68,9 +68,13 @@ class Gang:
         #: Roles whose released members have changed since the last `settle`.
         self._changed: set[GangRole] = set()
 
+    @property
+    def is_admitted(self) -> bool:
+        return self.state is GangState.ADMITTED or self.state is GangState.GROWING
+
     def advance(self, event: GangEvent) -> None:
         self.state = GANG[self.state][event]
-        if self.state is GangState.FORMING:
+        if not self.is_admitted:
             self.admitted_terms, self._extras = _NO_TERMS, set()
             for role in self.roles.values():
                 role.form_again()
@@ -95,7 +99,7 @@ class Gang:
         if member.pod.missing_claim:
             self.missing_claims[member] = None
         self.last_arrival = max(self.last_arrival, member.pod.created)
-        if self.state is not GangState.FORMING and 0 < self.size <= role.running:
+        if self.is_admitted and 0 < self.size <= role.running:
             self._extras.add(member)
 
     def remove_candidate(self, member: Member) -> None:
@@ -129,7 +133,7 @@ class Gang:
     def settle(self, now: float) -> float | None:
         """Call after its members or the time have changed. Returns when a share next lapses."""
         changed, self._changed = self._changed, set()
-        if self.state is GangState.FORMING:
+        if not self.is_admitted:
             return None
         for role in changed:
             role.note_if_complete()
@@ -141,7 +145,7 @@ class Gang:
 
     def note_flavors(self, as_admitted: bool = False) -> bool:
         """Returns whether they have changed."""
-        roles = self.roles.values() if as_admitted or self.state is not GangState.FORMING else []
+        roles = self.roles.values() if as_admitted or self.is_admitted else []
         before = self.flavors
         self.flavors = frozenset(flavor_of(key) for role in roles for key in (*role.used, *role.reserved)) - {""}
         return self.flavors != before

@@ -29,6 +29,7 @@ class Change:
 
     charged: dict[Key, int] = field(default_factory=dict)
     reserved: Resources = NOTHING
+    claimed: Resources = NOTHING
     #: How many more pods hold each.
     shared: dict[Share, int] | None = None
     demand: dict[Key, int] = field(default_factory=dict)
@@ -48,6 +49,8 @@ class Account:
         self.ancestors: tuple[Self, ...] = parent.path if parent else ()
         self.charged: dict[Key, int] = {}
         self.reserved: dict[Key, int] = {}
+        #: The part of `reserved` that is for requests for which pods are being evicted.
+        self.claimed: dict[Key, int] = {}
         #: Each user's and group's part of `charged`.
         self.principals: dict[Principal, dict[Key, int]] = {}
         #: How many charged pods hold each share: in all, and of each principal.
@@ -126,6 +129,8 @@ class Ledger:
             level.bypassed += change.bypassed
             if change.reserved:
                 add(level.reserved, change.reserved)
+            if change.claimed:
+                add(level.claimed, change.claimed)
             if change.charged or change.shared:
                 for principal in (None, *principals):
                     _charge(level, principal, change, claims, now)

@@ -11,6 +11,7 @@ class PodState(StrEnum):
     ASSUMED = "Assumed"  # Its release is decided, and nothing has been written.
     SENT = "Sent"  # A write of its release may have been applied.
     RELEASED = "Released"  # It has been seen without our gate.
+    EVICTING = "Evicting"  # It is counted on to end, and to leave nothing behind for a replacement.
 
 
 class PodEvent(StrEnum):
@@ -18,6 +19,8 @@ class PodEvent(StrEnum):
     CONFIRMED = "confirmed"  # The decision still stood when its write's turn came.
     TAKEN_BACK = "taken back"  # It did not, or the write was certainly refused.
     SEEN_UNGATED = "seen ungated"  # By our write, an earlier leader's or a person's; or it never had the gate.
+    CHOSEN = "chosen"  # As a victim.
+    SPARED = "spared"  # It is no longer needed, or its eviction was refused.
 
 
 POD = {
@@ -28,7 +31,8 @@ POD = {
         PodEvent.SEEN_UNGATED: PodState.RELEASED,
     },
     PodState.SENT: {PodEvent.TAKEN_BACK: PodState.WAITING, PodEvent.SEEN_UNGATED: PodState.RELEASED},
-    PodState.RELEASED: {PodEvent.SEEN_UNGATED: PodState.RELEASED},
+    PodState.RELEASED: {PodEvent.SEEN_UNGATED: PodState.RELEASED, PodEvent.CHOSEN: PodState.EVICTING},
+    PodState.EVICTING: {PodEvent.SEEN_UNGATED: PodState.EVICTING, PodEvent.SPARED: PodState.RELEASED},
 }
 
 
@@ -37,12 +41,14 @@ class Ending(StrEnum):
 
     SUCCEEDED = "Succeeded"  # Nothing will come in its place, as also when it moves to another application.
     LOST = "Lost"  # It failed or was deleted, so a replacement may.
+    EVICTED = "Evicted"  # It was a victim. Its replacement queues afresh.
 
 
 class GangState(StrEnum):
     FORMING = "Forming"  # It asks for its whole minimum as one request, and has no reservation.
     ADMITTED = "Admitted"  # It has one, and its members ask one by one.
     GROWING = "Growing"  # It keeps what it has, and asks as one request for all that its minimum has grown by.
+    EVICTING = "Evicting"  # It goes whole. It has no reservation, and asks for nothing until its victims have gone.
 
 
 class GangEvent(StrEnum):
@@ -50,19 +56,23 @@ class GangEvent(StrEnum):
     GREW = "grew"  # A member waits, and the minimum is more than it was admitted with.
     SUFFICES = "suffices"  # That is not so.
     EMPTIED = "emptied"  # Its admission was taken back, or it does not outlast its last released member.
+    CHOSEN = "chosen"  # As a victim. It is emptied once all its victims have gone, or been spared.
 
 
 GANG = {
-    GangState.FORMING: {GangEvent.ADMITTED: GangState.ADMITTED},
+    GangState.FORMING: {GangEvent.ADMITTED: GangState.ADMITTED, GangEvent.CHOSEN: GangState.EVICTING},
     GangState.ADMITTED: {
         GangEvent.GREW: GangState.GROWING,
         GangEvent.SUFFICES: GangState.ADMITTED,
         GangEvent.EMPTIED: GangState.FORMING,
+        GangEvent.CHOSEN: GangState.EVICTING,
     },
     GangState.GROWING: {
         GangEvent.ADMITTED: GangState.ADMITTED,
         GangEvent.GREW: GangState.GROWING,
         GangEvent.SUFFICES: GangState.ADMITTED,
         GangEvent.EMPTIED: GangState.FORMING,
+        GangEvent.CHOSEN: GangState.EVICTING,
     },
+    GangState.EVICTING: {GangEvent.EMPTIED: GangState.FORMING, GangEvent.CHOSEN: GangState.EVICTING},
 }

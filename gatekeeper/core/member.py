@@ -28,7 +28,7 @@ class Share(NamedTuple):
 
 class Member:
     __slots__ = (
-        *("assignment", "candidates", "completions_before", "flavors", "had_leaf"),
+        *("assignment", "candidates", "claimant", "completions_before", "flavors", "had_leaf"),
         *("newer", "pod", "rank", "release", "state", "write_failure"),
     )
 
@@ -39,6 +39,8 @@ class Member:
         #: While it waits: the flavors that it may take, and whether its queue has been a leaf in that time.
         self.candidates: Candidates | None = None
         self.had_leaf = False
+        #: Whether pods are being evicted for it, which makes it a request by itself.
+        self.claimant = False
         #: The flavors that it is charged in, and what it is charged by the ledger's keys, shared claims apart.
         self.flavors: tuple[str, ...] = ()
         self.assignment = self.demand
@@ -93,8 +95,8 @@ class Member:
     def kind(self) -> Hashable:
         """Equal for the members of one application that are interchangeable."""
         pod = self.pod
-        if not pod.application:
-            return None
+        if self.claimant or not pod.application:
+            return self
         terms = pod.priority, pod.namespace, pod.default_queue, pod.unlimited, pod.may_overdraw, pod.role
         more = self.candidates, pod.claims, pod.missing_claim, pod.deployment, pod.revision, pod.may_outrank
         return self.demand, *terms, *more, self.had_leaf, self.obstacle

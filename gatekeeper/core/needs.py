@@ -157,6 +157,8 @@ def _in_order(application: Application, candidates: Candidates) -> tuple[str, ..
     names = candidates.names
     if application.gang and (held := application.gang.flavors):
         names = tuple(name for name in names if name in held) or names
+    if application.backoff and (failed := application.backoff.failed):
+        names = (*(name for name in names if name not in failed), *(name for name in failed if name in names))
     return names
 
 

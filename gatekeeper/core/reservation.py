@@ -4,7 +4,7 @@ Each role of a gang has one, and is charged its released members plus that. A me
 takes from the reservation first, so nothing is charged twice. When a released member ends, its share
 of the minimum is:
 
-    it succeeded                               freed, and the minimum shrinks by it
+    it succeeded, or we evicted it             freed, and the minimum shrinks by it
     lost, after it had seen its role complete  kept for its replacement for the timeout, on a clock of its own
                                                (freed if the gang does not `keeps_shares`, as under YuniKorn)
     lost before that                           back in the reservation, whose latest clock it does not extend
@@ -66,7 +66,7 @@ class Reservation:
         """`used` is what the other released members have. `own_clock` is when its share lapses, if it has one."""
         gap = excess(excess(self.minimum, used), self.amounts)
         share = {key: min(amount, size[key]) for key, amount in gap.items() if key in size}
-        if ending is Ending.SUCCEEDED:
+        if ending is not Ending.LOST:
             add(self.minimum, share, -1)
         elif share:
             self.keep(share, own_clock or self._latest)

@@ -4,16 +4,16 @@ Every change ends in `_settle`, which posts it and tells the backlog.
 """
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 from gatekeeper.core import admission, adoption, minimum, needs
 from gatekeeper.core.agenda import Agenda
-from gatekeeper.core.application import Application, Effects, Request
+from gatekeeper.core.application import Application, BackOff, Effects, Reclaim, Request
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.ledger import Account, Ledger
-from gatekeeper.core.lifecycle import Ending, GangEvent, GangState, PodEvent
+from gatekeeper.core.lifecycle import Ending, GangEvent, GangState, PodEvent, PodState
 from gatekeeper.core.member import Member
 from gatekeeper.core.meter import Meter
 from gatekeeper.core.model import Pod, Progress, QueueSpec, Verdict
@@ -37,6 +37,10 @@ class Roster:
         self._arrivals = itertools.count()
         self._history = History()
         self.meter = Meter()
+        #: Called once a released member has come or changed, and with no application once any member has gone.
+        self.on_member: Callable[[Member, Application | None, float], None] = lambda member, application, now: None
+        #: By an application's key. They outlast the application, which is empty between two tries.
+        self._backoffs: dict[Hashable, BackOff] = {}
         #: Each node's labels, and the pods on it that may be charged to a flavor.
         self._nodes: dict[str, Mapping[str, str]] = {}
         self._on_nodes: Dependents[str] = Dependents()
@@ -108,8 +112,10 @@ class Roster:
             self._on_nodes.note(uid)
             if application := self.homes.pop(uid, None):
                 self._bill(member, application, -1, now)
+                ending = Ending.EVICTED if member.state is PodState.EVICTING else ending
                 application.leave(member, ending, now, effects := Effects())
                 self._settle(application, effects, now)
+                self.on_member(member, None, now)
 
     def observe_progress(self, uid: str, progress: Progress | None) -> None:
         for name in self._history.observe(uid, progress):
@@ -119,6 +125,7 @@ class Roster:
         """Charge a request's first member, or admit its gang and charge the chosen ones."""
         application, effects, members = request.application, Effects(served=now), request.members[:1]
         if gang := request.gang:
+            application.set_reclaim(request, None, effects)
             needs.reserve_in(choice)
             members = gang.admit(application.charged, application.account.queue.gang_timeout)
             for role in gang.roles.values():
@@ -136,7 +143,7 @@ class Roster:
         """Return members of one application, none of whose writes was applied, to its line."""
         application, effects = self.homes[members[0].pod.uid], Effects()
         gang, all_of_it = application.gang, admission or len(application.charged) == len(members)
-        if gang and gang.state is not GangState.FORMING and all_of_it:
+        if gang and gang.is_admitted and all_of_it:
             gang.advance(GangEvent.EMPTIED)
         for member in members:
             member.advance(PodEvent.TAKEN_BACK)
@@ -151,6 +158,38 @@ class Roster:
             if newer := member.newer:
                 member.newer = None
                 self.observe(newer, now)
+
+    # What eviction does to an application.
+
+    def reclaim(self, request: Request, reclaim: Reclaim | None, now: float) -> Request:
+        """Reserve for a gang or for a request's first member, or no longer. Returns the request that has it."""
+        application, effects = request.application, Effects()
+        if request.gang is None:
+            application.dequeue([member := request.members[0]], effects)
+            member.claimant = reclaim is not None
+            application.enqueue(member, effects)
+            request = application.requests[member.kind]
+        if reclaim or request.gang:
+            application.set_reclaim(request, reclaim, effects)
+        self._settle(application, effects, now)
+        return request
+
+    def evict_gang(self, application: Application, now: float) -> None:
+        if application.gang:
+            application.gang.advance(GangEvent.CHOSEN)
+            self.review(application, now)
+
+    def review(self, application: Application, now: float) -> None:
+        application.touch_all(effects := Effects())
+        self._settle(application, effects, now)
+
+    def back_off(self, key: Hashable, backoff: BackOff | None, now: float) -> None:
+        self._backoffs.pop(key, None)
+        if backoff:
+            self._backoffs[key] = backoff
+        if application := self._applications.get(key):
+            application.backoff = backoff
+            self.review(application, now)
 
     # Chores, which all come before any release.
 
@@ -181,7 +220,7 @@ class Roster:
         self._backlog.new_rules(account)
 
     def _review(self, application: Application, now: float) -> None:
-        if gang := application.gang:
+        if (gang := application.gang) and gang.state is not GangState.EVICTING:
             if gang.state is GangState.FORMING and application.forming and adoption.admitted_at(application, now):
                 self._to_adopt[application] = None
                 return
@@ -250,6 +289,10 @@ class Roster:
             self._note_user(new, pod, known.pod if known and old is new else None, now)
         if old and left and old is not new:
             self._settle(old, left, now)
+        if known and not known.waits:
+            self.on_member(known, None, now)
+        if new and not pod.gated:
+            self.on_member(member, new, now)
 
     def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
         was, flavors = member.pod, self._flavors(pod, application, member.flavors)
@@ -259,6 +302,7 @@ class Roster:
         self._settle(application, effects, now)
         self._index(pod)
         self._note_user(application, pod, was, now)
+        self.on_member(member, application, now)
 
     def _flavors(self, pod: Pod, application: Application, so_far: tuple[str, ...]) -> tuple[str, ...]:
         if (offer := application.account.queue.offer) is None:
@@ -285,7 +329,7 @@ class Roster:
         if (application := self._applications.get(key)) is None:
             application = Application(self._ledger.open(queue), key, pod)
             if key:
-                self._applications[key] = application
+                self._applications[key], application.backoff = application, self._backoffs.get(key)
         return application
 
     def _index(self, pod: Pod) -> None:
@@ -315,8 +359,12 @@ class Roster:
         gang = application.gang
         assert gang is not None
         deadline = gang.settle(now)
-        has_emptied = gang.state is not GangState.FORMING and not application.charged
-        if has_emptied and not (application.requests and gang.outlasts_its_members):
+        if gang.state is GangState.EVICTING:
+            has_emptied = not any(member.state is PodState.EVICTING for member in application.charged)
+        else:
+            has_emptied = gang.is_admitted and not application.charged
+            has_emptied = has_emptied and not (application.requests and gang.outlasts_its_members)
+        if has_emptied:
             gang.advance(GangEvent.EMPTIED)
             deadline, reviewed = None, False
         if gang.missing and now < (settles := gang.last_arrival + minimum.SETTLES_AFTER):

@@ -137,7 +137,13 @@ class Tree:
         self.queues = {ROOT: self.root}
         #: The short names of the queues that take pods.
         self.leaves = Names()
+        #: How many queues set a rule by which pods are evicted for others.
+        self.evicting = 0
         self._generations = itertools.count(1)
+
+    def at(self, name: str) -> Queue:
+        """Its node, or else one that is not in the tree, with the settings that it would inherit."""
+        return self.queues.get(name) or Queue(name, self.at(parent_name(name)))
 
     def use(self, name: str) -> Queue:
         """Keep a node for this name until it is given up."""
@@ -154,6 +160,7 @@ class Tree:
         before = {level: _rules(level) for queue in changed for level in queue.path}
         generation = next(self._generations)
         for queue in changed:
+            self.evicting += _evicts(changes[queue.name]) - _evicts(queue.spec)
             _set_spec(queue, changes[queue.name])
 
         affected: dict[Queue, bool] = {}
@@ -196,6 +203,10 @@ def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
         queue.namespaces = Patterns(spec.namespaces)
 
 
+def _evicts(spec: QueueSpec | None) -> bool:
+    return bool(spec and (spec.eviction.when_borrowing or spec.eviction.when_outranked))
+
+
 def _sum_up_children(queue: Queue) -> None:
     queue.promised, queue.first_child, queue.pace = {}, math.inf, queue.half_life
     for child in queue.children.values():
@@ -218,7 +229,8 @@ def _offer(queue: Queue) -> Offer:
 
 def _for_members(queue: Queue) -> tuple[object, ...]:
     """The settings from which something is worked out for each pod when it joins the queue."""
-    return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), queue.eviction
+    eviction = queue.eviction, queue.eviction.when_unstarted_for and queue.mode
+    return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), eviction
 
 
 def _rules(queue: Queue) -> tuple[object, ...]:
@@ -226,7 +238,7 @@ def _rules(queue: Queue) -> tuple[object, ...]:
     spec = queue.spec or QueueSpec(queue.name)
     return (
         _for_members(queue),
-        (spec.namespaces, spec.user_limits, spec.group_limits, queue.limits_devices),
+        (spec.namespaces, spec.user_limits, spec.group_limits, spec.guaranteed.keys(), queue.limits_devices),
         (queue.held_by, queue.invalid_by, queue.mode, queue.backfill_for, queue.surge),
         # A request saves up only in the flavors that it could ever fit.
         (queue.capacity if queue.offer else queue.capacity.keys(), queue.overdraft.keys()),

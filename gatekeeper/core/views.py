@@ -1,19 +1,26 @@
 """The engine's parts, and the questions that they answer. Nothing here changes them, nor may a caller."""
 
+import heapq
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from gatekeeper.core import admission, explain, fairness
 from gatekeeper.core.application import Application, Request
 from gatekeeper.core.backlog.backlog import Backlog
+from gatekeeper.core.eviction import Plan
+from gatekeeper.core.evictions import Evictions
 from gatekeeper.core.ledger import Account, Ledger
 from gatekeeper.core.member import Member
-from gatekeeper.core.model import Pod, Verdict
+from gatekeeper.core.model import Mode, Pod, Reason, Verdict
 from gatekeeper.core.quantity import ONE
+from gatekeeper.core.reclaims import Reclaims
 from gatekeeper.core.refusal import Refusal
 from gatekeeper.core.resources import APPLICATIONS, Key, Resources, add, raise_to, summed
 from gatekeeper.core.roster import Roster
 from gatekeeper.core.tree import Tree
+
+_SHORT = (Reason.QUOTA_EXCEEDED, Reason.RECLAIMING)
+_FIRST_REQUESTS = 20
 
 
 class Cause(NamedTuple):
@@ -38,6 +45,8 @@ class Views:
     def __init__(self) -> None:
         self.tree, self.ledger, self._backlog = Tree(), Ledger(), Backlog()
         self._roster = Roster(self.tree, self.ledger, self._backlog)
+        self._evictions = Evictions(self._roster)
+        self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
         #: Released pods that no node holds yet.
         self.unbound: Mapping[str, Pod] = self._roster.unbound
         #: The accounts of the queues in which pods wait.
@@ -95,7 +104,37 @@ class Views:
         if (member := self._roster.members.get(uid)) is None or not member.waits:
             return None
         request, refusal = self._check(self._roster.homes[uid].requests[member.kind])
-        return refusal and explain.verdict(self.tree, request, refusal)
+        if refusal is None or refusal.reason is not Reason.QUOTA_EXCEEDED:
+            return refusal and explain.verdict(self.tree, request, refusal)
+        if isinstance(outlook := self._reclaims.outlook(request), Plan):
+            return explain.verdict(self.tree, request, refusal._replace(reason=Reason.RECLAIMING), outlook.members())
+        verdict = explain.verdict(self.tree, request, refusal)
+        return (
+            verdict._replace(message=f"{verdict.message} Nothing is evicted for it: {outlook}.") if outlook else verdict
+        )
+
+    def victims(self, uid: str, now: float) -> list[Pod]:
+        """The pods that are being evicted for a waiting pod, or would be by an engine that decides."""
+        if (member := self._roster.members.get(uid)) is None or not member.waits:
+            return []
+        request = self._check(self._roster.homes[uid].requests[member.kind])[0]
+        if request.reclaim:
+            return [victim.pod for victim in request.reclaim.victims]
+        outlook = self._reclaims.outlook(request)
+        return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
+
+    def unmet(self, account: Account) -> list[Key]:
+        """Where one of a leaf's first requests is within its guarantee, and held by an ancestor's max."""
+        if not account.queue.guaranteed:
+            return []
+        in_line = (request for request in self._backlog.requests.get(account, ()) if request.in_line)
+        keys = []
+        for request in heapq.nsmallest(_FIRST_REQUESTS, in_line, key=lambda request: request.rank):
+            it = admission.check(request, None)
+            if it and it.key and it.reason in _SHORT and it.queue is not account.queue:
+                more = 0 if request.reclaim else it.wanted or 0
+                keys += [it.key] * fairness.within_guarantee(account, it.key, more)
+        return sorted(set(keys))
 
     def explain_flavors(self, uid: str) -> dict[str, str]:
         """For each flavor of a waiting pod's queue, why not."""
@@ -111,9 +150,9 @@ class Views:
         """
         for request in sorted(self._requests(account), key=lambda request: request.members[0].rank):
             if request.members:
-                it = self._check(request)[1]
-                level = it and (it.queue or account.queue).name
-                detail = it and (level, it.principal, it.key, it.max, it.detail, it.message)
+                checked, it = self._check(request)
+                level, excuse = it and (it.queue or account.queue).name, self._reclaims.excuse(checked)
+                detail = it and (level, it.principal, it.key, it.max, it.detail, it.message, excuse)
                 yield request.members, it and Cause(it.reason, detail)
 
     def version(self, account: Account) -> Hashable:
@@ -122,13 +161,16 @@ class Views:
         pauses = [
             (saving.saver, saving.ripe, saving.paused_until) for _, saving in self._backlog.savings.on_path(account)
         ]
-        return account.queue.generation, *(level.version for level in levels), *pauses
+        return account.queue.generation, self._reclaims.news, *(level.version for level in levels), *pauses
 
-    def refusal(self, name: str, namespace: str, default_queue: str | None) -> Verdict | None:
-        """Why a queue would not take a new pod from this namespace."""
-        if (queue := self.tree.queues.get(name)) is None:
-            return explain.not_found(self.tree, name)
+    def refusal(
+        self, name: str, namespace: str, default_queue: str | None, as_if_enforced: bool = True
+    ) -> Verdict | None:
+        """Why a queue would not take a new pod from this namespace. Without `as_if_enforced`, why it will not."""
+        queue = self.tree.at(name)
         refusal = admission.queue_refuses(queue, namespace, default_queue)
+        if refusal and queue.mode is Mode.OBSERVE and not as_if_enforced:
+            refusal = admission.binds_anyway(queue, namespace, default_queue, observes=True)
         return refusal and explain.of_queue(self.tree, refusal, namespace, default_queue)
 
     def place(self, uid: str, now: float) -> tuple[int, int] | None:

@@ -38,8 +38,8 @@ def checked(monkeypatch):
     def given(request, savings):
         return needs.given(request, fit.choose(request, savings))
 
-    def checked_first(backlog, now):
-        found = first(backlog, now)
+    def checked_first(backlog, *arguments):
+        found = first(backlog, *arguments)
         if not found and backlog.has_work:
             seen["unfinished"] += 1
             seen["in a row"] += 1

@@ -42,18 +42,21 @@ def account(engine, queue):
 
 def next_deadline(engine):
     """The engine's earliest timer. Waking it only then shows that it sets one for all that time changes."""
-    return min(filter(None, (engine._roster.timers.next(), engine._backlog.timers.next())), default=None)
+    parts = engine._roster, engine._backlog, engine._reclaims, engine._unstarted
+    return min(filter(None, (part.timers.next() for part in parts)), default=None)
 
 
 class World:
     def __init__(self):
         self.now = 1_000_000.0
         self.engine = Engine()
+        self.engine.permit_eviction(True)
         self.specs = {}
         self.pods = {}
         self.progress = {}
         self.nodes = {}
         self.releases = []
+        self.evictions = []
 
     def queue(self, name, *, max=None, guaranteed=None, **settings):
         spec = QueueSpec(path(name), milli(max or {}), milli(guaranteed or {}), **settings)
@@ -137,6 +140,7 @@ class World:
     def new_engine(self):
         """It learns of the pods in name order, as from a list."""
         self.engine = Engine()
+        self.engine.permit_eviction(True)
         self.engine.configure(self.specs)
         for name, labels in self.nodes.items():
             self.engine.observe_node(name, labels, self.now)
@@ -154,6 +158,27 @@ class World:
         for pod in released:
             self.put(replace(pod, gated=False, admitted_at=self.now, flavors=given.get(pod.uid, ())))
         return " ".join(pod.name for pod in released)
+
+    def evict(self, budget=lambda name: None):
+        """Send what has been chosen. Returns the pods that are now terminating. `budget` gives a refusal's cause."""
+        evicted = []
+        while sets := self.engine.take_evictions():
+            for eviction in (eviction for each in sets for eviction in each):
+                self.evictions.append(eviction)
+                if not eviction.observed and self.engine.confirm_eviction(eviction, self.now):
+                    evicted += [pod.name for pod in eviction.pods if self._evict(pod.name, budget)]
+            self.decide()
+        return " ".join(evicted)
+
+    def _evict(self, name, budget):
+        if not self.engine.is_evicting(name):
+            return False
+        if cause := budget(name):
+            self.halfway = self.engine.eviction_refused(name, cause, self.now)
+            return False
+        self.engine.evicted(name)
+        self.put(replace(self.pods[name], deleted_at=self.now + 3600))
+        return True
 
     def why(self, name):
         return self.engine.explain(name)

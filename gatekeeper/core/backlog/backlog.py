@@ -6,6 +6,7 @@ Changes only mark work here, so a burst of events costs each request one look.
 import itertools
 import math
 from collections.abc import Collection
+from typing import Protocol
 
 from gatekeeper.core import admission, fairness, fit, needs
 from gatekeeper.core.agenda import Agenda
@@ -17,9 +18,22 @@ from gatekeeper.core.ledger import Account
 from gatekeeper.core.member import with_turn
 from gatekeeper.core.model import Principal, Reason
 from gatekeeper.core.refusal import Gauge, Thresholds
-from gatekeeper.core.resources import APPLICATIONS, Key, raise_to, resource_of
+from gatekeeper.core.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
 from gatekeeper.core.saving import Savings
 from gatekeeper.core.timers import Timers
+
+
+class Reclaimer(Protocol):
+    """What the search asks about evicting for a request that does not fit."""
+
+    @property
+    def is_active(self) -> bool: ...
+
+    def until_victims(self, request: Request) -> Thresholds | None:
+        """`None` if there are victims for it."""
+
+    def need_of(self, request: Request) -> Resources | None:
+        """What it would need, in the flavors of those victims."""
 
 
 class Backlog:
@@ -86,6 +100,13 @@ class Backlog:
         self.new_amounts(account)
         self._to_file.update(dict.fromkeys(self.requests.get(account, ())))
         self._new_rules.add(account)
+
+    def refile(self, request: Request) -> None:
+        self._to_file[request] = None
+
+    def search_again(self) -> None:
+        """A gauge that is no account's has moved."""
+        self._searched = False
 
     def _mark(self, account: Account) -> None:
         while account not in self._branches and account.parent:
@@ -156,12 +177,12 @@ class Backlog:
         else:
             self._saving_for_new.pop(level, None)
 
-    def first(self, now: float) -> Request | None:
-        """The next request to release. After `None`, there may be more work to step through."""
+    def first(self, now: float, reclaimer: Reclaimer) -> Request | None:
+        """The next request to release, or to evict for. After `None`, there may be more work to step through."""
         if self._searched:
             return None
         try:
-            request = self._first_admitted(self._root, self.savings)
+            request = self._first_admitted(self._root, self.savings, reclaimer if reclaimer.is_active else None)
         except Unfinished:
             return None
         if request is None:
@@ -177,18 +198,24 @@ class Backlog:
         self._reviewed.clear()
         return request
 
-    def _first_admitted(self, branch: Branch | None, savings: Savings | None) -> Request | None:
+    def _first_admitted(
+        self, branch: Branch | None, savings: Savings | None, reclaimer: Reclaimer | None = None
+    ) -> Request | None:
         def test(request: Request) -> Thresholds | None:
             # Most that wait do not fit, and that is much cheaper to learn than why.
             if until := fit.waits_for(request, savings):
-                return until
+                if reclaimer is None:
+                    return until
+                return None if (more := reclaimer.until_victims(request)) is None else until | more
             refusal = admission.check(request, savings)
             return refusal and (refusal.until or {})
 
         def until_owed(child: Account, request: Request) -> Thresholds | None:
-            return fairness.until_owed(child, needs.given(request, fit.choose(request, savings)))
+            need = reclaimer.need_of(request) if reclaimer else None
+            return fairness.until_owed(child, need or needs.given(request, fit.choose(request, savings)))
 
-        return Search(savings is None, test, self._order, until_owed).first(branch, {}) if branch else None
+        kind = "victims" if reclaimer else savings is None
+        return Search(kind, test, self._order, until_owed).first(branch, {}) if branch else None
 
     def _line_of(self, request: Request) -> Branch:
         key = self.requests[request.application.account][request]

@@ -1,0 +1,106 @@
+"""Evictions under way: from the choice of a victim until it has gone, or has been spared.
+
+A victim is `Evicting` from its choice on, so that nothing is kept for its replacement. A whole gang
+gives up its reservation then, and releases nobody until its last victim has gone.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gatekeeper.core.application import Application
+from gatekeeper.core.eviction import Victim
+from gatekeeper.core.lifecycle import PodEvent, PodState
+from gatekeeper.core.member import Member
+from gatekeeper.core.model import Eviction
+from gatekeeper.core.roster import Roster
+from gatekeeper.core.victims import Leaving
+
+#: After a refusal, such as a budget's, the victim's application is left alone for this long.
+RETRY_AFTER = 10.0
+
+
+@dataclass(slots=True, eq=False)
+class Order:
+    """One victim, with the rule that chose it."""
+
+    victim: Victim
+    #: `None` for a pod that is ending by itself.
+    eviction: Eviction | None
+    #: Called before the first write. If it is false, the rule has dealt with that.
+    stands: Callable[["Order", float], bool]
+    #: Called with a member and the cause once a write is refused, and with a member once it has gone.
+    on_refusal: Callable[[Member, str, float], None]
+    on_end: Callable[[Member, float], None] = lambda member, now: None
+    #: From then on, only a refusal spares it.
+    begun: bool = False
+
+
+class Evictions:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self.permitted = False
+        self.leaving = Leaving()
+        self._orders: dict[Member, Order] = {}
+        self._accepted: set[Member] = set()
+        #: Sets that the caller has yet to take.
+        self.outbox: list[list[Eviction]] = []
+
+    def begin(self, orders: list[Order], now: float) -> None:
+        for order in orders:
+            victim = order.victim
+            for member in victim.members:
+                member.advance(PodEvent.CHOSEN)
+                self._orders[member] = order
+                self.leaving.add(member, victim.application)
+            if victim.whole:
+                self._roster.evict_gang(victim.application, now)
+        if evictions := [order.eviction for order in orders if order.eviction]:
+            self.outbox.append(evictions)
+
+    def spare(self, order: Order, now: float) -> None:
+        """All of its members whose eviction has not been accepted."""
+        members = [member for member in order.victim.members if self._orders.get(member) is order]
+        for member in members:
+            if member not in self._accepted:
+                member.advance(PodEvent.SPARED)
+                del self._orders[member]
+                self.leaving.remove(member)
+        if members and order.victim.whole:
+            self._roster.review(order.victim.application, now)
+
+    def note(self, member: Member, application: Application | None, now: float) -> None:
+        """A released member has changed, or with `None` has gone."""
+        if order := self._orders.get(member):
+            self.leaving.remove(member)
+            if application:
+                self.leaving.add(member, application)
+            else:
+                del self._orders[member]
+                self._accepted.discard(member)
+                order.on_end(member, now)
+
+    # The writes.
+
+    def confirm(self, eviction: Eviction, now: float) -> bool:
+        orders = (self._orders.get(member) for pod in eviction.pods if (member := self._roster.members.get(pod.uid)))
+        if (order := next((each for each in orders if each and each.eviction is eviction), None)) is None:
+            return False
+        order.begun = order.begun or order.stands(order, now)
+        return order.begun
+
+    def is_due(self, uid: str) -> bool:
+        member = self._roster.members.get(uid)
+        return member in self._orders and member not in self._accepted and member.pod.deleted_at is None
+
+    def accepted(self, uid: str) -> None:
+        if (member := self._roster.members.get(uid)) in self._orders:
+            self._accepted.add(member)
+
+    def refused(self, uid: str, cause: str, now: float) -> bool:
+        """Returns whether a gang is left halfway."""
+        if (member := self._roster.members.get(uid)) is None or (order := self._orders.get(member)) is None:
+            return False
+        order.on_refusal(member, cause, now)
+        self.spare(order, now)
+        members = order.victim.members
+        return order.begun and any(it.state is PodState.EVICTING for it in members)
