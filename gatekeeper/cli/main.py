@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, doctor, import_yunikorn, pods, queues, release, run, simulate, uninstall, why
+from gatekeeper.cli import demo, doctor, imports, pods, queues, release, run, simulate, uninstall, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -21,13 +21,14 @@ for command in (
     why.why,
     doctor.doctor,
     simulate.simulate,
-    import_yunikorn.import_yunikorn,
+    imports.import_yunikorn,
     release.release,
     uninstall.uninstall,
     run.run,
     demo.demo,
 ):
     app.command()(command)
+app.command("import")(imports.import_queues)
 
 
 def _print_version(wanted: bool) -> None:

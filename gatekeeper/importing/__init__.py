@@ -1,0 +1,1 @@
+"""Other systems' quotas as QuotaQueues and QuotaFlavors. Each system's reader adds to one `Plan`."""

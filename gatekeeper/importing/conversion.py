@@ -1,0 +1,107 @@
+"""From documents to a plan, and from a plan to text."""
+
+import re
+from collections import Counter, defaultdict
+from typing import Any
+
+import yaml
+
+from gatekeeper.core.model import ROOT, Mode
+from gatekeeper.importing import resourcequota, volcano, yunikorn
+from gatekeeper.importing.kueue import queues as kueue
+from gatekeeper.importing.kueue.access import Namespaces
+from gatekeeper.importing.original import Original
+from gatekeeper.importing.plan import Plan
+from gatekeeper.offline.documents import Document, Invalid
+from gatekeeper.offline.simulation import Simulation
+from gatekeeper.offline.yunikorn import is_configuration
+from gatekeeper.sources.gangs import Kinds
+
+MOST_OBJECTS = 20_000
+
+_GROUPS = {
+    **dict.fromkeys(("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor"), "kueue.x-k8s.io"),
+    "Queue": "scheduling.volcano.sh",
+    "ResourceQuota": "",
+}
+_NAMESPACED = ("LocalQueue", "ResourceQuota")
+
+
+def of_all(documents: list[Document]) -> Plan:
+    """Its queues observe, and pass `simulate`. Raises Invalid."""
+    plan = Plan()
+    originals: dict[str, Original] = {}
+    configuration, labels, skipped = [], {}, Counter[str]()
+    for document in documents:
+        if is_configuration(document):
+            configuration.append(document)
+        elif not document.kind:
+            raise document.invalid("kind is missing")
+        elif _GROUPS.get(document.kind) == document.group:
+            _register(originals, Original(document, document.kind in _NAMESPACED))
+        elif document.kind == "Namespace":
+            metadata = document.metadata()
+            labels[metadata.name] = metadata.labels
+        else:
+            skipped[f"{document.kind} ({document.text_at('apiVersion') or 'no apiVersion'})"[:200]] += 1
+    kinds: defaultdict[str, list[Original]] = defaultdict(list)
+    for _, original in sorted(originals.items()):
+        kinds[original.kind].append(original)
+
+    kueue.read(plan, kinds, Namespaces(labels))
+    volcano.read(plan, kinds["Queue"])
+    resourcequota.read(plan, kinds["ResourceQuota"])
+    if configuration:
+        yunikorn.read(plan, configuration)
+    plan.losses += (loss for _, original in sorted(originals.items()) for loss in original.losses())
+    plan.losses += (f"{count} of the kind {kind}, which is not imported" for kind, count in sorted(skipped.items()))
+    _finish(plan)
+    return plan
+
+
+def of_yunikorn(documents: list[Document]) -> Plan:
+    """Its queues enforce. Raises Invalid."""
+    yunikorn.read(plan := Plan(), documents, limits_only=True)
+    plan.name_queues()
+    return plan
+
+
+def as_yaml(plan: Plan) -> str:
+    return yaml.dump_all((document.body for document in plan.documents()), Dumper=_ForKubectl, sort_keys=False)
+
+
+def _register(originals: dict[str, Original], original: Original) -> None:
+    if (first := originals.setdefault(str(original), original)) is not original:
+        where = f"{first.document.file}:{first.document.line}"
+        raise original.document.invalid(f"metadata.name: it is already defined at {where}")
+    if len(originals) > MOST_OBJECTS:
+        raise original.document.invalid(f"there are more than {MOST_OBJECTS:,} objects to import")
+
+
+def _finish(plan: Plan) -> None:
+    plan.name_queues()
+    plan.queues.sort(key=lambda draft: draft.name.split("."))
+    # A namespace with a default queue may use another only if a list names it.
+    for namespace, default in plan.defaults.items():
+        for draft in plan.uses[namespace].keys() - {default}:
+            draft.spec.setdefault("namespaces", ["*"])
+    # On each, so that any part of the output is safe to apply alone.
+    for draft in plan.drafts():
+        draft.spec = {"mode": Mode.OBSERVE.value, **draft.spec}
+    if plan.root:
+        plan.warnings.append(f"the queue {ROOT} replaces any that you have, and your other queues inherit its mode")
+    simulation = Simulation(plan.documents(), (), Kinds(()))
+    if simulation.errors:
+        raise Invalid(simulation.errors[0])
+    plan.warnings += simulation.warnings
+
+
+class _ForKubectl(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# kubectl takes `y`, `1e3` and `09` for other things than text, so they need the quotes that PyYAML would leave off.
+_ForKubectl.add_implicit_resolver(
+    "!quoted", re.compile(r"(?:[yYnN]|[0-9][0-9_.]*(?:[eE][-+]?[0-9]+)?|0[oOxXbB]\w+)$"), list("yYnN0123456789")
+)

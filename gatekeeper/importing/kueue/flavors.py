@@ -1,0 +1,138 @@
+"""ResourceFlavors as QuotaFlavors, and each member's quota within them.
+
+Kueue gives a pod a flavor from each resource group that it draws on, and we give it one in all. A flavor that says
+nothing about nodes, and has no rival for its resources, is only a name for the queue's own `max`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gatekeeper.core import quantity, resources
+from gatekeeper.importing.kueue.quotas import Group, Member, Pair
+from gatekeeper.importing.original import Original
+from gatekeeper.importing.plan import Plan, present
+from gatekeeper.importing.section import Section
+from gatekeeper.offline.documents import Document
+
+_EVERY_POD_REQUESTS = {"cpu", "memory", "pods"}
+_EVERY_NODE = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}
+
+
+class Flavors:
+    def __init__(self, plan: Plan, originals: list[Original], tops: list[Member]) -> None:
+        self._plan = plan
+        self._given = {each.name: (each.document, _read(each.spec)) for each in originals}
+        for name, (document, spec) in self._given.items():
+            if spec:
+                self._declare(name, document)
+        #: For each tree, the flavors that its queues must list.
+        self._listed = {top: self._declare_for(top) for top in tops}
+        #: Those that some queue uses only for resources that not every pod requests, such as GPUs.
+        self._only_for: defaultdict[str, set[str]] = defaultdict(set)
+        for top in tops:
+            for group in (each for member in top.subtree() for each in self._groups(top, member)):
+                if _EVERY_POD_REQUESTS.isdisjoint(group.resources):
+                    for name in group.flavors:
+                        self._only_for[name].update(group.resources)
+        for name, only in self._only_for.items():
+            plan.flavors[name][1]["resources"] = sorted(only)
+
+    def write_quotas(self, top: Member, forbidden: set[str]) -> None:
+        """A queue gets none of a resource in `forbidden` unless it has a quota for it."""
+        listed = self._listed[top]
+        inexact = [member for member in top.subtree() if member.is_queue and not self._is_exact(top, member)]
+        for member in inexact:
+            self._plan.losses.append(
+                f"{member.draft.title}: a flavor for each resource group: here a pod takes at most one flavor, and "
+                "what else it requests counts only against the sum over all flavors"
+            )
+        for member in top.subtree():
+            by_flavor: dict[str, list[Pair]] = defaultdict(list)
+            for pair in member.total:
+                by_flavor[pair.flavor].append(pair)
+            plain = [pair for pair in member.total if pair.flavor not in listed]
+            most = _max(member, member.total if inexact else plain)
+            if member.is_queue:
+                most |= dict.fromkeys(sorted(forbidden - {pair.resource for pair in member.total}), "0")
+            entries = [
+                present(name=name, max=_max(member, pairs), guaranteed=_guaranteed(member, pairs))
+                for name, pairs in by_flavor.items()
+                if name in listed
+            ]
+            member.draft.spec |= present(max=most, guaranteed=_guaranteed(member, plain), flavors=entries)
+
+    def _declare_for(self, top: Member) -> set[str]:
+        rivals: defaultdict[str, set[str]] = defaultdict(set)
+        for pair in top.total:
+            rivals[pair.resource].add(pair.flavor)
+        listed = {name for names in rivals.values() if len(names) > 1 for name in names}
+        for member in top.subtree():
+            for name in (name for group in member.groups for name in group.flavors):
+                if name not in self._given:
+                    self._given[name] = member.draft.document, {}
+                    self._plan.losses.append(f"ResourceFlavor {name}: it is not in the input, so it takes any node")
+                if name in listed or self._given[name][1]:
+                    listed.add(name)
+                    self._declare(name, self._given[name][0])
+        return listed
+
+    def _declare(self, name: str, document: Document) -> None:
+        self._plan.flavors.setdefault(name, (document, {"nodes": _EVERY_NODE} | self._given[name][1]))
+
+    def _groups(self, top: Member, member: Member) -> list[Group]:
+        return [group for group in member.groups if group.flavors[0] in self._listed[top]]
+
+    def _is_exact(self, top: Member, member: Member) -> bool:
+        """Whether every pod that draws on a listed flavor is sure to be given one of its group."""
+        groups = self._groups(top, member)
+        return len(groups) < 2 and all(
+            self._only_for[name] >= set(group.resources)
+            for group in groups
+            for name in group.flavors
+            if name in self._only_for
+        )
+
+
+def _read(spec: Section) -> dict[str, Any]:
+    labels = spec.get("nodeLabels", dict[str, str])
+    tolerations = [_toleration(each) for each in spec.sections("tolerations")]
+    taints = spec.get("nodeTaints", list[dict[str, Any]]) or []
+    if any(taint.get("effect") != "PreferNoSchedule" and not _is_tolerated(taint, tolerations) for taint in taints):
+        spec.lose("nodeTaints", "a pod may be given this flavor although it does not tolerate them")
+    spec.lose_if_set("topologyName", "placement within a flavor is left to the scheduler")
+    return present(nodes=labels and {"matchLabels": labels}, tolerations=tolerations)
+
+
+def _toleration(given: Section) -> dict[str, Any]:
+    texts = present(**{key: given.get(key, str) for key in ("key", "operator", "value", "effect")})
+    seconds = given.get("tolerationSeconds", int)
+    return texts if seconds is None else texts | {"tolerationSeconds": seconds}
+
+
+def _is_tolerated(taint: Mapping[str, Any], tolerations: list[dict[str, Any]]) -> bool:
+    return any(
+        all(each.get(key) in (None, taint.get(key)) for key in ("key", "effect"))
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in tolerations
+    )
+
+
+def _max(member: Member, pairs: Iterable[Pair]) -> dict[str, str]:
+    sums: dict[str, int] = defaultdict(int)
+    binding = set()
+    for pair in pairs:
+        sums[pair.resource] += member.most[pair]
+        if pair in member.binding:
+            binding.add(pair.resource)
+    return _render({resource: sums[resource] for resource in binding})
+
+
+def _guaranteed(member: Member, pairs: Iterable[Pair]) -> dict[str, str]:
+    """A cohort with no quota of its own is guaranteed what its children are, without our saying so."""
+    return _render({pair.resource: member.total[pair] for pair in pairs if member.nominal.get(pair)})
+
+
+def _render(amounts: dict[str, int]) -> dict[str, str]:
+    # People write "unlimited" as a huge quota, and two of those add up to no quantity.
+    return resources.render({name: min(amount, quantity.LARGEST) for name, amount in amounts.items()})

@@ -1,0 +1,109 @@
+"""Kueue's tree of cohorts, and the most that each member could ever use.
+
+The names are Kueue's: a member has a nominal quota for each pair of a flavor and a resource. It lends what it does
+not keep for itself, and may borrow what the rest of its tree lends.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gatekeeper.core.quantity import quote
+from gatekeeper.importing.original import Original, is_requested
+from gatekeeper.importing.plan import Draft
+from gatekeeper.importing.section import Section
+
+
+class Pair(NamedTuple):
+    flavor: str
+    resource: str
+
+
+class Group(NamedTuple):
+    """A pod takes all of these resources from one of these flavors."""
+
+    resources: list[str]
+    flavors: list[str]
+
+
+@dataclass(eq=False)
+class Member:
+    """A ClusterQueue or a cohort."""
+
+    draft: Draft
+    #: `None` for a cohort that has no object.
+    original: Original | None = None
+    children: list["Member"] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    nominal: dict[Pair, int] = field(default_factory=dict)
+    borrowing: dict[Pair, int] = field(default_factory=dict)
+    lending: dict[Pair, int] = field(default_factory=dict)
+    #: The nominal quota of its subtree, and the part of that which its descendants do not keep.
+    total: dict[Pair, int] = field(default_factory=dict)
+    shared: dict[Pair, int] = field(default_factory=dict)
+    #: What its subtree could use if nothing else ran, and the pairs in which its parent's figure does not say so.
+    most: dict[Pair, int] = field(default_factory=dict)
+    binding: set[Pair] = field(default_factory=set)
+
+    @property
+    def is_queue(self) -> bool:
+        return self.original is not None and self.original.kind == "ClusterQueue"
+
+    def subtree(self) -> Iterator["Member"]:
+        yield self
+        for child in self.children:
+            yield from child.subtree()
+
+    def kept(self, pair: Pair) -> int:
+        return max(0, self.shared[pair] - self.lending[pair]) if pair in self.lending else 0
+
+
+def read(member: Member, spec: Section) -> None:
+    for group in spec.sections("resourceGroups"):
+        covered, flavors = group.get("coveredResources", list[str]) or [], []
+        if unknown := [name for name in covered if not is_requested(name)]:
+            group.lose("coveredResources", f"no pod can request {', '.join(map(quote, unknown))}, so it is left out")
+        for flavor in group.sections("flavors"):
+            flavors.append(name := flavor.name("name"))
+            quotas = flavor.sections("resources")
+            if sorted(quota.name("name") for quota in quotas) != sorted(covered):
+                raise flavor.invalid("resources", "it must name each of coveredResources once, and nothing else")
+            for quota in quotas:
+                _read_quota(member, Pair(name, quota.name("name")), quota)
+        if flavors and (known := list(filter(is_requested, covered))):
+            member.groups.append(Group(known, flavors))
+
+
+def _read_quota(member: Member, pair: Pair, quota: Section) -> None:
+    nominal, borrowing, lending = map(quota.amount, ("nominalQuota", "borrowingLimit", "lendingLimit"))
+    if nominal is None:
+        raise quota.invalid("nominalQuota", "it is missing")
+    if pair in member.nominal:
+        raise quota.invalid("name", f"{quote(pair.resource)} already has a quota in the flavor {quote(pair.flavor)}")
+    if not is_requested(pair.resource):
+        return
+    member.nominal[pair] = nominal
+    if borrowing is not None:
+        member.borrowing[pair] = borrowing
+    if lending is not None:
+        member.lending[pair] = lending
+        quota.lose("lendingLimit", "it lowers the max of each other queue, but together they can borrow more")
+
+
+def add_up(top: Member) -> None:
+    for member in reversed(list(top.subtree())):
+        member.total, member.shared = dict(member.nominal), dict(member.nominal)
+        for child in member.children:
+            for pair, amount in child.total.items():
+                member.total[pair] = member.total.get(pair, 0) + amount
+                member.shared[pair] = member.shared.get(pair, 0) + child.shared[pair] - child.kept(pair)
+    top.most, top.binding = top.total, set(top.total)
+    for parent in top.subtree():
+        for child in parent.children:
+            for pair, total in child.total.items():
+                kept_by_child = total - child.shared[pair] + child.kept(pair)
+                kept_by_others = parent.total[pair] - parent.shared[pair] - kept_by_child
+                most = parent.most[pair] - kept_by_others
+                child.most[pair] = min(most, total + child.borrowing.get(pair, most))
+                if kept_by_others or pair in child.borrowing:
+                    child.binding.add(pair)
