@@ -5,7 +5,7 @@ READY := .venv/.installed
 WORKERS ?= $(if $(E2E_KUBECONFIG),0,3)
 BY_FILE := --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint unit floors e2e e2e-kind soak bench manifests constraints
+.PHONY: demo test lint unit floors e2e e2e-policy e2e-kind soak bench manifests constraints
 
 demo: $(READY)
 	$(BIN)/gatekeeper demo $(ARGS)
@@ -28,6 +28,9 @@ floors: $(READY)
 
 e2e: $(READY)
 	$(BIN)/pytest e2e -n $(WORKERS) $(BY_FILE)
+
+e2e-policy: $(READY)
+	E2E_GATING=Policy $(BIN)/pytest e2e -m main -n $(WORKERS) $(BY_FILE)
 
 e2e-kind: $(READY)
 	e2e/kind.sh

@@ -48,6 +48,7 @@ async def test_after_a_crash_the_standby_waits_out_the_lease_and_frees_what_was_
 
 
 @pytest.mark.own_replicas
+@pytest.mark.main
 async def test_a_graceful_stop_hands_the_lease_over(team, gatekeeper):
     # This lease would outlast the test.
     leader = await gatekeeper.restart(prelude="from gatekeeper.kube import lease; lease.DURATION = 3600")

@@ -100,6 +100,7 @@ async def test_members_that_each_have_their_own_node_affinity_are_released_toget
     await team.expect(released=size)
 
 
+@pytest.mark.main
 async def test_no_pod_of_a_job_that_fits_only_in_part_is_shown_to_an_autoscaler(team):
     queue = await team.queue("dev", max={"cpu": 10})
     await team.pod("running", queue=queue, cpu=5)
@@ -169,6 +170,7 @@ async def test_a_launcher_that_waits_for_its_workers_is_told_that_four_of_five_e
 # gang-reserve
 
 
+@pytest.mark.main
 async def test_a_reserve_keeps_room_for_a_launcher_that_comes_after_its_workers(team):
     queue = await team.queue("dev", max={"cpu": 5})
     for index in range(4):

@@ -22,6 +22,7 @@ async def status_is(team, queue, **wanted):
     await team.cluster.until(matches, f"the status of {queue}")
 
 
+@pytest.mark.main
 async def test_pods_past_the_max_stay_gated_and_are_never_unschedulable(team):
     queue = await team.queue("dev", max={"cpu": 10, "memory": "100Gi"})
     for name in ("p1", "p2", "p3", "p4"):
@@ -37,6 +38,7 @@ async def test_pods_past_the_max_stay_gated_and_are_never_unschedulable(team):
     await team.expect(released={"p3", "p4"})
 
 
+@pytest.mark.main
 async def test_a_release_changes_the_gate_and_two_annotations_and_nothing_else(team):
     """Our types lack most of a pod's fields, as they lack those of a Kubernetes newer than they are."""
     queue = await team.queue("q", max={"pods": 0})
@@ -52,6 +54,7 @@ async def test_a_release_changes_the_gate_and_two_annotations_and_nothing_else(t
     assert "finalizers" not in after["metadata"]
 
 
+@pytest.mark.main
 async def test_a_job_and_a_deployment_flow_through_a_full_queue(team):
     await team.somewhere_to_run()
     queue = await team.queue("q", max={"cpu": "200m"})
@@ -166,6 +169,7 @@ async def test_generated_names_dry_runs_and_copied_release_times(team):
     await status_is(team, queue, waitingPods=1)
 
 
+@pytest.mark.main
 async def test_a_pod_with_another_gate_takes_no_quota_until_ours_is_the_last(team):
     queue = await team.queue("q", max={"pods": 1})
     stored = await team.pod("twice", queue=queue, spec=OTHER_GATE)
@@ -186,6 +190,7 @@ async def test_an_ignored_gate_is_left_on_the_released_pod(team, gatekeeper):
     assert (await team.get("Pod", "p"))["spec"]["schedulingGates"] == OTHER_GATE["schedulingGates"]
 
 
+@pytest.mark.main
 async def test_a_default_queue_charges_running_pods_and_closes_other_queues(team):
     home, other = await team.queue("home", max={"cpu": 2}), await team.queue("other")
     await team.pod("from-before", cpu=1)
@@ -199,6 +204,7 @@ async def test_a_default_queue_charges_running_pods_and_closes_other_queues(team
     await team.expect(gated={"waits"})
 
 
+@pytest.mark.main
 async def test_a_daemonsets_pods_are_neither_gated_nor_charged_to_the_default_queue(team):
     queue, node = await team.queue("q", max={"pods": 0}), await team.node()
     await team.default_queue(queue)

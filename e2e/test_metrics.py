@@ -31,6 +31,7 @@ async def expect(gatekeeper, value, name, **labels):
     await until(holds, f"{name}{labels} to be {value}")
 
 
+@pytest.mark.webhook
 async def test_under_load_every_panel_shows_data(gatekeeper, team):
     node = await team.node(cpu=64, memory="512Gi", allocatable={GPU: 8})
     limits = {"max": {"cpu": 40, "memory": "200Gi", GPU: 8}, "guaranteed": {"cpu": 4, "memory": "8Gi", GPU: 1}}

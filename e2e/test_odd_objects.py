@@ -87,6 +87,7 @@ async def is_charged(team, queue):
     return (await team.status(queue)).get("admittedPods")
 
 
+@pytest.mark.webhook
 async def test_a_job_with_a_year_out_of_range_still_runs_its_short_gang(team):
     queue = await team.queue("q")
     body = template(queue=queue, annotations={names.GANG_SIZE: "3"})

@@ -90,6 +90,7 @@ async def test_a_job_with_the_queue_label_on_its_own_metadata_is_in_the_queue(te
     await team.expect(released=2, gated=1)
 
 
+@pytest.mark.main
 async def test_a_cronjobs_job_template_passes_its_keys_on(team, send, kubectl):
     queue = await team.queue("q", max={"cpu": 2})
     cron = workload(team, "CronJob")
@@ -127,6 +128,7 @@ async def test_whoever_applies_a_job_gets_the_warnings_of_its_pods(team, send):
 
 
 @pytest.mark.parametrize("first", ["apply", "apply --server-side"])
+@pytest.mark.main
 async def test_the_same_file_can_be_sent_again_in_every_way(team, send, first):
     queue, size = {names.QUEUE: await team.queue("q")}, {names.GANG_SIZE: "1"}
     # Without a selector of its own, no Job can be replaced.
