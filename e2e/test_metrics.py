@@ -57,6 +57,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
             "overview": queries("overview", queue=".*"),
             "queue": queries("queue", queue=f"root.{org}", resource=GPU),
             "controller": queries("controller"),
+            "chargeback": queries("chargeback", queue=".*", gpu=GPU, __range="1h"),
         }
         assert panels.keys() == DASHBOARDS.keys()
 
@@ -161,7 +162,9 @@ async def test_a_deleted_queues_series_go_although_its_pods_stay(gatekeeper, tea
 
     await team.cluster.delete("QuotaQueue", queue)
     await expect(gatekeeper, 1, "waiting_pods", queue="(missing)", reason="QueueNotFound")
-    assert queue not in (await (await gatekeeper.leader()).get("/metrics"))[1]
+    # The usage counter's stay for a last scrape.
+    left = {each.name for each in await samples(await gatekeeper.leader()) if queue in str(each.labels)}
+    assert left == {f"{P}usage_seconds_total"}
     await expect(gatekeeper, 2, "queue_used", queue="root", resource="cpu")
 
 

@@ -591,6 +591,28 @@ spec:
                 waitingPods:
                   type: integer
                   description: The pods behind the gate.
+                history:
+                  type: object
+                  description: >-
+                    With usageHalfLife: what was held of late, on average, for the next leader to go on from.
+                    One that is malformed or from the future counts as none.
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    at:
+                      type: string
+                      description: The time of these averages, such as 2027-01-15T08:00:00Z.
+                    used:
+                      type: object
+                      description: By resource.
+                      additionalProperties: {type: string}
+                    flavors:
+                      type: object
+                      description: By flavor and resource.
+                      additionalProperties: {type: object, additionalProperties: {type: string}}
+                    users:
+                      type: object
+                      description: In a leaf, used and flavors for each of its 64 heaviest users.
+                      additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 conditions:
                   type: array
                   description: >-

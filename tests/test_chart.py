@@ -396,7 +396,7 @@ def test_the_service_monitor_selects_the_metrics_port(render: Render) -> None:
     assert monitor["metadata"]["labels"] == service["metadata"]["labels"] | {"release": "theirs"}
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     ports = {port["port"]: port["name"] for port in service["spec"]["ports"]}
-    assert monitor["spec"]["endpoints"] == [{"port": ports[8080], "interval": "1m"}]
+    assert monitor["spec"]["endpoints"] == [{"port": ports[8080], "interval": "1m", "honorLabels": True}]
 
 
 def test_the_prometheus_rule_is_the_rule_file(render: Render) -> None:
@@ -426,7 +426,7 @@ def test_the_dashboards_configmaps_hold_the_files_unchanged(render: Render) -> N
     maps = render(dashboards=options).all("ConfigMap")
     assert {key: text for found in maps for key, text in found["data"].items()} == {
         f"{names.PRODUCT}-{name}.json": (ROOT / "manifests" / "dashboards" / f"{name}.json").read_text()
-        for name in ("overview", "queue", "controller")
+        for name in ("overview", "queue", "controller", "chargeback")
     }
     for metadata in (found["metadata"] for found in maps):
         assert (metadata["namespace"], metadata["annotations"]) == ("grafana", options["annotations"])

@@ -95,7 +95,7 @@ def test_queries_use_only_their_dashboards_variables_and_none_hides_another(name
     variables = {variable["name"]: "any" for variable in DASHBOARDS[name]["templating"]["list"]}
     assert "datasource" in variables
     targets = [target for panel in DASHBOARDS[name]["panels"] for target in panel.get("targets", ())]
-    assert len(queries(name, **variables)) == len(targets)
+    assert len(queries(name, **variables, __range="1h")) == len(targets)
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)

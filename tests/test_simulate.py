@@ -85,6 +85,13 @@ def test_workloads_make_the_pods_that_their_controllers_would(simulate, document
     assert reasons(simulate(QUEUE, document)) == expected
 
 
+def test_each_user_has_a_limit_whether_a_template_or_a_job_names_them(simulate):
+    job = yaml.safe_load(workload(name="c"))
+    job["metadata"]["annotations"] = {"quota-gatekeeper.io/user": "ada"}
+    files = workload(name="a", annotations={"user": "ada"}), workload(name="b"), yaml.safe_dump(job)
+    assert reasons(simulate(QUEUE + "  userMax: {cpu: 50%}\n", *files)) == [None, None, "UserLimit"]
+
+
 def test_a_namespaces_default_queue_applies(simulate):
     labels = "{quota-gatekeeper.io/default-queue: dev}"
     namespace = f"{{kind: Namespace, metadata: {{name: default, namespace: from-kustomize, labels: {labels}}}}}"

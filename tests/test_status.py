@@ -10,6 +10,8 @@ import pytest
 from gatekeeper.controller import status
 from gatekeeper.kube.errors import ApiError, Unreachable
 from gatekeeper.sandbox.waiting import in_background
+from gatekeeper.sources.native.history import past_of
+from gatekeeper.sources.native.source import QuotaQueues
 from tests.sources.objects import NOW, Fed, decode, pod
 from tests.virtual_time import in_virtual_time
 
@@ -184,6 +186,51 @@ async def test_a_write_names_the_object_it_is_for_and_a_queue_may_go_in_mid_pass
         {"op": "test", "path": "/metadata/uid", "value": uid} for uid in ("a-first", "a-second")
     ]
     assert queues.status("c")
+
+
+@pytest.fixture
+def timed(queues):
+    """Its source has the writer's clock."""
+    queues.source = QuotaQueues(time.time)
+    Fed.put(queues.source, "Namespace", "ns")
+    return queues
+
+
+def run(queues, name, user="ada"):
+    queues.source.flush()
+    queues.source.changed(pod(name, gated=False, annotations={"queue": "q", "user": user}))
+
+
+@in_virtual_time
+async def test_history_adds_at_most_a_write_a_minute_and_none_once_it_has_decayed(timed):
+    timed.apply("q", max={"cpu": 10}, usageHalfLife="30s")
+    run(timed, "p")
+    async with timed.running():
+        await asyncio.sleep(600)
+        assert past_of(timed.status("q"), time.time()).amounts["cpu"] == pytest.approx(1000, abs=1)
+        assert min(later - earlier for earlier, later in pairwise(timed.times("q"))) >= 60
+        timed.source.deleted("p", None)
+        await asyncio.sleep(1800)
+        assert "history" not in timed.status("q")
+        timed.sent.clear()
+        await asyncio.sleep(1800)
+    assert timed.sent == []
+
+
+@in_virtual_time
+async def test_a_long_history_is_renewed_seldom_but_soon_after_a_change_that_the_figures_do_not_show(timed):
+    timed.apply("q", max={"cpu": 10}, usageHalfLife="2h")
+    run(timed, "first")
+    async with timed.running():
+        await asyncio.sleep(3600)
+        assert 4 <= len(timed.sent) <= 6
+        timed.source.deleted("first", None)
+        run(timed, "second", user="bob")
+        await asyncio.sleep(125)
+        assert timed.status("q")["history"]["users"].keys() == {"ada", "bob"}
+        timed.apply("q")
+        await asyncio.sleep(1)
+    assert "history" not in timed.status("q")
 
 
 @in_virtual_time

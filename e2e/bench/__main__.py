@@ -4,10 +4,10 @@ import argparse
 
 import uvloop
 
-from e2e.bench import live, replay, width
+from e2e.bench import history, live, replay, width
 
 LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace")
-OFFLINE = {"replay": replay.rows, "width": width.rows}
+OFFLINE = {"replay": replay.rows, "width": width.rows, "history": history.rows}
 
 
 def report(what, found):

@@ -47,7 +47,9 @@ SCENARIOS = {
 class Backlog:
     """Its pods have waited for ten minutes, so quota is being saved up."""
 
-    def __init__(self, specs, whose):
+    def __init__(self, specs, whose, pace=0):
+        """`pace` is the seconds from one pod's end to the next."""
+        self.now, self.pace = NOW, pace
         self.engine, self.whose, self.running, self.random = Engine(), whose, deque(), random.Random(1)
         self.engine.configure({spec.name: spec for spec in specs})
         self.count = 0
@@ -59,12 +61,12 @@ class Backlog:
         self.count += 1
         name = f"p{self.count}"
         pod = Pod(uid=name, namespace="ns", name=name, demand=ONE_POD, created=NOW - 600, gated=True, **whose)
-        self.engine.observe(pod, NOW)
+        self.engine.observe(pod, self.now)
 
     def release(self):
-        pods = [pod for release in self.engine.decide(NOW) for pod in release.pods]
+        pods = [pod for release in self.engine.decide(self.now) for pod in release.pods]
         for pod in pods:
-            self.engine.observe(replace(pod, gated=False, admitted_at=NOW), NOW)
+            self.engine.observe(replace(pod, gated=False, admitted_at=self.now), self.now)
         self.running += pods
         return pods
 
@@ -72,8 +74,9 @@ class Backlog:
         """Seconds an event: a pod ends, the next is released and seen released, and one like that arrives."""
         started = time.process_time()
         for _ in range(CYCLES):
+            self.now += self.pace
             self.running.rotate(-self.random.randrange(100))
-            self.engine.forget(self.running.popleft().uid, NOW, succeeded=True)
+            self.engine.forget(self.running.popleft().uid, self.now, succeeded=True)
             (pod,) = self.release()
             self.create({"queue": pod.queue, "user": pod.user})
             assert not self.release()

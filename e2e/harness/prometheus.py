@@ -28,7 +28,7 @@ def queries(dashboard, **variables):
 
     return {
         (panel["title"], target.get("legendFormat", target["refId"])): re.sub(
-            r"\$\{(?P<regex>\w+):regex\}|\$(?P<plain>\w+)", fill, target["expr"]
+            r"\$\{(?P<regex>\w+):regex\}|\$(?P<plain>[a-z_]+)", fill, target["expr"]
         )
         for panel in DASHBOARDS[dashboard]["panels"]
         for target in panel.get("targets", ())
@@ -42,10 +42,17 @@ class Prometheus:
 
     @classmethod
     @asynccontextmanager
-    async def scraping(cls, *replicas):
-        """Returns once each has been scraped. A replica that is given twice counts as two instances."""
+    async def scraping(cls, *replicas, labels=None):
+        """Returns once each has been scraped. A replica that is given twice counts as two instances.
+
+        `labels` has more labels for some replicas' targets.
+        """
+        labels = labels or {}
         targets = [
-            {"targets": [replica.metrics_address], "labels": {"instance": f"replica-{index}"}}
+            {
+                "targets": [replica.metrics_address],
+                "labels": {"instance": f"replica-{index}", **labels.get(replica, {})},
+            }
             for index, replica in enumerate(replicas)
         ]
         # A scrape may take no longer than the interval, and a failed one blanks every series until the next.

@@ -10,6 +10,7 @@ from gatekeeper.controller.probes import Health
 from gatekeeper.controller.releaser import Releaser
 from gatekeeper.controller.status import StatusWriter
 from gatekeeper.controller.survey import Survey
+from gatekeeper.controller.usage import Meter
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
 from gatekeeper.sources.mirror import Mirror
@@ -57,10 +58,12 @@ class Term:
                 ends = [group.create_task(event.wait(), name="end") for event in (stop, self._mirror.restored)]
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
                 await self._releaser.stop()
+                if self._metrics.meter:
+                    await self._metrics.meter.read()
                 for task in tasks + ends:
                     task.cancel()
         finally:
-            self._metrics.term = None
+            self._metrics.term = self._metrics.meter = None
             self._health.retire("decision")
         await self._lease.hand_over()
 
@@ -107,9 +110,11 @@ class Term:
         """Events, metrics and status. They start once the ledger is complete, and no release ever waits for them."""
         await self._decided.wait()
         self._metrics.term = self._own_metrics
+        self._metrics.meter = meter = Meter(self._source, self._metrics.usage, lambda: self._lease.covers(0))
         log.info("leading", extra={"pods": len(self._engine.uids()), "queues": len(self._engine.tree.queues)})
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._survey.run(), name="survey")
+            tasks.create_task(meter.run(), name="usage")
             tasks.create_task(self._events.run(lambda: self._releaser.draining), name="events")
             if isinstance(self._source, QuotaQueues):
                 writer = StatusWriter(self._client, self._source)

@@ -1,7 +1,7 @@
 """What Prometheus scrapes.
 
-Only the leader has series about queues, so replicas never double a sum. No label comes from a pod
-but the names of a bounded few resources: pods that name no existing queue share `queue="(missing)"`.
+Only the leader has series about queues, so replicas never double a sum. Outside the usage counter, no label
+comes from a pod but the names of a bounded few resources: pods that name no existing queue share `queue="(missing)"`.
 
 A metric whose name starts with `queue_` includes the queue's descendants, and no other does.
 Counters start at 0 before their first event where they can, since `rate` cannot see a series' first value.
@@ -24,6 +24,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from gatekeeper import __version__
+from gatekeeper.controller import usage
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.controller.survey import Survey
 from gatekeeper.core.ledger import Ledger
@@ -35,7 +36,6 @@ from gatekeeper.sources import figures
 from gatekeeper.sources.source import Source
 
 PREFIX = "quota_gatekeeper_"
-MISSING = "(missing)"
 
 _FAST = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _WAITS = (2, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -47,6 +47,7 @@ _OBSERVED_REASONS = (
     Reason.GANG_INCOMPLETE,
     Reason.MAX_APPLICATIONS,
     Reason.LIMITS_REQUIRED,
+    Reason.USER_LIMIT,
 )
 _AMOUNT = ("queue", "resource")
 _IN_FLAVOR = ("queue", "flavor", "resource")
@@ -162,7 +163,7 @@ class TermMetrics:
 
     def _label(self, name: str) -> str:
         queue = self._source.engine.tree.queues.get(name)
-        return name if queue and queue.exists else MISSING
+        return name if queue and queue.exists else usage.MISSING
 
 
 def _of_queue(ledger: Ledger, queue: Queue) -> Iterator[Sample]:
@@ -198,8 +199,10 @@ class Metrics:
         for result in _REVIEW_RESULTS:
             self._webhook.labels(result)
         self._scraping = asyncio.Lock()
+        self.usage = usage.Usage()
         #: Set while we lead.
         self.term: TermMetrics | None = None
+        self.meter: usage.Meter | None = None
 
     def reviewed(self, result: str, seconds: float) -> None:
         self._webhook.labels(result).observe(seconds)
@@ -210,14 +213,19 @@ class Metrics:
             samples: list[Sample] = [("build_info", (__version__,), 1), ("leader", (), term is not None)]
             samples += [("certificate_expiry_timestamp_seconds", (), expiry)] if expiry else []
             samples += await term.samples() if term else []
+            if self.meter:
+                await self.meter.read()
+            else:
+                self.usage.prune(lambda queue, namespace: False)
             errors = sum((client.errors for client in self._clients), Tally[str]())
-            snapshot = _Snapshot(samples, errors, [self._registry, *([term.registry] if term else [])])
+            registries = [self._registry, *([term.registry] if term else [])]
+            snapshot = _Snapshot(samples, errors, [*registries, self.usage.scrape()])
             # Thousands of queues take a second to write out, and the snapshot shares nothing with the loop.
             return await asyncio.to_thread(generate_latest, snapshot)
 
 
 class _Snapshot(Collector):
-    def __init__(self, samples: list[Sample], errors: Tally[str], registries: list[CollectorRegistry]) -> None:
+    def __init__(self, samples: list[Sample], errors: Tally[str], registries: list[Collector]) -> None:
         self._samples, self._errors, self._registries = samples, errors, registries
 
     def collect(self) -> Iterator[Metric]:

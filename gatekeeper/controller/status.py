@@ -15,6 +15,7 @@ from gatekeeper.kube.client import METADATA_ONLY, Client
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sources import figures
 from gatekeeper.sources.native import quotaqueue
+from gatekeeper.sources.native.history import history_of, past_of
 from gatekeeper.sources.native.queues import Stored
 from gatekeeper.sources.native.resolve import warnings
 from gatekeeper.sources.native.source import QuotaQueues
@@ -26,6 +27,10 @@ EVERY = 0.2
 PER_SECOND = 20
 #: A busy queue's figures are written ever less often, up to the second pause. A new spec is answered at once.
 PAUSES = (0.5, 5.0)
+#: Every write has the queue's past. One for its sake alone comes at most this often, and this many times a second.
+RENEW_EVERY, RENEWALS_PER_SECOND = 60.0, 5
+#: The next leader takes the charge that it finds to have lasted since the write, so that may not be long ago.
+RENEWALS_PER_HALF_LIFE = 8
 
 Json = dict[str, Any]
 
@@ -38,6 +43,9 @@ class _History:
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
     answered: tuple[str, int] | None = None
+    #: The account's version when its past was last written, and whether that is to be done again.
+    past_version: int | None = None
+    renew: bool = False
 
 
 class StatusWriter:
@@ -48,6 +56,32 @@ class StatusWriter:
 
     async def run(self, settled: Callable[[], bool]) -> None:
         """`settled` says whether the engine has caught up with what the watches have brought."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._renew_pasts(), name="history")
+            await self._follow(settled)
+
+    async def _renew_pasts(self) -> None:
+        rate = Rate(RENEWALS_PER_SECOND, burst=10)
+        while True:
+            await asyncio.sleep(RENEW_EVERY)
+            pace = Pace(0.1)
+            for name, history in self._histories.items():
+                if time.monotonic() >= history.written_at + RENEW_EVERY and self._past_is_stale(name, history):
+                    history.renew, history.checked = True, None
+                    await rate.take()
+                await pace.breathe()
+
+    def _past_is_stale(self, name: str, history: _History) -> bool:
+        engine, stored, now = self._source.engine, self._source.queues.stored.get(name), time.time()
+        if stored is None or (queue := engine.tree.queues.get(quotaqueue.path_of(name))) is None:
+            return False
+        if engine.past(queue, now) is None:
+            return "history" in (stored.status or {})
+        if history.past_version != engine.ledger.of(queue).version or not (old := past_of(stored.status, now)):
+            return True
+        return now >= old.at + queue.half_life / RENEWALS_PER_HALF_LIFE
+
+    async def _follow(self, settled: Callable[[], bool]) -> None:
         while True:
             pace, stored = Pace(0.1), self._source.queues.stored
             self._histories = {name: self._histories.get(name) or _History() for name in stored}
@@ -61,13 +95,13 @@ class StatusWriter:
         if self._source.catch_up() or name in self._source.queues.outdated:
             return
         stored, queue = self._source.queues.stored[name], self._source.engine.tree.queues[quotaqueue.path_of(name)]
-        account = self._source.engine.ledger.accounts.get(queue)
+        version = self._source.engine.ledger.of(queue).version
         uncounted = self._source.gangs.devices.warning(queue.spec)
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
         state = (
             stored,
             uncounted,
-            account.version if account else 0,
+            version,
             queue.generation,
             queue.parent.generation if queue.parent else 0,
         )
@@ -75,11 +109,16 @@ class StatusWriter:
         if state == history.checked or (since < history.pause and history.answered == stored[:2]):
             return
         wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted)
-        if wanted != stored.status:
+        if history.past_version is None:
+            history.past_version = version
+        if history.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:
+            if past := self._source.engine.past(queue, time.time()):
+                wanted["history"] = history_of(past)
             history.pause = min(2 * history.pause, PAUSES[1]) if since < 2 * history.pause else PAUSES[0]
             history.written_at, history.answered = time.monotonic(), stored[:2]
             if not await self._write(name, stored.uid, wanted):
                 return
+            history.past_version, history.renew = version, False
         history.checked = state
 
     async def _write(self, name: str, uid: str, status: Json) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 
+from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.offline import podspec
 from gatekeeper.offline.documents import Document
@@ -54,6 +55,8 @@ def copy_keys(document: Document, job: wire.Metadata, template: wire.Metadata) -
         raise document.invalid(f"{'it' if document.kind == 'Job' else 'its Job'} would be refused: {error}") from None
     template.labels |= keys.labels
     template.annotations |= keys.annotations
+    if user := template.annotations.get(names.USER) or job.annotations.get(names.USER):
+        template.annotations[names.USER] = user
 
 
 def refuse_too_many(document: Document, pods: int) -> None:

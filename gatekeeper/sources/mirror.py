@@ -94,6 +94,7 @@ class Mirror:
                 if error.status != 404:
                     self.unread.append(f"cannot list each {feed.kind}: {error}")
             self._source.flush()
+        await self._recall()
 
     async def run(self) -> None:
         self._wanted.on_change = self._wants_more
@@ -123,6 +124,7 @@ class Mirror:
                     for tried in self._tried:
                         await tried.wait()
                         await self._catch_up(tasks)
+            await self._recall()
             tasks.create_task(self._rescan_as_needed(), name="rescans")
             self._wants_more()
             self.synced.set()
@@ -137,6 +139,11 @@ class Mirror:
             await asyncio.sleep(0)
             await self._nodes.settled.wait()
         self._follow_wanted(tasks)
+
+    async def _recall(self) -> None:
+        if self._pods:
+            for _ in self._source.recall():
+                await asyncio.sleep(0)
 
     def _wants_more(self) -> None:
         self._rescan_wanted.set()

@@ -15,6 +15,7 @@ from gatekeeper.sources.size import measure
 PODS = "/api/v1/pods"
 #: Its `schedulerName`.
 YUNIKORN = "yunikorn"
+SERVICE_ACCOUNT = "system:serviceaccount:"
 _PLACEHOLDER_KEYS = ("internal.yunikorn.apache.org/placeholder", "yunikorn.apache.org/placeholder")
 _SOME_TIME = "2027-01-15T08:00:00Z"
 _GATE = wire.Gate(name=names.GATE)
@@ -44,6 +45,11 @@ def is_placeholder(pod: wire.Pod) -> bool:
     if pod.spec.scheduler_name != YUNIKORN:
         return False
     return "true" in (*map(pod.metadata.annotations.get, _PLACEHOLDER_KEYS), pod.metadata.labels.get("placeholder"))
+
+
+def service_account(namespace: str, spec: wire.PodSpec) -> str:
+    """The user name of the pod's own."""
+    return f"{SERVICE_ACCOUNT}{namespace}:{spec.service_account_name or 'default'}"
 
 
 def timestamp(now: float) -> str:

@@ -3,11 +3,12 @@
 import itertools
 import time
 from collections.abc import Collection
+from typing import Any
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.kube import wire
 from gatekeeper.sources import pods, steering
-from gatekeeper.sources.feeds import Feed, Wanted
+from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.nodes import Nodes
 from gatekeeper.sources.protocols import Clock, Gangs, Placement, Queues, Steps
 
@@ -18,6 +19,8 @@ _QUEUES_AT_ONCE = 200
 
 class Source:
     """It is itself the consumer of pods."""
+
+    namespaces: Store[wire.Namespace, Any]
 
     def __init__(
         self,
@@ -64,6 +67,10 @@ class Source:
         """Pass on all of it. That must be done, one way or the other, before the first pod and each decision."""
         while self.catch_up():
             pass
+
+    def recall(self) -> Steps:
+        """Give the engine what an earlier leader left for it: after the first list of pods, and before a decision."""
+        return iter(())
 
     def _configure(self, changed: dict[str, None]) -> None:
         """Take the first few queues off `changed`, and give the engine those of their specs that are new."""

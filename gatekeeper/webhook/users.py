@@ -2,13 +2,12 @@
 
 from gatekeeper import names
 from gatekeeper.kube import wire
-
-_SERVICE_ACCOUNT = "system:serviceaccount:"
+from gatekeeper.sources import pods
 
 
 def user_of(creator: str, made: wire.Metadata, pod: wire.Pod) -> str:
     """`made` is what `creator` creates: the pod itself, or the Job whose template it is."""
     named = pod.metadata.annotations.get(names.USER) or made.annotations.get(names.USER)
     if made.controller:
-        return named or f"{_SERVICE_ACCOUNT}{made.namespace}:{pod.spec.service_account_name or 'default'}"
-    return named if named and creator.startswith(_SERVICE_ACCOUNT) else creator
+        return named or pods.service_account(made.namespace, pod.spec)
+    return named if named and creator.startswith(pods.SERVICE_ACCOUNT) else creator

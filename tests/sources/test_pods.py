@@ -140,3 +140,19 @@ def test_a_placeholder_listed_before_its_owner_is_not_charged_twice():
 )
 def test_the_completions_that_a_job_has_left(spec, status, left):
     assert jobs.completions_left(decode({"spec": spec, "status": status}, wire.Job)) == left
+
+
+@pytest.mark.parametrize(
+    ("named", "spec", "user"),
+    [
+        ({"user": "ada@example.com"}, {"serviceAccountName": "hub"}, "ada@example.com"),
+        ({"user": ""}, {"serviceAccountName": "hub"}, "system:serviceaccount:ns:hub"),
+        ({}, {}, "system:serviceaccount:ns:default"),
+        ({"user": "x" * 100_000}, {}, "x" * 512),
+    ],
+    ids=["named", "empty", "from before the install", "too long"],
+)
+def test_a_pods_user_is_its_annotation_or_else_its_service_account(named, spec, user):
+    one, two = (record(annotations=Q | named, spec=spec) for _ in range(2))
+    assert one.user == user
+    assert one.user is two.user

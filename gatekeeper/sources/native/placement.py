@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from functools import lru_cache
 
 from gatekeeper import names
 from gatekeeper.core.engine import Engine
@@ -13,6 +14,8 @@ from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.protocols import Placement
 
 _NO_QUEUE = f"it has no {names.QUEUE} annotation"
+#: The rest of a user's name is ignored. A service account's has at most 339 characters.
+LONGEST_USER = 512
 
 
 class NativePlacement(Placement):
@@ -74,7 +77,7 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
             return None
 
     record = pods.describe(pod, queue or ROOT, ignored_gates)
-    record.default_queue = default_queue
+    record.default_queue, record.user = default_queue, user_of(pod)
     if queue is None:
         record.obstacle = Verdict(Reason.QUEUE_NOT_FOUND, f"The pod names no queue: {problem}. Correct the annotation.")
         return record
@@ -89,3 +92,16 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
             if record.gated and not record.obstacle:
                 record.obstacle = Verdict(Reason.NO_FLAVOR, f"{error}. Correct the annotation.")
     return record
+
+
+def user_of(pod: wire.Pod) -> str:
+    """A pod that nothing gave the annotation, such as one from before the install, is its service account's."""
+    metadata = pod.metadata
+    name = metadata.annotations.get(names.USER) or pods.service_account(metadata.namespace, pod.spec)
+    return _shared(name[:LONGEST_USER])
+
+
+@lru_cache(2**14)
+def _shared(user: str) -> str:
+    """Not `sys.intern`, which in Python 3.12 would keep for good every name that a pod has made up."""
+    return user

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from gatekeeper.core.engine import Engine
 from gatekeeper.sources.feeds import Wanted
 from gatekeeper.sources.gangs import Kinds
+from gatekeeper.sources.native import history
 from gatekeeper.sources.native.gangs import NativeGangs
 from gatekeeper.sources.native.placement import NativePlacement
 from gatekeeper.sources.native.queues import NativeQueues
-from gatekeeper.sources.protocols import Clock
+from gatekeeper.sources.protocols import Clock, Steps
 from gatekeeper.sources.source import Source
 
 
@@ -23,3 +24,6 @@ class QuotaQueues(Source):
         gangs = NativeGangs(engine, clock, wanted, queues, kinds or Kinds())
         super().__init__(engine, clock, wanted, queues, placement, gangs, queues.nodes)
         self.namespaces = placement.namespaces
+
+    def recall(self) -> Steps:
+        return history.recall(self.engine, self.queues.stored, self.clock)

@@ -15,6 +15,8 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .interval }}
+      # The usage counter's namespace is the pods', and would be renamed for ours.
+      honorLabels: true
 {{- end }}
 {{- end }}
 

@@ -1,0 +1,130 @@
+"""What released pods have held, times seconds: the counter for chargeback.
+
+It belongs to the process, so what a leader has counted can still be scraped once its term is over.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
+
+from gatekeeper.controller.pacing import Pace
+from gatekeeper.core.resources import APPLICATIONS, PODS
+from gatekeeper.core.tree import Queue
+from gatekeeper.sources.figures import MOST_UNLIMITED
+from gatekeeper.sources.source import Source
+
+NAME = "quota_gatekeeper_usage_seconds"
+#: As a label: a queue that does not exist, and the namespaces that came after the bound on series was reached.
+MISSING, OTHER = "(missing)", "(other)"
+MOST_SERIES = 50_000
+#: Time for two scrapes, at an interval of up to a minute.
+LINGER = 125.0
+READ_EVERY = 15.0
+
+#: A queue, a namespace and a flavor.
+Labels = tuple[str, str, str]
+
+
+@dataclass(slots=True)
+class _Series:
+    born: float
+    seconds: float = 0.0
+    scraped: bool = False
+
+
+@dataclass(slots=True)
+class _Row:
+    series: dict[str, _Series]
+    grown: float = 0.0
+    #: How many of its resources no queue limited when they came. Pods may request any number of those.
+    unlimited: int = 0
+
+
+class Usage:
+    def __init__(self) -> None:
+        self._rows: dict[Labels, _Row] = {}
+        self._count = 0
+
+    def add(self, labels: Labels, seconds: Mapping[str, float], is_limited: Callable[[str], bool]) -> None:
+        now, (queue, _, flavor) = time.monotonic(), labels
+        if labels not in self._rows and self._count >= MOST_SERIES:
+            labels = queue, OTHER, flavor
+        row = self._rows.setdefault(labels, _Row({}))
+        row.grown = now
+        for resource in sorted(seconds.keys() - row.series.keys()):
+            if resource == APPLICATIONS or resource.startswith("limits."):
+                continue
+            if resource not in ("cpu", "memory", PODS) and not is_limited(resource):
+                if row.unlimited == MOST_UNLIMITED:
+                    continue
+                row.unlimited += 1
+            row.series[resource] = _Series(now)
+            self._count += 1
+        for resource, series in row.series.items():
+            series.seconds += seconds.get(resource, 0)
+
+    def prune(self, exists: Callable[[str, str], bool]) -> None:
+        """An idle row goes once its queue or its namespace has, or when room is short."""
+        idle_since, full = time.monotonic() - LINGER, self._count >= MOST_SERIES
+        for labels in [labels for labels, row in self._rows.items() if row.grown < idle_since]:
+            if full or not exists(*labels[:2]):
+                self._count -= len(self._rows.pop(labels).series)
+
+    def scrape(self) -> Collector:
+        """A new series is first shown at 0, or `increase` would miss all that a short-lived pod has held."""
+        new_since, scrape = time.monotonic() - LINGER, _Scrape([])
+        for labels, row in self._rows.items():
+            for resource, series in row.series.items():
+                is_new = not series.scraped and series.born > new_since
+                scrape.samples.append((labels, resource, 0 if is_new else series.seconds))
+                series.scraped = True
+        return scrape
+
+
+@dataclass
+class _Scrape(Collector):
+    samples: list[tuple[Labels, str, float]]
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        text = "What released pods held, in cores, bytes or whole units, times seconds."
+        counter = CounterMetricFamily(NAME, text, labels=("queue", "namespace", "flavor", "resource"))
+        for labels, resource, seconds in self.samples:
+            counter.add_metric((*labels, resource), seconds)
+        yield counter
+
+
+class Meter:
+    """Moves what one term's engine has measured into the counter."""
+
+    def __init__(self, source: Source, usage: Usage, leads: Callable[[], bool]) -> None:
+        self._source, self._usage, self._leads = source, usage, leads
+
+    async def run(self) -> None:
+        while True:
+            await self.read()
+            await asyncio.sleep(READ_EVERY)
+
+    async def read(self) -> None:
+        # A process that wakes from a freeze must not count the time that the next leader has counted.
+        if not self._leads():
+            return
+        pace = Pace()
+        for (name, namespace, flavor), seconds in self._source.engine.take_usage(self._source.clock()).items():
+            queue = self._queue(name)
+            self._usage.add((name if queue else MISSING, namespace, flavor), seconds, self._limits(queue))
+            await pace.breathe()
+        self._usage.prune(self._exists)
+
+    def _queue(self, name: str) -> Queue | None:
+        queue = self._source.engine.tree.queues.get(name)
+        return queue if queue and queue.exists else None
+
+    def _limits(self, queue: Queue | None) -> Callable[[str], bool]:
+        return lambda resource: any(resource in level.max for level in (queue or self._source.engine.tree.root).path)
+
+    def _exists(self, queue: str, namespace: str) -> bool:
+        return self._queue(queue) is not None and namespace in self._source.namespaces.values
