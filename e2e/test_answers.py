@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from e2e.harness.commands import Command
+from e2e.harness.definitions import definition
 from e2e.harness.pods import template
 from e2e.harness.yunikorn import YuniKorn, leaf, queues_yaml
 from gatekeeper import names
@@ -148,6 +149,29 @@ async def test_a_workload_is_found_through_its_owners_and_its_release_names_who_
     )
     (event,) = await team.events(released["pods"][0]["name"], "ReleasedByHand")
     assert event["message"].startswith(f"{me} released this pod")
+
+
+@pytest.mark.sandbox
+async def test_an_operators_object_is_told_and_answers_for_the_pods_of_its_pods(team, cli, kubectl):
+    await team.apply(
+        definition("sparkoperator.k8s.io", "SparkApplication", "sparkapplications", "v1beta2", "Namespaced")
+    )
+    metadata = {"name": "etl", "namespace": team.namespace}
+    body = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": metadata}
+    owner = await team.cluster.until(lambda: team.cluster.create(body), "the kind to be served")
+    queue = await team.queue("q", max={"pods": 1})
+    for name in ("driver", "executor"):
+        pod = team.manifest(name, queue=queue, labels={"sparkoperator.k8s.io/app-name": "etl"})
+        reference = {key: (owner | owner["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")}
+        pod["metadata"]["ownerReferences"] = [reference | {"controller": True}]
+        owner = await team.cluster.create(pod)
+    answer = await asking(cli, team)("why", "sparkapplication/etl")
+    assert (answer["name"], answer["workload"]["pods"], answer["reason"]) == ("executor", 2, "QuotaExceeded")
+
+    async def described():
+        return "Pod executor waits." in (await kubectl("describe", "-n", team.namespace, "sparkapplication/etl")).stdout
+
+    await team.cluster.until(described, "the event")
 
 
 @pytest.mark.sandbox

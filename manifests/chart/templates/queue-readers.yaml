@@ -30,7 +30,7 @@ metadata:
     {{- include "gatekeeper.labels" . | nindent 4 }}
 rules:
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues]
+    resources: [quotaqueues, quotaflavors]
     verbs: [get, list, watch]
   # The command line finds the controller's settings on it, in whichever namespace.
   - apiGroups: [coordination.k8s.io]
