@@ -11,6 +11,7 @@ from gatekeeper.sources.figures import MOST_UNLIMITED
 from tests.sources.objects import Fed, container, pod
 
 GPU = "nvidia.com/gpu"
+RELEASED = {"admitted-at": "2027-01-15T08:00:00Z"}
 
 
 class Leader(Fed):
@@ -22,7 +23,7 @@ class Leader(Fed):
 
     def run(self, name, namespace="ns", queue="q", gated=False, **requests):
         spec = {"containers": [container(requests={"cpu": "1"} | requests)]}
-        each = pod(name, gated=gated, annotations={"queue": queue}, spec=spec)
+        each = pod(name, gated=gated, annotations={"queue": queue} | ({} if gated else RELEASED), spec=spec)
         each.metadata.namespace = namespace
         self.put("Namespace", namespace)
         self.changed(each)

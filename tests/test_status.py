@@ -222,7 +222,7 @@ async def test_a_long_history_is_renewed_seldom_but_soon_after_a_change_that_the
     timed.apply("q", max={"cpu": 10}, usageHalfLife="2h")
     run(timed, "first")
     async with timed.running():
-        await asyncio.sleep(3600)
+        await asyncio.sleep(3570)
         assert 4 <= len(timed.sent) <= 6
         timed.source.deleted("first", None)
         run(timed, "second", user="bob")

@@ -166,6 +166,8 @@ class Ledger:
 
     def remember(self, queue: Queue, past: Past) -> None:
         averages = self.accounts[queue].past if queue in self.accounts else self._pasts.setdefault(queue.name, {})
+        # A user whose first pod was the cause of the write had no past to store yet.
+        averages.update({principal: Average(past.at) for principal in averages})
         averages[None] = Average(past.at, dict(past.amounts))
         for name, amounts in past.users.items():
             averages[Principal("user", name)] = Average(past.at, dict(amounts))

@@ -111,6 +111,15 @@ def test_a_new_leader_goes_on_from_the_stored_past(used_all_week):
     assert w.end("week") == "b1"
 
 
+def test_a_user_whom_the_stored_past_does_not_name_has_held_their_pods_since(used_all_week):
+    w = used_all_week
+    w.add("next", "a", gpu=1, pod=by("bo")), w.end("week")
+    past = w.engine.past(w.engine.tree.queues["root.a"], w.now)
+    w.wait(DAY), w.restart()
+    w.engine.remember("root.a", past, w.now)
+    assert w.engine.past(w.engine.tree.queues["root.a"], w.now).users == {"ann": {"gpu": 496}, "bo": {"gpu": 500}}
+
+
 def test_priority_comes_before_a_users_past(used_all_week):
     w = used_all_week
     w.add("urgent", "a", gpu=1, pod=by("ann", priority=1)), w.add("old", "a", gpu=1, pod=by("ann"))
