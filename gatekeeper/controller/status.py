@@ -156,7 +156,8 @@ def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounte
         takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
         ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")
     found = [*filter(None, [uncounted]), *warnings(queue)]
-    reason = "DevicesNotCounted" if uncounted else "GuaranteeTooLarge"
+    lacks_a_pool = queue.spec and queue.spec.warnings
+    reason = "DevicesNotCounted" if uncounted else "CapacityNotFound" if lacks_a_pool else "GuaranteeTooLarge"
     shown, account = figures.figures(ledger, queue), ledger.of(queue)
     flavors = figures.flavors_as_json(figures.by_flavor(ledger, queue))
     return {

@@ -77,6 +77,8 @@ class QueueSpec:
     prefer_fitting_nodes: bool | None = None
     #: Why the queue is invalid. Its whole subtree then waits.
     problem: str | None = None
+    #: What is amiss in a queue that works all the same.
+    warnings: tuple[str, ...] = ()
     #: Limits within this subtree, which may include `APPLICATIONS`. Each user that is not listed
     #: gets the limit of `*` to themselves. Each listed group is one pool.
     user_limits: Mapping[str, Resources] = field(default_factory=dict)

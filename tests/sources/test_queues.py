@@ -6,7 +6,7 @@ from gatekeeper.core.resources import render
 from gatekeeper.kube import wire
 from gatekeeper.sources import figures
 from gatekeeper.sources.native.resolve import warnings
-from tests.sources.objects import Fed, decode
+from tests.sources.objects import Fed, decode, pod
 
 GPU = "nvidia.com/gpu"
 
@@ -42,6 +42,40 @@ def test_node_pools_add_up_and_fill_in_what_max_omits(source):
     assert render(queue.max) == {"cpu": "80", GPU: "8"}
     source.put("NodePool", "gpu", {})
     assert "spec.max.cpu" in figures.problem(queue)
+
+
+def test_a_pool_that_may_buy_nothing_is_a_max_of_nothing(source):
+    source.put("NodePool", "paused", {"limits": {"cpu": 0}})
+    assert source.queue("q", capacityFrom={"nodePools": ["paused"]}).max == {"cpu": 0}
+
+
+def test_a_missing_pool_leaves_the_others_and_a_percentage_of_what_it_alone_limited_is_nothing(source):
+    source.put("NodePool", "general", {"limits": {"cpu": 8}})
+    top = source.queue("org", capacityFrom={"nodePools": ["general", "gpu"]})
+    halves = {"cpu": "50%", GPU: "50%"}
+    leaf = source.queue("org.a.b", max=halves, guaranteed=halves, userMax={"memory": "1%"})
+    assert warnings(top) == ["spec.capacityFrom: NodePool 'gpu' was not found or read, so only the others count"]
+    assert (render(leaf.max), figures.problem(leaf)) == ({"cpu": "4", GPU: "0"}, None)
+    source.queue("root", max={GPU: 6})
+    assert render(leaf.max) == {"cpu": "4", GPU: "3"}
+    source.put("NodePool", "gpu", {"limits": {"cpu": 2, "memory": "1Ti", GPU: 2}})
+    assert warnings(top) == []
+    assert "spec.userMax.memory is a percentage with no base" in figures.problem(leaf)
+
+
+def test_a_flavor_with_no_pool_left_takes_no_pods_and_the_others_go_on(source):
+    for name in ("spot", "steady"):
+        source.put("QuotaFlavor", name, {"nodes": {"matchLabels": {"pool": name}}})
+        source.put("NodePool", name, {"limits": {"cpu": 1}})
+    flavors = [{"name": name, "capacityFrom": {"nodePools": [name]}} for name in ("spot", "steady")]
+    queue = source.queue("q", flavors=flavors)
+    source.remove("NodePool", "spot")
+    for name in ("first", "second"):
+        source.changed(pod(name, annotations={"queue": "q"}))
+    assert (source.released(), source.engine.flavors("first")) == (["first"], ("steady",))
+    assert warnings(queue)[0].endswith("NodePool 'spot' was not found or read, so the flavor takes no pods")
+    source.remove("NodePool", "steady")
+    assert "NodePool 'spot' was not found" in figures.problem(queue)
 
 
 def test_a_missing_source_makes_that_subtree_alone_invalid(source):

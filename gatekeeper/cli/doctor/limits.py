@@ -15,7 +15,6 @@ from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.listing import Listing
 from gatekeeper.sources import forms
 from gatekeeper.sources.native import ceilings
-from gatekeeper.sources.native.quotaqueue import CapacityFrom
 from gatekeeper.sources.native.source import QuotaQueues
 
 _POD_COUNTS = ("pods", "count/pods")
@@ -77,7 +76,7 @@ async def _ceilings(facts: Facts) -> AsyncIterator[tuple[str, Resources, str]]:
     pools = {pool.metadata.name: ceilings.of_node_pool(pool) for pool in await _all(facts, ceilings.NODE_POOLS)}
     if pools:
         field = f"capacityFrom: {{nodePools: [{', '.join(pools)}]}}"
-        yield "the NodePools", ceilings.ceiling(CapacityFrom(tuple(pools)), pools, {}), field
+        yield "the NodePools", ceilings.total(pools.values()), field
     for quota in await _all(facts, ceilings.CAPACITY_QUOTAS):
         if isinstance(quota.spec, dict) and not quota.spec.get("selector"):
             name = quota.metadata.name

@@ -1,8 +1,8 @@
 """How far the autoscaler may grow the cluster: Karpenter's NodePools and cluster-autoscaler's CapacityQuotas."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from gatekeeper.core import quantity
 from gatekeeper.core.resources import Resources
@@ -12,6 +12,13 @@ from gatekeeper.sources.native.quotaqueue import CapacityFrom
 
 NODE_POOLS = ("karpenter.sh", "nodepools")
 CAPACITY_QUOTAS = ("autoscaling.x-k8s.io", "capacityquotas")
+
+
+class Ceiling(NamedTuple):
+    #: `None` if every object that it names is missing.
+    limits: Resources | None
+    #: A sentence for each that is.
+    missing: list[str]
 
 
 def of_node_pool(pool: wire.CustomObject) -> Resources:
@@ -35,16 +42,17 @@ def _limits(value: Any, *path: str) -> Resources:
     return limits
 
 
-def ceiling(source: CapacityFrom, pools: Mapping[str, Resources], quotas: Mapping[str, Resources]) -> Resources:
-    """Raises ValueError if an object that it names is missing."""
-    kind, known, wanted = "NodePool", pools, source.node_pools
+def ceiling(source: CapacityFrom, pools: Mapping[str, Resources], quotas: Mapping[str, Resources]) -> Ceiling:
+    kind, known, wanted = "NodePool", pools, dict.fromkeys(source.node_pools)
     if source.capacity_quota:
-        kind, known, wanted = "CapacityQuota", quotas, (source.capacity_quota,)
-    for name in wanted:
-        if name not in known:
-            raise ValueError(f"{kind} {quantity.quote(name)} was not found or read; create it or correct the name")
-    each = [known[name] for name in dict.fromkeys(wanted)]
-    # A pool that is silent on GPUs buys none, but one that is silent on CPU buys without limit.
+        kind, known, wanted = "CapacityQuota", quotas, {source.capacity_quota: None}
+    found = [known[name] for name in wanted if name in known]
+    missing = [f"{kind} {quantity.quote(name)} was not found or read" for name in wanted if name not in known]
+    return Ceiling(total(found) if found else None, missing)
+
+
+def total(each: Collection[Resources]) -> Resources:
+    """A pool that is silent on GPUs buys none, but one that is silent on CPU buys without limit."""
     return {
         resource: sum(limits.get(resource, 0) for limits in each)
         for resource in sorted(set[str]().union(*each))

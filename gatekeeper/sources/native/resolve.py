@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
+from gatekeeper.core import resources
 from gatekeeper.core.model import Flavor, QueueSpec, parent_name, short_name
 from gatekeeper.core.quantity import ONE, render
-from gatekeeper.core.resources import Key, Resources, flavor_of, in_flavor, resource_of
+from gatekeeper.core.resources import PODS, Key, Resources, flavor_of, resource_of
 from gatekeeper.core.tree import Queue
-from gatekeeper.sources.forms import in_field
+from gatekeeper.sources.native.ceilings import Ceiling
 from gatekeeper.sources.native.quotaqueue import CapacityFrom, Declared
 
 _REMEDIES = {
@@ -24,11 +25,13 @@ FindFlavors = Callable[[Iterable[str]], tuple[tuple[Flavor, ...], str | None]]
 
 
 def resolve(
-    queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Resources], find: FindFlavors
+    queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Ceiling], find: FindFlavors
 ) -> dict[str, QueueSpec]:
     specs: dict[str, QueueSpec] = {}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
+    #: Those at or below a ceiling that lacks a pool. Whatever that pool alone limited has no base, and counts as 0.
+    short: set[str] = set()
     for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
         name = ancestor = queue.settings.name
         while (ancestor := parent_name(ancestor)) not in nearest:
@@ -38,9 +41,14 @@ def resolve(
             flavors, problem = find(queue.flavors)
             spec = replace(spec, flavors=flavors, problem=spec.problem or problem)
         try:
+            capacity, closed, missing = _capacity(queue, ceiling)
+            if missing or ancestor in short:
+                short.add(name)
+                above = dict.fromkeys((*queue.max, *queue.guaranteed, *queue.user_max), 0) | dict(above)
+                spec = replace(spec, warnings=missing)
             if queue.capacity_from or queue.max or queue.flavors:
-                capacity = _capacity(queue, ceiling)
-                spec = replace(spec, max={**capacity, **spec.max, **_of("max", queue.max, {**above, **capacity})})
+                parts = _of("max", queue.max, {**above, **capacity})
+                spec = replace(spec, max={**capacity, **spec.max, **parts, **closed})
             if queue.guaranteed:
                 parts = _of("guaranteed", queue.guaranteed, {**above, **spec.max})
                 spec = replace(spec, guaranteed={**spec.guaranteed, **parts})
@@ -50,7 +58,7 @@ def resolve(
                 spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
         except ValueError as error:
             spec = replace(spec, problem=str(error))
-        specs[name], nearest[name] = spec, {**above, **spec.max}
+        specs[name], nearest[name] = spec, {**nearest[ancestor], **spec.max}
     return specs
 
 
@@ -61,13 +69,27 @@ def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources)
     )
 
 
-def _capacity(queue: Declared, ceiling: Callable[[CapacityFrom], Resources]) -> Resources:
-    capacity: dict[Key, int] = {}
-    for flavor, source in {"": queue.capacity_from, **queue.flavors}.items():
-        if source:
-            with in_field(f"{_place(flavor)}.capacityFrom"):
-                capacity |= in_flavor(ceiling(source), flavor)
-    return capacity
+def _capacity(
+    queue: Declared, ceiling: Callable[[CapacityFrom], Ceiling]
+) -> tuple[Resources, Resources, tuple[str, ...]]:
+    """Its ceilings, a max that closes each flavor with no pool left, and a warning for each missing object."""
+    found = {flavor: ceiling(each) for flavor, each in {"": queue.capacity_from, **queue.flavors}.items() if each}
+    gone = [flavor for flavor, each in found.items() if each.limits is None]
+    missing = {
+        flavor: f"{_place(flavor)}.capacityFrom: {', '.join(each.missing)}"
+        for flavor, each in found.items()
+        if each.missing
+    }
+    if gone and (gone[0] == "" or len(gone) == len(queue.flavors)):
+        raise ValueError(f"{missing[gone[0]]}; create it or correct the name")
+    return (
+        {resources.key(name, flavor): n for flavor, each in found.items() for name, n in (each.limits or {}).items()},
+        {resources.key(PODS, flavor): 0 for flavor in gone},
+        tuple(
+            f"{text}, so {'the flavor takes no pods' if flavor in gone else 'only the others count'}"
+            for flavor, text in missing.items()
+        ),
+    )
 
 
 def _place(flavor: str) -> str:
@@ -92,8 +114,8 @@ def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dic
 
 
 def warnings(queue: Queue) -> list[str]:
-    """Guarantees that cannot all be honoured: its own, its children's, or its own with its siblings'."""
-    found = []
+    """Missing pools, and guarantees that cannot all be honoured: its own, its children's, or with its siblings'."""
+    found = list(queue.spec.warnings) if queue.spec else []
     own = queue.spec.guaranteed if queue.spec else {}
     for resource, amount in own.items():
         if amount > (most := _tightest_max(queue, resource, amount)):
