@@ -7,7 +7,7 @@ import uvloop
 from e2e.bench import history, live, replay, width
 
 LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace")
-OFFLINE = {"replay": replay.rows, "width": width.rows, "history": history.rows}
+OFFLINE = {"replay": replay.rows, "flavors": replay.flavor_rows, "width": width.rows, "history": history.rows}
 
 
 def report(what, found):

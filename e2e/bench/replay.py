@@ -60,9 +60,8 @@ async def cold_start(size, options=None):
     return {"cpu": cpu, "bytes": (resident() - before) / size, "kept": len(source.uids())}
 
 
-async def event_cost(size, scenario):
+async def event_cost(size, options):
     """For each line of standard input, prints the seconds that an event took over one more round."""
-    options = SCENARIOS[scenario]
     stream = Stream(size, **options | ({"shapes": size // 15} if "shapes" in options else {}))
     source = await loaded(stream)
     for _ in sys.stdin:
@@ -80,8 +79,8 @@ def cycles(stream, source):
             deliver(line)
             releases = source.engine.decide(time.time())
             spent, events = spent + time.process_time() - started, events + 1
-            for number in (int(pod.uid[-12:]) for release in releases for pod in release.pods):
-                stream.released.add(number)
+            for uid, flavors in ((pod.uid, release.flavors) for release in releases for pod in release.pods):
+                stream.released[number := int(uid[-12:])] = flavors[uid][0].name if flavors else None
                 stream.running.append(number)
                 bodies += [stream.pod(number), stream.pod(stream.next_id)]
                 stream.next_id += 1
@@ -147,18 +146,18 @@ def apart(function, *arguments):
     return json.loads(start(function, *arguments).communicate()[0])
 
 
-def event_costs(scenario):
-    """The median cost and ratio. The sizes take turns, since the machine's speed drifts by more than they differ."""
+def event_costs(measured, against):
+    """The median cost and ratio. The two take turns, since the machine's speed drifts by more than they differ."""
 
     def one_round(process):
         print(file=process.stdin, flush=True)
         return float(process.stdout.readline())
 
-    with start(event_cost, LARGE, scenario) as large, start(event_cost, SMALL, scenario) as small:
-        rounds = [(one_round(large), one_round(small)) for _ in range(ROUNDS)]
-        large.communicate()
-        small.communicate()
-    return statistics.median(cost for cost, _ in rounds), statistics.median(cost / tenth for cost, tenth in rounds)
+    with start(event_cost, *measured) as first, start(event_cost, *against) as second:
+        rounds = [(one_round(first), one_round(second)) for _ in range(ROUNDS)]
+        first.communicate()
+        second.communicate()
+    return statistics.median(cost for cost, _ in rounds), statistics.median(cost / other for cost, other in rounds)
 
 
 def rows():
@@ -167,13 +166,25 @@ def rows():
         yield f"Memory a pod, {queues}", f"{large['bytes'] / 1024:.2f} KiB"
         yield f"Cold start, {queues}", f"{large['cpu']:.1f} s of CPU, and {small['cpu']:.2f} s at a tenth of the size"
     yield "Pods of no queue kept", f"{apart(cold_start, LARGE, {'ours': False})['kept']} of {LARGE:,}"
-    for scenario in SCENARIOS:
-        cost, ratio = event_costs(scenario)
+    for scenario, options in SCENARIOS.items():
+        cost, ratio = event_costs((LARGE, options), (SMALL, options))
         yield f"One event, {scenario}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost at a tenth of the size"
     for where, options in BACKLOGS.items():
-        found = apart(stalls, options)
-        yield f"Peak memory of the leader, {where}", f"{found['peak']:.0f} MiB"
-        yield f"Longest stalls, {where}", "; ".join(f"{phase} {ms:.0f} ms" for phase, ms in found["stalls"].items())
+        yield from leader_rows(where, options)
+
+
+def flavor_rows():
+    for full in ("leaves", "root"):
+        for flavors, words in (("too", "full as a whole and in each flavor"), ("alone", "full only in each flavor")):
+            cost, ratio = event_costs((LARGE, {"full": full, "flavors": flavors}), (LARGE, {"full": full}))
+            yield f"One event, {full} {words}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost with no flavors"
+    yield from leader_rows("with flavors", {"flavors": "too"})
+
+
+def leader_rows(where, options):
+    found = apart(stalls, options)
+    yield f"Peak memory of the leader, {where}", f"{found['peak']:.0f} MiB"
+    yield f"Longest stalls, {where}", "; ".join(f"{phase} {ms:.0f} ms" for phase, ms in found["stalls"].items())
 
 
 if __name__ == "__main__":

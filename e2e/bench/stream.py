@@ -9,15 +9,22 @@ import itertools
 import json
 import random
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 
 from gatekeeper import names
-from gatekeeper.sources.native.quotaqueue import PATH
+from gatekeeper.kube.decoding import decode
+from gatekeeper.sources import nodes
+from gatekeeper.sources.native import quotaflavor
+from gatekeeper.sources.native.quotaqueue import API_VERSION, PATH
 from gatekeeper.sources.pods import timestamp
 
 #: Children at each of five levels: 2,004 queues, and 210 for a tenth of the size.
 FAN_OUT = {150_000: (4, 4, 4, 5, 5), 15_000: (2, 2, 3, 4, 3)}
 NAMESPACES = 100
+FLAVORS = [f"pool-{n}" for n in range(8)]
+#: 5,000 nodes at the full size.
+PODS_A_NODE = 30
+_POOL = "example.com/pool"
 
 # What a real pod carries besides the fields that we read. With it, a pod is about 5 KB.
 _FIELDS = {f"f:field-{n}": {".": {}, "f:name": {}, "f:value": {}} for n in range(40)}
@@ -41,6 +48,7 @@ _POD = json.dumps(
             "schedulingGates": "GATES",
             "schedulerName": "%(scheduler)s",
             "nodeName": "%(node)s",
+            "AFFINITY": "",
             "containers": [
                 {
                     "name": "main",
@@ -54,6 +62,10 @@ _POD = json.dumps(
     }
 )
 _POD = _POD.replace('"ANNOTATIONS"', "%(annotations)s").replace('"GATES"', "%(gates)s")
+_POD = _POD.replace('"AFFINITY": "", ', "%(affinity)s")
+_TERM = {"matchExpressions": [{"key": _POOL, "operator": "In", "values": ["%s"]}]}
+_REQUIRED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [_TERM]}}
+_AFFINITY = f'"affinity": {json.dumps({"nodeAffinity": _REQUIRED})}, '
 _YUNIKORN = "yunikorn.apache.org"
 _GATES = json.dumps([{"name": names.GATE}])
 
@@ -65,10 +77,15 @@ class Stream:
     `full` is the level whose max binds, "leaves" or "root". With `shapes`, waiting pods differ in
     both CPU and memory. With `crowded` they are all in one leaf, and with `one_job` in one Job too.
     With `yunikorn` the pods are that scheduler's, and the queues are in its ConfigMap.
+    With `flavors`, every queue has a max in each of eight, and all are full where the queue is. If it is "alone",
+    the queues' own maxima are ample, so that a pod is refused only by all eight.
     """
 
-    def __init__(self, size, full="leaves", shapes=1, crowded=False, one_job=False, ours=True, yunikorn=False):
+    def __init__(
+        self, size, full="leaves", shapes=1, crowded=False, one_job=False, ours=True, yunikorn=False, flavors=None
+    ):
         self.size, self.ours, self.yunikorn = size, ours, yunikorn
+        self.flavors, self.nodes = (FLAVORS, size // PODS_A_NODE) if flavors else ([], 0)
         self.crowded, self.one_job = crowded or one_job, one_job
         self.errors = Counter()
         #: CPU spent on making up the bytes, which is not the controller's.
@@ -79,17 +96,25 @@ class Stream:
         levels = [list(itertools.product(*map(range, FAN_OUT[size][:depth]))) for depth in range(1, 6)]
         self.leaves = [".".join(f"q{n}" for n in path) for path in levels[-1]]
         self.running = deque(range(size // 3))
-        self.released = set(self.running)
+        #: With the flavor of each, if there are any.
+        self.released = {n: flavors and FLAVORS[n // len(self.leaves) % len(FLAVORS)] for n in self.running}
         self.gang = range(0)
         self.next_id = size
         self.created = timestamp(time.time() - 600)
 
-        def spec(pods):
+        def most(pods):
             return {"max": {"cpu": pods, "memory": f"{pods * 1000}Mi"}}
 
-        roomy, per_leaf = spec(10 * size), Counter(map(self.leaf, self.running))
+        def spec(pods_by_flavor):
+            overall = most(10 * size if flavors == "alone" else pods_by_flavor.total())
+            entries = [{"name": name, **most(pods_by_flavor[name])} for name in self.flavors]
+            return overall | ({"flavors": entries} if flavors else {})
+
+        roomy, per_leaf = spec(Counter(dict.fromkeys(FLAVORS, 10 * size // len(FLAVORS)))), defaultdict(Counter)
+        for number, flavor in self.released.items():
+            per_leaf[self.leaf(number)][flavor] += 1
         self.queues = {".".join(f"q{n}" for n in path): roomy for level in levels for path in level}
-        self.queues["root"] = spec(size // 3) if full == "root" else roomy
+        self.queues["root"] = spec(Counter(self.released.values())) if full == "root" else roomy
         self.queues |= {leaf: spec(per_leaf[leaf]) for leaf in self.leaves if full == "leaves"}
         self._watches = {"/api/v1/pods": asyncio.Queue(), PATH: asyncio.Queue()}
 
@@ -108,6 +133,10 @@ class Stream:
             cpu = 1 + number - self.gang[0]
         if released and self.ours:
             annotations[names.ADMITTED_AT] = self.created
+        node = "node" * released
+        if flavor := self.released.get(number):
+            annotations[names.FLAVOR] = flavor
+            node = f"node-{number % (self.nodes // len(FLAVORS)) * len(FLAVORS) + FLAVORS.index(flavor)}"
         fields = {
             "id": number,
             "job": 0 if self.one_job else number,
@@ -115,7 +144,8 @@ class Stream:
             "created": self.created,
             "annotations": json.dumps(annotations),
             "gates": "[]" if released or not self.ours else _GATES,
-            "node": "node" * released,
+            "node": node,
+            "affinity": _AFFINITY % flavor if flavor else "",
             "scheduler": "yunikorn" if self.yunikorn else "default-scheduler",
             "cpu": cpu,
             "memory": memory,
@@ -127,13 +157,22 @@ class Stream:
         metadata = {"name": name, "uid": name, "generation": 1, "resourceVersion": "1"}
         return json.dumps({"metadata": metadata, "spec": self.queues[name]}).encode()
 
+    def flavor(self, name):
+        spec = {"nodes": {"matchLabels": {_POOL: name}}}
+        return json.dumps({"metadata": {"name": name, "uid": name, "generation": 1}, "spec": spec}).encode()
+
+    def node(self, number):
+        name, others = f"node-{number}", {f"example.com/label-{n}": "some value" for n in range(30)}
+        labels = {_POOL: FLAVORS[number % len(FLAVORS)], "kubernetes.io/hostname": name, **others}
+        return json.dumps({"metadata": {"name": name, "uid": name, "labels": labels}}).encode()
+
     def config_map(self):
-        nodes = {"": (root := {"name": "root", "submitacl": "*"})}
+        levels = {"": (root := {"name": "root", "submitacl": "*"})}
         for path in (path for path in self.queues if path != "root"):
             parent, _, name = path.rpartition(".")
             most = self.queues[path]["max"]
-            nodes[path] = {"name": name, "resources": {"max": {"vcore": most["cpu"], "memory": most["memory"]}}}
-            nodes[parent].setdefault("queues", []).append(nodes[path])
+            levels[path] = {"name": name, "resources": {"max": {"vcore": most["cpu"], "memory": most["memory"]}}}
+            levels[parent].setdefault("queues", []).append(levels[path])
         data = {"queues.yaml": json.dumps({"partitions": [{"name": "default", "queues": [root]}]})}
         return json.dumps({"metadata": {"name": "yunikorn-configs", "uid": "c"}, "data": data}).encode()
 
@@ -155,25 +194,28 @@ class Stream:
         await asyncio.sleep(0)
         if method != "GET":
             return b"{}"
-        started, start, more = time.process_time(), int((params or {}).get("continue", 0)), ""
-        limit = int(params["limit"])
-        if path == "/api/v1/pods":
-            items = [self.pod(number) for number in range(start, min(start + limit, self.next_id))]
-            more = str(start + limit) if start + limit < self.next_id else ""
-        elif path == PATH:
-            items = [self.queue(name) for name in list(self.queues)[start : start + limit]]
-            more = str(start + limit) if start + limit < len(self.queues) else ""
-        elif (params or {}).get("fieldSelector") == "metadata.name=yunikorn-configs":
+        started, start = time.process_time(), int(params.get("continue", 0))
+        keys, make = {
+            "/api/v1/pods": (range(self.next_id), self.pod),
+            "/api/v1/namespaces": (
+                range(NAMESPACES),
+                lambda n: b'{"metadata":{"name":"team-%d","uid":"n%d"}}' % (n, n),
+            ),
+            PATH: (list(self.queues), self.queue),
+            quotaflavor.PATH: (self.flavors, self.flavor),
+            nodes.PATH: (range(self.nodes), self.node),
+        }.get(path, ((), None))
+        end = start + int(params["limit"])
+        items, more = [make(key) for key in keys[start:end]], str(end) if end < len(keys) else ""
+        if params.get("fieldSelector") == "metadata.name=yunikorn-configs":
             items = [self.config_map()]
-        else:
-            count = NAMESPACES if path == "/api/v1/namespaces" else 0
-            items = [b'{"metadata":{"name":"team-%d","uid":"n%d"}}' % (n, n) for n in range(count)]
         page = b'{"metadata":{"resourceVersion":"1","continue":"%s"},"items":[%s]}' % (more.encode(), b",".join(items))
         self.own_cpu += time.process_time() - started
         return page
 
     async def get(self, path, shape):
-        return shape()
+        groups = [{"name": names.GROUP, "versions": [{"groupVersion": API_VERSION}]}]
+        return decode(json.dumps({"groups": groups, "resources": [{"name": "quotaflavors"}]}).encode(), shape)
 
     async def lines(self, path, params, timeout, accept):
         watch = self._watches.get(path) or asyncio.Queue()
