@@ -45,6 +45,8 @@ bench: $(READY)
 manifests: $(READY)
 	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
 		--namespace quota-gatekeeper --set createNamespace=true > manifests/install.yaml
+	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
+		--namespace quota-gatekeeper --set eviction.enabled=true -s templates/eviction.yaml > manifests/eviction.yaml
 
 constraints:
 	$(PYTHON) -m venv --clear .venv

@@ -106,6 +106,20 @@ def test_install_yaml_is_what_the_chart_renders(helm: Helm) -> None:
     assert result.stdout == (ROOT / "manifests" / "install.yaml").read_text(), "run `make manifests`"
 
 
+def test_eviction_yaml_is_what_the_chart_renders(helm: Helm) -> None:
+    flags = f"--namespace={names.PRODUCT}", "--show-only=templates/eviction.yaml"
+    result = helm("template", names.PRODUCT, CHART, *flags, eviction={"enabled": True})
+    assert result.stdout == (ROOT / "manifests" / "eviction.yaml").read_text(), "run `make manifests`"
+
+
+def test_eviction_adds_one_right_and_never_in_front_of_yunikorn(render: Render, helm: Helm) -> None:
+    default = render().rights()
+    assert "pods/eviction" not in default
+    assert render(eviction={"enabled": True}).rights() == default | {"pods/eviction": {"create"}}
+    refused = helm("template", CHART, eviction={"enabled": True}, yunikorn={"namespace": "yunikorn"})
+    assert "YuniKorn preempts by itself" in refused.stderr
+
+
 def test_the_chart_passes_helms_linter(helm: Helm) -> None:
     result = helm("lint", "--strict", CHART, **MONITORING)
     assert result.returncode == 0, result.stdout

@@ -29,6 +29,7 @@ def write_chart(dist: Path, image: str) -> None:
         subprocess.run([helm, "package", chart, "--destination", dist], check=True)
         render = [helm, "template", names.PRODUCT, chart, "--namespace", names.PRODUCT, "--set=createNamespace=true"]
         (dist / "install.yaml").write_bytes(subprocess.check_output(render))
+    shutil.copy(CHART.parent / "eviction.yaml", dist)
 
 
 def write_krew_manifest(dist: Path, homepage: str) -> None:

@@ -30,6 +30,10 @@ gangKinds: []
 # Groups that may read the queues, so that `gatekeeper queues` works for tenants. Such as system:authenticated.
 queueReaders: []
 
+eviction:
+  # Let the controller evict the pods of queues that set spec.eviction. Without this it cannot.
+  enabled: false
+
 yunikorn:
   # YuniKorn's namespace. When set, queues come from its ConfigMaps and QuotaQueues are ignored.
   namespace: ""

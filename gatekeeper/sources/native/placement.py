@@ -11,6 +11,7 @@ from gatekeeper.kube import wire
 from gatekeeper.sources import annotations, constraints, forms, pods
 from gatekeeper.sources.annotations import Malformed
 from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.sources.native import disruption
 from gatekeeper.sources.protocols import Placement
 
 _NO_QUEUE = f"it has no {names.QUEUE} annotation"
@@ -78,6 +79,7 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
 
     record = pods.describe(pod, queue or ROOT, ignored_gates)
     record.default_queue, record.user = default_queue, user_of(pod)
+    disruption.describe(record, pod)
     if queue is None:
         record.obstacle = Verdict(Reason.QUEUE_NOT_FOUND, f"The pod names no queue: {problem}. Correct the annotation.")
         return record

@@ -1,0 +1,31 @@
+---
+# Source: quota-gatekeeper/templates/eviction.yaml
+# The right to evict. It is used only on the pods of queues that set spec.eviction.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quota-gatekeeper-eviction
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+# Source: quota-gatekeeper/templates/eviction.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: quota-gatekeeper-eviction
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: quota-gatekeeper-eviction
+subjects:
+  - kind: ServiceAccount
+    name: quota-gatekeeper
+    namespace: "quota-gatekeeper"
