@@ -1,6 +1,7 @@
 """What a real Prometheus makes of the controller, through the shipped dashboards and alerts."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,18 @@ async def expect(gatekeeper, value, name, **labels):
     await until(holds, f"{name}{labels} to be {value}")
 
 
+async def lend_a_guarantee(team):
+    """Returns what takes it back. One pod is then evicted, and a budget protects the other."""
+    await team.may_evict()
+    await team.queue("org.lent", max={"pods": 2}, eviction={"whenBorrowing": True, "minRuntime": "0s"})
+    owner, borrower = await team.queue("org.lent.a", guaranteed={"pods": 2}), await team.queue("org.lent.b")
+    for name in ("guarded", "victim"):
+        await team.pod(name, queue=borrower, labels={"app": name, "lent": ""})
+    await team.expect(running=2, selector="lent")
+    await team.budget("guarded", minAvailable=1)
+    return partial(team.job, "owed", parallelism=2, queue=owner)
+
+
 @pytest.mark.webhook
 async def test_under_load_every_panel_shows_data(gatekeeper, team):
     node = await team.node(cpu=64, memory="512Gi", allocatable={GPU: 8})
@@ -38,13 +51,14 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     linux = await team.flavor("linux", {"kubernetes.io/os": "linux"})
     org = await team.queue("org", flavors=[{"name": linux, **limits}], **limits)
     busy = await team.queue("org.busy", max={"cpu": 10})
-    trial = await team.queue("org.trial", max={"cpu": 1}, mode="Observe", gangTimeout="1s")
+    unstarted = {"whenUnstartedFor": "1s"}
+    trial = await team.queue("org.trial", max={"cpu": 1}, mode="Observe", gangTimeout="1s", eviction=unstarted)
     gangs = await team.queue("org.gangs")
     await team.queue("broken", max={"cpu": "25%"}, wait=False)
-    leader = await gatekeeper.leader()
+    reclaim, leader = await lend_a_guarantee(team), await gatekeeper.leader()
     async with Prometheus.scraping(leader) as prometheus:
         await team.job("batch", parallelism=30, queue=busy, cpu=1, memory="1Gi")
-        released = (await team.expect(released=10, gated=20))["released"]
+        released = (await team.expect(released=10, gated=20, selector="app=batch"))["released"]
         await team.pod("gpus", queue=busy, cpu=1, gpu=2)
         await team.pod("too-big", queue=trial, cpu=2, node="nowhere")
         await team.pod("born-bound", queue=trial, cpu=1, spec={"nodeName": node})
@@ -52,6 +66,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
         await team.pod("driver", queue=gangs, cpu=1, memory="1Gi", gpu=1, annotations=reserve)
         await prometheus.expect(f'{P}queue_waiting_pods{{queue="root.{busy}"}}', [21])
         await team.finish(*sorted(released)[:5])
+        await reclaim()
 
         panels = {
             "overview": queries("overview", queue=".*"),
@@ -73,10 +88,10 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
         await until(all_show_data, "every panel to show data", 60)
         await prometheus.expect(panels["overview"]["CPU held back", "A"], [16])
         await prometheus.expect(panels["overview"]["CPU held back, by queue", "{{queue}}"], [16])
-        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [1, 1, 1])
+        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [0, 1, 1, 1, 1])
         for legend, cores in {"used": 14, "reserved": 4, "held back": 16, "max": 40, "guaranteed": 4}.items():
             await prometheus.expect(panels["queue"]["CPU", legend], [cores])
-        await prometheus.expect(panels["queue"]["CPU used, by child", "{{queue}}"], [1, 3, 10])
+        await prometheus.expect(panels["queue"]["CPU used, by child", "{{queue}}"], [0, 1, 3, 10])
 
         async def variables_have_choices():
             for dashboard in DASHBOARDS.values():

@@ -227,6 +227,16 @@ STORIES = {
         labels={"queue": "root.ml"},
         description="2 pods of root.ml have had no node for longer than its gangTimeout.",
     ),
+    "GuaranteeUnmet": Story(
+        35,
+        firing={
+            'guarantee_unmet{instance="a",queue="root.ml",resource="cpu"}': "1x19 stale",
+            'guarantee_unmet{instance="b",queue="root.ml",resource="cpu"}': "_x21 1x14",
+        },
+        quiet={'guarantee_unmet{queue="root.ml",resource="cpu"}': "1x14 stale _x5 1x14"},
+        labels={"queue": "root.ml", "resource": "cpu"},
+        description="Pods of root.ml have waited half an hour for guaranteed cpu.",
+    ),
     "LongWait": Story(
         10,
         firing={'oldest_wait_seconds{queue="root.ml"}': "21600+60x10"},

@@ -148,6 +148,10 @@ def is_release(request):
     return request.method == "PATCH" and "/pods/" in request.path
 
 
+def is_eviction(request):
+    return request.path.endswith("/eviction") and "dryRun" not in request.query
+
+
 def is_lease(request):
     return "/leases" in request.path
 

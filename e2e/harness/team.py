@@ -4,14 +4,19 @@ import asyncio
 import secrets
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
 import pytest
+import yaml
 
 from e2e.harness.pods import condition, is_gated, is_live, template
 from gatekeeper import names
+from gatekeeper.kube import eviction
 from gatekeeper.kube.errors import ApiError
+from gatekeeper.kube.rights import allowed
 from gatekeeper.sandbox.kubelets import EXIT_CODE, Kubelets
 
+EVICTION = Path(__file__).parents[2] / "manifests" / "eviction.yaml"
 SETTLE = 0.3
 TIMEOUT = 30
 
@@ -121,6 +126,26 @@ class Team:
     async def daemonset(self, name, **pod):
         spec = {"selector": {"matchLabels": {"app": name}}}
         return await self._workload("apps/v1", "DaemonSet", name, spec, {"restart": "Always", **pod})
+
+    async def budget(self, name, **spec):
+        """A PodDisruptionBudget for the pods with the label `app=NAME`. Returns once it has counted them."""
+        spec["selector"] = {"matchLabels": {"app": name}}
+        await self.apply(
+            {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}
+        )
+
+        async def counted():
+            status = (await self.get("PodDisruptionBudget", name))["status"]
+            return status["currentHealthy"] == len(await self.pods(f"app={name}"))
+
+        await self.cluster.until(counted, f"the budget {name} to count its pods")
+
+    async def may_evict(self):
+        """Grant the controller the right to evict, until the test ends."""
+        for obj in filter(None, yaml.safe_load_all(EVICTION.read_text())):
+            await self.apply(obj)
+        account = (names.PRODUCT, names.PRODUCT)
+        await self.cluster.until(lambda: allowed(self.cluster.client, eviction.RIGHT, account), "the right")
 
     async def node(self, name="node", **shape):
         """Add a simulated node (see `Kubelets.add_node`), and return its full name."""

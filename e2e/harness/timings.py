@@ -3,7 +3,10 @@
 TIMINGS = {
     "deletions_quiet": "gatekeeper.sources.native.deletions.QUIET",
     "discovery_interval": "gatekeeper.sources.mirror.DISCOVERY_INTERVAL",
+    "eviction_right_every": "gatekeeper.controller.evictor.RIGHT_EVERY",
+    "eviction_timeout": "gatekeeper.kube.eviction.TIMEOUT",
     "failing_after": "gatekeeper.controller.releaser.FAILING_AFTER",
+    "first_back_off": "gatekeeper.core.unstarted.FIRST_PAUSE",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",

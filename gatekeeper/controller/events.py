@@ -45,6 +45,7 @@ _NORMAL = {
     Reason.OTHER_GATE,
     Reason.RECLAIMING,
     "WouldWait",
+    "WouldEvict",
 }
 
 

@@ -5,6 +5,7 @@ import logging
 import time
 
 from gatekeeper.controller.events import Events
+from gatekeeper.controller.evictor import Evictor
 from gatekeeper.controller.metrics import Metrics, TermMetrics
 from gatekeeper.controller.probes import Health
 from gatekeeper.controller.releaser import Releaser
@@ -38,6 +39,9 @@ class Term:
         self._survey = Survey(source.engine, self._events)
         self._own_metrics = TermMetrics(source, self._survey)
         self._releaser = Releaser(client, lease, source, self._events, self._own_metrics, self._wake.set)
+        self._evictor = Evictor(
+            client, lease, source, self._events, self._own_metrics, self._wake.set, lambda: self._mirror.complete
+        )
         self._own_metrics.pending = lambda: self._releaser.pending
         self._survey.failing_writes = self._releaser.failing
         self._decided = asyncio.Event()
@@ -52,12 +56,13 @@ class Term:
                     "decisions": self._decide(),
                     "clock": self._tick(),
                     "releases": self._releaser.run(),
+                    "evictions": self._evictor.run(),
                     "reports": self._report(),
                 }
                 tasks = [group.create_task(coroutine, name=name) for name, coroutine in work.items()]
                 ends = [group.create_task(event.wait(), name="end") for event in (stop, self._mirror.restored)]
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-                await self._releaser.stop()
+                await asyncio.gather(self._releaser.stop(), self._evictor.stop())
                 if self._metrics.meter:
                     await self._metrics.meter.read()
                 for task in tasks + ends:
@@ -83,7 +88,11 @@ class Term:
                 if behind or not self._mirror.complete:
                     await asyncio.sleep(0)
                     continue
+                if self._evictor.must_ask:
+                    await self._evictor.ask()
+                    continue
                 releases = engine.decide(source.clock(), STEPS)
+                self._evictor.submit()
                 for release in releases:
                     self._releaser.submit(release)
                 if edited_at and (releases or not engine.busy):

@@ -28,8 +28,9 @@ from gatekeeper.controller import usage
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.controller.survey import Survey
 from gatekeeper.core.ledger import Ledger
-from gatekeeper.core.model import Reason, Release
+from gatekeeper.core.model import Eviction, EvictionCause, Reason, Release
 from gatekeeper.core.quantity import ONE
+from gatekeeper.core.resources import flavor_of, resource_of
 from gatekeeper.core.tree import Queue
 from gatekeeper.kube.client import Client
 from gatekeeper.sources import figures
@@ -74,7 +75,15 @@ _GAUGES = {
     "queue_bypassed_pods": ("Charged pods that never passed the gate, descendants' included.", ("queue",)),
     "waiting_pods": ("Gated pods of this queue itself.", ("queue", "reason")),
     "oldest_wait_seconds": ("The age of the oldest gated pod of this queue itself.", ("queue",)),
+    "guarantee_unmet": ("1 while a pod of this queue waits although it is within the guarantee.", _IN_FLAVOR),
     "unbound_pods": ("Released pods without a node. Overdue: for longer than gangTimeout.", ("queue", "overdue")),
+}
+#: Counters by queue and cause.
+_EVICTIONS = {
+    "evicted_pods": "Pods evicted.",
+    "evicted_runtime_seconds": "The time from release to eviction, of evicted pods that had a node.",
+    "would_evict_pods": "Pods that Observe left alone and Enforce would have evicted.",
+    "refused_evictions": "Evictions that a PodDisruptionBudget or anything else refused.",
 }
 
 Sample = tuple[str, tuple[str, ...], float]
@@ -108,6 +117,10 @@ class TermMetrics:
             buckets=_FAST,
             registry=registry,
         )
+        self._evictions = {
+            name: Counter(PREFIX + name, text, ["queue", "cause"], registry=registry)
+            for name, text in _EVICTIONS.items()
+        }
         self._counted: set[str] = set()
         self.pending: Callable[[], int] = lambda: 0
 
@@ -120,10 +133,24 @@ class TermMetrics:
         if release.observed:
             self._observed.labels(queue, release.observed.reason).inc()
 
+    def evicted(self, eviction: Eviction, ran: float) -> None:
+        self._count("evicted_pods", eviction)
+        self._count("evicted_runtime_seconds", eviction, ran)
+
+    def would_evict(self, eviction: Eviction) -> None:
+        self._count("would_evict_pods", eviction)
+
+    def eviction_refused(self, eviction: Eviction) -> None:
+        self._count("refused_evictions", eviction)
+
+    def _count(self, name: str, eviction: Eviction, amount: float = 1) -> None:
+        self._counted.add(queue := self._label(eviction.queue))
+        self._evictions[name].labels(queue, eviction.cause).inc(amount)
+
     async def samples(self) -> list[Sample]:
         for name in [name for name in self._counted if self._label(name) != name]:
             self._counted.remove(name)
-            for family in (self._released, self._observed, self._wait):
+            for family in (self._released, self._observed, self._wait, *self._evictions.values()):
                 family.remove_by_labels({"queue": name})
         samples: list[Sample] = [
             ("configuration_valid", (), self._source.queues.problem is None),
@@ -145,6 +172,14 @@ class TermMetrics:
         if queue.observed:
             for reason in _OBSERVED_REASONS:
                 self._observed.labels(queue.name, reason)
+        rules = queue.eviction
+        for cause, applies in (
+            (EvictionCause.BORROWING, rules.when_borrowing),
+            (EvictionCause.OUTRANKED, rules.when_outranked),
+            (EvictionCause.UNSTARTED, rules.when_unstarted_for),
+        ):
+            for family in self._evictions.values() if applies else ():
+                family.labels(queue.name, cause)
         # A histogram is eleven series, too many for each of thousands of idle queues.
         if self._source.engine.ledger.of(queue).waiting:
             self._wait.labels(queue.name)
@@ -153,6 +188,8 @@ class TermMetrics:
         counts, oldest, now = Tally[tuple[str, tuple[str, ...]]](), dict[str, float](), time.time()
         for name, standing in (*self._survey.standings.items(), *self._survey.failing.items()):
             queue = self._label(name)
+            for key in standing.unmet:
+                counts["guarantee_unmet", (queue, flavor_of(key), resource_of(key))] = 1
             for reason, count in standing.reasons.items():
                 counts["waiting_pods", (queue, reason)] += count
                 oldest[queue] = max(oldest.get(queue, 0), now - standing.oldest)

@@ -304,7 +304,4 @@ def _timeout_above(seconds: float) -> float:
 
 
 def _is_refusal(error: ApiError) -> bool:
-    """Admission comes before storage, so a 500 from someone's broken webhook is as certain as a 403."""
-    if error.status >= 500:
-        return "admission webhook" in str(error) or "failed calling webhook" in str(error)
-    return not error.transient and error.status not in (401, 409)
+    return error.from_webhook if error.status >= 500 else error.is_final

@@ -15,6 +15,7 @@ from gatekeeper.kube.client import METADATA_ONLY, Client
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sources import figures
 from gatekeeper.sources.native import quotaqueue
+from gatekeeper.sources.native.disruption import NO_RIGHT, NOT_PERMITTED
 from gatekeeper.sources.native.history import history_of, past_of
 from gatekeeper.sources.native.queues import Stored
 from gatekeeper.sources.native.resolve import warnings
@@ -38,7 +39,7 @@ Json = dict[str, Any]
 @dataclass(slots=True)
 class _History:
     #: The object and the versions that were last found to agree.
-    checked: tuple[Stored, str, int, int, int] | None = None
+    checked: tuple[Stored, str, bool, int, int, int] | None = None
     written_at: float = -PAUSES[1]
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
@@ -97,10 +98,12 @@ class StatusWriter:
         stored, queue = self._source.queues.stored[name], self._source.engine.tree.queues[quotaqueue.path_of(name)]
         version = self._source.engine.ledger.of(queue).version
         uncounted = self._source.gangs.devices.warning(queue.spec)
+        lacks_right = self._source.may_evict is False and queue.name in self._source.evicting
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
         state = (
             stored,
             uncounted,
+            lacks_right,
             version,
             queue.generation,
             queue.parent.generation if queue.parent else 0,
@@ -108,7 +111,7 @@ class StatusWriter:
         since = time.monotonic() - history.written_at
         if state == history.checked or (since < history.pause and history.answered == stored[:2]):
             return
-        wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted)
+        wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted, lacks_right)
         if history.past_version is None:
             history.past_version = version
         if history.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:
@@ -140,8 +143,10 @@ class StatusWriter:
         return True
 
 
-def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounted: str = "") -> Json:
-    """`uncounted` says why its devices are not all counted."""
+def status_of(
+    ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounted: str = "", lacks_right: bool = False
+) -> Json:
+    """`uncounted` says why its devices are not all counted. With `lacks_right`, it asks for eviction in vain."""
     before = {each["type"]: each for each in (stored.status or {}).get("conditions", ())}
 
     def condition(kind: str, holds: bool, reason: str, message: str) -> Json:
@@ -155,9 +160,10 @@ def status_of(ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounte
     else:
         takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
         ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")
-    found = [*filter(None, [uncounted]), *warnings(queue)]
+    found = [*filter(None, [lacks_right * NO_RIGHT, uncounted]), *warnings(queue)]
     lacks_a_pool = queue.spec and queue.spec.warnings
     reason = "DevicesNotCounted" if uncounted else "CapacityNotFound" if lacks_a_pool else "GuaranteeTooLarge"
+    reason = NOT_PERMITTED if lacks_right else reason
     shown, account = figures.figures(ledger, queue), ledger.of(queue)
     flavors = figures.flavors_as_json(figures.by_flavor(ledger, queue))
     return {

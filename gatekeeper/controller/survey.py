@@ -8,7 +8,7 @@ import itertools
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gatekeeper.controller.events import Due, Events, addressee
@@ -16,6 +16,7 @@ from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.model import Pod, Reason, short_name
+from gatekeeper.core.resources import Key
 from gatekeeper.core.views import Cause
 
 EVERY = 0.5
@@ -33,6 +34,8 @@ class Standing:
 
     reasons: Counter[str] = field(default_factory=Counter)
     oldest: float = math.inf
+    #: Where it waits within its guarantee.
+    unmet: Sequence[Key] = ()
     version: Hashable = None
     #: When a pod or an owner is next due an event.
     due_at: float = math.inf
@@ -103,6 +106,7 @@ class Survey:
 
     async def _walk(self, account: Account, pace: Pace) -> Standing:
         standing, batch = Standing(version=self._engine.version(account)), _Batch(self._events)
+        standing.unmet = self._engine.unmet(account)
         for members, cause in self._engine.survey(account):
             if cause:
                 standing.reasons[cause.reason] += len(members)

@@ -42,9 +42,19 @@ _REMEDIES = {
 }
 
 
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: tuple[_Cause, ...] = ()
+
+
 class Status(msgspec.Struct):
     code: int = 500
     message: str = ""
+    details: _Details = msgspec.field(default_factory=_Details)
 
 
 class Client:
@@ -127,9 +137,12 @@ class Client:
         data = None if body is None else msgspec.json.encode(body)
         response = await self.connection.send(method, path, params, headers, data, limits)
         if response.status >= 300:
-            self.errors[str(response.status)] += 1
             async with response:
-                raise _refusal(response, await response.read())
+                error = _refusal(response, await response.read())
+            # A budget that protects its pods is no fault.
+            if not error.budget:
+                self.errors[str(response.status)] += 1
+            raise error
         return response
 
     def _unreachable(self, error: Exception) -> Unreachable:
@@ -149,13 +162,14 @@ async def _read_at_most(response: aiohttp.ClientResponse, largest: int) -> bytes
 
 def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     try:
-        message = decode(body, Status).message
+        status = decode(body, Status)
     except Undecodable:
-        message = body[:200].decode(errors="replace")
-    message = " ".join(message.split()) or f"HTTP {response.status}"
+        status = Status(message=body[:200].decode(errors="replace"))
+    budget = next((cause.message for cause in status.details.causes if cause.reason == "DisruptionBudget"), "")
+    message = " ".join(status.message.split()) or f"HTTP {response.status}"
     # A 403 from an admission policy has its own words, and no right would help.
     if response.status == 401 or (response.status == 403 and " cannot " in message and "User " in message):
         message = f"{message}: {_REMEDIES[response.status]}"
     seconds = response.headers.get("Retry-After", "")
     retry_after = min(float(seconds), LONGEST_RETRY_AFTER) if seconds.isdecimal() else 0.0
-    return ApiError(response.status, message, retry_after)
+    return ApiError(response.status, message, retry_after, budget)

@@ -30,15 +30,27 @@ class TooLarge(ClusterError):
 class ApiError(ClusterError):
     """The API server answered with an error status."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0.0, budget: str = "") -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        #: What the PodDisruptionBudget says, if one is the cause.
+        self.budget = budget
 
     @property
     def transient(self) -> bool:
         """Whether the same request may succeed later with nobody stepping in."""
         return self.status in (408, 429) or self.status >= 500
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a write was turned down for what it is, and not for its credentials or for losing a race."""
+        return not self.transient and self.status not in (401, 409)
+
+    @property
+    def from_webhook(self) -> bool:
+        """Admission comes before storage, so a 500 from someone's broken webhook is as certain as a 403."""
+        return "admission webhook" in str(self) or "failed calling webhook" in str(self)
 
 
 class Backoff:

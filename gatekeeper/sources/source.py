@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import QueueSpec
 from gatekeeper.kube import wire
 from gatekeeper.sources import pods, steering
 from gatekeeper.sources.feeds import Feed, Store, Wanted
@@ -39,6 +40,9 @@ class Source:
         self.bases: dict[str, steering.Basis | None] = {}
         #: While set, `catch_up` need not begin on a new edit.
         self.paused = False
+        #: The queues that ask for eviction, and whether we have the right, if that is known.
+        self.evicting: set[str] = set()
+        self.may_evict: bool | None = None
         self._steps: Steps | None = None
 
     def feeds(self) -> list[Feed]:
@@ -49,6 +53,10 @@ class Source:
     def has_work(self) -> bool:
         """Whether the pods passed in call for a `flush` and a decision."""
         return self.gangs.has_work or bool(self.queues.changed) or self.engine.has_work
+
+    def permit_eviction(self, permitted: bool | None) -> None:
+        self.may_evict = permitted
+        self.engine.permit_eviction(bool(permitted))
 
     def catch_up(self) -> bool:
         """Pass on to the engine a short part of what the feeds have changed. Returns whether more is left."""
@@ -81,6 +89,8 @@ class Source:
         known = {name: queues[name].spec for name in specs if name in queues}
         if news := {name: spec for name, spec in specs.items() if spec != known.get(name)}:
             self.engine.configure(news)
+            self.evicting.difference_update(news)
+            self.evicting.update(name for name, spec in news.items() if spec and evicts(spec))
 
     def changed(self, pod: wire.Pod) -> None:
         if pods.has_ended(pod):
@@ -106,3 +116,8 @@ class Source:
 
     def uids(self) -> Collection[str]:
         return self.gangs.uids()
+
+
+def evicts(spec: QueueSpec) -> bool:
+    rules = spec.eviction
+    return bool(rules.when_borrowing or rules.when_outranked or rules.when_unstarted_for)

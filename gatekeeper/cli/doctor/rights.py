@@ -9,9 +9,11 @@ from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
 from gatekeeper.controller import preflight
 from gatekeeper.core.model import QueueSpec, short_name
+from gatekeeper.kube import eviction
 from gatekeeper.kube.rights import Right, allowed
 from gatekeeper.sources.gangs import Kinds
 from gatekeeper.sources.native import ceilings
+from gatekeeper.sources.source import evicts
 
 _DRA = [("resource.k8s.io", plural) for plural in ("resourceclaims", "resourceclaimtemplates", "deviceclasses")]
 _FLAVORS = (names.GROUP, "quotaflavors")
@@ -32,18 +34,14 @@ class _Feature(NamedTuple):
     remedy: str = REINSTALL
 
 
-def _evicts(spec: QueueSpec) -> object:
-    return spec.eviction.when_borrowing or spec.eviction.when_outranked or spec.eviction.when_unstarted_for
-
-
 _FEATURES = (
     _Feature("flavors", lambda spec: spec.flavors, _following(_FLAVORS, ("", "nodes")), fault),
     _Feature("a limit on devices", lambda spec: spec.limits_devices, _following(*_DRA), fault),
     _Feature("preferNodesFittingLimits", lambda spec: spec.prefer_fitting_nodes, _following(("", "nodes")), warning),
     _Feature(
         "eviction",
-        _evicts,
-        [Right("create", "", "pods/eviction")],
+        evicts,
+        [eviction.RIGHT],
         warning,
         "Set the chart's eviction.enabled, or apply manifests/eviction.yaml.",
     ),

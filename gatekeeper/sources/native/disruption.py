@@ -7,6 +7,12 @@ from gatekeeper.core.model import Pod, Protection
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
 
+#: The `Warning` condition of a queue that asks for eviction in vain.
+NOT_PERMITTED = "EvictionNotPermitted"
+NO_RIGHT = (
+    "spec.eviction has no effect, since this install has no right to evict: "
+    "apply manifests/eviction.yaml, or set the chart's eviction.enabled"
+)
 #: Only the two system priority classes are above this.
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 _STATIC = "kubernetes.io/config.mirror"

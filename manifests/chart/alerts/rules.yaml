@@ -118,6 +118,15 @@ groups:
           summary: Released pods hold quota but have no node.
           description: "{{ $value }} pods of {{ $labels.queue }} have had no node for longer than its gangTimeout."
 
+      # The series goes for a moment at a change of leader.
+      - alert: QuotaGatekeeperGuaranteeUnmet
+        expr: max by (queue, resource) (max_over_time(quota_gatekeeper_guarantee_unmet[2m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A queue does not get its guarantee.
+          description: Pods of {{ $labels.queue }} have waited half an hour for guaranteed {{ $labels.resource }}.
+
       - alert: QuotaGatekeeperLongWait
         expr: >-
           max by (queue) (quota_gatekeeper_oldest_wait_seconds) > 6 * 3600
