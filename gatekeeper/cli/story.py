@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from gatekeeper import names
 from gatekeeper.cli import answer, terminal
@@ -19,7 +20,14 @@ from gatekeeper.sandbox.waiting import until
 from gatekeeper.sources.native.quotaqueue import API_VERSION
 
 _NAMESPACE = "default"
+_GPU, _MODEL = "nvidia.com/gpu", "example.com/gpu-model"
 _STYLES = {"Running": "green", "Unschedulable": "red", "SchedulingGated": "yellow", "Succeeded": "dim"}
+
+
+class _State(NamedTuple):
+    #: A pod's phase or, while it has no node, the reason that autoscalers go by.
+    word: str
+    node: str
 
 
 async def play(keep: bool, version: str | None) -> None:
@@ -31,11 +39,12 @@ async def play(keep: bool, version: str | None) -> None:
         replica = await story.install()
         await story.with_the_gate()
         await story.a_gang()
+        await story.flavors()
         if not keep:
             _say("\nDone. Run it with --keep to try kubectl and gatekeeper on this cluster yourself.", "")
             return
         kubectl = await program("kubectl", version)
-        waiting = next(name for name, state in (await story.states()).items() if state == "SchedulingGated")
+        waiting = next(name for name, state in (await story.states()).items() if state.word == "SchedulingGated")
         _say("\nThe cluster stays up until Ctrl-C. In another terminal:")
         print(f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
         print(f"  export PATH={shlex.quote(f'{kubectl.parent}:{Path(sys.executable).parent}')}:$PATH")
@@ -64,10 +73,7 @@ class _Story:
         _say("\nInstalling manifests/install.yaml, and starting the controller.", "")
         port = free_port()
         await install(self._cluster, port)
-        spec = {"max": {"cpu": 10, "memory": "100Gi"}}
-        await self._cluster.apply(
-            {"apiVersion": API_VERSION, "kind": "QuotaQueue", "metadata": {"name": "team"}, "spec": spec}
-        )
+        await self._apply("QuotaQueue", "team", {"max": {"cpu": 10, "memory": "100Gi"}})
         replica = await Replica.start(self._sandbox, webhook_port=port)
         await replica.until_leading()
         await until_webhook_gates(self._cluster)
@@ -87,7 +93,7 @@ class _Story:
         await self._settle(Succeeded=3, Running=1)
         for name in ("p1", "p2", "p3"):
             await self._cluster.delete("Pod", name, _NAMESPACE)
-        template = _pod({names.QUEUE: "team", names.GANG_SIZE: "3"}, "2", "1Gi")
+        template = _pod({names.QUEUE: "team", names.GANG_SIZE: "3"}, requests={"cpu": "2", "memory": "1Gi"})
         spec = {"parallelism": 3, "completions": 3, "completionMode": "Indexed", "template": template}
         await self._cluster.create(
             {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "gang"}, "spec": spec}
@@ -98,45 +104,62 @@ class _Story:
             terminal.console(), *answer.render(await answer.about(self._cluster.client, _NAMESPACE, first, None))
         )
 
-    async def states(self) -> dict[str, str]:
-        """Each pod's phase or, while it has no node, the reason that autoscalers go by."""
+    async def flavors(self) -> None:
+        _say("\n5. Another team may use one L4 GPU, and after that one H100. It creates three pods that ask for a GPU.")
+        for model in ("l4", "h100"):
+            await self._sandbox.kubelets.add_node(f"{model}-node", labels={_MODEL: model}, allocatable={_GPU: 8})
+            await self._apply("QuotaFlavor", model, {"nodes": {"matchLabels": {_MODEL: model}}, "resources": [_GPU]})
+        await self._apply("QuotaQueue", "ml", {"flavors": [{"name": x, "max": {_GPU: 1}} for x in ("l4", "h100")]})
+        for name in ("gpu1", "gpu2", "gpu3"):
+            await self._create(name, _pod({names.QUEUE: "ml"}, limits={_GPU: "1"}))
+        await self._show("gpu", Running=2, SchedulingGated=1)
+
+    async def states(self, prefix: str = "") -> dict[str, _State]:
         states = {}
         for pod in await self._cluster.list("Pod", _NAMESPACE):
             reasons = [c.get("reason") for c in pod["status"].get("conditions", ()) if c["type"] == "PodScheduled"]
-            states[pod["metadata"]["name"]] = next(filter(None, reasons), pod["status"]["phase"])
+            if (name := pod["metadata"]["name"]).startswith(prefix):
+                word = next(filter(None, reasons), pod["status"]["phase"])
+                states[name] = _State(word, pod["spec"].get("nodeName", ""))
         return states
+
+    async def _apply(self, kind: str, name: str, spec: Json) -> None:
+        await self._cluster.apply({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
+
+    async def _create(self, name: str, pod: Json) -> None:
+        pod["metadata"]["name"] = name
+        await self._cluster.create({"apiVersion": "v1", "kind": "Pod", **pod})
 
     async def _create_four(self, annotations: dict[str, str]) -> None:
         for name in ("p1", "p2", "p3", "p4"):
-            pod = _pod(annotations, "5", "50Gi")
-            pod["metadata"]["name"] = name
-            await self._cluster.create({"apiVersion": "v1", "kind": "Pod", **pod})
+            await self._create(name, _pod(annotations, requests={"cpu": "5", "memory": "50Gi"}))
 
     async def _finish(self, *pods: str) -> None:
         for name in pods:
             await self._sandbox.kubelets.finish(await self._cluster.get("Pod", name, _NAMESPACE))
 
-    async def _settle(self, **expected: int) -> dict[str, str]:
-        async def reached() -> dict[str, str] | None:
-            before = await self.states()
+    async def _settle(self, prefix: str = "", /, **expected: int) -> dict[str, _State]:
+        async def reached() -> dict[str, _State] | None:
+            before = await self.states(prefix)
             # A gated pod may be about to be released, so a state counts once it has lasted.
             await asyncio.sleep(0.5)
-            return before if Counter(before.values()) == expected and before == await self.states() else None
+            counts = Counter(state.word for state in before.values())
+            return before if counts == expected and before == await self.states(prefix) else None
 
         return await until(reached, f"the pods to be {expected}", 60)
 
-    async def _show(self, **expected: int) -> dict[str, str]:
-        states, rows = await self._settle(**expected), terminal.table("", "", "")
-        for name, state in states.items():
-            rows.add_row(" ", name, terminal.text(state, _STYLES.get(state, "")))
-        count = list(states.values()).count("Unschedulable")
+    async def _show(self, prefix: str = "", /, **expected: int) -> dict[str, _State]:
+        states, rows = await self._settle(prefix, **expected), terminal.table("", "", "", "")
+        for name, (word, node) in states.items():
+            rows.add_row(" ", name, terminal.text(word, _STYLES.get(word, "")), node and f"on {node}")
+        count = sum(state.word == "Unschedulable" for state in states.values())
         verdict = terminal.text(f"   Pods that an autoscaler would buy nodes for: {count}", "red" if count else "green")
         terminal.show(terminal.console(), rows, verdict)
         return states
 
 
-def _pod(annotations: dict[str, str], cpu: str, memory: str) -> Json:
-    container = {"name": "main", "image": "busybox", "resources": {"requests": {"cpu": cpu, "memory": memory}}}
+def _pod(annotations: dict[str, str], **resources: dict[str, str]) -> Json:
+    container = {"name": "main", "image": "busybox", "resources": resources}
     return {"metadata": {"annotations": annotations}, "spec": {"restartPolicy": "Never", "containers": [container]}}
 
 
