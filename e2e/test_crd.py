@@ -163,6 +163,41 @@ async def test_a_bad_setting_is_refused_with_the_right_form(api: Cluster, spec: 
     assert advice in why
 
 
+def flavor(spec: str) -> Json:
+    return queue(spec, "l4") | {"kind": "QuotaFlavor"}
+
+
+NODES = "nodes: {matchLabels: {karpenter.sh/nodepool: l4}}"
+
+
+@pytest.mark.parametrize(
+    ("bad", "advice"),
+    [
+        (flavor("{}"), "spec.nodes: Required"),
+        (flavor("{nodes: {}}"), "it would select every node"),
+        (flavor("{nodes: {matchLabels: {}, matchExpressions: []}}"), "it would select every node"),
+        (flavor("{nodes: {matchLabels: {'node pool': l4}}}"), "each key must be a label's"),
+        (flavor("{nodes: {matchExpressions: [{key: pool, operator: In}]}}"), "In and NotIn need values"),
+        (flavor(f"{{{NODES}, resources: [gpu]}}"), "no pod can request it"),
+        (flavor(f"{{{NODES}, tolerations: [{{key: a, operator: Exists, value: b}}]}}"), "Exists takes no value"),
+        (flavor(f"{{{NODES}, tolerations: [{{value: b}}]}}"), "it needs a key"),
+        (queue("{flavors: [{name: l4}, {name: l4}]}"), "a flavor is listed twice"),
+        (queue("{flavors: [{name: l4, max: {gpu: 1}}]}"), 'spec.flavors[l4].max: no pod can request "gpu"'),
+        (queue("{flavors: [{name: l4, guaranteed: {cpu: 1GB}}]}"), "spec.flavors[l4].guaranteed.cpu: must be"),
+        (queue("{flavors: [{name: l4, capacityFrom: {}}]}"), "exactly one of"),
+        (queue("{flavorChoice: any}"), '"First", "Any"'),
+    ],
+)
+async def test_a_bad_flavor_or_entry_is_refused_with_the_right_form(api: Cluster, bad: Json, advice: str) -> None:
+    assert advice in await refusal(api, bad)
+
+
+async def test_the_examples_of_flavors_are_accepted(kubectl: Command) -> None:
+    files = [f"--filename={MANIFESTS}/examples/flavors-{name}.yaml" for name in ("gpus", "spot")]
+    applied = await kubectl("apply", "--dry-run=server", *files)
+    assert (applied.stdout.count("created"), applied.stderr) == (8, "")
+
+
 async def test_a_name_is_a_path_below_the_root(api: Cluster) -> None:
     for name in ("root", "rooted.ml", "ml.root", ".".join("a" * 16)):
         assert not await refusal(api, queue(name=name))

@@ -261,6 +261,27 @@ async def test_a_gated_pods_owner_can_correct_every_key_but_admitted_at(tenant: 
         assert not await refusal(patch(tenant, waiting, annotate(key, None)))
 
 
+async def test_no_edit_after_a_release_opens_another_flavors_nodes(admin: Cluster, tenant: Cluster) -> None:
+    def requiring(*terms: Json) -> Json:
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        return {"affinity": {"nodeAffinity": required}}
+
+    def within(*pools: str) -> Json:
+        return {"matchExpressions": [{"key": "pool", "operator": "In", "values": pools}]}
+
+    # While any gate remains, the API server takes some edits of a pod's placement.
+    for gates in ([], [{"name": OTHER_GATE}]):
+        new = released(**{names.FLAVOR: "l4"})
+        new["spec"] |= requiring(within("l4")) | {"schedulingGates": gates}
+        steered = await admin.create(new)
+        wider = [(within("h100"),), (within("l4", "h100"),), (within("l4"), within("h100")), ({},)]
+        for spec in ({"affinity": None}, *(requiring(*terms) for terms in wider)):
+            with pytest.raises(ApiError) as refused:
+                await patch(tenant, steered, {"spec": spec})
+            assert refused.value.status == 422
+        assert "only while it is gated" in await refusal(patch(tenant, steered, annotate(names.FLAVOR, "h100")))
+
+
 async def test_a_person_cannot_give_a_gated_pod_another_user(admin: Cluster, system: dict[str, Cluster]) -> None:
     # The controller manager's own user is no service account, and has the role edit here.
     why = await refusal(patch(system["manager"], await admin.create(gated()), annotate(names.USER, "ada")))

@@ -156,6 +156,7 @@ async def test_an_upgrade_keeps_queues_certificate_line_and_gangs(
     await team.pod("mpi-2", **sized)
     await team.expect(released=running | {"spark-2"}, gated=6)
     if first == "image":
+        assert '"missing": "the QuotaFlavor definition"' in gatekeeper.log()
         await deploy(ROOT)
     await roll(gatekeeper, cluster, ROOT)
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -65,6 +66,21 @@ def test_the_json_has_the_resolved_tree_and_each_pods_verdict(simulate):
         "reason": "QuotaExceeded",
         "flavors": [],
     }
+
+
+@pytest.mark.parametrize(
+    ("example", "queue", "limits", "expected"),
+    [
+        ("gpus", "gpus.notebooks", {"nvidia.com/gpu": 8}, [["l4"], [], []]),
+        ("gpus", "gpus.training", {"nvidia.com/gpu": 8}, [["h100"], ["h100"], ["l4"]]),
+        ("spot", "nightly", {"cpu": 60}, [["spot", "on-demand"], ["spot"], ["spot"]]),
+    ],
+)
+def test_the_examples_of_flavors_give_each_pod_its_own(simulate, example, queue, limits, expected):
+    queues = (Path(__file__).parents[1] / "manifests" / "examples" / f"flavors-{example}.yaml").read_text()
+    job = workload(parallelism=3, annotations={"queue": queue}, resources={"limits": limits})
+    pods = json.loads(simulate(queues, job).stdout)["pods"]
+    assert [(pod["admitted"], pod["flavors"]) for pod in pods] == [(bool(each), each) for each in expected]
 
 
 @pytest.mark.parametrize(
