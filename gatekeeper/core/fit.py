@@ -80,8 +80,8 @@ def check(request: Request, savings: Savings | None, as_if_enforced: bool) -> Re
 def _check_part(request: Request, part: Part, savings: Savings | None, as_if_enforced: bool) -> Refusal | None:
     """The refusal of the flavor that is nearest to having room. It ends when that of any flavor does."""
     refusals, until = [], Thresholds()
-    for flavor in part.flavors:
-        if (refusal := check_need(request, part.need(flavor), savings, as_if_enforced)) is None:
+    for need in part.needs():
+        if (refusal := check_need(request, need, savings, as_if_enforced)) is None:
             return None
         refusals.append(refusal)
         lower(until, refusal.until or {})
@@ -103,8 +103,8 @@ def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
         return until
     for part in needs.parts(request):
         until = {}
-        for flavor in part.flavors:
-            if (thresholds := _waits_for(request, part.need(flavor), savings)) is None:
+        for need in part.needs():
+            if (thresholds := _waits_for(request, need, savings)) is None:
                 break
             until.update(thresholds)
         else:
@@ -139,9 +139,9 @@ def with_room(
     request: Request, part: Part, savings: Savings | None, as_if_enforced: bool, several: bool
 ) -> tuple[str, ...]:
     found = []
-    for flavor in part.flavors:
-        if not any(shortages(request, part.need(flavor), savings, as_if_enforced)):
-            found.append(flavor)
+    for need in part.needs():
+        if not any(shortages(request, need, savings, as_if_enforced)):
+            found.append(need.flavor)
             if not several:
                 break
     return tuple(found)

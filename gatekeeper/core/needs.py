@@ -6,6 +6,7 @@ such as a launcher with no GPU, take another. So a request has one `Part` for ea
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from gatekeeper.core.application import Application, Request
@@ -16,12 +17,13 @@ from gatekeeper.core.member import shares
 from gatekeeper.core.model import Claim, Principal
 from gatekeeper.core.resources import (
     NOTHING,
-    Key,
     Resources,
+    Size,
     add,
     excess,
     flavor_of,
     in_flavor,
+    in_flavors,
     of_flavor,
     raise_to,
     summed,
@@ -56,6 +58,20 @@ class Part:
     #: The part of `sizes` that a reserve holds for whatever comes.
     spare: Resources = field(default_factory=dict)
 
+    @property
+    def _lone_size(self) -> Size | None:
+        """Set for a pod of no gang and with no claims, whose need in a flavor is nothing but its size."""
+        size = self.sizes.get(None)
+        return size if isinstance(size, Size) and not self.claims else None
+
+    def needs(self) -> Iterable[Need]:
+        """In each of its flavors."""
+        return _lone_needs(size, self.flavors) if (size := self._lone_size) else map(self.need, self.flavors)
+
+    def in_each(self, level: Account) -> Resources:
+        size = self._lone_size
+        return in_flavors(size, self.flavors) if size else summed(need.at(level) for need in self.needs())
+
     def need(self, flavor: str) -> Need:
         amounts = [self.need_of(role, flavor) for role in self.sizes]
         need = amounts[0] if len(amounts) == 1 else summed(amounts)
@@ -64,6 +80,11 @@ class Part:
     def need_of(self, role: GangRole | None, flavor: str) -> Resources:
         size = in_flavor(self.sizes[role], flavor)
         return excess(size, role.reserved) if role else size
+
+
+@lru_cache(4096)
+def _lone_needs(size: Size, flavors: tuple[str, ...]) -> tuple[Need, ...]:
+    return tuple(Need(in_flavor(size, flavor), flavor) for flavor in flavors)
 
 
 #: The flavors that each part of a request is given.
@@ -134,15 +155,15 @@ def given(request: Request, choice: Choice) -> Resources:
     return summed((need, *(part.need(flavors[0]).at(leaf) for part, flavors in choice))) if choice else need
 
 
-def amount(request: Request, key: Key, level: Account) -> int:
-    """What it would add under one key, if it took that key's flavor. 0 if it could never fit there."""
-    if not (flavor := flavor_of(key)):
-        return overall(request).at(level).get(key, 0)
+def amounts(request: Request, level: Account) -> Resources:
+    """What it would add over all flavors, and in each flavor if it took that. Nothing in one that it can never fit."""
+    total = overall(request).at(level)
     for part in parts(request):
-        if flavor in part.flavors:
-            need, most = part.need(flavor).at(level), request.application.account.queue.capacity
-            return 0 if any(wanted > most.get(each, wanted) for each, wanted in need.items()) else need.get(key, 0)
-    return 0
+        found, most = part.in_each(level), request.application.account.queue.capacity
+        if too_large := {flavor_of(key) for key, wanted in found.items() if wanted > most.get(key, wanted)}:
+            found = {key: wanted for key, wanted in found.items() if flavor_of(key) not in too_large}
+        total = {**found, **total}
+    return total
 
 
 def at_most(request: Request) -> Resources:

@@ -9,16 +9,16 @@ for one request after another while the next that could use the quota is another
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from gatekeeper.core import needs
 from gatekeeper.core.application import Request
 from gatekeeper.core.fairness import within_guarantee
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.member import created
-from gatekeeper.core.resources import APPLICATIONS, Key, add
+from gatekeeper.core.resources import APPLICATIONS, Key, Resources, add
 
 #: Saving pauses when the shortfall has not shrunk for this long. It is also the first pause's length.
 PATIENCE = 15 * 60.0
@@ -30,8 +30,8 @@ class Waiting(Protocol):
     def may_save(self, request: Request) -> bool:
         """Whether it waits for nothing but its queues' quota."""
 
-    def first_short(self, level: Account, key: Key, free: int) -> Request | None:
-        """The first request under this level that may save, and needs more than that."""
+    def first_short(self, level: Account, free: Resources) -> Mapping[Key, Request]:
+        """For each key, the first request under this level that may save, and needs more than is free."""
 
     def first_but_for_savings(self, level: Account) -> Request | None:
         """The request under this level that would go next if nothing were kept."""
@@ -66,6 +66,7 @@ class Saving:
 class Savings:
     def __init__(self) -> None:
         self.levels: dict[Account, dict[Key, Saving]] = {}
+        #: At how many levels each saves.
         self._savers: dict[Request, int] = {}
 
     def get(self, level: Account, key: Key) -> Saving | None:
@@ -112,50 +113,131 @@ class Savings:
 
     def review(self, level: Account, now: float, waiting: Waiting, afresh: bool = False) -> float | None:
         """Bring one level's savings up to date. Returns when they next change by themselves."""
-        limit, times = level.queue.limit, list[float]()
-        for key in [key for key in self.levels.get(level, ()) if afresh or key not in limit]:
-            self._replace(level, key, None, waiting)
-        for key, _, most in level.queue.limited:
-            times += self._review(level, key, max(most - level.charged.get(key, 0), 0), now, waiting)
-        return min(times, default=None)
+        limit, charged = level.queue.limit, level.charged
+        if dropped := [key for key in self.levels.get(level, ()) if afresh or key not in limit]:
+            self._replace(level, dict.fromkeys(dropped), waiting)
+        free = {key: left if (left := most - charged.get(key, 0)) > 0 else 0 for key, _, most in level.queue.limited}
+        firsts, savings = waiting.first_short(level, free), self.levels.get(level, {})
+        review = _Review(level, now, waiting)
+        try:
+            for key in {**savings, **firsts}:
+                review.of(key, free[key], firsts.get(key), savings.get(key))
+        finally:
+            # Also when a search breaks it off.
+            if review.changes:
+                self._replace(level, review.changes, waiting)
+        return review.next if review.next < math.inf else None
 
-    def _review(self, level: Account, key: Key, free: int, now: float, waiting: Waiting) -> list[float]:
-        first, times = waiting.first_short(level, key, free), []
-        saving = before = self.get(level, key)
-        if saving and not _still_saves(level, key, saving, now, waiting):
-            saving = None
+    def _replace(self, level: Account, changes: Mapping[Key, Saving | None], waiting: Waiting) -> None:
+        before = self.levels.pop(level, {})
+        if after := {key: saving for key, saving in {**before, **changes}.items() if saving}:
+            self.levels[level] = after
+        add(self._savers, {saving.saver: 1 for saving in before.values()}, -1)
+        add(self._savers, {saving.saver: 1 for saving in after.values()})
+        changed = {each.saver: each.leaf for key in changes for each in (before.get(key), after.get(key)) if each}
+        # The other savers on their paths may now be senior to them.
+        levels = {level: None for leaf in changed.values() for level in leaf.path if level in self.levels}
+        for saver in changed | {each.saver: None for level in levels for each in self.levels[level].values()}:
+            waiting.changed(saver)
+
+
+class _Facts(NamedTuple):
+    """What a review reads of a request."""
+
+    amounts: Resources
+    rank: int
+    ripens: float
+    terms: tuple[object, ...]
+
+
+#: Of a request that can no longer save.
+_GONE = _Facts({}, 0, math.inf, ())
+
+
+class _Review(dict[Request, _Facts]):
+    """One look at a level. A request saves under many keys, so its facts are worked out once, and kept here."""
+
+    def __init__(self, level: Account, now: float, waiting: Waiting) -> None:
+        self._level, self._now, self._waiting = level, now, waiting
+        self.changes: dict[Key, Saving | None] = {}
+        #: When something next changes by itself.
+        self.next = math.inf
+
+    def __missing__(self, request: Request) -> _Facts:
+        facts = _GONE
+        if request.in_line and self._waiting.may_save(request):
+            application, rank = request.application, request.rank
+            # Strict order must not depend on our clock agreeing with the API server's.
+            wait, limited = application.account.queue.backfill_for, application.account.queue.capacity
+            need = {key: amount for key, amount in request.need().items() if key in limited}
+            terms = rank, need, APPLICATIONS in limited and not application.charged, application.needs_more_to_finish
+            facts = _Facts(
+                needs.amounts(request, self._level), rank, created(rank) + wait if wait else -math.inf, terms
+            )
+        self[request] = facts
+        return facts
+
+    def of(self, key: Key, free: int, first: Request | None, before: Saving | None) -> None:
+        now, saving = self._now, before
+        if saving:
+            facts = self[saving.saver]
+            is_same = facts.amounts.get(key) == saving.amount and facts.terms == saving.terms
+            if not (is_same and (now >= facts.ripens or self._is_guaranteed(key, saving.saver))):
+                saving = None
         if first and not (saving and saving.saver is first):
-            if not _is_due(level, key, first, now):
-                times.append(_ripens(first))
-            elif saving is None or saving.amount <= free or _outranks(level, key, first, saving):
-                saving = _begin(level, first, key, free, now, before)
-        state = saving and (saving.ripe, saving.paused_until)
-        if saving:
-            if saving.handed_over and saving.paused_until is None and now >= saving.began + PATIENCE:
-                held = waiting.first_but_for_savings(level)
-                saving.began, saving.handed_over = now, False
-                if held and held.application.account is not saving.leaf:
-                    saving.paused_until, saving.pauses_level = now + PATIENCE, True
-            times += _advance(saving, free, now)
-        if saving is not before or (saving and state != (saving.ripe, saving.paused_until)):
-            self._replace(level, key, saving, waiting)
-        return times
+            if now < (ripens := self[first].ripens) and not self._is_guaranteed(key, first):
+                self.next = min(self.next, ripens)
+            elif saving is None or saving.amount <= free or self._outranks(key, first, saving):
+                saving = self._begin(key, free, first, before)
+        if (saving and self._advance(saving, free)) or saving is not before:
+            self.changes[key] = saving
 
-    def _replace(self, level: Account, key: Key, saving: Saving | None, waiting: Waiting) -> None:
-        savings = self.levels.setdefault(level, {})
-        before = savings.pop(key, None)
-        if before:
-            add(self._savers, {before.saver: -1})
-        if saving:
-            savings[key] = saving
-            add(self._savers, {saving.saver: 1})
-        elif not savings:
-            del self.levels[level]
-        for each in filter(None, (before, saving)):
-            waiting.changed(each.saver)
-            # The other savers on its path may now be senior to it.
-            for _, other in self.on_path(each.leaf):
-                waiting.changed(other.saver)
+    def _begin(self, key: Key, free: int, saver: Request, before: Saving | None) -> Saving:
+        now, (amounts, rank, _, terms) = self._now, self[saver]
+        began, amount = before.began if before and before.paused_until is None else now, amounts[key]
+        leaf, priority = saver.application.account, saver.members[0].pod.priority
+        saving = Saving(saver, leaf, priority, rank, amount, terms, began, began < now, amount - free, now)
+        if before and before.pauses_level and not self._is_guaranteed(key, saver):
+            saving.paused_until, saving.pauses_level = before.paused_until, True
+        return saving
+
+    def _advance(self, saving: Saving, free: int) -> bool:
+        """Move its clocks on. Returns whether that changes whom it holds back."""
+        now, was_ripe, paused_until = self._now, saving.ripe, saving.paused_until
+        if saving.handed_over and paused_until is None and now >= saving.began + PATIENCE:
+            held = self._waiting.first_but_for_savings(self._level)
+            saving.began, saving.handed_over = now, False
+            if held and held.application.account is not saving.leaf:
+                saving.paused_until, saving.pauses_level = now + PATIENCE, True
+        saving.ripe = now >= (ripens := self[saving.saver].ripens)
+        short = saving.amount - free if saving.amount > free else 0
+        resumes = saving.paused_until is not None and now >= saving.paused_until
+        if resumes:
+            saving.began, saving.handed_over, saving.pauses_level = now, False, False
+        if resumes or (saving.paused_until is None and short < saving.least_short):
+            saving.least_short, saving.shrank_at, saving.paused_until = short, now, None
+        if saving.leaf.queue.backfill_for == 0:
+            saving.paused_until, saving.handed_over, saving.pauses_level = None, False, False
+        else:
+            if saving.paused_until is None and now >= saving.shrank_at + PATIENCE:
+                saving.paused_until = now + saving.next_pause
+                saving.next_pause *= 2
+            due = saving.paused_until or PATIENCE + (saving.began if saving.handed_over else saving.shrank_at)
+            if due < self.next or not saving.ripe:
+                self.next = min(self.next, due, math.inf if saving.ripe else ripens)
+        return saving.ripe != was_ripe or saving.paused_until != paused_until
+
+    def _is_guaranteed(self, key: Key, request: Request) -> bool:
+        if not self._level.queue.promised:
+            return False
+        path, amount = request.application.account.path, self[request].amounts[key]
+        return any(within_guarantee(account, key, amount) for account in path[: path.index(self._level)])
+
+    def _outranks(self, key: Key, request: Request, saving: Saving) -> bool:
+        if request.application.account is saving.leaf:
+            return self[request].rank < saving.rank
+        challenger = self._is_guaranteed(key, request), request.pod.priority
+        return challenger > (self._is_guaranteed(key, saving.saver), saving.priority)
 
 
 def _is_owed_against(level: Account, key: Key, leaf: Account, asker: Account) -> bool:
@@ -166,69 +248,3 @@ def _is_owed_against(level: Account, key: Key, leaf: Account, asker: Account) ->
         if within_guarantee(account, key):
             return True
     return False
-
-
-def _begin(level: Account, saver: Request, key: Key, free: int, now: float, before: Saving | None) -> Saving:
-    amount = needs.amount(saver, key, level)
-    began = before.began if before and before.paused_until is None else now
-    terms = saver.application.account, saver.pod.priority, saver.rank, amount, _terms(saver)
-    saving = Saving(saver, *terms, began, began < now, amount - free, now)
-    if before and before.pauses_level and not _is_guaranteed(level, key, saver):
-        saving.paused_until, saving.pauses_level = before.paused_until, True
-    return saving
-
-
-def _advance(saving: Saving, free: int, now: float) -> list[float]:
-    """Move its clocks on, and return their next deadlines."""
-    saving.ripe = now >= (ripens := _ripens(saving.saver))
-    short = max(saving.amount - free, 0)
-    resumes = saving.paused_until is not None and now >= saving.paused_until
-    if resumes:
-        saving.began, saving.handed_over, saving.pauses_level = now, False, False
-    if resumes or (saving.paused_until is None and short < saving.least_short):
-        saving.least_short, saving.shrank_at, saving.paused_until = short, now, None
-    if saving.leaf.queue.backfill_for == 0:
-        saving.paused_until, saving.handed_over, saving.pauses_level = None, False, False
-        return []
-    if saving.paused_until is None and now >= saving.shrank_at + PATIENCE:
-        saving.paused_until = now + saving.next_pause
-        saving.next_pause *= 2
-    patience_ends = PATIENCE + (saving.began if saving.handed_over else saving.shrank_at)
-    return [saving.paused_until or patience_ends, *([] if saving.ripe else [ripens])]
-
-
-def _terms(request: Request) -> tuple[object, ...]:
-    application, need = request.application, request.need()
-    limited = application.account.queue.capacity
-    starts = APPLICATIONS in limited and not application.charged
-    return request.rank, {key: need.get(key) for key in limited}, starts, application.needs_more_to_finish
-
-
-def _still_saves(level: Account, key: Key, saving: Saving, now: float, waiting: Waiting) -> bool:
-    saver = saving.saver
-    same = saver.in_line and _terms(saver) == saving.terms and needs.amount(saver, key, level) == saving.amount
-    return same and waiting.may_save(saver) and _is_due(level, key, saver, now)
-
-
-def _ripens(request: Request) -> float:
-    # Strict order must not depend on our clock agreeing with the API server's.
-    wait = request.application.account.queue.backfill_for
-    return created(request.rank) + wait if wait else -math.inf
-
-
-def _is_due(level: Account, key: Key, request: Request, now: float) -> bool:
-    return now >= _ripens(request) or _is_guaranteed(level, key, request)
-
-
-def _is_guaranteed(level: Account, key: Key, request: Request) -> bool:
-    if not level.queue.promised:
-        return False
-    path, amount = request.application.account.path, needs.amount(request, key, level)
-    return any(within_guarantee(account, key, amount) for account in path[: path.index(level)])
-
-
-def _outranks(level: Account, key: Key, request: Request, saving: Saving) -> bool:
-    if request.application.account is saving.leaf:
-        return request.rank < saving.rank
-    challenger = _is_guaranteed(level, key, request), request.pod.priority
-    return challenger > (_is_guaranteed(level, key, saving.saver), saving.priority)

@@ -1,5 +1,6 @@
 """The backlog's indexes: they find what a plain scan finds, for work that does not grow with the tree's width."""
 
+import math
 import os
 import random
 from collections import Counter
@@ -56,16 +57,22 @@ def checked(monkeypatch):
             seen["saving"] += bool(backlog.savings.levels)
         return found
 
-    def checked_first_short(backlog, level, key, free):
+    def may_save(request):
+        refusal = admission.check(request, None)
+        saves = request.application.account.queue.backfill_for < math.inf
+        return saves and (refusal is None or refusal.reason == "QuotaExceeded")
+
+    def checked_first_short(backlog, level, free):
         seen["shortages asked"] += 1
         assert seen["shortages asked"] < 100_000, "an unfinished review gets no further"
-        found = first_short(backlog, level, key, free)
-        assert found is scan(
-            backlog,
-            lambda request: needs.amount(request, key, level) > free and backlog.may_save(request),
-            lambda child, request: fairness.within_guarantee(child, key),
-            level,
-        )
+        found = first_short(backlog, level, free)
+        for key, left in free.items():
+            assert found.get(key) is scan(
+                backlog,
+                lambda request, k=key, n=left: needs.amounts(request, level).get(k, 0) > n and may_save(request),
+                lambda child, request, key=key: fairness.within_guarantee(child, key),
+                level,
+            )
         return found
 
     monkeypatch.setattr(Backlog, "first", checked_first)

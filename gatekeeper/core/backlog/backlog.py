@@ -236,14 +236,29 @@ class Backlog:
     def may_save(self, request: Request) -> bool:
         return self._other_reason(request) is None
 
-    def first_short(self, level: Account, key: Key, free: int) -> Request | None:
-        branch = self._branches.get(level)
-        if branch is None or branch.largest.get(resource_of(key), 0) <= free:
-            return None
+    def first_short(self, level: Account, free: Resources) -> dict[Key, Request]:
+        if (branch := self._branches.get(level)) is None:
+            return {}
+        largest = branch.largest
+        keys = [key for key, resource, _ in level.queue.limited if largest.get(resource, 0) > free[key]]
+        found = {}
+        # Without guarantees the order is the same for every key, so one search answers for all that its find lacks.
+        if len(keys) > 1 and not level.queue.promised:
+            if (first := Search("savers", self._other_reason, self._order).first(branch, {})) is None:
+                return {}
+            wanted = needs.amounts(first, level)
+            found = {key: first for key in keys if wanted.get(key, 0) > free[key]}
+        for key in keys:
+            if key not in found and (first := self._first_short_of(branch, key, free[key])):
+                found[key] = first
+        return found
+
+    def _first_short_of(self, branch: Branch, key: Key, free: int) -> Request | None:
+        level = branch.account
 
         def test(request: Request) -> Thresholds | None:
             role = request.role
-            if (amount := needs.amount(request, key, level)) > free:
+            if (amount := needs.amounts(request, level).get(key, 0)) > free:
                 return self._other_reason(request)
             if role and key in role.reserved:
                 return {Gauge(_scarcity, level, key, None, role): 1 - needs.at_most(request).get(resource_of(key), 0)}
