@@ -6,7 +6,7 @@ import uvloop
 
 from e2e.bench import history, live, replay, width
 
-LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace")
+LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace", "evictions")
 OFFLINE = {"replay": replay.rows, "flavors": replay.flavor_rows, "width": width.rows, "history": history.rows}
 
 

@@ -14,8 +14,11 @@ from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import yaml
+
 from e2e.harness.commands import Command
 from e2e.harness.pods import template
+from e2e.harness.team import EVICTION
 from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import MERGE
@@ -38,14 +41,18 @@ US = f"system:serviceaccount:{names.PRODUCT}:{names.PRODUCT}"
 
 
 class Observer:
-    """When each pod was seen released, and seen to end."""
+    """When each pod was first seen, and seen released, terminating and ended."""
 
     def __init__(self):
         self.released, self.ended, self.running = defaultdict(dict), {}, Counter()
+        self.created, self.terminating = {}, defaultdict(dict)
         self.changes = asyncio.Event()
 
     def changed(self, pod):
         now, metadata = time.perf_counter(), pod.metadata
+        self.created.setdefault((metadata.namespace, metadata.name), now)
+        if metadata.deletion_timestamp:
+            self.terminating[metadata.namespace].setdefault(metadata.name, now)
         if pods.has_ended(pod):
             self.ended.setdefault((metadata.namespace, metadata.name), now)
         elif not pods.is_gated(pod):
@@ -92,7 +99,9 @@ class Bench:
         await process.kill()
 
     async def limit(self, name, most):
-        spec = {"max": {"pods": most, "cpu": 10**6, "memory": "1P"}}
+        await self.queue(name, max={"pods": most, "cpu": 10**6, "memory": "1P"})
+
+    async def queue(self, name, **spec):
         await self.cluster.apply(
             {"apiVersion": API_VERSION, "kind": "QuotaQueue", "metadata": {"name": name}, "spec": spec}
         )
@@ -230,6 +239,38 @@ class Bench:
             rate = len(large) / (time.perf_counter() - started)
         yield f"A small queue while another releases {5 * BACKLOG:,}", compared(busy, idle, "when idle")
         yield "The large queue meanwhile", f"{rate:.0f} pods/s"
+
+    async def evictions(self):
+        """Each request needs four victims. Their kubelet is silent, so that they end when we say."""
+        name, victims, first, last = "lent", 4, [], []
+        await self.cluster.apply(*filter(None, yaml.safe_load_all(EVICTION.read_text())))
+        await self.sandbox.kubelets.add_node("node", cpu=1000, allocatable={"pods": 2 * BACKLOG})
+        await self.open(name, 0)
+        await self.queue("root", max={"cpu": f"{10 * BACKLOG}m"})
+        await self.queue(name, eviction={"whenBorrowing": True, "minRuntime": "0s"})
+        await self.queue("owner", guaranteed={"cpu": "100%"})
+        owed = template(queue="owner", cpu=f"{10 * victims}m", spec={"schedulerName": "none"})
+        async with self.product():
+            await self.fill(name, range(BACKLOG), "default-scheduler")
+            await until(lambda: self.seen.running[name] >= BACKLOG, "the pods to run", 300)
+            self.sandbox.kubelets.mark_dead("node")
+            leaving = self.seen.terminating[name]
+            for count in range(1, SAMPLES // 2 + 1):
+                await asyncio.sleep(0.2)
+                metadata = owed["metadata"] | {"name": f"p{count}", "namespace": "default"}
+                await self.cluster.create(owed | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+                await until(lambda count=count: len(leaving) == victims * count, "the evictions")
+                chosen = list(leaving)[-victims:]
+                first.append(leaving[chosen[0]] - self.seen.created["default", f"p{count}"])
+                for victim in chosen:
+                    await self.finish(name, victim)
+                _, released = await self.seen.until_released("default", count)
+                last.append(released - self.seen.ended[name, chosen[-1]])
+        for what, times in {
+            "From a request to its first eviction": first,
+            "From its last victim's end to its release": last,
+        }.items():
+            yield what, f"median {1000 * statistics.median(times):.1f} ms, longest {1000 * max(times):.1f} ms"
 
     async def one_namespace(self):
         cli = Command([sys.executable, "-m", "gatekeeper"], self.cluster.kubeconfig, self.sandbox.directory)

@@ -19,10 +19,12 @@ from gatekeeper.core.resources import flavor_of, resource_of
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.sources import identity, pods
+from gatekeeper.sources.native import disruption
 from gatekeeper.sources.native.source import QuotaQueues
 from gatekeeper.sources.source import Source
 
 _HOLDERS = 5
+_VICTIMS = 10
 #: What fits is released well within this.
 _TIME_TO_RELEASE = 0.5
 
@@ -45,6 +47,12 @@ class Holder(msgspec.Struct):
     amount: str
 
 
+class Victim(msgspec.Struct):
+    namespace: str
+    name: str
+    queue: str
+
+
 class Workload(msgspec.Struct, rename="camel"):
     kind: str
     name: str
@@ -65,6 +73,8 @@ class Answer(msgspec.Struct, rename="camel"):
     place: int | None = None
     waiting_pods: int | None = None
     holders: list[Holder] = []
+    #: The pods that are evicted for it, or would be if the controller ran.
+    victims: list[Victim] = []
     #: For each flavor of its queue, why not.
     flavors: dict[str, str] = {}
     #: `cluster`, or `events` for a user who may not read the whole cluster.
@@ -88,6 +98,9 @@ async def about(client: Client, namespace: str | None, name: str, yunikorn_names
         await _explain(reader, answer, pod, await find_controller(client, yunikorn_namespace))
     else:
         answer.message = _not_waiting(pod)
+        if pod.metadata.deletion_timestamp:
+            event = (await reader.last_events(namespace, pod.metadata.uid)).get(pod.metadata.uid)
+            answer.message += f" {event.message}" if event and event.reason == disruption.EVICTED else ""
     return answer
 
 
@@ -116,6 +129,8 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
     answer.queue = record.queue if (record := engine.pod(uid)) else None
     answer.place, answer.waiting_pods = engine.place(uid, time.time()) or (None, None)
     answer.flavors = engine.explain_flavors(uid)
+    victims = engine.victims(uid, time.time())
+    answer.victims = [Victim(each.namespace, each.name, each.queue) for each in victims]
     if (verdict := engine.explain(uid)) is None:
         await _although_it_fits(reader, answer, uid, engine, controller.leads)
     # The controller may be able to read a gang's object, or a claim, although this user cannot.
@@ -123,6 +138,15 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
         await _from_events(reader, answer, uid)
     else:
         _fill(answer, verdict, engine)
+        if controller.leads and any(each.deleted_at is None for each in victims):
+            await _although_it_has_victims(reader, answer, uid)
+
+
+async def _although_it_has_victims(reader: Reader, answer: Answer, uid: str) -> None:
+    """Only the controller knows that an eviction was refused."""
+    event = (await reader.last_events(answer.namespace, uid)).get(uid)
+    if event and event.reason == Reason.QUOTA_EXCEEDED and "was refused" in event.message:
+        answer.reason, answer.message, answer.victims = event.reason, f"The controller last said: {event.message}", []
 
 
 async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: Engine, controller_leads: bool) -> None:
@@ -241,7 +265,14 @@ def render(answer: Answer) -> Iterator[RenderableType]:
         facts.add_row(text(f"On {flavor}"), text(why_not))
     if facts.rows:
         yield from ("", facts)
-    if limit and answer.holders:
+    if answer.victims:
+        victims = table("EVICTED FOR IT", "QUEUE")
+        for victim in answer.victims[:_VICTIMS]:
+            victims.add_row(text(f"{victim.namespace}/{victim.name}"), text(short_name(victim.queue)))
+        if more := len(answer.victims[_VICTIMS:]):
+            victims.add_row(f"and {more} more", "")
+        yield from ("", victims)
+    elif limit and answer.holders:
         amount = limit.resource.upper()
         holders = table("BIGGEST HOLDERS", "QUEUE", "PODS", amount, numbers=("PODS", amount))
         for holder in answer.holders:

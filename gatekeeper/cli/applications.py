@@ -12,7 +12,7 @@ from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, columns, safe
 from gatekeeper.core import resources
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import ROOT, Pod, short_name
+from gatekeeper.core.model import ROOT, Pod, Reason, short_name
 from gatekeeper.core.views import Portion
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.events import Event
@@ -60,6 +60,8 @@ async def report(
     reader, controller = Reader(client), await find_controller(client, yunikorn_namespace)
     if everywhere and await reader.whole_cluster(source := controller.source()):
         holding, waiting = _portions(source.engine, queue_named(source.engine.tree, queue).name)
+        if source.evicting:
+            waiting = [_with_victims(source.engine, portion) for portion in waiting]
         entries = [[_entry(source.engine, portion) for portion in portions] for portions in (holding, waiting)]
         return Report(None, entries[0], entries[1], [], reader.missing_rights)
 
@@ -81,6 +83,11 @@ def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
     holding = sorted(engine.holding(), key=lambda portion: (portion.queue, _created(portion.pods)))
     waiting = sorted(engine.waiting(time.time()), key=lambda portion: portion.queue)
     return [each for each in holding if _is_in(each.queue, top)], [each for each in waiting if _is_in(each.queue, top)]
+
+
+def _with_victims(engine: Engine, portion: Portion) -> Portion:
+    """An engine that does not decide has chosen none, and must be asked."""
+    return portion._replace(reason=Reason.RECLAIMING) if engine.victims(portion.pods[0].uid, time.time()) else portion
 
 
 def _is_in(queue: str, top: str) -> bool:

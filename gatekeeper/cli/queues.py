@@ -74,15 +74,16 @@ class _Screen:
 async def _from_the_pods(screen: _Screen, mirror: "Mirror", source: "Source", name: str | None) -> None:
     import asyncio
 
-    from gatekeeper.cli import tree
+    from gatekeeper.cli import status, tree
     from gatekeeper.cli.cluster import queue_named
+    from gatekeeper.sources.native.disruption import NO_RIGHT
 
     def show() -> None:
         source.flush()
         source.engine.decide(source.clock(), release=False)
         rows = tree.rows_of(source.engine.ledger, queue_named(source.engine.tree, name))
         unread = (f"what some pods hold or reserve is left out: {problem}" for problem in mirror.unread)
-        screen.show(rows, "cluster", *unread, source.queues.problem)
+        screen.show(rows, "cluster", *unread, source.queues.problem, NO_RIGHT * status.lacks_right_to_evict(source))
 
     show()
     if screen.watch:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
+from gatekeeper.cli import status
 from gatekeeper.kube import discovery, events, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError
@@ -51,6 +52,7 @@ class Reader:
             await (mirror := Mirror(self.client, source)).load()
             for problem in mirror.unread:
                 self._note(problem)
+            source.permit_eviction(not status.lacks_right_to_evict(source))
             return mirror
         return None
 

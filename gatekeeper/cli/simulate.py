@@ -82,8 +82,9 @@ def _print_json(simulation: "Simulation") -> None:
             "reason": verdict and verdict.reason,
             "message": verdict and verdict.message,
             "flavors": flavors,
+            **({"eviction": {key: getattr(gone, key) for key in ("cause", "message", "observed")}} if gone else {}),
         }
-        for namespace, name, queue, verdict, flavors in simulation.outcomes()
+        for namespace, name, queue, verdict, flavors, gone in simulation.outcomes()
     ]
     gangs = [
         {
@@ -127,16 +128,19 @@ def _print_text(simulation: "Simulation") -> None:
     if gangs.rows:
         terminal.show(output, "", gangs)
     told = None
-    for count, (namespace, name, queue, verdict, flavors) in enumerate(simulation.outcomes()):
+    for count, (namespace, name, queue, verdict, flavors, gone) in enumerate(simulation.outcomes()):
         state = f"waits in {short_name(queue)}: {verdict.reason}" if queue and verdict else None
         state = state or (f"admitted to {short_name(queue)}" if queue else "is in no queue")
         if flavors:
             state += f" on {' or '.join(flavors)}"
+        if gone:
+            state += f", and {'under Enforce would be' if gone.observed else 'then'} evicted: {gone.cause}"
         print("\n" * (count == 0) + terminal.safe(f"{namespace}/{name} {state}"))
         # The pods of one workload wait for one reason, which need not be repeated.
-        if verdict and verdict.message != told:
-            terminal.show(output, Padding(terminal.text(verdict.message, "dim"), (0, 0, 0, 2), expand=False))
-        told = verdict and verdict.message
+        message = cause.message if (cause := verdict or gone) else None
+        if message and message != told:
+            terminal.show(output, Padding(terminal.text(message, "dim"), (0, 0, 0, 2), expand=False))
+        told = message
 
 
 def _requests(amounts: "Resources") -> str:

@@ -9,6 +9,7 @@ from gatekeeper.core.resources import Resources
 from gatekeeper.core.tree import Queue
 from gatekeeper.kube import wire
 from gatekeeper.sources.figures import FlavorFigures
+from gatekeeper.sources.native.disruption import NOT_PERMITTED
 from gatekeeper.sources.native.source import QuotaQueues
 from gatekeeper.sources.source import Source
 
@@ -39,6 +40,11 @@ def of(source: Source, queue: str) -> Status | None:
     """YuniKorn's queues have none, nor has a parent without an object."""
     stored = source.queues.stored.get(short_name(queue)) if isinstance(source, QuotaQueues) else None
     return msgspec.convert(stored.status, Status) if stored and stored.status else None
+
+
+def lacks_right_to_evict(source: Source) -> bool:
+    found = filter(None, (of(source, queue) for queue in source.evicting))
+    return any(condition.reason == NOT_PERMITTED for status in found for condition in status.conditions)
 
 
 def row_of(source: Source, queue: Queue) -> tree.Row:

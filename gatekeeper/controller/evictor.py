@@ -22,6 +22,7 @@ from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
 from gatekeeper.kube.release import pod_path
 from gatekeeper.kube.rights import allowed
+from gatekeeper.sources.native.disruption import EVICTED
 from gatekeeper.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -180,7 +181,7 @@ class Evictor:
         self._metrics.evicted(eviction, ran)
         claimant = {"for": _name(eviction.claimant)} if eviction.claimant else {}
         log.info("evicted", extra={"pod": _name(pod), "queue": eviction.queue, "cause": eviction.cause, **claimant})
-        self._tell(pod, "Evicted", "was evicted", eviction.message, told)
+        self._tell(pod, EVICTED, "was evicted", eviction.message, told)
 
     def _report_observed(self, eviction: Eviction) -> None:
         told: set[object] = set()

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -42,7 +42,7 @@ class _Role(NamedTuple):
 
 class Operated:
     def __init__(
-        self, document: Document, metadata: wire.Metadata, kind: Kind, priorities: Mapping[str, int], copies: bool
+        self, document: Document, metadata: wire.Metadata, kind: Kind, priorities: podspec.Priorities, copies: bool
     ) -> None:
         """`copies`: whether our webhook passes on the keys of the Jobs that its operator makes."""
         self.document, self.metadata, self.kind = document, metadata, kind

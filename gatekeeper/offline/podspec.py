@@ -9,12 +9,12 @@ from gatekeeper.offline.documents import Document
 from gatekeeper.sources import forms
 from gatekeeper.sources.gangs.templates import with_defaults
 
+#: By name, what each PriorityClass sets in a pod's spec. The default one is under the empty name too.
+Priorities = Mapping[str, Mapping[str, Any]]
 
-def read(document: Document, path: str, priorities: Mapping[str, int], built: Any = None) -> wire.PodSpec:
-    """`priorities` has the PriorityClasses by name, and the default one under the empty name.
 
-    `built` is what an operator makes of the spec at `path`.
-    """
+def read(document: Document, path: str, priorities: Priorities, built: Any = None) -> wire.PodSpec:
+    """`built` is what an operator makes of the spec at `path`."""
     fields = document.convert(built, dict[str, Any], path) if built else document.field(path, dict[str, Any])
     if not fields.get("containers"):
         raise document.invalid(f"{path}.containers is missing")
@@ -27,7 +27,7 @@ def read(document: Document, path: str, priorities: Mapping[str, int], built: An
             requested.update(resources.requests)
     fields["resources"] = _resources(document, fields.get("resources"), f"{path}.resources", requested)
     fields["overhead"] = _quantities(document, fields.get("overhead"), f"{path}.overhead")
-    fields.setdefault("priority", priorities.get(str(fields.get("priorityClassName", "")), 0))
+    fields = {**priorities.get(str(fields.get("priorityClassName", "")), {}), **fields}
     # Only a release's write reads them.
     fields.pop("tolerations", None)
     return document.convert(fields, wire.PodSpec, path)

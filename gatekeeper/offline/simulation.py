@@ -5,13 +5,14 @@ import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gatekeeper import names
-from gatekeeper.core.model import Verdict
+from gatekeeper.core.model import Eviction, Verdict
 from gatekeeper.kube import wire
 from gatekeeper.offline import devices, gangs, owners, queues, stray, workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid, uid_of
+from gatekeeper.offline.evictions import Evictions
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import Made, SinglePod, Workload
 from gatekeeper.sources import annotations, pods
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
     verdict: Verdict | None
     #: Those that it is charged in.
     flavors: tuple[str, ...]
+    eviction: Eviction | None
 
 
 class _Added(NamedTuple):
@@ -57,7 +59,7 @@ class Simulation:
         self._kinds = kinds
         self.errors: list[str] = []
         self.warnings: list[str] = []
-        self._priorities: dict[str, int] = {}
+        self._priorities: dict[str, dict[str, Any]] = {}
         self._seen: dict[str, Document] = {}
         #: Each workload's pods, in file order.
         self._pods: dict[Document, list[_Added]] = {}
@@ -84,6 +86,7 @@ class Simulation:
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
         self._devices = devices.Files(self.source.gangs.devices) if isinstance(self.source, QuotaQueues) else None
         skipped = self._configure(others)
+        self._evictions = Evictions(self.source) if self.source.evicting else None
         if not (self._theirs and self.errors):
             self._populate()
         for document in skipped:
@@ -96,8 +99,9 @@ class Simulation:
         engine = self.source.engine
         for added in self._pods.values():
             for namespace, name, uid in added:
-                pod = engine.pod(uid)
-                yield Outcome(namespace, name, pod.queue if pod else None, engine.explain(uid), engine.flavors(uid))
+                queue = pod.queue if (pod := engine.pod(uid)) else None
+                eviction = self._evictions.of(uid) if self._evictions else None
+                yield Outcome(namespace, name, queue, engine.explain(uid), engine.flavors(uid), eviction)
 
     def minimums(self) -> Iterator[gangs.Minimum]:
         records = (self.source.engine.pod(pod.uid) for added in self._pods.values() for pod in added)
@@ -158,9 +162,10 @@ class Simulation:
                 raise document.invalid("queues come from QuotaQueues or from YuniKorn's configuration, not from both")
         if kind == "PriorityClass":
             value = document.convert(body.get("value"), int, "value")
-            self._priorities[self._register(document).name] = value
+            fields = {"priority": value, "preemptionPolicy": document.text_at("preemptionPolicy")}
+            self._priorities[self._register(document).name] = fields
             if body.get("globalDefault"):
-                self._priorities[""] = value
+                self._priorities[""] = fields
         elif self._devices and kind in devices.KINDS:
             self._devices.put(document, self._register(document))
         elif kind == "Node" and not document.is_custom:
@@ -307,6 +312,8 @@ class Simulation:
         if self._devices and pod.spec.resource_claims:
             for warning in self._devices.make_claims(pod):
                 self._warn(document, warning)
+        if self._evictions:
+            self._evictions.add(pod)
         self.source.changed(pod)
 
     def _admit(self, document: Document, pod: wire.Pod) -> None:
@@ -330,7 +337,11 @@ class Simulation:
         while self.source.wanted.feeds:
             self.source.wanted.feeds.pop().report(None)
         self.source.flush()
-        self.source.engine.decide(_NOW.timestamp())
+        releases = self.source.engine.decide(_NOW.timestamp())
+        if self._evictions:
+            self._evictions.after_decision(releases)
+            if releases:
+                self._decide()
 
     def _warn_of_notice(self, document: Document, pod: wire.Pod) -> None:
         if (record := self.source.engine.pod(pod.metadata.uid)) and (notice := self.source.gangs.notice(record)):

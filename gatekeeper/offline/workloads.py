@@ -1,7 +1,7 @@
 """The pods that a document is, or that its controller would make."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -65,7 +65,7 @@ def refuse_too_many(document: Document, pods: int) -> None:
 
 
 class SinglePod:
-    def __init__(self, document: Document, metadata: wire.Metadata, priorities: Mapping[str, int]) -> None:
+    def __init__(self, document: Document, metadata: wire.Metadata, priorities: podspec.Priorities) -> None:
         self.document = document
         spec, status = podspec.read(document, "spec", priorities), document.field("status", wire.PodStatus)
         self.pod = wire.Pod(metadata=metadata, spec=spec, status=status)
@@ -76,7 +76,7 @@ class SinglePod:
 class Workload:
     """An object whose controller makes pods from a template. A CronJob stands for one of its runs."""
 
-    def __init__(self, document: Document, metadata: wire.Metadata, priorities: Mapping[str, int]) -> None:
+    def __init__(self, document: Document, metadata: wire.Metadata, priorities: podspec.Priorities) -> None:
         self.document, self.metadata = document, metadata
         self._path = path = "spec.jobTemplate.spec" if document.kind == "CronJob" else "spec"
         self._controls = document.field(path, _Controls)

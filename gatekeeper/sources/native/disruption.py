@@ -7,6 +7,8 @@ from gatekeeper.core.model import Pod, Protection
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
 
+#: The reason of a victim's event.
+EVICTED = "Evicted"
 #: The `Warning` condition of a queue that asks for eviction in vain.
 NOT_PERMITTED = "EvictionNotPermitted"
 NO_RIGHT = (
