@@ -114,7 +114,7 @@ spec:
                   nullable: true
                   description: >-
                     While it uses less than this, the queue goes before its siblings. An idle guarantee is
-                    lent, and comes back as borrowers finish: nothing is evicted. Written like max. A
+                    lent, and comes back as borrowers finish or are evicted. Written like max. A
                     percentage is of this queue's max, or else of the nearest ancestor's.
                   maxProperties: 64
                   additionalProperties:
