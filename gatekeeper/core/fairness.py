@@ -70,10 +70,14 @@ def _blend(account: Account, user: Principal | None, capacity: Resources, weight
     out of date is too early, never too late.
     """
     held, half_life = account.charged_to(user), account.queue.half_life
-    present = past = dominant_share(held, capacity)
-    if half_life:
-        average = account.past.get(user)
-        past = dominant_share(average.as_of(now, held, capacity, half_life), capacity) if average else 0
+    present = dominant_share(held, capacity) if held else 0
+    if not half_life:
+        past = present
+    elif average := account.past.get(user):
+        average.advance(now, held, account.queue.capacity, half_life)
+        past = dominant_share(average.amounts, capacity)
+    else:
+        past = 0
     blend = (_PRESENT * present + (1 - _PRESENT) * past) / weight
     return (present > 0) << 62 | (round((64 + math.log2(blend) + period * _PERIOD) * 2**20) if blend else 0)
 

@@ -14,14 +14,13 @@ class Average:
     at: float
     amounts: dict[Key, float] = field(default_factory=dict)
 
-    def as_of(self, now: float, held: Resources, keys: Iterable[Key], half_life: float) -> dict[Key, float]:
-        """`held` is what has been held since it was last brought up to date."""
-        left, past = 2 ** (min(self.at - now, 0) / half_life), self.amounts
-        return {key: (amount := held.get(key, 0)) + (past.get(key, 0) - amount) * left for key in keys}
-
     def advance(self, now: float, held: Resources, keys: Iterable[Key], half_life: float) -> None:
+        """`held` is what has been held since it was last brought up to date."""
         if now > self.at:
-            self.amounts, self.at = self.as_of(now, held, keys, half_life), now
+            left, past, self.amounts, self.at = 2 ** ((self.at - now) / half_life), self.amounts, {}, now
+            for key in keys:
+                amount = held.get(key, 0)
+                self.amounts[key] = amount + (past.get(key, 0) - amount) * left
 
     def rounded(self) -> dict[Key, int]:
         return {key: round(amount) for key, amount in self.amounts.items() if amount >= _LEAST}
