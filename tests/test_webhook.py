@@ -58,6 +58,14 @@ async def test_a_missing_queue_gets_a_warning_with_the_nearest_name_and_a_gate(h
     assert response["patch"] == [{"op": "add", "path": "/spec/schedulingGates", "value": [{"name": names.GATE}]}]
 
 
+async def test_under_observe_the_warning_says_whether_the_pod_really_waits(http, source):
+    source.queue("root", mode="Observe")
+    source.queue("closed", namespaces=["elsewhere"])
+    for queue, end in {"qq": "releases the pod all the same.", "closed.typo": "the pod waits."}.items():
+        (warning,) = (await answer(http, manifest(annotations={"queue": queue})))["warnings"]
+        assert warning.endswith(end)
+
+
 async def test_a_misspelt_or_misplaced_key_gets_a_warning(http):
     response = await answer(http, manifest(annotations=Q | {"gang_size": "3"}))
     assert response["warnings"][0].endswith(f"Did you mean {names.GANG_SIZE}?")

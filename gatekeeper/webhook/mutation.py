@@ -1,5 +1,6 @@
 """What a new pod gets, as a JSON Patch. Applied to its own result, the mutation adds nothing."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from gatekeeper import names
@@ -78,8 +79,11 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
     if pods.excess_bytes(metadata.annotations, stamps):
         stamps = {}
     patch = gate(pod, stamps) + set_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
-    if verdict := pods.no_room(metadata, queue) or source.engine.refusal(queue, metadata.namespace, default_queue):
+    refusal = partial(source.engine.refusal, queue, metadata.namespace, default_queue)
+    if verdict := pods.no_room(metadata, queue) or refusal(as_if_enforced=False):
         warnings = [f"{verdict.message} Until then the pod waits."]
+    elif verdict := refusal():
+        warnings = [f"{verdict.message} Mode Observe releases the pod all the same."]
     else:
         warnings = _gang_warnings(pod, default_queue, source) if described else []
         warnings += _unlisted(wish, source.engine.tree.queues[queue])
