@@ -280,14 +280,16 @@ class Bench:
                 await self.open(name, PODS_IN_EACH // 5)
                 await self.fill(name, range(PODS_IN_EACH))
             await self.seen.until_released(name, PODS_IN_EACH // 5)
+            before = os.times()
             for _ in range(5):
                 started = time.perf_counter()
                 shown = (await cli("pods", "-n", name)).stdout
                 times.append(time.perf_counter() - started)
                 assert shown.count(f" {name} ") >= PODS_IN_EACH, shown
+            cpu = (sum(os.times()[2:4]) - sum(before[2:4])) / len(times)
         yield (
             f"`gatekeeper pods -n` for {PODS_IN_EACH:,} pods among {NAMESPACES * PODS_IN_EACH:,}",
-            f"median {statistics.median(times):.2f} s, longest {max(times):.2f} s",
+            f"median {statistics.median(times):.2f} s, longest {max(times):.2f} s; {cpu:.2f} s of its own CPU",
         )
 
 
