@@ -88,7 +88,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
         await until(all_show_data, "every panel to show data", 60)
         await prometheus.expect(panels["overview"]["CPU held back", "A"], [16])
         await prometheus.expect(panels["overview"]["CPU held back, by queue", "{{queue}}"], [16])
-        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [0, 1, 1, 1, 1])
+        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [1, 1, 1, 1])
         for legend, cores in {"used": 14, "reserved": 4, "held back": 16, "max": 40, "guaranteed": 4}.items():
             await prometheus.expect(panels["queue"]["CPU", legend], [cores])
         await prometheus.expect(panels["queue"]["CPU used, by child", "{{queue}}"], [0, 1, 3, 10])

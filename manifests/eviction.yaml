@@ -12,6 +12,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To evict none of a request's victims, if a budget would stop us halfway.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
 ---
 # Source: quota-gatekeeper/templates/eviction.yaml
 apiVersion: rbac.authorization.k8s.io/v1

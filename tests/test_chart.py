@@ -112,10 +112,13 @@ def test_eviction_yaml_is_what_the_chart_renders(helm: Helm) -> None:
     assert result.stdout == (ROOT / "manifests" / "eviction.yaml").read_text(), "run `make manifests`"
 
 
-def test_eviction_adds_one_right_and_never_in_front_of_yunikorn(render: Render, helm: Helm) -> None:
+def test_eviction_adds_only_its_rights_and_never_in_front_of_yunikorn(render: Render, helm: Helm) -> None:
     default = render().rights()
     assert "pods/eviction" not in default
-    assert render(eviction={"enabled": True}).rights() == default | {"pods/eviction": {"create"}}
+    assert render(eviction={"enabled": True}).rights() == default | {
+        "pods/eviction": {"create"},
+        "poddisruptionbudgets": {"list"},
+    }
     refused = helm("template", CHART, eviction={"enabled": True}, yunikorn={"namespace": "yunikorn"})
     assert "YuniKorn preempts by itself" in refused.stderr
 

@@ -1,22 +1,22 @@
 """Sends the evictions that the engine has chosen, and follows whether we have the right to.
 
-All that one request needs is tried in dry runs first, and then evicted one pod at a time, so a refusal
-costs as few victims as it can. The engine hears of a refusal only once the pod has certainly stayed,
-since it then chooses another.
+All that one request needs is tried in dry runs and counted against its budgets first. It is then evicted
+one pod at a time, so a refusal costs as few victims as it can. The engine hears of a refusal only once the
+pod has certainly stayed, since it then chooses another.
 """
 
 import asyncio
-import itertools
 import logging
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.pacing import Rate
 from gatekeeper.core.model import Eviction, Pod
+from gatekeeper.kube import budgets, wire
 from gatekeeper.kube import eviction as write
-from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
@@ -27,7 +27,7 @@ from gatekeeper.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-#: Dry runs included.
+#: Dry runs, and reads for budgets, included.
 PER_SECOND = 50
 #: Requests that are served at once.
 CONCURRENCY = 8
@@ -36,6 +36,8 @@ ATTEMPTS = 3
 RIGHT_EVERY = 5.0
 #: Releases wait for the first answer, so it must not be long.
 _RIGHT_TIMEOUT = 1.0
+
+_Victim = tuple[Eviction, Pod]
 
 
 class Evictor:
@@ -113,15 +115,47 @@ class Evictor:
 
     async def _serve(self, evictions: list[Eviction]) -> None:
         victims = [(eviction, pod) for eviction in evictions for pod in eviction.pods]
+        if len(victims) == 1 or (await self._each(victims, dry_run=True) and await self._within_budgets(victims)):
+            await self._each(victims, dry_run=False)
+
+    async def _each(self, victims: list[_Victim], dry_run: bool) -> bool:
+        """Returns False if a refusal ended it."""
         told: set[object] = set()
-        for dry_run, (eviction, pod) in itertools.product((True, False) if victims[1:] else (False,), victims):
+        for eviction, pod in victims:
             try:
                 if await self._evict(eviction, pod, dry_run):
                     self._report(eviction, pod, told)
             except write.Refused as refusal:
-                if self._engine.is_evicting(pod.uid):
-                    self._refused(eviction, pod, str(refusal))
-                    return
+                if self._refused(eviction, pod, str(refusal)):
+                    return False
+        return True
+
+    async def _within_budgets(self, victims: list[_Victim]) -> bool:
+        """If they cannot be read, the API server still enforces them."""
+        by_namespace = defaultdict[str, list[_Victim]](list)
+        for eviction, pod in victims:
+            if self._engine.is_evicting(pod.uid):
+                by_namespace[pod.namespace].append((eviction, pod))
+        try:
+            for namespace, together in by_namespace.items():
+                if len(together) > 1 and (refusal := await self._one_too_many(namespace, together)):
+                    return not self._refused(*refusal)
+        except ClusterError as error:
+            log.warning("cannot read disruption budgets", extra={"error": str(error)})
+        return True
+
+    async def _one_too_many(self, namespace: str, victims: list[_Victim]) -> tuple[Eviction, Pod, str] | None:
+        await self._rate.take()
+        tight, spent = await budgets.allowing_fewer(self._client, namespace, len(victims)), Counter[str]()
+        for eviction, pod in victims if tight else ():
+            await self._rate.take()
+            stored = await self._live(pod)
+            for budget in (each for each in tight if stored and each.is_spent_by(stored)):
+                name, most = budget.metadata.name, budget.status.disruptions_allowed
+                spent[name] += 1
+                if spent[name] > most:
+                    return eviction, pod, f"The disruption budget {name} allows only {most} of the pods that must go"
+        return None
 
     async def _evict(self, eviction: Eviction, pod: Pod, dry_run: bool) -> bool:
         """Returns whether the pod went by our doing."""
@@ -169,12 +203,15 @@ class Evictor:
         backoff = Backoff()
         while self._engine.is_evicting(pod.uid):
             try:
-                stored = await self._client.find(pod_path(pod.namespace, pod.name), wire.Pod)
-                return not stored or stored.metadata.uid != pod.uid or stored.metadata.deleted_at is not None
+                return await self._live(pod) is None
             except ClusterError as error:
                 await asyncio.sleep(backoff.delay(error))
         latest = self._engine.latest(pod.uid)
         return not latest or latest.deleted_at is not None
+
+    async def _live(self, pod: Pod) -> wire.Pod | None:
+        stored = await self._client.find(pod_path(pod.namespace, pod.name), wire.Pod)
+        return stored if stored and stored.metadata.uid == pod.uid and not stored.metadata.deletion_timestamp else None
 
     def _report(self, eviction: Eviction, pod: Pod, told: set[object]) -> None:
         ran = max(self._source.clock() - (pod.admitted_at or pod.created), 0) if pod.bound else 0
@@ -196,7 +233,10 @@ class Evictor:
             told.add((pod.namespace, pod.owner))
             self._events.note_owner(pod, reason, f"Pod {pod.name} {fate}. {message}")
 
-    def _refused(self, eviction: Eviction, pod: Pod, cause: str) -> None:
+    def _refused(self, eviction: Eviction, pod: Pod, cause: str) -> bool:
+        """Returns False if that no longer matters."""
+        if not self._engine.is_evicting(pod.uid):
+            return False
         log.info("eviction refused", extra={"pod": _name(pod), "error": cause})
         self._metrics.eviction_refused(eviction)
         if self._engine.eviction_refused(pod.uid, cause, self._source.clock()):
@@ -204,6 +244,7 @@ class Evictor:
             log.warning("a gang is partly evicted", extra={"pod": _name(pod)})
             self._events.note(pod, "PartlyEvicted", message)
             self._events.note_owner(pod, "PartlyEvicted", message)
+        return True
 
 
 def _is_certain(error: ClusterError) -> bool:

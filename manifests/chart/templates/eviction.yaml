@@ -13,6 +13,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To evict none of a request's victims, if a budget would stop us halfway.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
 ---
 {{ include "gatekeeper.binding" (list . "ClusterRole" "quota-gatekeeper-eviction" "") }}
 {{- end }}
