@@ -394,6 +394,7 @@ async def test_each_pod_of_an_indexed_job_runs_on_the_node_of_its_index(team):
     assert [pod["spec"]["nodeName"] for pod in (await team.pods()).values()] == [nodes[2], nodes[0], nodes[1]]
 
 
+@pytest.mark.main
 async def test_each_pod_of_a_statefulset_gets_its_labels_beside_its_own_selector(team):
     queue, own = await team.queue("dev"), {"nodeSelector": {"disk": "ssd"}}
     annotations = by_index(rack=["r1", "r2"], row=["a", "b"])

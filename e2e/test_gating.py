@@ -12,6 +12,7 @@ from gatekeeper.names import (
     ADMITTED_AT,
     APPLICATION,
     APPLICATION_LABEL,
+    FLAVOR,
     GANG,
     GANG_RESERVE,
     GANG_SIZE,
@@ -31,7 +32,8 @@ ADOPTED = {"ownerReferences": [OWNED["ownerReferences"][0] | {"controller": Fals
 A, B, HOME, SIZE = {QUEUE: "a"}, {QUEUE: "b"}, {QUEUE: "ml.home"}, {GANG_SIZE: "2"}
 MINE, ADA = {USER: PERSON}, {USER: "ada"}
 THEN = {ADMITTED_AT: "2025-01-01T00:00:00Z"}
-REST = {APPLICATION: "x", GANG: "auto", INDEX_NODE_LABELS: '{"rack": ["a"]}'}
+REST = {APPLICATION: "x", GANG: "auto", FLAVOR: "l4", INDEX_NODE_LABELS: '{"rack": ["a"]}'}
+INDEX = "batch.kubernetes.io/job-completion-index"
 OURS, OTHER = {"name": names.GATE}, {"name": "example.com/other"}
 
 #: What is created, and the annotations and gates that it then has. `by` is PERSON unless given.
@@ -97,6 +99,13 @@ MALFORMED = [
     ({GANG_SIZE: "nine"}, "GangIncomplete", "positive whole number"),
     ({GANG_RESERVE: "cpu:5"}, "GangIncomplete", "cpu=5,memory=20Gi"),
     ({APPLICATION: " "}, "GangIncomplete", "a name of 1 to"),
+    ({FLAVOR: "l4;h100"}, "NoFlavor", '"h100,l4"'),
+    ({INDEX_NODE_LABELS: '{"rack": ["a"]}'}, "GangIncomplete", "this pod has no index"),
+    (
+        {INDEX_NODE_LABELS: json.dumps({f"k{number}": ["a"] for number in range(1025)}), INDEX: "0"},
+        "GangIncomplete",
+        "up to 1024 keys",
+    ),
 ]
 
 
@@ -153,7 +162,15 @@ async def robot(team):
         yield robot
 
 
-async def test_both_ways_write_the_same_on_new_pods_and_jobs(gating, team, robot):
+async def test_both_ways_give_the_same_results(gating, team, robot, cli, tmp_path):
+    """One test, since each would cost an install and a start."""
+    await check_what_is_written_on_new_pods_and_jobs(team, robot)
+    await check_that_an_index_picks_the_flavor_and_is_set_by_the_release(team, cli)
+    made = await pod_as_changed_by_another_webhook(team, tmp_path, "/metadata/labels", A)
+    assert (is_gated(made), ours(made["metadata"], "annotations", team.namespace)) == (True, A | MINE)
+
+
+async def check_what_is_written_on_new_pods_and_jobs(team, robot):
     cluster, defaulted = team.cluster, await team.neighbour()
     label = {names.DEFAULT_QUEUE: "Root.ML.Home"}
     await cluster.patch("Namespace", defaulted.namespace, {"metadata": {"labels": label}})
@@ -186,9 +203,19 @@ async def test_both_ways_write_the_same_on_new_pods_and_jobs(gating, team, robot
             assert [ours(template, place, team.namespace) for place in ("labels", "annotations")] == expected, given
 
 
-async def test_a_pod_whose_queue_another_webhook_names_is_gated(gating, team, tmp_path):
-    made = await pod_as_changed_by_another_webhook(team, tmp_path, "/metadata/labels", A)
-    assert (is_gated(made), ours(made["metadata"], "annotations", team.namespace)) == (True, A | MINE)
+async def check_that_an_index_picks_the_flavor_and_is_set_by_the_release(team, cli):
+    team = await team.neighbour()
+    flavors = {rack: await team.flavor(rack, {"rack": rack}) for rack in ("a", "b")}
+    queue = await team.queue("q", max={"pods": 1}, flavors=[{"name": name} for name in flavors.values()])
+    annotations = {INDEX_NODE_LABELS: '{"rack": ["a", "b"]}', INDEX: "1"}
+    for name in ("in-turn", "by-hand"):
+        await team.pod(name, queue=queue, annotations=annotations, spec={"nodeSelector": {"disk": "ssd"}})
+    await team.expect(released={"in-turn"}, gated={"by-hand"}, settle=0)
+    await cli("release", "--all", "--yes", "-n", team.namespace)
+    seen = [
+        (pod["spec"]["nodeSelector"], pod["metadata"]["annotations"][FLAVOR]) for pod in (await team.pods()).values()
+    ]
+    assert seen == [({"disk": "ssd", "rack": "b"}, flavors["b"])] * 2
 
 
 async def test_under_the_policy_an_outage_refuses_nothing_and_bad_input_waits_and_says_why(gatekeeper, team):
@@ -207,6 +234,6 @@ async def test_under_the_policy_an_outage_refuses_nothing_and_bad_input_waits_an
     await team.expect(released=3, gated=1 + len(MALFORMED))
     for number, (annotations, reason, form) in enumerate(MALFORMED):
         (event,) = await team.events(f"bad{number}", reason)
-        assert all(text in event["message"] for text in (*annotations, form)), event["message"]
+        assert all(text in event["message"] for text in (next(iter(annotations)), form)), event["message"]
     with pytest.raises(ConnectionRefusedError):
         await asyncio.open_connection(LOOPBACK, replica.webhook_port)

@@ -17,6 +17,8 @@ from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.events import Recorder, Subject
 from gatekeeper.kube.release import pod_path, remove_gate
+from gatekeeper.sources import constraints
+from gatekeeper.sources.native.placement import translate
 from gatekeeper.sources.pods import is_gated, timestamp
 
 T = TypeVar("T")
@@ -60,13 +62,19 @@ async def _release(client: Client, pod: wire.Metadata, tree: Tree | None) -> Out
     backoff, attempts = Backoff(), 0
     while True:
         try:
-            annotations, steering = {names.ADMITTED_AT: timestamp(time.time())}, None
-            if tree and (stored := await client.find(pod_path(pod.namespace, pod.name), wire.Pod)):
+            annotations, steering, selector = {names.ADMITTED_AT: timestamp(time.time())}, None, None
+            needs_spec = tree or names.INDEX_NODE_LABELS in pod.annotations
+            stored = await client.find(pod_path(pod.namespace, pod.name), wire.Pod) if needs_spec else None
+            if stored and stored.metadata.uid == pod.uid:
                 # Another write would wipe out the flavor that it has just been given.
-                if stored.metadata.uid == pod.uid and not is_gated(stored):
+                if not is_gated(stored):
                     return Outcome(pod.namespace, pod.name, "released")
-                steering = flavors.steer(tree, stored) if stored.metadata.uid == pod.uid else None
-            found = await remove_gate(client, pod.namespace, pod.name, pod.uid, annotations, steering=steering)
+                steering = flavors.steer(tree, stored) if tree else None
+                record = translate(stored, None, ())
+                selector = constraints.node_selector(record.constraints if record else None)
+            found = await remove_gate(
+                client, pod.namespace, pod.name, pod.uid, annotations, steering=steering, node_selector=selector
+            )
             return Outcome(pod.namespace, pod.name, "released" if found else "gone")
         except ClusterError as error:
             final = isinstance(error, ApiError) and not error.transient and error.status != 409

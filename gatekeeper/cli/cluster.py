@@ -93,8 +93,16 @@ async def find_pod(client: Client, namespace: str, name: str) -> wire.Pod:
 
 
 async def gated_pods(client: Client, namespace: str | None) -> list[wire.Metadata]:
-    """Only what identifies them, since their annotations may be large."""
+    """Only what identifies them, and whether they have `index-node-labels`, since annotations may be large."""
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods" if namespace else "/api/v1/pods"
     listing = Listing(client, path, wire.Pod, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
     found = (pod.metadata async for pod in listing if is_gated(pod))
-    return [wire.Metadata(namespace=each.namespace, name=each.name, uid=each.uid) async for each in found]
+    return [
+        wire.Metadata(
+            namespace=each.namespace,
+            name=each.name,
+            uid=each.uid,
+            annotations=dict.fromkeys(each.annotations.keys() & {names.INDEX_NODE_LABELS}, ""),
+        )
+        async for each in found
+    ]

@@ -24,7 +24,7 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
-from gatekeeper.sources import pods, steering
+from gatekeeper.sources import constraints, pods, steering
 from gatekeeper.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -239,10 +239,12 @@ class Releaser:
     ) -> bool:
         item.sent = time.monotonic()
         pod, settles = item.pod, item.sent + item.timeout
+        # It has what `index-node-labels` adds.
+        selector = constraints.node_selector(pod.constraints)
         self._sending += 1
         try:
             return await write.remove_gate(
-                self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered
+                self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered, selector
             )
         except ClusterError as error:
             if not (isinstance(error, ApiError) and (error.status < 500 or _is_refusal(error))):

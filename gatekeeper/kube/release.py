@@ -37,11 +37,13 @@ async def remove_gate(
     preferences: list[dict[str, Any]] | None = None,
     timeout: float = LONGER_TIMEOUTS[-1],
     steering: Steering | None = None,
+    node_selector: Mapping[str, str] | None = None,
 ) -> bool:
     """Delete our gate alone, and leave every other field as it is. Repeating it changes nothing.
 
     Returns False if the pod is gone. The UID keeps the write off a new pod of the same name.
     With `steering`, a pod that has changed, also by this very write, gives a 409.
+    `node_selector` is merged into the pod's own.
     """
     spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
     # On a released pod the annotation says what it was given, so a wish must not stay, even one just made.
@@ -53,6 +55,8 @@ async def remove_gate(
         affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": steering.terms}
         if steering.tolerations:
             spec["tolerations"] = steering.tolerations
+    if node_selector:
+        spec["nodeSelector"] = node_selector
     if affinity:
         spec["affinity"] = {"nodeAffinity": affinity}
     patch = {"metadata": metadata, "spec": spec}

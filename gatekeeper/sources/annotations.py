@@ -10,6 +10,7 @@ from cachetools import LRUCache, cached
 
 from gatekeeper import names
 from gatekeeper.core import quantity
+from gatekeeper.core.model import Reason, Verdict
 from gatekeeper.core.quantity import quote
 from gatekeeper.core.resources import PODS, Size, add
 from gatekeeper.kube import wire
@@ -22,6 +23,7 @@ TASK_GROUP_NAME = "yunikorn.apache.org/task-group-name"
 
 LONGEST_ANNOTATION = 128 * 1024
 MOST_RESOURCES = 64
+REMEDY = "Correct the annotation."
 
 _INDEX_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
 _COUNT = re.compile(r"[0-9]{1,9}")
@@ -30,6 +32,10 @@ _decode = msgspec.json.Decoder(float_hook=str).decode
 
 class Malformed(ValueError):
     """Its text names the annotation and its right form."""
+
+    def verdict(self, reason: Reason) -> Verdict:
+        """For a pod that exists all the same."""
+        return Verdict(reason, f"{self}. {REMEDY}")
 
 
 class TaskGroups(NamedTuple):

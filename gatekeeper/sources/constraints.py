@@ -18,6 +18,10 @@ def of(spec: wire.PodSpec) -> Constraints | None:
     return _shared(labels, terms if is_small(terms) else (wire.NodeSelectorTerm(),))
 
 
+def node_selector(constraints: Constraints | None) -> dict[str, str]:
+    return {each.key: each.values[0] for each in constraints.selector} if constraints else {}
+
+
 def is_small(terms: tuple[wire.NodeSelectorTerm, ...]) -> bool:
     parts = (1 + len(each.values) for term in terms for each in term.match_expressions + term.match_fields)
     return len(terms) + sum(parts) <= MOST_PARTS

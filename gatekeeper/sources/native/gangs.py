@@ -104,7 +104,7 @@ class NativeGangs(Gangs):
             automatic = identity.join(record, pod.metadata, self.kinds)
         except Malformed as error:
             if record.gated and not record.unreleasable:
-                record.obstacle = Verdict(Reason.GANG_INCOMPLETE, f"{error}. Correct the annotation.")
+                record.obstacle = error.verdict(Reason.GANG_INCOMPLETE)
             return None
         if record.gang and record.application:
             followers = record.application, _Word.NOTHING

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Collection
 from functools import lru_cache
 
+import msgspec
+
 from gatekeeper import names
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import ROOT, Pod, Reason, Verdict
@@ -60,6 +62,17 @@ def default_queue_of(namespace: wire.Namespace) -> str | None:
         return f"{ROOT}.{label.lower() or '-'}"
 
 
+def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
+    """Its spec once it is released. The webhook sets these labels at creation, but a policy cannot."""
+    own = pod.spec.node_selector or {}
+    selector = own | annotations.node_selector(pod)
+    if len(selector) > max(len(own), constraints.MOST_PARTS):
+        raise Malformed(
+            f"{names.INDEX_NODE_LABELS}: a release sets a node selector of up to {constraints.MOST_PARTS} keys"
+        )
+    return msgspec.structs.replace(pod.spec, node_selector=selector)
+
+
 def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str]) -> Pod | None:
     """A live pod under QuotaQueues, or `None` if it is not ours.
 
@@ -86,13 +99,18 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
     if record.gated:
         record.obstacle = pods.no_room(metadata, queue) or record.obstacle
     record.node, record.constraints = sys.intern(pod.spec.node_name), constraints.of(pod.spec)
+    if record.gated and names.INDEX_NODE_LABELS in metadata.annotations:
+        try:
+            record.constraints = constraints.of(_with_index_labels(pod))
+        except Malformed as error:
+            record.obstacle = record.obstacle or error.verdict(Reason.GANG_INCOMPLETE)
     # On a pod that never passed the gate, it is a wish that nobody granted.
     if names.FLAVOR in metadata.annotations and not record.bypassed:
         try:
             record.flavors = annotations.flavors(metadata.annotations)
         except Malformed as error:
             if record.gated and not record.obstacle:
-                record.obstacle = Verdict(Reason.NO_FLAVOR, f"{error}. Correct the annotation.")
+                record.obstacle = error.verdict(Reason.NO_FLAVOR)
     return record
 
 
