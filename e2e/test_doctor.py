@@ -199,6 +199,21 @@ async def test_invalid_queues_and_pods_that_can_never_run(team, cli, finds):
     assert done.stdout.endswith("Faults: 14. Warnings: 2. Skipped: 0.\n")
 
 
+async def test_flavors_that_are_missing_and_pods_that_have_none_or_a_malformed_annotation(team, finds):
+    queue = await team.queue("ml", wait=False, flavors=[{"name": f"{team.prefix}l4"}])
+    await finds("queues", f"fault: Queue {queue} is invalid: spec.flavors: QuotaFlavor {team.prefix}l4 does not exist")
+    await team.flavor("l4", {"pool": "l4"})
+    await team.pod("picky", queue=queue, spec={"nodeSelector": {"pool": "t4"}})
+    for name in ("incomplete", "malformed"):
+        await team.pod(name, queue=queue, annotations={names.APPLICATION: name, names.GANG_SIZE: "2"})
+    await team.cluster.patch("Pod", "malformed", {"metadata": {"annotations": {names.GANG_SIZE: "x"}}}, team.namespace)
+    await finds(
+        "pods",
+        f"warning: Waiting as NoFlavor in queue {queue}: {team.namespace}/picky. -> .*node selector rules it out",
+        f"warning: Waiting as GangIncomplete in queue {queue}: {team.namespace}/malformed. -> .*positive whole number",
+    )
+
+
 async def test_a_release_that_another_policy_refuses_is_a_fault_until_it_goes_through(team, finds):
     queue = await team.queue("dev", mode="Hold")
     await team.pod("stuck", queue=queue)
@@ -263,6 +278,12 @@ async def test_queues_above_the_autoscalers_ceiling(installed, plain_team, finds
     await finds("ceiling", r"warning: .* 12 of cpu against 10, any amount of memory against 16Gi.*nodePools: \[a, b\]")
     await team.queue("root", wait=False, max={"cpu": 11, "memory": "16Gi"})
     await finds("ceiling", r"warning: .* can buy: 11 of cpu against 10\. ")
+    gpus = await team.flavor("gpus", {"pool": "a"}, resources=["nvidia.com/gpu"])
+    flavors = [{"name": name, "max": {"cpu": 4}} for name in (gpus, await team.flavor("any", {"pool": "b"}))]
+    await team.queue("root", wait=False, max={"memory": "16Gi"}, flavors=flavors)
+    await finds("ceiling", "ok: The queues stay within")
+    await team.queue("root", wait=False, max={"memory": "16Gi"}, flavors=flavors[:1])
+    await finds("ceiling", r"warning: .* can buy: 12 of cpu against 10\. ")
     await team.queue("root", wait=False, capacityFrom={"nodePools": ["a", "b"]})
     await finds("ceiling", "ok: The queues stay within")
 
@@ -331,7 +352,7 @@ async def test_a_right_that_the_controller_lacks_is_as_grave_as_what_needs_it(in
     await finds("features", "fault: Queue .*gpu asks for a limit on devices.* list resourceclaims")
 
 
-async def test_every_shipped_policy_is_missed(installed, cluster, finds):
+async def test_every_shipped_policy_is_missed_and_so_is_the_definition_of_flavors(installed, cluster, finds):
     kind = "ValidatingAdmissionPolicy"
     assert {obj["metadata"]["name"] for obj in shipped() if obj["kind"] == kind} == set(gating.POLICIES)
     await installed.install(shipped_manifest())
@@ -344,6 +365,8 @@ async def test_every_shipped_policy_is_missed(installed, cluster, finds):
         "fault: .*-owners has no binding",
         "warning: .*-workloads is missing",
     )
+    await cluster.delete("CustomResourceDefinition", f"quotaflavors.{names.GROUP}")
+    await finds("definitions", "warning: The cluster does not serve QuotaFlavor")
 
 
 async def test_gating_by_policy_needs_no_webhook_and_no_certificate(installed, plain_team, cluster, finds):
@@ -358,6 +381,8 @@ async def test_gating_by_policy_needs_no_webhook_and_no_certificate(installed, p
     await installed.install(by_policy)
     for check in ("rights", "policies", "gating", "certificate", "dry-run"):
         await finds(check, "ok")
+    await installed.install(by_policy.replace("~1user", "~1other"))
+    await finds("dry-run", f"warning: .* gets no {names.USER}")
     await cluster.delete("MutatingAdmissionPolicy", f"{names.PRODUCT}-jobs")
     await finds("gating", "fault: .* a Job's own queue is ignored")
     await cluster.delete("MutatingAdmissionPolicyBinding", names.PRODUCT)

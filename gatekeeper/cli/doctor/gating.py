@@ -130,6 +130,9 @@ async def dry_run(facts: Facts) -> Findings:
             )
         return
     if pods.is_gated(stored):
+        if names.USER not in stored.metadata.annotations and not (await facts.settings).yunikorn_namespace:
+            message = f"A pod in namespace {namespace} gets no {names.USER}, so it is not counted for its creator."
+            yield warning(message, "Upgrade both the image and the manifests to this version.")
         yield ok(f"A pod of a queue in namespace {namespace} gets the gate.")
     else:
         remedy = "If the checks above pass, a selector leaves the namespace out, or another webhook drops gates."

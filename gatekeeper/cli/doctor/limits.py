@@ -7,7 +7,7 @@ from contextlib import suppress
 from gatekeeper.cli.doctor import shapes
 from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import Findings, ok, some, warning
-from gatekeeper.core import quantity
+from gatekeeper.core import quantity, resources
 from gatekeeper.core.resources import Resources
 from gatekeeper.core.tree import Queue
 from gatekeeper.kube import wire
@@ -91,4 +91,13 @@ async def _all(facts: Facts, collection: tuple[str, str]) -> list[wire.CustomObj
 def _most(queue: Queue, resource: str) -> float:
     """What the queue's pods could hold at once, if every level enforced its max."""
     below = math.inf if queue.is_leaf else sum(_most(child, resource) for child in queue.children.values())
-    return min(queue.max.get(resource, math.inf), below)
+    return min(queue.max.get(resource, math.inf), below, _most_in_flavors(queue, resource))
+
+
+def _most_in_flavors(queue: Queue, resource: str) -> float:
+    flavors = [flavor for flavor in queue.flavors if resource in flavor.resources]
+    # Unless a flavor is for the resource, or for any pod, a pod can request it and have none.
+    if not flavors and any(not flavor.resources for flavor in queue.flavors):
+        flavors = list(queue.flavors)
+    limits = [queue.max.get(resources.key(resource, flavor.name), math.inf) for flavor in flavors]
+    return sum(limits) if limits else math.inf

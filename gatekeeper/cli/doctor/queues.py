@@ -1,20 +1,25 @@
 """Whether the queues can be stored and are valid, and whether pods wait for what will never come."""
 
+from collections.abc import Callable
+
 from gatekeeper import names
 from gatekeeper.cli.doctor import shapes
 from gatekeeper.cli.doctor.facts import Facts
-from gatekeeper.cli.doctor.report import REINSTALL, Findings, fault, ok, some, warning
+from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
 from gatekeeper.core.member import Member
 from gatekeeper.core.model import Reason, short_name
 from gatekeeper.kube.listing import Listing
+from gatekeeper.sources import annotations
+from gatekeeper.sources.native import quotaflavor
 
 #: The reasons that freed quota does not cure. An invalid queue has a finding of its own.
-_HOPELESS = {
+_HOPELESS: dict[str, Callable[[str, str], Finding]] = {
     Reason.QUEUE_NOT_FOUND: fault,
     Reason.QUEUE_NOT_LEAF: fault,
     Reason.NAMESPACE_NOT_ALLOWED: warning,
     Reason.EXCEEDS_MAX: warning,
     Reason.LIMITS_REQUIRED: warning,
+    Reason.NO_FLAVOR: warning,
 }
 
 
@@ -23,8 +28,13 @@ async def definitions(facts: Facts) -> Findings:
         yield ok(f"None is needed: the queues are YuniKorn's, in namespace {yunikorn}.")
     elif not await facts.serves(names.GROUP, "quotaqueues"):
         yield fault("The cluster does not serve QuotaQueue.", REINSTALL)
+    elif not await facts.serves(*quotaflavor.WHERE):
+        message = (
+            "The cluster does not serve QuotaFlavor. Older manifests also drop a queue's newer fields, in silence."
+        )
+        yield warning(message, REINSTALL)
     else:
-        yield ok("The cluster serves QuotaQueue.")
+        yield ok("The cluster serves QuotaQueue and QuotaFlavor.")
 
 
 async def validity(facts: Facts) -> Findings:
@@ -47,18 +57,23 @@ async def stuck_pods(facts: Facts) -> Findings:
     for account in sorted(engine.backlogged, key=lambda account: account.queue.name):
         groups: dict[str, list[Member]] = {}
         for members, cause in engine.survey(account):
-            if cause and cause.reason in _HOPELESS:
+            # A policy lets in the malformed annotations that the webhook refuses.
+            if cause and (cause.reason in _HOPELESS or _is_malformed(members[0])):
                 groups.setdefault(cause.reason, []).extend(members)
         for members in groups.values():
             if verdict := engine.explain(members[0].pod.uid):
                 pods = some(f"{member.pod.namespace}/{member.pod.name}" for member in members)
                 message = f"Waiting as {verdict.reason} in queue {short_name(account.queue.name)}: {pods}."
-                yield _HOPELESS[verdict.reason](message, verdict.message)
+                yield _HOPELESS.get(verdict.reason, warning)(message, verdict.message)
     for queue, account in engine.ledger.accounts.items():
         if account.admitted and not (queue.exists or queue.children):
             message = f"Queue {short_name(queue.name)} does not exist, but released pods name it: {account.admitted}."
             yield warning(message, "Create it, or correct the workloads that name it.")
     yield ok("Every pod's queue exists, and can take it.")
+
+
+def _is_malformed(member: Member) -> bool:
+    return member.obstacle is not None and member.obstacle.message.endswith(annotations.REMEDY)
 
 
 async def refused_releases(facts: Facts) -> Findings:

@@ -12,11 +12,10 @@ from gatekeeper.core.model import QueueSpec, short_name
 from gatekeeper.kube import eviction
 from gatekeeper.kube.rights import Right, allowed
 from gatekeeper.sources.gangs import Kinds
-from gatekeeper.sources.native import ceilings
+from gatekeeper.sources.native import ceilings, quotaflavor
 from gatekeeper.sources.source import evicts
 
 _DRA = [("resource.k8s.io", plural) for plural in ("resourceclaims", "resourceclaimtemplates", "deviceclasses")]
-_FLAVORS = (names.GROUP, "quotaflavors")
 
 
 def _following(*collections: tuple[str, str]) -> list[Right]:
@@ -35,7 +34,7 @@ class _Feature(NamedTuple):
 
 
 _FEATURES = (
-    _Feature("flavors", lambda spec: spec.flavors, _following(_FLAVORS, ("", "nodes")), fault),
+    _Feature("flavors", lambda spec: spec.flavors, _following(quotaflavor.WHERE, ("", "nodes")), fault),
     _Feature("a limit on devices", lambda spec: spec.limits_devices, _following(*_DRA), fault),
     _Feature("preferNodesFittingLimits", lambda spec: spec.prefer_fitting_nodes, _following(("", "nodes")), warning),
     _Feature(
@@ -60,7 +59,7 @@ async def of_the_controller(facts: Facts) -> Findings:
         needed.append(Right("list", "", "configmaps", yunikorn, "yunikorn-configs"))
     else:
         needed += _following((names.GROUP, "quotaqueues"), ("batch", "jobs"))
-        optional += [_FLAVORS, *_DRA, ceilings.NODE_POOLS, ceilings.CAPACITY_QUOTAS]
+        optional += [quotaflavor.WHERE, *_DRA, ceilings.NODE_POOLS, ceilings.CAPACITY_QUOTAS]
         optional += [(kind.group, kind.plural) for kind in Kinds(settings.gang_kinds)]
     if missing := await _missing(facts, needed):
         yield fault(f"The service account {home}/{names.PRODUCT} may not {', '.join(map(str, missing))}.", REINSTALL)
