@@ -129,7 +129,8 @@ async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(
     # No kubelet stops the replica when its Deployment and its rights go.
     gatekeeper.tolerate("is forbidden")
     await deploy(gating)
-    queue = await team.queue("q", max={"pods": 0})
+    flavor = await team.flavor("spot", {"spot": "true"})
+    queue = await team.queue("q", max={"pods": 0}, flavors=[{"name": flavor}])
     label = {"app.kubernetes.io/name": names.PRODUCT, "app.kubernetes.io/version": "1"}
     await team.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "labels": label}})
     async with stream(team, queue) as born_gated:
@@ -145,6 +146,8 @@ async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(
     left = (await kubectl("get", "-f-", "--ignore-not-found", "-oname", stdin=manifest)).stdout.split()
     assert {name.partition(".")[0] for name in left} == {"customresourcedefinition"}
     assert await team.get("QuotaQueue", queue)
+    assert await team.get("QuotaFlavor", flavor)
+    assert (await team.get("Pod", "new-0"))["metadata"]["annotations"][names.FLAVOR] == flavor
     assert await team.get("ConfigMap", "theirs")
 
 

@@ -180,3 +180,10 @@ async def test_an_upgrade_keeps_queues_certificate_line_and_gangs(
     await team.expect(released=9, gated={"line-2", "rival"})
     await charged(team, spark, used=4, reserved=0)
     await charged(team, parent, used=12, reserved=0)
+
+    # The new definition and the new rights have come too.
+    flavor = await team.flavor("spot", {"spot": "true"})
+    await team.pod("new", queue=await team.queue("flavored", flavors=[{"name": flavor}]))
+    await team.expect(released=10, settle=0)
+    annotations = (await team.get("Pod", "new"))["metadata"]["annotations"]
+    assert (annotations[names.FLAVOR], annotations[names.USER]) == (flavor, "admin")

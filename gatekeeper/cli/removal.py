@@ -55,7 +55,7 @@ async def remove(yes: bool, kubeconfig: Path | None, context: str | None) -> Non
         if await _find(client, GATING):
             raise ClusterError("what gates pods was installed again: suspend the tool that does that, and try again")
         await _delete(client, rest)
-    print("No pod is gated. Your queues are kept, and so is the controller's namespace.")
+    print("No pod is gated. Your queues and flavors are kept, and so is the controller's namespace.")
     for each in rest:
         if each.plural == "deployments" and (release := each.metadata.annotations.get("meta.helm.sh/release-name")):
             print(safe(f"Helm still lists the release {release}, and its next upgrade would install all this again."))

@@ -14,7 +14,7 @@ def uninstall(
 ) -> None:
     """Stop gating, release every waiting pod, and remove the controller.
 
-    The pods go whatever their quota, so an autoscaler may buy nodes for them. Queues are kept.
+    The pods go whatever their quota, so an autoscaler may buy nodes for them. Queues and flavors are kept.
     It also works after helm uninstall, which leaves waiting pods gated.
     """
     import asyncio
