@@ -203,14 +203,14 @@ async def test_flavors_that_are_missing_and_pods_that_have_none_or_a_malformed_a
     queue = await team.queue("ml", wait=False, flavors=[{"name": f"{team.prefix}l4"}])
     await finds("queues", f"fault: Queue {queue} is invalid: spec.flavors: QuotaFlavor {team.prefix}l4 does not exist")
     await team.flavor("l4", {"pool": "l4"})
-    await team.pod("picky", queue=queue, spec={"nodeSelector": {"pool": "t4"}})
     for name in ("incomplete", "malformed"):
         await team.pod(name, queue=queue, annotations={names.APPLICATION: name, names.GANG_SIZE: "2"})
     await team.cluster.patch("Pod", "malformed", {"metadata": {"annotations": {names.GANG_SIZE: "x"}}}, team.namespace)
+    await team.pod("picky", queue=queue, spec={"nodeSelector": {"pool": "t4"}})
     await finds(
         "pods",
-        f"warning: Waiting as NoFlavor in queue {queue}: {team.namespace}/picky. -> .*node selector rules it out",
         f"warning: Waiting as GangIncomplete in queue {queue}: {team.namespace}/malformed. -> .*positive whole number",
+        f"warning: Waiting as NoFlavor in queue {queue}: {team.namespace}/picky. -> .*node selector rules it out",
     )
 
 

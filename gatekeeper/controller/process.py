@@ -128,7 +128,7 @@ class _Process:
             try:
                 await check_rights(self._client, self._namespace, options.settings.yunikorn_namespace, written, webhook)
                 if mirror:
-                    await mirror.load()
+                    await mirror.load(lenient=True)
                     await warn_of_older_manifests(self._client)
                 return
             except ApiError as error:

@@ -58,8 +58,8 @@ class Mirror:
         rescanning = bool(self._wanted.rescan) or self._overtaken is not None
         return self.synced.is_set() and not (rescanning or self._source.nodes.awaited or self.restored.is_set())
 
-    async def load(self) -> None:
-        """List everything once. Raises ClusterError, naming the remedy."""
+    async def load(self, *, lenient: bool = False) -> None:
+        """List everything once. Raises ClusterError, naming the remedy. If `lenient`, not for a missing right."""
         for feed in self._feeds:
             path = await self._path(feed)
             try:
@@ -70,7 +70,7 @@ class Mirror:
                     remedy = "kubectl apply -f manifests/install.yaml"
                     raise ClusterError(f"the cluster has no {feed.kind} resource: install it with {remedy}") from error
                 # A user may well lack the right to read an autoscaler that no queue refers to.
-                if (self._pods and feed.needed(feed.kind)) or error.status != 403:
+                if (feed.needed(feed.kind) and not lenient) or error.status != 403:
                     raise
                 _report(feed, error)
         self._source.flush()

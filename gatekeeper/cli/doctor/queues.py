@@ -29,9 +29,7 @@ async def definitions(facts: Facts) -> Findings:
     elif not await facts.serves(names.GROUP, "quotaqueues"):
         yield fault("The cluster does not serve QuotaQueue.", REINSTALL)
     elif not await facts.serves(*quotaflavor.WHERE):
-        message = (
-            "The cluster does not serve QuotaFlavor. Older manifests also drop a queue's newer fields, in silence."
-        )
+        message = "The cluster does not serve QuotaFlavor. Older manifests also lack a queue's newer fields."
         yield warning(message, REINSTALL)
     else:
         yield ok("The cluster serves QuotaQueue and QuotaFlavor.")
@@ -60,7 +58,7 @@ async def stuck_pods(facts: Facts) -> Findings:
             # A policy lets in the malformed annotations that the webhook refuses.
             if cause and (cause.reason in _HOPELESS or _is_malformed(members[0])):
                 groups.setdefault(cause.reason, []).extend(members)
-        for members in groups.values():
+        for _, members in sorted(groups.items()):
             if verdict := engine.explain(members[0].pod.uid):
                 pods = some(f"{member.pod.namespace}/{member.pod.name}" for member in members)
                 message = f"Waiting as {verdict.reason} in queue {short_name(account.queue.name)}: {pods}."

@@ -67,9 +67,7 @@ def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
     own = pod.spec.node_selector or {}
     selector = own | annotations.node_selector(pod)
     if len(selector) > max(len(own), constraints.MOST_PARTS):
-        raise Malformed(
-            f"{names.INDEX_NODE_LABELS}: a release sets a node selector of up to {constraints.MOST_PARTS} keys"
-        )
+        raise Malformed(f"{names.INDEX_NODE_LABELS}: a node selector may have up to {constraints.MOST_PARTS} keys")
     return msgspec.structs.replace(pod.spec, node_selector=selector)
 
 
