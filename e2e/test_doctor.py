@@ -257,14 +257,12 @@ async def test_a_resource_quota_matters_where_pods_queue(team, finds):
     await finds("dry-run", "skipped: .*not by us: .*exceeded quota", namespace=team.namespace)
 
 
-async def test_the_trial_pod_suits_a_restricted_namespace_and_shows_one_that_is_left_out(team, gatekeeper, finds):
+async def test_the_trial_pod_suits_a_restricted_namespace(team, finds):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     await team.cluster.patch("Namespace", team.namespace, {"metadata": {"labels": labels}})
     await finds("dry-run", "ok", namespace=team.namespace)
     await finds("dry-run", "skipped: .* never gated", namespace="kube-system")
     await finds("dry-run", "skipped: .*not found", namespace="no-such")
-    await gatekeeper.install(shipped_manifest().replace('["kube-system",', f'["{team.namespace}",'))
-    await finds("dry-run", "fault: .* gets no gate", namespace=team.namespace)
 
 
 async def test_queues_above_the_autoscalers_ceiling(installed, plain_team, finds):
@@ -314,6 +312,11 @@ async def test_with_the_controller_down_and_its_certificate_wrong(gatekeeper, cl
     await store(timedelta(minutes=-1))
     await finds("certificate", "fault: .* has no current certificate")
     await cluster.delete("Secret", names.CERTIFICATE_SECRET, names.PRODUCT)
+
+
+async def test_the_trial_pod_shows_a_namespace_that_is_left_out(installed, finds):
+    await installed.install(shipped_manifest().replace('["kube-system",', '["default",'))
+    await finds("dry-run", "fault: .* gets no gate", namespace="default")
 
 
 async def test_replicas_that_do_not_come_up_say_why(installed, plain_team, own_sandbox, finds):

@@ -12,6 +12,7 @@ from e2e.harness.commands import Command, post_renderer
 from e2e.harness.pods import is_gated
 from e2e.harness.product import CHART, Gatekeeper
 from gatekeeper import names
+from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.programs import program
 from gatekeeper.sandbox.replica import until_webhook_gates
@@ -158,11 +159,9 @@ def hasty(cluster, tmp_path):
     return Command([sys.executable, "-c", prelude], cluster.kubeconfig, tmp_path)
 
 
-@pytest.mark.parametrize("gating", ["Webhook", "Policy"])
-async def test_a_bare_helm_uninstall_releases_nothing_and_says_how_to(gating, gatekeeper, plain_team, hasty, helm):
-    if gating == "Policy":
-        await gatekeeper.require_policies()
-    await helm("install", *RELEASE, f"--set=gating={gating}")
+async def test_a_bare_helm_uninstall_releases_nothing_and_says_how_to(gatekeeper, plain_team, hasty, helm):
+    policies = await served_path(plain_team.cluster.client, "admissionregistration.k8s.io", "mutatingadmissionpolicies")
+    await helm("install", *RELEASE, f"--set=gating={'Both' if policies else 'Webhook'}")
     await plain_team.pod("waits", spec=GATED)
     said = (await helm("uninstall", names.PRODUCT, HERE)).stdout
     assert "waiting-pods-stay-gated:run-gatekeeper-uninstall-to-release-them" in said
