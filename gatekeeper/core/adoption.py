@@ -17,7 +17,9 @@ _TIME_TO_FINISH = 10.0
 
 
 def admitted_at(application: Application, now: float) -> float | None:
-    return min((member.pod.admitted_at or now for member in application.charged if member.declares), default=None)
+    """`None` also if all of those are terminating, as after an eviction. Their replacements must come together."""
+    declaring = [member.pod for member in application.charged if member.declares]
+    return min(pod.admitted_at or now for pod in declaring) if any(not pod.deleted_at for pod in declaring) else None
 
 
 def adopt(application: Application, still_to_run: minimum.StillToRun, now: float) -> None:

@@ -80,7 +80,7 @@ class Engine(Views):
 
         Time alone can give it work too, so it must also be called every so often.
         """
-        return self._backlog.has_work or self._roster.agenda.has_work
+        return self._backlog.has_work or self._roster.agenda.has_work or self._reclaims.has_work
 
     def decide(self, now: float, steps: int | None = None, release: bool = True) -> list[Release]:
         """Charge and return whatever fits. With `release` false, only bring the ledger up to date."""

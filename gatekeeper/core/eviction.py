@@ -134,11 +134,12 @@ def _lack(request: Request, need: Resources, scene: Scene) -> Lack | None:
 class Choice:
     """It leaves `scene.leaving` as it found it."""
 
-    def __init__(self, request: Request, need: Resources, lack: Lack, scene: Scene, is_charged: bool = False) -> None:
-        """With `is_charged`, the ledger has the request's need already."""
+    def __init__(self, request: Request, need: Resources, lack: Lack, scene: Scene, is_owed: bool = False) -> None:
+        """`is_owed`: it was within its guarantee when its need was reserved, and what came later does not undo that."""
         self._request, self._leaf, self._scene = request, request.application.account, scene
-        self._need, self._lack, self._is_charged, self._leaving = need, lack, is_charged, scene.leaving
+        self._need, self._lack, self._was_owed, self._leaving = need, lack, is_owed, scene.leaving
         self._contested = [(level, key) for level, key in lack if lack[level, key] > scene.leaving.frees(level, key)]
+        self._claims = {claim.uid for claim in request.claims}
         self._taken: dict[Victim, None] = {}
         #: What whole gangs would give up besides their members.
         self._unreserved: Lack = {}
@@ -207,17 +208,19 @@ class Choice:
                 if not self.lacking():
                     return
                 self._scene.entries_read += 10
-                if member in self._leaving.members or not self.helps(victim := Victim(application, [member])):
-                    continue
-                gang, victim.by_chance = application.gang, by_chance
-                keeps_a_share = bool(gang and any(role.running for role in gang.roles.values()))
-                keeps_a_share = keeps_a_share and not self._leaving.is_extra(member, application)
-                if by_chance:
-                    counts = member.state is PodState.EVICTING or not (keeps_a_share or member.pod.serving)
-                else:
-                    counts = not keeps_a_share and self.has_right(victim)
-                if counts:
-                    yield victim
+                victim = None if member in self._leaving.members else self._without_a_share(member, application)
+                if victim and self.helps(victim):
+                    victim.by_chance = by_chance
+                    if not member.pod.serving if by_chance else self.has_right(victim):
+                        yield victim
+
+    def _without_a_share(self, member: Member, application: Application) -> Victim | None:
+        """A terminating pod, unless its gang would keep its share. A gang that is ending does so whole."""
+        gang = application.gang
+        if gang is None or not gang.is_admitted or self._leaving.is_extra(member, application):
+            return Victim(application, [member])
+        goes_on = application.requests or any(role.running for role in gang.roles.values())
+        return None if goes_on else self._whole(application)
 
     def _to_evict(self, first: Victim | None) -> Iterator[Victim]:
         if not self.lacking():
@@ -294,6 +297,9 @@ class Choice:
         return not cause
 
     def helps(self, victim: Victim) -> bool:
+        """One that shares a claim with the request does not: to keep that claim, the request would need more."""
+        if self._claims and any(claim.uid in self._claims for it in victim.members for claim in it.pod.claims):
+            return False
         leaf, gang = victim.application.account, victim.application.gang
         amounts, reserved = victim.amounts(), gang.reserved if gang and victim.whole else NOTHING
         lacking = self.lacking() if self._taken else self._contested
@@ -348,8 +354,7 @@ class Choice:
         guaranteed, resource = declared_by(account), resource_of(key)
         in_flavor = [each for each in self._need if each != resource == resource_of(each) and key in (each, resource)]
         key = next((each for each in in_flavor if each in guaranteed), resource)
-        more = 0 if self._is_charged else self._need.get(key, 0)
-        return account.charged.get(key, 0) + more <= guaranteed.get(key, 0)
+        return self._was_owed or account.charged.get(key, 0) + self._need.get(key, 0) <= guaranteed.get(key, 0)
 
     def _may_share(self) -> bool:
         """Whether it has a right to what other requests' victims leave over."""

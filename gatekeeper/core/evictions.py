@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gatekeeper.core.application import Application
+from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.eviction import Victim
 from gatekeeper.core.lifecycle import PodEvent, PodState
 from gatekeeper.core.member import Member
@@ -36,12 +37,14 @@ class Order:
 
 
 class Evictions:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, backlog: Backlog) -> None:
+        self._roster, self._backlog = roster, backlog
         self.permitted = False
         self.leaving = Leaving()
         self._orders: dict[Member, Order] = {}
         self._accepted: set[Member] = set()
+        #: How many have been, since others may have counted on their end.
+        self.spared = 0
         #: Sets that the caller has yet to take.
         self.outbox: list[list[Eviction]] = []
 
@@ -65,6 +68,8 @@ class Evictions:
                 member.advance(PodEvent.SPARED)
                 del self._orders[member]
                 self.leaving.remove(member)
+                self.spared += 1
+                self._backlog.claims_changed(claim.uid for claim in member.pod.claims)
         if members and order.victim.whole:
             self._roster.review(order.victim.application, now)
 

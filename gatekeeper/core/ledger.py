@@ -55,6 +55,8 @@ class Account:
         self.principals: dict[Principal, dict[Key, int]] = {}
         #: How many charged pods hold each share: in all, and of each principal.
         self.shared: dict[tuple[Principal | None, Share], int] = {}
+        #: How many of those are being evicted. `victims.Leaving` keeps this.
+        self.shared_by_victims: dict[Share, int] = {}
         #: Its own past and its users'. It belongs to the queue, and outlasts the account.
         self.past: dict[Principal | None, Average] = {}
         #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
@@ -73,6 +75,10 @@ class Account:
     @property
     def used(self) -> Resources:
         return excess(self.charged, self.reserved)
+
+    def keeps(self, share: Share, principal: Principal | None) -> bool:
+        """Whether it is charged for that, and will be once the victims have gone."""
+        return self.shared.get((principal, share), 0) > (0 if principal else self.shared_by_victims.get(share, 0))
 
     def charged_to(self, principal: Principal | None) -> Resources:
         return self.principals.get(principal, NOTHING) if principal else self.charged

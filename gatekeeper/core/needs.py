@@ -34,14 +34,14 @@ from gatekeeper.core.role import GangRole
 class Need(NamedTuple):
     amounts: Resources
     flavor: str = ""
-    #: A claim adds its devices only where nobody holds it yet, and only beyond what is reserved for them.
+    #: A claim adds its devices only where nobody who stays holds it, and only beyond what is reserved for them.
     claims: Collection[Claim] = ()
     reserved: Resources = NOTHING
 
     def at(self, level: Account, principal: Principal | None = None) -> Resources:
         if not self.claims:
             return self.amounts
-        new = (share for share in shares(self.claims, (self.flavor,)) if (principal, share) not in level.shared)
+        new = (share for share in shares(self.claims, (self.flavor,)) if not level.keeps(share, principal))
         return summed((self.amounts, excess(summed({share.key: share.amount} for share in new), self.reserved)))
 
 

@@ -92,14 +92,19 @@ class Reclaims:
 
     # Rounds.
 
-    def _state(self) -> tuple[int, int, bool]:
-        root = self._ledger.accounts.get(self._tree.root)
-        return root.version if root else 0, self._tree.root.generation, self._evictions.permitted
+    def _state(self) -> tuple[int, int, bool, int]:
+        root, evictions = self._ledger.accounts.get(self._tree.root), self._evictions
+        return root.version if root else 0, self._tree.root.generation, evictions.permitted, evictions.spared
+
+    @property
+    def has_work(self) -> bool:
+        """Whether something has changed in this round."""
+        return bool(self.is_active or self._cases) and self._began_on != self._state()
 
     def step(self, now: float) -> bool:
         """False if there was nothing to do."""
         self.now = now
-        if (self.is_active or self._cases) and self._began_on != self._state():
+        if self.has_work:
             self._found.clear()
             self.timers.set("change", self._not_before + max(self._work - _FREE, 0) * _SECONDS_AN_ENTRY)
         return self.agenda.step(now)
@@ -270,7 +275,7 @@ class Reclaims:
         victim = Victim(order.victim.application, [it for it in order.victim.members if it in leaving.members])
         for member in victim.members:
             leaving.remove(member)
-        choice = Choice(case.request, case.plan.need, lack, self._scene(case.request), is_charged=True)
+        choice = Choice(case.request, case.plan.need, lack, self._scene(case.request), is_owed=True)
         # A gang's reservation has gone already, and may have been all that was needed.
         is_needed = choice.lacking() or (order.victim.whole and case.request.reclaim)
         is_extra = order.victim.whole or leaving.is_extra(victim.members[0], victim.application)

@@ -57,7 +57,7 @@ class Unstarted:
         members = [it for it in application.charged if it.pod.protection is not Protection.NEVER] if whole else [member]
         # This looks again, in case it is spared or a write for its gang is under way.
         self.timers.set(member, deadline if now < deadline else None if observed else now + RETRY_AFTER)
-        if now < deadline or member.state is not PodState.RELEASED or any(it.pod.gated for it in members):
+        if now < deadline or not all(it.state is PodState.RELEASED or it.pod.deleted_at for it in members):
             return
         members = [it for it in members if it.state is PodState.RELEASED]
         subject = f"Pod {member.pod.name} of its gang" if whole else "It"

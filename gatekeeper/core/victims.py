@@ -109,7 +109,6 @@ class Leaving:
     def __init__(self) -> None:
         self.members: dict[Member, _Counted] = {}
         self._amounts = defaultdict[Account, dict[Key, int]](dict)
-        self._shares = defaultdict[Account, dict[Share, int]](dict)
         self._running = defaultdict[GangRole, dict[Key, int]](dict)
 
     def add(self, member: Member, application: Application) -> None:
@@ -127,16 +126,15 @@ class Leaving:
         for level in application.account.path:
             _add_at(self._amounts, level, amounts, sign)
             if shares:
-                _add_at(self._shares, level, dict.fromkeys(shares, 1), sign)
+                add(level.shared_by_victims, dict.fromkeys(shares, sign))
         if role:
             _add_at(self._running, role, {**amounts, _MEMBERS: 1}, sign)
 
     def frees(self, level: Account, key: Key) -> int:
         """A shared claim comes free only if all its holders leave."""
         amount = self._amounts[level].get(key, 0) if level in self._amounts else 0
-        if level in self._shares:
-            held = self._shares[level].items()
-            amount += sum(it.amount for it, count in held if it.key == key and count == level.shared.get((None, it)))
+        if level.shared_by_victims:
+            amount += sum(it.amount for it in level.shared_by_victims if it.key == key and not level.keeps(it, None))
         return amount
 
     def is_extra(self, member: Member, application: Application) -> bool:

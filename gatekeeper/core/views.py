@@ -45,7 +45,7 @@ class Views:
     def __init__(self) -> None:
         self.tree, self.ledger, self._backlog = Tree(), Ledger(), Backlog()
         self._roster = Roster(self.tree, self.ledger, self._backlog)
-        self._evictions = Evictions(self._roster)
+        self._evictions = Evictions(self._roster, self._backlog)
         self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
         #: Released pods that no node holds yet.
         self.unbound: Mapping[str, Pod] = self._roster.unbound

@@ -5,7 +5,7 @@ Changes only mark work here, so a burst of events costs each request one look.
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from gatekeeper.core import admission, fairness, fit, needs
@@ -64,8 +64,8 @@ class Backlog:
 
     def posted(self, application: Application, effects: Effects, claims: Collection[str]) -> None:
         self._to_file.update(effects.requests)
-        for claim in claims:
-            self._to_file.update(dict.fromkeys(self._claims.of(claim)))
+        if claims:
+            self.claims_changed(claims)
         account = application.account
         if effects.charged or claims or effects.waiting:
             self._mark(account)
@@ -78,6 +78,10 @@ class Backlog:
                 limits = ((level, level.queue.limit.get(APPLICATIONS, math.inf)) for level in account.ancestors)
                 if any(level.charged[APPLICATIONS] >= most for level, most in limits):
                     self._to_review.update(self._saving_for_new)
+
+    def claims_changed(self, claims: Iterable[str]) -> None:
+        for claim in claims:
+            self._to_file.update(dict.fromkeys(self._claims.of(claim)))
 
     def moved(self, *principals: tuple[Principal, ...]) -> None:
         """A charge has passed from some principals to others."""
