@@ -4,10 +4,16 @@ import argparse
 
 import uvloop
 
-from e2e.bench import history, live, replay, width
+from e2e.bench import history, live, replay, victims, width
 
 LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace", "evictions")
-OFFLINE = {"replay": replay.rows, "flavors": replay.flavor_rows, "width": width.rows, "history": history.rows}
+OFFLINE = {
+    "replay": replay.rows,
+    "flavors": replay.flavor_rows,
+    "width": width.rows,
+    "history": history.rows,
+    "victims": victims.rows,
+}
 
 
 def report(what, found):
