@@ -22,6 +22,7 @@ class Reclaim:
 
     def __init__(self, victims=1, errors=(), annotations=None):
         self.source, self.errors, self.sent, self.requests = Fed(), list(errors), [], []
+        self.delay = 0
         self.leads = self.is_current = True
         self.source.queue("root", max={"cpu": victims})
         self.source.queue("owner", guaranteed={"cpu": victims})
@@ -41,6 +42,7 @@ class Reclaim:
 
     async def request(self, method, path, body=None, params=None, **options):
         if not path.endswith("/eviction"):
+            await asyncio.sleep(self.delay)
             return b'{"metadata": {}, "status": {"allowed": true}}'
         self.requests.append(time.monotonic())
         if not params:
@@ -73,6 +75,18 @@ async def test_nothing_is_sent_without_the_lease_or_during_a_relist(condition):
         await asyncio.sleep(1)
     assert (len(reclaim.sent), reclaim.reasons) == (1, ["Evicted"])
     assert reclaim.metrics.evicted.call_args.args[1] == 3600
+
+
+@in_virtual_time
+async def test_decisions_wait_only_briefly_for_a_slow_answer_on_the_right_and_it_is_learnt_later():
+    reclaim, started = Reclaim(), time.monotonic()
+    reclaim.delay = 3
+    reclaim.source.permit_eviction(None)
+    assert reclaim.evictor.must_ask
+    await reclaim.evictor.ask()
+    assert (time.monotonic() - started < 2, reclaim.evictor.must_ask, reclaim.source.may_evict) == (True, False, None)
+    await reclaim.run(evictor.RIGHT_EVERY + 4)
+    assert reclaim.source.may_evict
 
 
 @in_virtual_time

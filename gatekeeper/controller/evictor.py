@@ -67,9 +67,9 @@ class Evictor:
 
     async def ask(self) -> None:
         """Learn whether we have the right. With no answer, the last one stands."""
-        self._has_asked = True
+        timeout, self._has_asked = None if self._has_asked else _RIGHT_TIMEOUT, True
         try:
-            async with asyncio.timeout(_RIGHT_TIMEOUT if self._source.may_evict is None else None):
+            async with asyncio.timeout(timeout):
                 permitted = await allowed(self._client, write.RIGHT)
         except (ClusterError, TimeoutError) as error:
             log.warning("cannot learn whether we may evict", extra={"error": str(error) or "timed out"})
