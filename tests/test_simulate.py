@@ -108,6 +108,12 @@ def test_each_user_has_a_limit_whether_a_template_or_a_job_names_them(simulate):
     assert reasons(simulate(QUEUE + "  userMax: {cpu: 50%}\n", *files)) == [None, None, "UserLimit"]
 
 
+def test_the_tree_shows_a_limit_for_each_user_and_a_weight(tmp_path):
+    (file := tmp_path / "queue.yaml").write_text(QUEUE + "  userMax: {cpu: 50%}\n  weight: 3\n")
+    shown = CliRunner().invoke(app, ["simulate", str(file)]).stdout
+    assert "dev: each user may hold cpu=5\ndev: has weight 3" in shown
+
+
 def test_a_namespaces_default_queue_applies(simulate):
     labels = "{quota-gatekeeper.io/default-queue: dev}"
     namespace = f"{{kind: Namespace, metadata: {{name: default, namespace: from-kustomize, labels: {labels}}}}}"

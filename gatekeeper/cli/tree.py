@@ -9,7 +9,7 @@ from rich.text import Text
 from gatekeeper.cli.terminal import table, text
 from gatekeeper.core import quantity, resources
 from gatekeeper.core.ledger import Ledger
-from gatekeeper.core.model import Mode, short_name
+from gatekeeper.core.model import Mode, Principal, short_name
 from gatekeeper.core.tree import Queue
 from gatekeeper.sources import figures
 from gatekeeper.sources.figures import Figures, FlavorFigures
@@ -67,6 +67,8 @@ def as_json(row: Row) -> dict[str, Any]:
         "problem": row.problem,
         "max": resources.render(shown.max),
         "guaranteed": resources.render(shown.guaranteed),
+        "userMax": _user_max(queue),
+        "weight": queue.weight,
         "used": resources.render(shown.used) if known else None,
         "reserved": resources.render(shown.reserved) if known else None,
         "flavors": figures.flavors_as_json(row.flavors) if known else None,
@@ -130,12 +132,21 @@ def _notes(row: Row, is_top: bool) -> Iterator[str]:
     if not queue.exists and queue.in_use:
         yield "no such queue exists, but pods name it"
     if row.problem and (row.at_fault or is_top):
-        yield f"invalid, so its pods wait: {row.problem}"
+        yield f"invalid{'' if queue.mode is Mode.OBSERVE else ', so its pods wait'}: {row.problem}"
     if mode is Mode.HOLD:
         yield "on hold, so nothing is released"
     if mode is Mode.OBSERVE:
         yield "only observes, so its limits do not bind"
     yield from row.warnings
+    if most := _user_max(queue):
+        yield "each user may hold " + ",".join(f"{resource}={amount}" for resource, amount in most.items())
+    if queue.weight != 1:
+        yield f"has weight {queue.weight} among its siblings"
+
+
+def _user_max(queue: Queue) -> dict[str, str]:
+    """Of any user who has no limit of their own."""
+    return resources.render(queue.max_for(Principal("user", "*")))
 
 
 def _bar(used: int, reserved: int, most: int | None, ascii_only: bool) -> Text:
