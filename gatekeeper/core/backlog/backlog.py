@@ -165,6 +165,9 @@ class Backlog:
                 self._drop(branch)
             if is_empty or branch.account in self.savings.levels or branch.may_be_short():
                 self._to_review[branch.account] = None
+            # It is likely to be next, and finding it out of date only then would waste a search.
+            if branch.pace and (front := branch.children.first()) and front.is_stale(now):
+                self._to_touch[front] = None
             branch = branch.parent
 
     def _review(self, level: Account, now: float) -> None:

@@ -62,8 +62,10 @@ class Branch:
             (self.parent.line if self.principal else self.parent.children).touch(self.place)
 
     def is_stale(self, now: float) -> bool:
-        """Whether it may have a later turn than its place shows."""
-        return self.parent is not None and self.period != fairness.period(self.parent.account.queue.pace, now)
+        """Whether it may have a later turn than its place shows. Only holding something makes a turn later."""
+        if self.parent is None or not (pace := self.parent.account.queue.pace):
+            return False
+        return self.period != fairness.period(pace, now) and bool(self.account.charged_to(self.principal))
 
     def move(self, is_empty: bool, now: float) -> None:
         """The same, and give it its present place in its parent, or none if it is empty."""

@@ -28,6 +28,12 @@ class Index(Generic[T]):
         #: For each kind of search, the last few failures, each with the tick at which it was.
         self.failures: dict[Hashable, list[tuple[Thresholds, int]]] = {}
 
+    def first(self) -> Any:
+        node = self
+        while node.is_inner:
+            node = node.entries[0]
+        return node.entries[0] if node.entries else None
+
     def add(self, key: Any, entry: T) -> None:
         self._add(key, entry)
         if len(self.keys) > _FAN_OUT:
