@@ -1,5 +1,6 @@
 """Limits for each user, weights, history and chargeback."""
 
+import json
 import time
 
 import pytest
@@ -33,7 +34,7 @@ async def until_history(team, queue, cores):
     return await team.cluster.until(found, f"the history of {queue}")
 
 
-async def test_a_user_is_held_to_their_part_of_a_subtree_and_holds_nobody_else_up(team):
+async def test_a_user_is_held_to_their_part_of_a_subtree_and_holds_nobody_else_up(team, cli):
     await team.queue("ml", max={GPU: 8}, userMax={GPU: "25%"})
     train, tune = await team.queue("ml.train"), await team.queue("ml.tune")
     await team.pod("mine-1", queue=train, gpu=2)
@@ -44,6 +45,8 @@ async def test_a_user_is_held_to_their_part_of_a_subtree_and_holds_nobody_else_u
     assert (owners(seen["released"]), owners(seen["gated"])) == (["ada", "ada", "mine"], ["ada", "mine"])
     (event,) = await team.events("mine-2", "UserLimit")
     assert (await team.get("Pod", "mine-2"))["metadata"]["annotations"][names.USER] in event["message"]
+    answer = json.loads((await cli("why", "mine-2", "-n", team.namespace, "-o", "json")).stdout)
+    assert [holder["application"] for holder in answer["holders"]] == [f"{team.namespace}/mine-1"]
     await team.finish("mine-1")
     assert owners((await team.expect(released=3, gated=1))["gated"]) == ["ada"]
 

@@ -31,7 +31,7 @@ def test_the_line_is_that_of_the_releases_where_users_take_turns():
 
 def test_a_users_name_stays_text_and_a_column_with_nothing_to_show_is_left_out():
     entry = applications.Entry("ns", "Job/x", "root.q", "ann\x1b[2J\n", [], 2, {"cpu": "4", "pods": "2"}, 5)
-    assert list(applications.render(applications.Report(None, [entry], [], [], []))) == [
+    assert list(applications.render(applications.Report(None, [entry], [], [], []), None, True)) == [
         "NAMESPACE  APPLICATION  QUEUE  USER          PODS  SIZE   AGE  STATE",
         r"ns         Job/x        q      ann\x1b[2J\n  2     cpu=4  5s   Released",
     ]

@@ -114,6 +114,14 @@ def test_the_tree_shows_a_limit_for_each_user_and_a_weight(tmp_path):
     assert "dev: each user may hold cpu=5\ndev: has weight 3" in shown
 
 
+def test_a_queue_with_no_max_shows_the_devices_that_it_holds(tmp_path):
+    (file := tmp_path / "all.yaml").write_text(
+        QUEUE.partition("spec")[0] + "---\n" + workload(resources={"limits": {"nvidia.com/gpu": 2}})
+    )
+    lines = [line.split() for line in CliRunner().invoke(app, ["simulate", str(file)]).stdout.splitlines()]
+    assert ["dev", "1", "0", "nvidia.com/gpu", "2", "-"] in lines
+
+
 def test_a_namespaces_default_queue_applies(simulate):
     labels = "{quota-gatekeeper.io/default-queue: dev}"
     namespace = f"{{kind: Namespace, metadata: {{name: default, namespace: from-kustomize, labels: {labels}}}}}"

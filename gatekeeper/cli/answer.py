@@ -14,7 +14,7 @@ from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
 from gatekeeper.core import quantity
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Reason, Verdict, short_name
+from gatekeeper.core.model import Principal, Reason, Verdict, short_name
 from gatekeeper.core.resources import flavor_of, resource_of
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
@@ -137,7 +137,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
     elif verdict.reason in (Reason.GANG_INCOMPLETE, Reason.CLAIM_NOT_FOUND) and mirror.unread:
         await _from_events(reader, answer, uid)
     else:
-        _fill(answer, verdict, engine)
+        _fill(answer, verdict, engine, uid)
         if controller.leads and any(each.deleted_at is None for each in victims):
             await _although_it_has_victims(reader, answer, uid)
 
@@ -168,7 +168,7 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
     if event and event.reason == Reason.RELEASE_REFUSED:
         answer.reason, answer.message = event.reason, event.message
     elif verdict := engine.explain(uid):
-        _fill(answer, verdict, engine)
+        _fill(answer, verdict, engine, uid)
     # Events take time to reach the end of a long line.
     elif first and (failure := events.get(first.uid)) and failure.reason == Reason.RELEASE_REFUSED:
         answer.reason = Reason.RELEASE_REFUSED
@@ -222,7 +222,7 @@ def _not_waiting(pod: wire.Pod) -> str:
     return f"{past} It waits for a node: kubectl describe pod -n {metadata.namespace} {metadata.name} says why."
 
 
-def _fill(answer: Answer, verdict: Verdict, engine: Engine) -> None:
+def _fill(answer: Answer, verdict: Verdict, engine: Engine, uid: str) -> None:
     answer.reason, answer.message = verdict.reason, verdict.message
     _, _, level, key, wanted, free, most = verdict
     if level is None or key is None or wanted is None or free is None or most is None:
@@ -231,6 +231,9 @@ def _fill(answer: Answer, verdict: Verdict, engine: Engine) -> None:
     answer.limit = Limit(level, resource, *(quantity.render(resource, amount) for amount in (wanted, free, most)))
     answer.limit.flavor = flavor_of(key) or None
     holders = sorted(engine.holders(level, key), key=lambda holder: -holder[2])
+    user = Principal("user", engine.user(uid))
+    if verdict.reason is Reason.USER_LIMIT and engine.tree.queues[level].max_for(user).get(key) == most:
+        holders = [holder for holder in holders if engine.user(holder[0].uid) == user.name]
     answer.holders = [
         Holder(identity.application_name(pod), pod.queue, count, quantity.render(resource, amount))
         for pod, count, amount in holders[:_HOLDERS]

@@ -133,8 +133,8 @@ def _others(source: Source, holding: list[Portion], waiting: list[Portion], name
                 yield Others(queue.name, *more)
 
 
-def render(report: Report) -> Iterator[str]:
-    """Plain lines, since there may be tens of thousands."""
+def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]:
+    """Plain lines, since there may be tens of thousands. The other two are what was asked for."""
     entries = report.holding + report.waiting
     # A column is there only if it has something to show, as in `queues`.
     shown = {
@@ -148,12 +148,11 @@ def render(report: Report) -> Iterator[str]:
         headers = [header for header in rows[0] if shown.get(header, True)]
         yield from columns([headers, *([row[header] for header in headers] for row in rows)])
     else:
-        yield safe(f"No pod{f' of namespace {report.namespace}' if report.namespace else ''} holds or awaits quota.")
+        whose = f" of namespace {report.namespace}" if report.namespace else ""
+        yield safe(f"No pod{whose} holds or awaits quota{f' in queue {queue}' if queue else ''}.")
     if report.namespace:
-        yield from (
-            "",
-            safe(f"Only namespace {report.namespace} is shown, and others' pods may be ahead. -A shows all."),
-        )
+        hint = "" if everywhere else " -A shows all."
+        yield from ("", safe(f"Only namespace {report.namespace} is shown, and others' pods may be ahead.{hint}"))
     for each in report.other_namespaces:
         counts = f"{each.admitted_pods} released and {each.waiting_pods} waiting"
         yield f"By its status, queue {short_name(each.queue)} has {counts} pods of other namespaces."

@@ -32,6 +32,6 @@ def pods(
     if output is Format.JSON:
         terminal.print_json(msgspec.to_builtins(report))
     else:
-        print("\n".join(applications.render(report)), flush=True)
+        print("\n".join(applications.render(report, queue, everywhere)), flush=True)
     if report.missing_rights:
         terminal.complain("warning", f"this is not all, since {terminal.may_not(report.missing_rights)}")

@@ -114,8 +114,9 @@ def render(rows: list[Row], output: Console) -> Group:
 
 
 def _amounts(shown: Figures | FlavorFigures, known: bool, ascii_only: bool) -> Iterator[list[Text | str]]:
-    """The cells from RESOURCE on, for each resource that it limits. A flavor without limits shows its devices."""
-    devices = [name for name in shown.used if is_extended(name)] if isinstance(shown, FlavorFigures) else []
+    """The cells from RESOURCE on, for each resource that it limits. One without limits shows its devices."""
+    is_flavor = isinstance(shown, FlavorFigures)
+    devices = [name for name, amount in shown.used.items() if is_extended(name) and (amount or is_flavor)]
     for resource in sorted({*shown.max, *shown.guaranteed}) or devices or ["cpu"]:
         used, reserved, most = shown.used.get(resource, 0), shown.reserved.get(resource, 0), shown.max.get(resource)
         amounts = (used, reserved, shown.guaranteed.get(resource), most)
