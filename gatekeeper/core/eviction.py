@@ -11,21 +11,20 @@ would fit, and then each that can be spared is put back. If it would not fit, no
 
 import heapq
 import itertools
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gatekeeper.core import fit, needs
 from gatekeeper.core.application import Application, Request
+from gatekeeper.core.gang import Gang
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.lifecycle import PodState
 from gatekeeper.core.member import Member
 from gatekeeper.core.model import Mode, short_name
 from gatekeeper.core.needs import Need
 from gatekeeper.core.resources import NOTHING, Key, Resources, add, flavor_of, resource_of, summed
-from gatekeeper.core.saving import Savings
-from gatekeeper.core.victims import NEEDED, PROTECTED, Entry, Leaving, Victims, released_at
+from gatekeeper.core.scene import Lender, Scene
+from gatekeeper.core.victims import NEEDED, PROTECTED, Entry, Victim, released_at
 
 #: Of a gang whose parts each have several flavors, only so many combinations are tried.
 _COMBINATIONS = 32
@@ -33,23 +32,6 @@ _COMBINATIONS = 32
 _SECOND_TRIES = 3
 
 Lack = dict[tuple[Account, Key], int]
-
-
-@dataclass(slots=True, eq=False)
-class Victim:
-    """One pod, or a whole gang."""
-
-    application: Application
-    members: list[Member]
-    whole: bool = False
-    #: Whether it is only counted on to end, and the request could not have had it evicted.
-    by_chance: bool = False
-
-    def amounts(self) -> Resources:
-        if len(self.members) == 1 and not self.members[0].pod.claims:
-            return self.members[0].assignment
-        shares = {share for member in self.members for share in member.shares}
-        return summed((*(member.assignment for member in self.members), *({it.key: it.amount} for it in shares)))
 
 
 class Plan(NamedTuple):
@@ -61,28 +43,6 @@ class Plan(NamedTuple):
 
     def members(self) -> dict[Member, Application]:
         return {member: victim.application for victim in self.victims for member in victim.members}
-
-
-@dataclass(slots=True)
-class Scene:
-    """What a choice rests on, and what was learnt in making it."""
-
-    victims: Victims
-    leaving: Leaving
-    savings: Savings | None
-    now: float
-    #: Why each of these applications, by its key or else its pod's UID, is to be left alone.
-    refused: Mapping[object, str]
-    as_if_enforced: bool = False
-    #: Under `Observe`: those that would have gone already.
-    named: Mapping[Member, None] = field(default_factory=dict)
-
-    entries_read: int = 0
-    #: When the first that was too young will not be.
-    ripens: float = math.inf
-    met_an_observer: bool = False
-    #: Why there are no victims. The lowest says most.
-    excuses: set[tuple[int, str]] = field(default_factory=set)
 
 
 def identity(application: Application, member: Member) -> object:
@@ -238,33 +198,52 @@ class Choice:
                 yield victim
 
     def _candidates(self, entries: list[Entry], own: bool) -> Iterator[tuple[bool, bool, Victim]]:
-        """This may read every released pod, so what it learns of a queue, a size or a gang it learns once."""
-        scene, leaf, priority = self._scene, self._leaf, self._request.pod.priority
-        last_places: dict[Application, int] = {}
-        useless: set[tuple[Account, int]] = set()
-        oldest: dict[Account, float] = {}
+        """This may read every released pod, so what it learns of a queue or a gang it learns once."""
+        scene, priority = self._scene, self._request.pod.priority
+        lenders: dict[Account, Lender | None] = {}
+        #: Where each gang has its turn as a whole, or 0 if it has none; and the gangs that have no extras.
+        whole_at: dict[Gang, int] = {}
+        rigid: set[Gang] = set()
         for place, member, application in entries:
             scene.entries_read += 1
-            if (cutoff := oldest.get(account := application.account)) is None:
-                may = (account is leaf) == own and self._guards(account) is not None
-                cutoff = oldest[account] = scene.now - (account.queue.eviction.min_runtime or 0) if may else -1
-            if cutoff < 0 or (own and member.pod.priority >= priority):
+            if (gang := application.gang) and (whole_at.get(gang, place) != place if place & NEEDED else gang in rigid):
                 continue
-            if place & NEEDED and application.gang:
-                if (last := last_places.get(application)) is None:
-                    places = scene.victims.places
-                    last = last_places[application] = max(places.get(each, 0) for each in application.charged)
-                if place == last and (whole := self._whole(application)):
-                    yield bool(place & PROTECTED), own, whole
-            elif (shape := (account, id(member.assignment))) in useless or member in self._leaving.members:
+            if (leaf := application.account) not in lenders:
+                lenders[leaf] = self._lender(leaf) if (leaf is self._leaf) == own else None
+            if (lender := lenders[leaf]) is None or (own and member.pod.priority >= priority):
                 continue
-            elif not self.helps(victim := Victim(application, [member])):
-                if not member.pod.claims:
-                    useless.add(shape)
-            elif (released := released_at(member.pod)) > cutoff:
-                self._too_young(account, released)
-            elif place & NEEDED or self._leaving.is_extra(member, application):
+            victim = None
+            if gang and place & NEEDED:
+                if gang not in whole_at:
+                    places = map(scene.victims.places.get, application.charged, itertools.repeat(0))
+                    whole_at[gang] = max(places) if lender.may_lend_whole(application, gang) else 0
+                victim = self._whole(application) if place == whole_at[gang] else None
+            elif gang and not any(role.running > role.count for role in gang.roles.values()):
+                rigid.add(gang)
+            elif lender.may_lend(member) and self._leaving.is_extra(member, application):
+                victim = Victim(application, [member])
+            if victim:
                 yield bool(place & PROTECTED), own, victim
+                # One that the queue could have spared at first may be worth a second try.
+                if (after := self._lender(leaf)) and len(self._too_large) < _SECOND_TRIES:
+                    after.spare = lender.spare
+                lenders[leaf] = after
+
+    def _lender(self, leaf: Account) -> Lender | None:
+        if (guards := self._guards(leaf)) is None:
+            return None
+        spare: dict[Key, int] = {}
+        for account, key, guaranteed in guards:
+            left = self._staying(account, key) - guaranteed
+            spare[key] = min(left, spare.get(key, left))
+        lacked = {key for level, key in self.lacking() if level is leaf or level in leaf.ancestors}
+        if lacked and all(spare.get(key, 1) <= 0 for key in lacked):
+            self._scene.note_guarantee()
+            return None
+        return Lender(self._scene, leaf.queue.eviction.min_runtime or 0, lacked, spare)
+
+    def _staying(self, account: Account, key: Key) -> int:
+        return account.charged.get(key, 0) - account.reserved.get(key, 0) - self._leaving.frees(account, key)
 
     def _whole(self, application: Application) -> Victim | None:
         """`None` while a release or another eviction of a member is under way."""
@@ -285,10 +264,9 @@ class Choice:
         if not victim.whole and (first in self._leaving.members or not self._leaving.is_extra(first, application)):
             return False
         released = min(released_at(member.pod) for member in victim.members)
-        if released > scene.now - (application.account.queue.eviction.min_runtime or 0):
-            self._too_young(application.account, released)
-            return False
-        if not self.has_right(victim):
+        if not (
+            scene.is_ripe(released, application.account.queue.eviction.min_runtime or 0) and self.has_right(victim)
+        ):
             return False
         if cause := scene.refused.get(identity(application, first)):
             self._excuse(
@@ -315,9 +293,8 @@ class Choice:
         fresh = [member for member in victim.members if member not in self._leaving.members]
         amounts = Victim(application, fresh).amounts()
         for account, key, guaranteed in guards:
-            used = account.charged.get(key, 0) - account.reserved.get(key, 0) - self._leaving.frees(account, key)
-            if key in amounts and used - amounts[key] < guaranteed:
-                self._excuse(3, "any eviction would take another queue below its own guarantee")
+            if key in amounts and self._staying(account, key) - amounts[key] < guaranteed:
+                self._scene.note_guarantee()
                 if self._taken and len(self._too_large) < _SECOND_TRIES:
                     self._too_large.append(victim)
                 return False
@@ -366,11 +343,6 @@ class Choice:
             for member, home in homes
             if member.state is PodState.EVICTING
         )
-
-    def _too_young(self, leaf: Account, released: float) -> None:
-        if (ripens := released + (leaf.queue.eviction.min_runtime or 0)) < self._scene.ripens:
-            self._scene.ripens = ripens
-            self._excuse(2, "the pods that could be evicted have not run for their minRuntime yet")
 
     def _excuse(self, rank: int, text: str) -> None:
         self._scene.excuses.add((rank, text))

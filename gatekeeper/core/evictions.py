@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 from gatekeeper.core.application import Application
 from gatekeeper.core.backlog.backlog import Backlog
-from gatekeeper.core.eviction import Victim
 from gatekeeper.core.lifecycle import PodEvent, PodState
 from gatekeeper.core.member import Member
 from gatekeeper.core.model import Eviction
 from gatekeeper.core.roster import Roster
-from gatekeeper.core.victims import Leaving
+from gatekeeper.core.victims import Leaving, Victim
 
 #: After a refusal, such as a budget's, the victim's application is left alone for this long.
 RETRY_AFTER = 10.0

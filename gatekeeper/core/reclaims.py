@@ -17,7 +17,7 @@ from gatekeeper.core.agenda import Agenda
 from gatekeeper.core.application import Application, Reclaim, Request
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.backlog.search import Unfinished
-from gatekeeper.core.eviction import Choice, Lack, Plan, Scene, Victim
+from gatekeeper.core.eviction import Choice, Lack, Plan
 from gatekeeper.core.evictions import RETRY_AFTER, Evictions, Order
 from gatekeeper.core.ledger import Account, Ledger
 from gatekeeper.core.member import Member
@@ -25,9 +25,10 @@ from gatekeeper.core.model import Eviction, Mode, Reason
 from gatekeeper.core.refusal import Gauge, Thresholds
 from gatekeeper.core.resources import APPLICATIONS, Resources, resource_of
 from gatekeeper.core.roster import Roster
+from gatekeeper.core.scene import Scene
 from gatekeeper.core.timers import Timers
 from gatekeeper.core.tree import Tree
-from gatekeeper.core.victims import Victims
+from gatekeeper.core.victims import Victim, Victims
 
 #: Work is counted in index entries read, of which a request's own checks are worth about this many.
 _A_REQUEST = 300

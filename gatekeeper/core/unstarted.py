@@ -8,13 +8,13 @@ from functools import partial
 
 from gatekeeper.core.agenda import Agenda
 from gatekeeper.core.application import Application, BackOff
-from gatekeeper.core.eviction import Victim
 from gatekeeper.core.evictions import RETRY_AFTER, Evictions, Order
 from gatekeeper.core.lifecycle import PodState
 from gatekeeper.core.member import Member
 from gatekeeper.core.model import Eviction, EvictionCause, Mode, Protection
 from gatekeeper.core.roster import Roster
 from gatekeeper.core.timers import Timers
+from gatekeeper.core.victims import Victim
 
 FIRST_PAUSE, LONGEST_PAUSE = 60.0, 3600.0
 

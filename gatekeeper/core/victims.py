@@ -7,13 +7,14 @@ newest. Protected pods go after all others. A whole gang goes where the last of 
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from gatekeeper.core.application import Application
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.member import Member, Share
 from gatekeeper.core.model import Pod, Protection
-from gatekeeper.core.resources import Key, Resources, add
+from gatekeeper.core.resources import Key, Resources, add, summed
 from gatekeeper.core.role import GangRole
 
 K = TypeVar("K")
@@ -24,6 +25,23 @@ _MEMBERS = ""
 _FIELD = 48
 #: A place packs the order into one integer. These are its three highest bits.
 PROTECTED, _BOUND, NEEDED = (1 << 3 * _FIELD + shift for shift in (2, 1, 0))
+
+
+@dataclass(slots=True, eq=False)
+class Victim:
+    """One pod, or a whole gang."""
+
+    application: Application
+    members: list[Member]
+    whole: bool = False
+    #: Whether it is only counted on to end, and the request could not have had it evicted.
+    by_chance: bool = False
+
+    def amounts(self) -> Resources:
+        if len(self.members) == 1 and not self.members[0].pod.claims:
+            return self.members[0].assignment
+        shares = {share for member in self.members for share in member.shares}
+        return summed((*(member.assignment for member in self.members), *({it.key: it.amount} for it in shares)))
 
 
 class Entry(NamedTuple):

@@ -268,6 +268,11 @@ def test_one_pod_goes_where_one_will_do(w):
     assert w.evict() == "large"
 
 
+def test_small_victims_do_not_use_up_what_a_queue_can_spare_for_a_large_one(w):
+    share(w, most=7, a=4, b=3), run(w, "large", cpu=4), run(w, "s1 s2 s3"), w.create("a1", "a", cpu=4)
+    assert w.evict() == "large"
+
+
 def test_two_requests_share_what_one_victim_frees(w):
     share(w, b=0), run(w, "b1", cpu=2), run(w, "b2", cpu=2), w.create("a1 a2", "a", cpu=1)
     assert (w.evict(), w.lose("b2")) == ("b2", "a1 a2")

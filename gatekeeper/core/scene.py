@@ -1,0 +1,77 @@
+"""What a choice of victims rests on, and what is learnt in making it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gatekeeper.core.application import Application
+from gatekeeper.core.gang import Gang
+from gatekeeper.core.member import Member
+from gatekeeper.core.resources import Key, Resources
+from gatekeeper.core.saving import Savings
+from gatekeeper.core.victims import Leaving, Victims, released_at
+
+
+@dataclass(slots=True)
+class Scene:
+    victims: Victims
+    leaving: Leaving
+    savings: Savings | None
+    now: float
+    #: Why each of these applications, by its key or else its pod's UID, is to be left alone.
+    refused: Mapping[object, str]
+    as_if_enforced: bool = False
+    #: Under `Observe`: those that would have gone already.
+    named: Mapping[Member, None] = field(default_factory=dict)
+
+    entries_read: int = 0
+    #: When the first that was too young will not be.
+    ripens: float = math.inf
+    met_an_observer: bool = False
+    #: Why there are no victims. The lowest says most.
+    excuses: set[tuple[int, str]] = field(default_factory=set)
+
+    def is_ripe(self, released: float, min_runtime: float) -> bool:
+        if (ripens := released + min_runtime) <= self.now:
+            return True
+        if ripens < self.ripens:
+            self.ripens = ripens
+            self.excuses.add((2, "the pods that could be evicted have not run for their minRuntime yet"))
+        return False
+
+    def note_guarantee(self) -> None:
+        self.excuses.add((3, "any eviction would take another queue below its own guarantee"))
+
+
+@dataclass(slots=True)
+class Lender:
+    """A quick test of one queue's pods, since a choice may read every released pod. It is only ever too lenient."""
+
+    scene: Scene
+    min_runtime: float
+    #: What the request lacks at this queue's levels, and what the queue holds beyond its guarantees.
+    lacked: set[Key]
+    spare: Resources
+
+    def may_lend(self, member: Member) -> bool:
+        helps = member.pod.claims or not self.lacked.isdisjoint(member.assignment)
+        if not helps or member in self.scene.leaving.members:
+            return False
+        return self.scene.is_ripe(released_at(member.pod), self.min_runtime) and self._can_spare(member.assignment)
+
+    def may_lend_whole(self, application: Application, gang: Gang) -> bool:
+        """A gang is as old as its first release."""
+        members, roles = application.charged, gang.roles.values()
+        if not any(self.scene.is_ripe(released_at(member.pod), self.min_runtime) for member in members):
+            return False
+        if all(self.lacked.isdisjoint(role.used) and self.lacked.isdisjoint(role.reserved) for role in roles):
+            return False
+        is_partly_leaving = not self.scene.leaving.members.keys().isdisjoint(members)
+        return is_partly_leaving or all(self._can_spare(role.used) for role in roles)
+
+    def _can_spare(self, amounts: Resources) -> bool:
+        for key, most in self.spare.items():
+            if key in amounts and amounts[key] > most:
+                self.scene.note_guarantee()
+                return False
+        return True
