@@ -92,7 +92,7 @@ async def stalls(options):
     """The whole leader, with its slow lane. A stall is the CPU that the loop spent between two turns of a timer."""
     stream = Stream(LARGE, **options)
     stream.queues["gang"] = {}
-    stream.queues["root"] = {"max": {"cpu": 10 * LARGE}}
+    stream.queues["root"] = stream.queues["root"] | {"max": {"cpu": 10 * LARGE}}
     source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
     lease = SimpleNamespace(identity="bench", hold=asyncio.Event().wait, permits_write=lambda seconds: True)
 
