@@ -9,7 +9,7 @@ for one request after another while the next that could use the quota is another
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -23,6 +23,8 @@ from gatekeeper.core.resources import APPLICATIONS, Key, Resources, add
 #: Saving pauses when the shortfall has not shrunk for this long. It is also the first pause's length.
 PATIENCE = 15 * 60.0
 
+Firsts = Mapping[Key, Request]
+
 
 class Waiting(Protocol):
     """What saving up asks of the backlog."""
@@ -30,8 +32,8 @@ class Waiting(Protocol):
     def may_save(self, request: Request) -> bool:
         """Whether it waits for nothing but its queues' quota."""
 
-    def first_short(self, level: Account, free: Resources) -> Mapping[Key, Request]:
-        """For each key, the first request under this level that may save, and needs more than is free."""
+    def first_short(self, level: Account, free: Resources, amounts: Callable[[Request], Resources]) -> Firsts:
+        """For each key, the first request under this level that may save, and whose amount is more than is free."""
 
     def first_but_for_savings(self, level: Account) -> Request | None:
         """The request under this level that would go next if nothing were kept."""
@@ -117,8 +119,8 @@ class Savings:
         if dropped := [key for key in self.levels.get(level, ()) if afresh or key not in limit]:
             self._replace(level, dict.fromkeys(dropped), waiting)
         free = {key: left if (left := most - charged.get(key, 0)) > 0 else 0 for key, _, most in level.queue.limited}
-        firsts, savings = waiting.first_short(level, free), self.levels.get(level, {})
-        review = _Review(level, now, waiting)
+        review, savings = _Review(level, now, waiting), self.levels.get(level, {})
+        firsts = waiting.first_short(level, free, lambda request: review[request].amounts)
         try:
             for key in {**savings, **firsts}:
                 review.of(key, free[key], firsts.get(key), savings.get(key))
@@ -167,13 +169,12 @@ class _Review(dict[Request, _Facts]):
         facts = _GONE
         if request.in_line and self._waiting.may_save(request):
             application, rank = request.application, request.rank
-            # Strict order must not depend on our clock agreeing with the API server's.
             wait, limited = application.account.queue.backfill_for, application.account.queue.capacity
+            # Strict order must not depend on our clock agreeing with the API server's.
+            ripens = created(rank) + wait if wait else -math.inf
             need = {key: amount for key, amount in request.need().items() if key in limited}
             terms = rank, need, APPLICATIONS in limited and not application.charged, application.needs_more_to_finish
-            facts = _Facts(
-                needs.amounts(request, self._level), rank, created(rank) + wait if wait else -math.inf, terms
-            )
+            facts = _Facts(needs.amounts(request, self._level), rank, ripens, terms)
         self[request] = facts
         return facts
 

@@ -10,6 +10,7 @@ import pytest
 from gatekeeper.core import admission, fairness, fit, needs
 from gatekeeper.core.backlog import index, search
 from gatekeeper.core.backlog.backlog import Backlog
+from gatekeeper.core.backlog.branch import Branch
 from gatekeeper.core.member import with_turn
 from gatekeeper.core.model import QueueSpec
 from tests.core.world import MINUTE, World, claim, flavors, milli, pinned
@@ -35,6 +36,7 @@ def checked(monkeypatch):
     monkeypatch.setattr(index, "_FAN_OUT", 4)
     monkeypatch.setattr(search, "_TESTS_AT_ONCE", 1)
     first, first_short, seen = Backlog.first, Backlog.first_short, Counter()
+    may_be_short = Branch.may_be_short
 
     def given(request, savings):
         return needs.given(request, fit.choose(request, savings))
@@ -62,10 +64,10 @@ def checked(monkeypatch):
         saves = request.application.account.queue.backfill_for < math.inf
         return saves and (refusal is None or refusal.reason == "QuotaExceeded")
 
-    def checked_first_short(backlog, level, free):
+    def checked_first_short(backlog, level, free, amounts):
         seen["shortages asked"] += 1
         assert seen["shortages asked"] < 100_000, "an unfinished review gets no further"
-        found = first_short(backlog, level, free)
+        found = first_short(backlog, level, free, amounts)
         for key, left in free.items():
             assert found.get(key) is scan(
                 backlog,
@@ -75,6 +77,13 @@ def checked(monkeypatch):
             )
         return found
 
+    def checked_may_be_short(branch):
+        found, charged = may_be_short(branch), branch.account.charged
+        short = any(branch.largest.get(name, 0) > n - charged.get(k, 0) for k, name, n in branch.account.queue.limited)
+        assert found == short or branch.principal
+        return found
+
+    monkeypatch.setattr(Branch, "may_be_short", checked_may_be_short)
     monkeypatch.setattr(Backlog, "first", checked_first)
     monkeypatch.setattr(Backlog, "first_short", checked_first_short)
     return seen

@@ -5,7 +5,7 @@ Changes only mark work here, so a burst of events costs each request one look.
 
 import itertools
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from gatekeeper.core import admission, fairness, fit, needs
@@ -19,7 +19,7 @@ from gatekeeper.core.member import with_turn
 from gatekeeper.core.model import Principal, Reason
 from gatekeeper.core.refusal import Gauge, Thresholds
 from gatekeeper.core.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
-from gatekeeper.core.saving import Savings
+from gatekeeper.core.saving import Firsts, Savings
 from gatekeeper.core.timers import Timers
 
 
@@ -71,6 +71,8 @@ class Backlog:
             self._mark(account)
         if effects.charged or claims:
             self._other_reasons.clear()
+            if claims or max(effects.charged.values()) > 0:
+                self._tighten(account.path)
             for principal in application.principals:
                 self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
             # If that took the last place under some level, savers there now wait for another reason than quota.
@@ -92,6 +94,7 @@ class Backlog:
     def new_amounts(self, account: Account) -> None:
         self._other_reasons.clear()
         self._mark(account)
+        self._tighten([account])
         self._to_review[account] = None
         # Its users' turns rest on its amounts, and its children's on its pace.
         if (branch := self._branches.get(account)) and (branch.pace or account.queue.pace):
@@ -118,6 +121,11 @@ class Backlog:
         if branch := self._branches.get(account):
             self._to_touch[branch] = None
 
+    def _tighten(self, accounts: Iterable[Account]) -> None:
+        for account in accounts:
+            if branch := self._branches.get(account):
+                branch.is_roomy = False
+
     # The work that follows.
 
     @property
@@ -142,14 +150,15 @@ class Backlog:
             self._to_touch[before[2]] = None
         if key is None:
             return
-        branch = level = key[2]
+        branch = key[2]
         if before is key:
             branch.line.touch(key)
         else:
             branch.line.add(key, request)
         most = needs.at_most(request)
-        while raise_to(level.largest, most) and level.parent:
-            level = level.parent
+        level: Branch | None = branch
+        while level and raise_to(level.largest, most):
+            level.is_roomy, level = False, level.parent
         self._to_touch[branch] = None
         # Until a new branch has its place, its parent may look empty.
         if branch.place is None:
@@ -243,7 +252,7 @@ class Backlog:
     def may_save(self, request: Request) -> bool:
         return self._other_reason(request) is None
 
-    def first_short(self, level: Account, free: Resources) -> dict[Key, Request]:
+    def first_short(self, level: Account, free: Resources, amounts: Callable[[Request], Resources]) -> Firsts:
         if (branch := self._branches.get(level)) is None:
             return {}
         largest = branch.largest
@@ -253,7 +262,7 @@ class Backlog:
         if len(keys) > 1 and not level.queue.promised:
             if (first := Search("savers", self._other_reason, self._order).first(branch, {})) is None:
                 return {}
-            wanted = needs.amounts(first, level)
+            wanted = amounts(first)
             found = {key: first for key in keys if wanted.get(key, 0) > free[key]}
         for key in keys:
             if key not in found and (first := self._first_short_of(branch, key, free[key])):

@@ -18,7 +18,7 @@ class Branch:
     rests only on the levels above, and a queue that is full by itself costs a search nothing."""
 
     __slots__ = (
-        *("account", "children", "failures", "largest", "line", "pace", "parent"),
+        *("account", "children", "failures", "is_roomy", "largest", "line", "pace", "parent"),
         *("period", "place", "principal", "principals", "turn"),
     )
 
@@ -36,6 +36,8 @@ class Branch:
         self.pace = account.queue.pace
         #: No request that has been here needs more than this, in any flavor.
         self.largest: dict[Key, int] = {}
+        #: Whether that was found to be free in everything, and nothing has become tighter since.
+        self.is_roomy = False
         #: For each kind of search, its last failure.
         self.failures: dict[Hashable, Thresholds] = {}
 
@@ -44,10 +46,14 @@ class Branch:
         return not (self.line.keys or self.children.keys)
 
     def may_be_short(self) -> bool:
-        charged = self.account.charged
+        """A principal's branch leaves that to its leaf's."""
+        if self.is_roomy or self.principal:
+            return False
+        charged, largest = self.account.charged, self.largest
         for key, resource, most in self.account.queue.limited:
-            if self.largest.get(resource, 0) > most - charged.get(key, 0):
+            if largest.get(resource, 0) > most - charged.get(key, 0):
                 return True
+        self.is_roomy = True
         return False
 
     def not_its_own(self, thresholds: Thresholds) -> Thresholds:
