@@ -104,11 +104,23 @@ def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
     for part in needs.parts(request):
         until = {}
         for need in part.needs():
-            if (thresholds := _waits_for(request, need, savings)) is None:
+            if (thresholds := _exhausted(request, need) or _waits_for(request, need, savings)) is None:
                 break
             until.update(thresholds)
         else:
             return until
+    return None
+
+
+def _exhausted(request: Request, need: Need) -> Thresholds | None:
+    """The quick answer for a flavor that has nothing left. Most have not, where pods wait."""
+    application = request.application
+    if not (application.serving or request.reclaim or application.account.queue.overdraft):
+        for level in application.account.path:
+            limit = level.queue.limit
+            for key, wanted in need.amounts.items():
+                if key in limit and level.charged.get(key, 0) >= limit[key]:
+                    return {Gauge(_room, level, key): wanted}
     return None
 
 
@@ -140,7 +152,7 @@ def with_room(
 ) -> tuple[str, ...]:
     found = []
     for need in part.needs():
-        if not any(shortages(request, need, savings, as_if_enforced)):
+        if not (_exhausted(request, need) or any(shortages(request, need, savings, as_if_enforced))):
             found.append(need.flavor)
             if not several:
                 break
