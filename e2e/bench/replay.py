@@ -3,11 +3,13 @@
 import asyncio
 import json
 import logging
+import operator
 import resource
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,6 +40,7 @@ SCENARIOS = {
     "distinct shapes, one leaf": {"shapes": 1, "crowded": True},
 }
 BACKLOGS = {"spread over the leaves": {}, "in one leaf": {"crowded": True}, "in one Job": {"one_job": True}}
+FLAVORS = {"cpu": "one resource a flavor", "both": "two resources a flavor", "all": "two, and over all flavors"}
 
 
 def resident():
@@ -146,18 +149,19 @@ def apart(function, *arguments):
     return json.loads(start(function, *arguments).communicate()[0])
 
 
-def event_costs(measured, against):
-    """The median cost and ratio. The two take turns, since the machine's speed drifts by more than they differ."""
+def event_costs(against, *measured):
+    """Each one's median cost and ratio. They take turns, since the machine's speed drifts by more than they differ."""
 
     def one_round(process):
         print(file=process.stdin, flush=True)
         return float(process.stdout.readline())
 
-    with start(event_cost, *measured) as first, start(event_cost, *against) as second:
-        rounds = [(one_round(first), one_round(second)) for _ in range(ROUNDS)]
-        first.communicate()
-        second.communicate()
-    return statistics.median(cost for cost, _ in rounds), statistics.median(cost / other for cost, other in rounds)
+    with ExitStack() as stack:
+        processes = [stack.enter_context(start(event_cost, *each)) for each in (against, *measured)]
+        others, *columns = zip(*([one_round(process) for process in processes] for _ in range(ROUNDS)), strict=True)
+        for process in processes:
+            process.communicate()
+    return [(statistics.median(costs), statistics.median(map(operator.truediv, costs, others))) for costs in columns]
 
 
 def rows():
@@ -167,7 +171,7 @@ def rows():
         yield f"Cold start, {queues}", f"{large['cpu']:.1f} s of CPU, and {small['cpu']:.2f} s at a tenth of the size"
     yield "Pods of no queue kept", f"{apart(cold_start, LARGE, {'ours': False})['kept']} of {LARGE:,}"
     for scenario, options in SCENARIOS.items():
-        cost, ratio = event_costs((LARGE, options), (SMALL, options))
+        ((cost, ratio),) = event_costs((SMALL, options), (LARGE, options))
         yield f"One event, {scenario}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost at a tenth of the size"
     for where, options in BACKLOGS.items():
         yield from leader_rows(where, options)
@@ -175,10 +179,13 @@ def rows():
 
 def flavor_rows():
     for full in ("leaves", "root"):
-        for flavors, words in (("too", "full as a whole and in each flavor"), ("alone", "full only in each flavor")):
-            cost, ratio = event_costs((LARGE, {"full": full, "flavors": flavors}), (LARGE, {"full": full}))
-            yield f"One event, {full} {words}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost with no flavors"
-    yield from leader_rows("with flavors", {"flavors": "too"})
+        found = event_costs(*((LARGE, {"full": full, "flavors": flavors}) for flavors in (None, *FLAVORS)))
+        for words, (cost, ratio) in zip(FLAVORS.values(), found, strict=True):
+            yield (
+                f"One event, {full} full in {words}",
+                f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost with no flavors",
+            )
+    yield from leader_rows("with flavors", {"flavors": "all"})
 
 
 def leader_rows(where, options):

@@ -77,8 +77,8 @@ class Stream:
     `full` is the level whose max binds, "leaves" or "root". With `shapes`, waiting pods differ in
     both CPU and memory. With `crowded` they are all in one leaf, and with `one_job` in one Job too.
     With `yunikorn` the pods are that scheduler's, and the queues are in its ConfigMap.
-    With `flavors`, every queue has a max in each of eight, and all are full where the queue is. If it is "alone",
-    the queues' own maxima are ample, so that a pod is refused only by all eight.
+    With `flavors`, every queue has a max in each of eight, and those are full in place of the queue. They limit
+    "cpu", or "both" resources. With "all" the queue is full too.
     """
 
     def __init__(
@@ -102,12 +102,12 @@ class Stream:
         self.next_id = size
         self.created = timestamp(time.time() - 600)
 
-        def most(pods):
-            return {"max": {"cpu": pods, "memory": f"{pods * 1000}Mi"}}
+        def most(pods, memory=True):
+            return {"max": {"cpu": pods} | ({"memory": f"{pods * 1000}Mi"} if memory else {})}
 
         def spec(pods_by_flavor):
-            overall = most(10 * size if flavors == "alone" else pods_by_flavor.total())
-            entries = [{"name": name, **most(pods_by_flavor[name])} for name in self.flavors]
+            overall = most(10 * size if flavors in ("cpu", "both") else pods_by_flavor.total())
+            entries = [{"name": name, **most(pods_by_flavor[name], flavors != "cpu")} for name in self.flavors]
             return overall | ({"flavors": entries} if flavors else {})
 
         roomy, per_leaf = spec(Counter(dict.fromkeys(FLAVORS, 10 * size // len(FLAVORS)))), defaultdict(Counter)
