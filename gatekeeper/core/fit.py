@@ -27,7 +27,7 @@ from gatekeeper.core.model import Mode, Principal, Reason
 from gatekeeper.core.needs import Choice, Need, Part
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.refusal import Gauge, Refusal, Thresholds, lower
-from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, summed
+from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, flavor_of, summed
 from gatekeeper.core.saving import Saving, Savings
 
 #: Of several shortages the first in this order is the reason, since it is the last that waiting would cure.
@@ -104,7 +104,9 @@ def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
     for part in needs.parts(request):
         until = {}
         for need in part.needs():
-            if (thresholds := _exhausted(request, need) or _waits_for(request, need, savings)) is None:
+            shortage = _exhausted(request, need, savings)
+            thresholds = _until(request, shortage, savings) if shortage else _waits_for(request, need, savings)
+            if thresholds is None:
                 break
             until.update(thresholds)
         else:
@@ -112,15 +114,17 @@ def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
     return None
 
 
-def _exhausted(request: Request, need: Need) -> Thresholds | None:
-    """The quick answer for a flavor that has nothing left. Most have not, where pods wait."""
-    application = request.application
-    if not (application.serving or request.reclaim or application.account.queue.overdraft):
-        for level in application.account.path:
-            limit = level.queue.limit
-            for key, wanted in need.amounts.items():
-                if key in limit and level.charged.get(key, 0) >= limit[key]:
-                    return {Gauge(_room, level, key): wanted}
+def _exhausted(request: Request, need: Need, savings: Savings | None) -> Shortage | None:
+    """The quick answer for a flavor that has nothing left, which is so of most where pods wait."""
+    application, leaf = request.application, request.application.account
+    if application.serving or request.reclaim or leaf.queue.overdraft:
+        return None
+    for level in leaf.path:
+        if level.queue.limit and (maxima := level.queue.max_by_flavor.get(need.flavor)):
+            for key, most in maxima.items():
+                if (left := most - level.charged.get(key, 0)) <= 0 and key in need.amounts:
+                    saving = savings.holding_back(request, level, key) if savings and level is not leaf else None
+                    return Shortage(level, None, key, need.amounts[key], left, 0, most, saving)
     return None
 
 
@@ -152,7 +156,7 @@ def with_room(
 ) -> tuple[str, ...]:
     found = []
     for need in part.needs():
-        if not (_exhausted(request, need) or any(shortages(request, need, savings, as_if_enforced))):
+        if not (_exhausted(request, need, None) or any(shortages(request, need, savings, as_if_enforced))):
             found.append(need.flavor)
             if not several:
                 break
@@ -271,7 +275,8 @@ def _until(request: Request, shortage: Shortage, savings: Savings | None) -> Thr
     if _is_paid(request, key) and not principal:
         return {Gauge(_room_but_for_claims, level, key): wanted + level.claimed.get(key, 0)}
     # In a line of equal requests each saves in its turn, and thresholds that leave the saver out last longer.
-    if shortage.saving is None or shortage.saving.amount == shortage.wanted > shortage.left:
+    # Not so in flavors, where they would have to be learnt anew for each one that comes free.
+    if shortage.saving is None or (shortage.saving.amount == shortage.wanted > shortage.left and not flavor_of(key)):
         until[Gauge(_room, level, key, principal)] = wanted
     else:
         until[Gauge(_room_beside_saving, level, key, None, (savings, request.pod.priority))] = wanted
@@ -299,8 +304,12 @@ def _room_but_for_claims(gauge: Gauge, asker: Account) -> float:
 def _room_beside_saving(gauge: Gauge, asker: Account) -> float:
     """It counts as reached once the asker is not held back, or the levels above would go on taking it as held."""
     _, level, key, _, (savings, priority) = gauge
+    room = level.queue.limit.get(key, math.inf) - level.charged.get(key, 0)
+    # Without guarantees all askers are held alike, so with no room there is no need to ask.
+    if room <= 0 and not level.queue.promised:
+        return room
     saving: Saving | None = savings.holding_back_all(level, key, asker, priority)
-    return level.queue.limit.get(key, math.inf) - level.charged.get(key, 0) - saving.amount if saving else math.inf
+    return room - saving.amount if saving else math.inf
 
 
 def _savers_rank(gauge: Gauge, asker: Account) -> float:
