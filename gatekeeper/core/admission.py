@@ -17,11 +17,12 @@ from gatekeeper.core.tree import Queue
 
 def check(request: Request, savings: Savings | None, as_if_enforced: bool = False) -> Refusal | None:
     """With `as_if_enforced`, levels that only observe bind too."""
-    return (
-        _conditions(request, as_if_enforced)
-        or _outgrown(request, as_if_enforced)
-        or fit.check(request, savings, as_if_enforced)
-    )
+    return but_for_quota(request, as_if_enforced) or fit.check(request, savings, as_if_enforced)
+
+
+def but_for_quota(request: Request, as_if_enforced: bool = False) -> Refusal | None:
+    """For a caller that knows already whether it fits."""
+    return _conditions(request, as_if_enforced) or _outgrown(request, as_if_enforced)
 
 
 def _conditions(request: Request, as_if_enforced: bool) -> Refusal | None:

@@ -136,6 +136,20 @@ def _waits_for(request: Request, need: Need, savings: Savings | None) -> Thresho
     return None
 
 
+def lacks_only_room(request: Request) -> bool:
+    """Whether `check`, with no savings, can give no reason but QuotaExceeded. In doubt it says no."""
+    application = request.application
+    most = application.account.queue.capacity
+    if application.principals or request.reclaim or request.claims or APPLICATIONS in most:
+        return False
+
+    def could_fit(amounts: Resources) -> bool:
+        return all(wanted <= most.get(key, wanted) for key, wanted in amounts.items())
+
+    parts = needs.parts(request)
+    return could_fit(request.need()) and all(any(could_fit(need.amounts) for need in part.needs()) for part in parts)
+
+
 def choose(request: Request, savings: Savings | None) -> Choice:
     """The flavors of a request that fits. Under `Observe`, those that it would have had, if there are any."""
     queue, choice = request.application.account.queue, Choice()

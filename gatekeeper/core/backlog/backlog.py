@@ -223,7 +223,7 @@ class Backlog:
                 if reclaimer is None:
                     return until
                 return None if (more := reclaimer.until_victims(request)) is None else until | more
-            refusal = admission.check(request, savings)
+            refusal = admission.but_for_quota(request)
             return refusal and (refusal.until or {})
 
         def until_owed(child: Account, request: Request) -> Thresholds | None:
@@ -290,7 +290,7 @@ class Backlog:
         if request.application.account.queue.backfill_for == math.inf:
             return {}
         if request not in self._other_reasons:
-            it = admission.check(request, None)
+            it = admission.but_for_quota(request) if fit.lacks_only_room(request) else admission.check(request, None)
             self._other_reasons[request] = None if it is None or it.reason is Reason.QUOTA_EXCEEDED else it.until or {}
         return self._other_reasons[request]
 
