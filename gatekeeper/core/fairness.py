@@ -55,12 +55,11 @@ def period(half_life: float, now: float) -> int:
 
 def dominant_share(amounts: Mapping[Key, float], capacity: Resources) -> float:
     """The largest fraction that they are of anything that is limited."""
-    largest: float = 0
+    largest = 0.0
     for key, total in capacity.items():
-        if total and key in amounts and key != APPLICATIONS:
-            share = amounts[key] * _SHARE_PRECISION // total
-            largest = share if share > largest else largest
-    return largest
+        if key in amounts and amounts[key] > largest * total and total and key != APPLICATIONS:
+            largest = amounts[key] / total
+    return largest * _SHARE_PRECISION // 1
 
 
 def _blend(account: Account, user: Principal | None, capacity: Resources, weight: int, period: int, now: float) -> int:
