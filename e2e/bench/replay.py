@@ -98,6 +98,7 @@ async def stalls(options):
     stream.queues["root"] = stream.queues["root"] | {"max": {"cpu": 10 * LARGE}}
     source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
     lease = SimpleNamespace(identity="bench", hold=asyncio.Event().wait, permits_write=lambda seconds: True)
+    lease.covers = lease.permits_write
 
     async def tick():
         while True:
