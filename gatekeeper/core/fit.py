@@ -27,7 +27,7 @@ from gatekeeper.core.model import Mode, Principal, Reason
 from gatekeeper.core.needs import Choice, Need, Part
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.refusal import Gauge, Refusal, Thresholds, lower
-from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, flavor_of, summed
+from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, flavor_of, keys, summed
 from gatekeeper.core.saving import Saving, Savings
 
 #: Of several shortages the first in this order is the reason, since it is the last that waiting would cure.
@@ -102,11 +102,11 @@ def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
     if until := _waits_for(request, overall(request), savings):
         return until
     for part in needs.parts(request):
+        if until := _waits_for_any(request, part, savings):
+            return until
         until = {}
         for need in part.needs():
-            shortage = _exhausted(request, need, savings)
-            thresholds = _until(request, shortage, savings) if shortage else _waits_for(request, need, savings)
-            if thresholds is None:
+            if (thresholds := _waits_for(request, need, savings)) is None:
                 break
             until.update(thresholds)
         else:
@@ -114,17 +114,26 @@ def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
     return None
 
 
-def _exhausted(request: Request, need: Need, savings: Savings | None) -> Shortage | None:
-    """The quick answer for a flavor that has nothing left, which is so of most where pods wait."""
-    application, leaf = request.application, request.application.account
-    if application.serving or request.reclaim or leaf.queue.overdraft:
+def _waits_for_any(request: Request, part: Part, savings: Savings | None) -> Thresholds | None:
+    """Where pods wait, one level mostly lacks one resource in every flavor. One gauge then stands for them all."""
+    leaf, size = request.application.account, part.lone_size
+    if not (size and part.flavors) or request.application.serving or request.reclaim or leaf.queue.overdraft:
         return None
     for level in leaf.path:
-        if level.queue.limit and (maxima := level.queue.max_by_flavor.get(need.flavor)):
-            for key, most in maxima.items():
-                if (left := most - level.charged.get(key, 0)) <= 0 and key in need.amounts:
-                    saving = savings.holding_back(request, level, key) if savings and level is not leaf else None
-                    return Shortage(level, None, key, need.amounts[key], left, 0, most, saving)
+        limit, saves = level.queue.limit, savings and level is not leaf and level in savings.levels
+        for resource, wanted in size.items():
+            if (each := keys(resource, part.flavors))[0] not in limit:
+                continue
+            if saves and savings and savings.is_ordinary(request):
+                room = Gauge(_room_beside_saving, level, resource, None, (each, savings, request.pod.priority))
+                rank = Gauge(_savers_rank, leaf, resource, None, (each, savings, level))
+                if room.read(room, leaf) < wanted and rank.read(rank, leaf) < request.rank:
+                    return {room: wanted, rank: request.rank}
+            for key in each:
+                if limit.get(key, math.inf) - level.charged.get(key, 0) >= wanted:
+                    break
+            else:
+                return {Gauge(_most_room, level, resource, None, each): wanted}
     return None
 
 
@@ -170,7 +179,7 @@ def with_room(
 ) -> tuple[str, ...]:
     found = []
     for need in part.needs():
-        if not (_exhausted(request, need, None) or any(shortages(request, need, savings, as_if_enforced))):
+        if not any(shortages(request, need, savings, as_if_enforced)):
             found.append(need.flavor)
             if not several:
                 break
@@ -293,8 +302,8 @@ def _until(request: Request, shortage: Shortage, savings: Savings | None) -> Thr
     if shortage.saving is None or (shortage.saving.amount == shortage.wanted > shortage.left and not flavor_of(key)):
         until[Gauge(_room, level, key, principal)] = wanted
     else:
-        until[Gauge(_room_beside_saving, level, key, None, (savings, request.pod.priority))] = wanted
-        until[Gauge(_savers_rank, request.application.account, key, None, (savings, level))] = request.rank
+        until[Gauge(_room_beside_saving, level, key, None, ((key,), savings, request.pod.priority))] = wanted
+        until[Gauge(_savers_rank, request.application.account, key, None, ((key,), savings, level))] = request.rank
     if overdraft := _overdraft_for(request, shortage):
         until[overdraft] = wanted
     return until
@@ -315,22 +324,32 @@ def _room_but_for_claims(gauge: Gauge, asker: Account) -> float:
     return _room(gauge, asker) + gauge.account.claimed.get(gauge.key, 0)
 
 
+# These three read the best of several keys.
+
+
+def _most_room(gauge: Gauge, asker: Account) -> float:
+    limit, charged = gauge.account.queue.limit, gauge.account.charged
+    return max([limit.get(key, math.inf) - charged.get(key, 0) for key in gauge.detail])
+
+
 def _room_beside_saving(gauge: Gauge, asker: Account) -> float:
     """It counts as reached once the asker is not held back, or the levels above would go on taking it as held."""
-    _, level, key, _, (savings, priority) = gauge
-    room = level.queue.limit.get(key, math.inf) - level.charged.get(key, 0)
-    # Without guarantees all askers are held alike, so with no room there is no need to ask.
-    if room <= 0 and not level.queue.promised:
-        return room
-    saving: Saving | None = savings.holding_back_all(level, key, asker, priority)
-    return room - saving.amount if saving else math.inf
+    _, level, _, _, (each, savings, priority) = gauge
+    limit, charged, most = level.queue.limit, level.charged, 0.0
+    for key in each:
+        # Without guarantees all askers are held alike, so with no room there is no need to ask.
+        if (room := limit.get(key, math.inf) - charged.get(key, 0)) > 0 or level.queue.promised:
+            if (saving := savings.holding_back_all(level, key, asker, priority)) is None:
+                return math.inf
+            most = max(most, room - saving.amount)
+    return most
 
 
 def _savers_rank(gauge: Gauge, asker: Account) -> float:
     """In its own leaf, a saver holds back only those behind it."""
-    _, leaf, key, _, (savings, level) = gauge
-    saving: Saving | None = savings.get(level, key)
-    return saving.rank if saving and saving.leaf is leaf else -math.inf
+    _, leaf, _, _, (each, savings, level) = gauge
+    found: list[Saving | None] = list(map(savings.levels.get(level, {}).get, each))
+    return max([saving.rank for saving in found if saving and saving.leaf is leaf], default=-math.inf)
 
 
 def _overdraft(gauge: Gauge, asker: Account) -> float:

@@ -59,17 +59,17 @@ class Part:
     spare: Resources = field(default_factory=dict)
 
     @property
-    def _lone_size(self) -> Size | None:
+    def lone_size(self) -> Size | None:
         """Set for a pod of no gang and with no claims, whose need in a flavor is nothing but its size."""
         size = self.sizes.get(None)
         return size if isinstance(size, Size) and not self.claims else None
 
     def needs(self) -> Iterable[Need]:
         """In each of its flavors."""
-        return _lone_needs(size, self.flavors) if (size := self._lone_size) else map(self.need, self.flavors)
+        return _lone_needs(size, self.flavors) if (size := self.lone_size) else map(self.need, self.flavors)
 
     def in_each(self, level: Account) -> Resources:
-        size = self._lone_size
+        size = self.lone_size
         return in_flavors(size, self.flavors) if size else summed(need.at(level) for need in self.needs())
 
     def need(self, flavor: str) -> Need:

@@ -40,6 +40,11 @@ def key(resource: str, flavor: str = "") -> Key:
     return f"{resource}@{flavor}" if flavor else resource
 
 
+@lru_cache(4096)
+def keys(resource: str, flavors: tuple[str, ...]) -> tuple[Key, ...]:
+    return tuple(key(resource, flavor) for flavor in flavors)
+
+
 def resource_of(key: Key) -> str:
     return key.partition("@")[0]
 

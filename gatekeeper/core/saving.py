@@ -102,6 +102,10 @@ class Savings:
             asker = asker.parent
         return saving
 
+    def is_ordinary(self, request: Request) -> bool:
+        """Whether `holding_back_all` speaks for it."""
+        return request not in self._savers and not request.application.needs_more_to_finish
+
     def _seniority(self, request: Request) -> tuple[float, int]:
         held = self.on_path(request.application.account)
         return min((len(level.ancestors), saving.rank) for level, saving in held if saving.saver is request)
