@@ -83,6 +83,13 @@ def test_the_examples_of_flavors_give_each_pod_its_own(simulate, example, queue,
     assert [(pod["admitted"], pod["flavors"]) for pod in pods] == [(bool(each), each) for each in expected]
 
 
+def test_a_queue_that_limits_only_its_flavors_shows_its_gpus_over_all_of_them():
+    queues = (Path(__file__).parents[1] / "manifests" / "examples" / "flavors-gpus.yaml").read_text()
+    job = workload(parallelism=3, annotations={"queue": "gpus.training"}, resources={"limits": {"nvidia.com/gpu": 8}})
+    shown = CliRunner().invoke(app, ["simulate", "-"], input=f"{queues}---\n{job}").stdout
+    assert ["gpus", "3", "0", "nvidia.com/gpu", "24", "-", "-"] in [line.split() for line in shown.splitlines()]
+
+
 @pytest.mark.parametrize(
     ("document", "expected"),
     [
