@@ -29,8 +29,9 @@ floors: $(READY)
 e2e: $(READY)
 	$(BIN)/pytest e2e -n $(WORKERS) $(BY_FILE)
 
+# So few tests do not pay for a third control plane.
 e2e-policy: $(READY)
-	E2E_GATING=Policy $(BIN)/pytest e2e -m main -n $(WORKERS) $(BY_FILE)
+	E2E_GATING=Policy $(BIN)/pytest e2e -m main -n $(if $(filter 0 1,$(WORKERS)),0,2) $(BY_FILE)
 
 e2e-kind: $(READY)
 	e2e/kind.sh

@@ -28,7 +28,18 @@ VERSION = os.environ.get("KUBERNETES_VERSION") or KUBERNETES
 GATING = os.environ.get("E2E_GATING") or "Webhook"
 NO_SANDBOX = "needs the sandbox, and E2E_KUBECONFIG names an existing cluster"
 #: The workers take these files first, so that none is left to run alone at the end.
-LONGEST = ("test_soak", "test_failover", "test_gate", "test_gangs", "test_faults", "test_metrics", "test_sandbox")
+LONGEST = (
+    "test_soak",
+    "test_switching",
+    "test_doctor",
+    "test_failover",
+    "test_gate",
+    "test_gangs",
+    "test_upgrade",
+    "test_faults",
+    "test_metrics",
+    "test_sandbox",
+)
 
 
 def pytest_configure(config):

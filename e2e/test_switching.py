@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import sys
 from contextlib import asynccontextmanager
 
@@ -92,15 +93,18 @@ def deploy(gatekeeper, cluster, helm, balancer, tmp_path):
 
 
 @asynccontextmanager
-async def stream(team, queue):
-    """Creates pods for the length of the block, which fails if one is refused. Yields whether each was born gated."""
+async def stream(team, queue, pause, stored=math.inf):
+    """Creates pods for the length of the block, which fails if one is refused. Yields whether each was born gated.
+
+    Those after the first `stored` are dry runs, which pass the same admission and leave nothing to clean up.
+    """
     born_gated = []
 
     async def create():
         for number in itertools.count():
             new = team.manifest(f"new-{number}", queue=queue)
-            born_gated.append(is_gated(await team.cluster.create(new)))
-            await asyncio.sleep(0.03)
+            born_gated.append(is_gated(await team.cluster.create(new, dry_run=number >= stored)))
+            await asyncio.sleep(pause)
 
     async with in_background(create()):
         await team.cluster.until(lambda: born_gated, "the first pod")
@@ -112,14 +116,17 @@ async def test_no_pod_is_refused_or_slips_past_a_switch_either_way(deploy, gatek
     # A replica outlives the rights that only the webhook needs.
     gatekeeper.tolerate("secrets|mutatingwebhookconfigurations")
     assert await deploy("Webhook") == {"Webhook"}
-    async with stream(plain_team, await plain_team.queue("q", max={"pods": 3})) as born_gated:
+    queue = await plain_team.queue("q", max={"pods": 3})
+    async with stream(plain_team, queue, pause=0.03, stored=10) as born_gated:
         for way in ("Policy", "Webhook"):
             assert await deploy(way) == {"Webhook", "Policy"}
             assert await deploy(way) == {way}
         # An API server applies a deleted policy for up to a second more.
         await asyncio.sleep(1.5)
     assert all(born_gated)
-    await plain_team.expect(released=3)
+    seen = await plain_team.expect(released=3, gated=7)
+    await plain_team.delete(min(seen["released"]))
+    await plain_team.expect(released=3, gated=6, settle=0)
 
 
 @pytest.mark.parametrize("gating", ["Webhook", "Policy"])
@@ -134,12 +141,13 @@ async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(
     queue = await team.queue("q", max={"pods": 0}, flavors=[{"name": flavor}])
     label = {"app.kubernetes.io/name": names.PRODUCT, "app.kubernetes.io/version": "1"}
     await team.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "labels": label}})
-    async with stream(team, queue) as born_gated:
-        unasked = await cli("uninstall", check=False)
-        assert (unasked.returncode, unasked.stdout, "pass --yes" in unasked.stderr) == (1, "", True)
-        assert all(born_gated)
+    await team.pod("waits", queue=queue)
+    unasked = await cli("uninstall", check=False)
+    assert (unasked.returncode, unasked.stdout, "pass --yes" in unasked.stderr) == (1, "", True)
+    await team.expect(gated={"waits"}, settle=0)
+    async with stream(team, queue, pause=0.1) as born_gated:
         done = await cli("uninstall", "--yes")
-    assert not born_gated[-1]
+    assert (born_gated[0], born_gated[-1]) == (True, False)
     await team.expect(gated=0, settle=0, timeout=0)
     assert f"Helm still lists the release {names.PRODUCT}" in done.stdout
 

@@ -29,7 +29,8 @@ async def replicas(facts: Facts) -> Findings:
         if await _leader(facts):
             yield ok("There is no Deployment: the controller runs outside the cluster.")
         else:
-            yield fault(f"There is no Deployment {home}/{names.PRODUCT}.", REINSTALL)
+            remedy = f"{REINSTALL} If you meant to remove it, gatekeeper uninstall releases the pods that still wait."
+            yield fault(f"There is no Deployment {home}/{names.PRODUCT}.", remedy)
         return
     ready, wanted = deployment.status.ready_replicas, deployment.spec.replicas
     message = f"{ready} of {wanted} replicas in namespace {home} are ready."
