@@ -7,7 +7,7 @@ from e2e.bench.width import CYCLES, ROUNDS, RUNNING, Backlog, amounts
 from gatekeeper.core.backlog.index import Index
 from gatekeeper.core.model import QueueSpec
 
-HALF_LIFE = 3600
+HALF_LIVES = {"24h": 86_400, "1h": 3600}
 TICKS = 24 * 60
 
 
@@ -32,10 +32,12 @@ def a_quiet_day(backlog):
 
 
 def rows(queues=2000, users=10_000):
-    on, off = teams(queues, users, HALF_LIFE), teams(queues, users, None)
-    rounds = [(on.one_round(), off.one_round()) for _ in range(ROUNDS)]
-    cost, ratio = statistics.median(a for a, _ in rounds), statistics.median(a / b for a, b in rounds)
-    what = f"{queues:,} queues and {users:,} users"
-    yield f"One event with history against without, {what}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times as much"
-    busy, quiet = placings(on.one_round), placings(lambda: a_quiet_day(on))
+    """Turns go out of date in bursts, which a median of rounds would hide."""
+    off, on = teams(queues, users, None), {name: teams(queues, users, each) for name, each in HALF_LIVES.items()}
+    rounds = [[backlog.one_round() for backlog in (off, *on.values())] for _ in range(ROUNDS)]
+    without, *costs = map(statistics.mean, zip(*rounds, strict=True))
+    for name, cost in zip(on, costs, strict=True):
+        what = f"One event with a half-life of {name} against none, {queues:,} queues and {users:,} users"
+        yield what, f"{cost * 1e6:.0f} µs, {cost / without:.2f} times as much"
+    busy, quiet = placings(on["1h"].one_round), placings(lambda: a_quiet_day(on["1h"]))
     yield "Entries sorted anew with history", f"{quiet} in a day with no event, {busy} in {3 * CYCLES} events"
