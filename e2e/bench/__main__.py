@@ -4,7 +4,8 @@ import argparse
 
 import uvloop
 
-from e2e.bench import history, live, replay, victims, width
+from e2e.bench import history, kueue, live, replay, victims, width
+from e2e.operators.running import is_given
 
 LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace", "evictions")
 OFFLINE = {
@@ -21,13 +22,20 @@ def report(what, found):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join([*LIVE, *OFFLINE])}")
-parts = parser.parse_args().parts or [*LIVE, *OFFLINE]
-if unknown := set(parts) - {*LIVE, *OFFLINE}:
-    parser.error(f"no such part: {', '.join(sorted(unknown))}")
-# A sandbox for each, so that none is slowed by the pods of the one before.
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join([*LIVE, *OFFLINE])}, and kueue")
+parser.add_argument("--pods", nargs="+", type=int, default=kueue.SIZES, help="the sizes to compare with Kueue at")
+arguments = parser.parse_args()
+known = [*LIVE, *OFFLINE, *["kueue"] * is_given("KUEUE")]
+parts = arguments.parts or known
+if unknown := set(parts) - set(known):
+    parser.error(f"no such part: {', '.join(sorted(unknown))}; kueue needs KUEUE_BIN and KUEUE_SRC")
+if min(arguments.pods) < 1:
+    parser.error("--pods must be at least 1")
 for part in filter(LIVE.__contains__, parts):
     uvloop.run(live.measure(report, part))
 for part in filter(OFFLINE.__contains__, parts):
     for row in OFFLINE[part]():
         report(*row)
+if "kueue" in parts:
+    for size in arguments.pods:
+        uvloop.run(kueue.compare(report, size))

@@ -37,7 +37,6 @@ FLOOR_CONCURRENCY = (8, 16, 32)
 SAMPLES = 200
 #: The cluster in which `gatekeeper pods -n` is timed.
 NAMESPACES, PODS_IN_EACH = 20, 1000
-US = f"system:serviceaccount:{names.PRODUCT}:{names.PRODUCT}"
 
 
 class Observer:
@@ -55,7 +54,7 @@ class Observer:
             self.terminating[metadata.namespace].setdefault(metadata.name, now)
         if pods.has_ended(pod):
             self.ended.setdefault((metadata.namespace, metadata.name), now)
-        elif not pods.is_gated(pod):
+        elif not pod.spec.scheduling_gates:
             self.released[metadata.namespace].setdefault(metadata.name, now)
             self.running[metadata.namespace] += pod.status.phase == "Running"
         self.changes.set()
@@ -78,8 +77,24 @@ class Observer:
 class Bench:
     """Each part has a namespace and a queue of the same name."""
 
+    #: Whose writes are counted.
+    USER = f"system:serviceaccount:{names.PRODUCT}:{names.PRODUCT}"
+
     def __init__(self, sandbox, port):
         self.sandbox, self.cluster, self.port, self.seen = sandbox, sandbox.cluster, port, Observer()
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls):
+        """On a sandbox of its own, so that it is not slowed by the pods of the one before."""
+        async with Sandbox.start(audit=True) as sandbox:
+            self = cls(sandbox, free_port())
+            await self.install()
+            async with in_background(Watch(sandbox.cluster.client, "/api/v1/pods", wire.Pod, self.seen).run()):
+                yield self
+
+    async def install(self):
+        await install(self.cluster, self.port)
 
     @asynccontextmanager
     async def product(self):
@@ -111,12 +126,16 @@ class Bench:
         await until(lambda: self.cluster.get("ServiceAccount", "default", name), "the service account")
         await self.limit(name, most)
 
+    def naming(self, queue):
+        """The keywords of `template` that put a pod in the queue."""
+        return {"queue": queue}
+
     async def fill(self, name, numbers, scheduler="none"):
         """By default no scheduler takes the pods, so that a release is the last write."""
         pod = {
             "apiVersion": "v1",
             "kind": "Pod",
-            **template(queue=name, cpu="10m", memory="1Mi", spec={"schedulerName": scheduler}),
+            **template(**self.naming(name), cpu="10m", memory="1Mi", spec={"schedulerName": scheduler}),
         }
         await each(
             numbers,
@@ -159,8 +178,9 @@ class Bench:
 
     def writes(self):
         """Ours so far, by resource."""
+        ours = f'"username":"{self.USER}"'
         with self.sandbox.audit_log.open() as log:
-            return Counter(json.loads(line)["objectRef"]["resource"] for line in log if f'"username":"{US}"' in line)
+            return Counter(json.loads(line)["objectRef"]["resource"] for line in log if ours in line)
 
     # The measurements.
 
@@ -317,9 +337,6 @@ def compared(times, others, with_what):
 
 
 async def measure(report, part):
-    async with Sandbox.start(audit=True) as sandbox:
-        bench = Bench(sandbox, free_port())
-        await install(sandbox.cluster, bench.port)
-        async with in_background(Watch(sandbox.cluster.client, "/api/v1/pods", wire.Pod, bench.seen).run()):
-            async for row in getattr(bench, part)():
-                report(*row)
+    async with Bench.start() as bench:
+        async for row in getattr(bench, part)():
+            report(*row)

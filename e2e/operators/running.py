@@ -18,10 +18,13 @@ from gatekeeper.sandbox.processes import LOOPBACK, free_port
 from gatekeeper.webhook import x509
 
 
+def is_given(name):
+    return bool(os.environ.get(f"{name}_BIN") and os.environ.get(f"{name}_SRC"))
+
+
 def needs(name):
     """A module's mark. It skips before any sandbox is started."""
-    found = os.environ.get(f"{name}_BIN") and os.environ.get(f"{name}_SRC")
-    return pytest.mark.skipif(not found, reason=f"needs a real operator: set {name}_BIN and {name}_SRC")
+    return pytest.mark.skipif(not is_given(name), reason=f"needs a real operator: set {name}_BIN and {name}_SRC")
 
 
 class Operator:
@@ -56,23 +59,28 @@ class Operator:
         running = isolated(self._sandbox, self._name, command, self._env | env)
         self._supervise(await self.cleanup.enter_async_context(running))
 
-    async def start_with_webhooks(self, config_version, manifests, label):
-        """On loopback, where the API server can call it. Its pod webhooks get the pods that have `label`."""
+    async def start_with_webhooks(self, config_version, manifests, label, config=None, **env):
+        """On loopback, where the API server can call it. Its pod webhooks get the pods that have `label`.
+
+        A `config` of its own must turn off its metrics and probes, which listen on every interface.
+        """
         port, issued = free_port(), self.write_certificate(self.home)
         await self._register(self.read(manifests), port, issued["ca.crt"], label)
-        config = {
+        flags = () if config else ("--metrics-bind-address=0", "--health-probe-bind-address=0")
+        settings = {
             "apiVersion": config_version,
             "kind": "Configuration",
             "leaderElection": {"leaderElect": False},
-            "internalCertManagement": {"enable": False},
             "webhook": {"host": LOOPBACK, "port": port, "certDir": str(self.home)},
+            **(config or {"internalCertManagement": {"enable": False}}),
         }
-        (self.home / "config.yaml").write_text(yaml.safe_dump(config))
-        flags = (f"--config={self.home}/config.yaml", "--metrics-bind-address=0", "--health-probe-bind-address=0")
-        process = self._sandbox.processes.spawn(self._name, [self.program, *flags], self._env)
+        (self.home / "config.yaml").write_text(yaml.safe_dump(settings))
+        command = [self.program, f"--config={self.home}/config.yaml", *flags]
+        process = self._sandbox.processes.spawn(self._name, command, self._env | env)
         self.cleanup.push_async_callback(process.kill)
         self._supervise(process)
         await self._cluster.until(lambda: "Serving webhook server" in process.log(), "its webhooks", 60)
+        return process
 
     async def apply(self, obj):
         await self._cluster.apply(obj)
