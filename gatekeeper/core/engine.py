@@ -74,6 +74,18 @@ class Engine(Views):
 
     # Decisions.
 
+    def stand_by(self) -> None:
+        """Call before the first pod if another replica leads. Until `take_over`, `decide` must not release.
+
+        No gang is adopted meanwhile. The leader may have given away what we would reserve, and a
+        reservation releases its members whatever the max.
+        """
+        self._roster.stand_by()
+
+    def take_over(self) -> None:
+        """Call once all that the last leader did has been observed. Its gangs are adopted as after a list."""
+        self._roster.take_over()
+
     @property
     def has_work(self) -> bool:
         """Whether what was observed has given `decide` anything to do. Most changes to a running pod do not.

@@ -60,6 +60,15 @@ class Roster:
         #: Forming gangs with a released member, which an earlier leader may have admitted.
         self._adopting = self.agenda.chore(self._adopt)
         self._to_adopt = self.agenda.chore(self._line_up_adoptions)
+        #: While another replica leads: the gangs that will be adopted when we do.
+        self._unadopted: dict[Application, None] | None = None
+
+    def stand_by(self) -> None:
+        self._unadopted = {}
+
+    def take_over(self) -> None:
+        self._to_review.update(self._unadopted or {})
+        self._unadopted = None
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
         affected = self._tree.configure(changes)
@@ -221,7 +230,10 @@ class Roster:
 
     def _review(self, application: Application, now: float) -> None:
         if (gang := application.gang) and gang.state is not GangState.EVICTING:
-            if gang.state is GangState.FORMING and application.forming and adoption.admitted_at(application, now):
+            if self._unadopted is not None:
+                if application.charged:
+                    self._unadopted[application] = None
+            elif gang.state is GangState.FORMING and application.forming and adoption.admitted_at(application, now):
                 self._to_adopt[application] = None
                 return
             gang.settle(now)
@@ -351,6 +363,8 @@ class Roster:
         claims = self._ledger.post(application.account, application.principals, effects, now)
         self._backlog.posted(application, effects, claims)
         if application.is_over:
+            if self._unadopted:
+                self._unadopted.pop(application, None)
             self._applications.pop(application.key, None)
             for queue in self._ledger.close(application.account):
                 self._tree.give_up(queue)
