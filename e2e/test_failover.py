@@ -4,6 +4,7 @@ import asyncio
 import signal
 import ssl
 from base64 import b64decode
+from contextlib import asynccontextmanager
 from datetime import datetime
 
 import aiohttp
@@ -121,6 +122,75 @@ async def test_a_new_leader_releases_nothing_before_it_has_listed_every_pod(team
         await team.expect(gated=waiting)
         await team.delete("z-running", grace=0)
         await team.expect(released=waiting)
+
+
+@asynccontextmanager
+async def standing_by(gatekeeper, sandbox, prelude=""):
+    """Yields the proxy of a standby that has listed everything, and a function that makes it the leader."""
+    leader = await gatekeeper.leader()
+    async with Proxy.open(sandbox) as proxy:
+        standby = await gatekeeper.start(server=proxy.url, prelude=prelude)
+        await until(lambda: proxy.watches(wire.is_pod_watch), "the standby to watch pods")
+
+        async def hand_over():
+            await leader.process.stop()
+            await standby.until_leading()
+
+        yield proxy, hand_over
+
+
+async def test_a_standby_whose_pod_watch_is_held_back_does_not_spend_quota_again(team, gatekeeper, sandbox):
+    await team.queue("ml", max={"cpu": 1})
+    held, other = await team.queue("ml.held", mode="Hold"), await team.queue("ml.other")
+    await team.pod("waiting", queue=held, cpu=1)
+    async with standing_by(gatekeeper, sandbox) as (proxy, hand_over):
+        for stream in proxy.watches(wire.is_pod_watch):
+            stream.stall()
+        await team.pod("unseen", queue=other, cpu=1)
+        await team.expect(released={"unseen"}, gated={"waiting"}, settle=0)
+        await team.queue("ml.held", mode="Enforce")
+        await hand_over()
+        await team.expect(released={"unseen"}, gated={"waiting"})
+        await team.delete("unseen", grace=0)
+        await team.expect(released={"waiting"}, settle=0)
+
+
+async def test_a_standby_writes_nothing_and_takes_over_with_the_present_queues_and_no_list_of_pods(
+    team, gatekeeper, sandbox
+):
+    # However slow the machine is, the watch is not given up.
+    async with standing_by(gatekeeper, sandbox, "import gatekeeper.sources.proof as p; p.PATIENCE = 60") as pair:
+        proxy, hand_over = pair
+        with proxy.fault(lambda request: request.method != "GET", wire.pass_on) as writes:
+            await one_running_and_two_waiting(team)
+            for stream in proxy.watches(lambda request: request.path.endswith("/quotaqueues")):
+                stream.stall()
+            queue = await team.queue("dev", max={"cpu": 0})
+            await until(lambda: is_closed(gatekeeper, queue), "the leader to see the lower max")
+            await team.delete("first", grace=0)
+        assert not writes.hits
+        with proxy.fault(wire.is_pod_list, wire.pass_on) as lists:
+            await hand_over()
+            await team.expect(gated={"second", "third"})
+        assert not lists.hits
+        await team.queue("dev", max={"cpu": 2})
+        await team.expect(released={"second", "third"}, settle=0)
+    for pod in await team.cluster.list("Pod", team.namespace):
+        assert names.TAKEOVER not in pod["metadata"]["annotations"]
+
+
+async def is_closed(gatekeeper, queue):
+    return await gatekeeper.metric("quota_gatekeeper_queue_max", queue=f"root.{queue}", resource="cpu") == 0
+
+
+async def test_a_takeover_that_cannot_list_a_kind_again_starts_from_nothing(team, gatekeeper, sandbox):
+    await one_running_and_two_waiting(team)
+    async with standing_by(gatekeeper, sandbox, shortened(takeover_lists_wait=0.5)) as (proxy, hand_over):
+        with proxy.fault(lambda request: request.path.endswith("/quotaflavors"), wire.refuse(500)):
+            await hand_over()
+            assert "starting from nothing" in gatekeeper.log()
+            await team.delete("first", grace=0)
+            await team.expect(released={"second"}, gated={"third"})
 
 
 @pytest.mark.own_replicas

@@ -16,6 +16,7 @@ INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
 FLAVOR = f"{GROUP}/flavor"
 USER = f"{GROUP}/user"
 ADMITTED_AT = f"{GROUP}/admitted-at"
+TAKEOVER = f"{GROUP}/takeover"
 
 SERVICE = PRODUCT
 LEASE = PRODUCT

@@ -12,7 +12,8 @@ from tests.virtual_time import in_virtual_time
 
 @in_virtual_time
 async def test_editing_root_16_times_a_second_starves_neither_releases_nor_the_edits(monkeypatch):
-    source, client, mirror = Fed(), AsyncMock(), Mock(return_value=AsyncMock(complete=True, restored=asyncio.Event()))
+    ends = {"restored": asyncio.Event(), "unproven": asyncio.Event()}
+    source, client, mirror = Fed(), AsyncMock(), Mock(return_value=AsyncMock(complete=True, **ends))
     monkeypatch.setattr(leader, "Mirror", mirror)
     term = leader.Term(client, AsyncMock(permits_write=Mock()), source, Mock(), Mock())
 

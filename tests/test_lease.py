@@ -22,13 +22,19 @@ class Record:
 
 
 class Replica:
-    """`link` is `up`, `down`, or `mute`: writes are applied, and nothing is answered."""
+    """`link` is `up`, `down`, `hung` until the timeout, or `mute`: writes are applied, and nothing is answered."""
 
     def __init__(self, record):
         self.record, self.link = record, "up"
         self.lease = Lease(self, "ns", "lease", {}, lambda: None)
 
+    async def _hang(self, timeout):
+        if self.link == "hung":
+            await asyncio.sleep(timeout)
+            raise Unreachable("timed out")
+
     async def find(self, path, shape, timeout):
+        await self._hang(timeout)
         await asyncio.sleep(0.01)
         if self.link != "up":
             raise Unreachable("no answer")
@@ -36,6 +42,7 @@ class Replica:
 
     async def request(self, method, path, body, timeout):
         record = self.record
+        await self._hang(timeout)
         await asyncio.sleep(0.01)
         seen = record.value and record.value["metadata"]["resourceVersion"]
         if current := self.link != "down" and body["metadata"].get("resourceVersion") == seen:
@@ -104,6 +111,26 @@ async def test_a_leader_outlasts_a_short_outage_and_a_deletion_but_not_a_long_ou
     leader.link = "down"
     with pytest.raises(LeaseLost, match="ran out"):
         await asyncio.wait_for(leader.lease.hold(), DURATION)
+
+
+@pytest.mark.parametrize("link", ["down", "hung", "mute"])
+@in_virtual_time
+async def test_an_outage_of_5_seconds_changes_no_leader_whenever_it_begins(link):
+    record, leader, rival = await leader_and_rival()
+    async with in_background(leader.lease.hold(), rival.lease.acquire()):
+        for tenths in range(20):
+            await asyncio.sleep(DURATION + tenths / 10)
+            leader.link = rival.link = link
+            await asyncio.sleep(5)
+            leader.link = rival.link = "up"
+    assert record.value["spec"]["leaseTransitions"] == 0
+
+
+@in_virtual_time
+async def test_a_rival_waits_out_the_longer_lease_of_an_older_version():
+    record, _, rival = await leader_and_rival()
+    record.value["spec"]["leaseDurationSeconds"] = 15
+    assert await rival.seconds_to_acquire() > 15
 
 
 @in_virtual_time

@@ -99,6 +99,7 @@ async def stalls(options):
     source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
     lease = SimpleNamespace(identity="bench", hold=asyncio.Event().wait, permits_write=lambda seconds: True)
     lease.covers = lease.permits_write
+    lease.acquire = lambda on_wait: asyncio.sleep(0)
 
     async def tick():
         while True:

@@ -97,24 +97,22 @@ class Faults:
 
     async def expire_the_pod_watch(self):
         """The deletions in the gap are never sent, so only a list can reveal them."""
-        stream = await self._pod_watch()
-        stream.stall()
+        streams = await self._stall_pod_watches()
         await self._workload.end_some(3)
-        await self._strike(wire.is_pod_watch, wire.expire, 1, stream.cut)
+        await self._strike(wire.is_pod_watch, wire.expire, len(streams), lambda: [each.cut() for each in streams])
 
     async def silence_the_pod_watch(self):
-        stream = await self._pod_watch()
-        stream.stall()
-        await until(lambda: stream not in self._proxy.watches(), "the leader to give up on its watch", PATIENCE)
+        streams = set(await self._stall_pod_watches())
+        await until(lambda: streams.isdisjoint(self._proxy.watches()), "the watches to be given up", PATIENCE)
 
     async def stall_the_pod_watch(self):
-        stream = await self._pod_watch()
-        stream.stall()
+        streams = await self._stall_pod_watches()
         await asyncio.sleep(self._random.uniform(0.2, 1))
-        stream.resume()
+        for stream in streams:
+            stream.resume()
 
     async def cut_the_watches(self):
-        await self._pod_watch()
+        await self._pod_watches()
         self._cut_all()
 
     async def reply_429(self):
@@ -175,12 +173,19 @@ class Faults:
             key.startswith("size") and len(self._ledger.groups[key].gated) == 1 for key in self._ledger.in_part()
         )
 
-    async def _pod_watch(self):
+    async def _stall_pod_watches(self):
+        for stream in (streams := await self._pod_watches()):
+            stream.stall()
+        return streams
+
+    async def _pod_watches(self):
+        """The leader's and the standby's."""
+
         def open_ones():
             streams = self._proxy.watches(wire.is_pod_watch)
             return [each for each in streams if each.request.transport and not each.request.transport.is_closing()]
 
-        return (await until(open_ones, "the leader to watch pods", PATIENCE))[0]
+        return await until(open_ones, "a replica to watch pods", PATIENCE)
 
     async def _more_releases(self, count):
         goal = self._ledger.releases + count

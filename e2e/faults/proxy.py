@@ -145,7 +145,8 @@ def is_pod_list(request):
 
 
 def is_release(request):
-    return request.method == "PATCH" and "/pods/" in request.path
+    """A new leader's mark on a pod is a plain merge."""
+    return request.method == "PATCH" and "/pods/" in request.path and "strategic" in request.content_type
 
 
 def is_eviction(request):

@@ -11,6 +11,7 @@ TIMINGS = {
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
     "stuck_after": "gatekeeper.controller.probes.STUCK_AFTER",
+    "takeover_lists_wait": "gatekeeper.sources.mirror.TAKEOVER_LISTS_WAIT",
     "tick": "gatekeeper.controller.leader.TICK",
     "trust_delay": "gatekeeper.webhook.certificates.TRUST_DELAY",
 }

@@ -1,4 +1,7 @@
-"""One term as leader. It starts from nothing but the cluster, and all it knows ends with it."""
+"""One term: as a standby while another replica has the lease, and then as leader.
+
+It starts from nothing but the cluster, and all it knows ends with it.
+"""
 
 import asyncio
 import logging
@@ -27,6 +30,7 @@ STEPS = 20
 TICK = 0.5
 #: Once edits of queues and gangs have kept decisions waiting this long, later ones wait until those have had as long.
 EDITS_TURN = 0.25
+DROP_USAGE_EVERY = 60.0
 
 
 class Term:
@@ -44,23 +48,30 @@ class Term:
         )
         self._own_metrics.pending = lambda: self._releaser.pending
         self._survey.failing_writes = self._releaser.failing
+        #: Set once the lease has been tried. If we have it by then, every list is proof in itself.
+        self._may_list = asyncio.Event()
+        self._elected = self._leads = False
+        #: Set once a leader has caught up with its first decisions.
         self._decided = asyncio.Event()
+        self._engine.stand_by()
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Lead until `stop` or a restore of etcd, then hand over. Raises LeaseLost, in a group, if the lease ends."""
+        """Until `stop`, or until the picture is of no more use. Raises LeaseLost, in a group, if the lease ends."""
         try:
             async with asyncio.TaskGroup() as group:
                 work = {
-                    "lease": self._lease.hold(),
-                    "watches": self._mirror.run(),
+                    "lease": self._hold_lease(),
+                    "watches": self._watch(),
                     "decisions": self._decide(),
                     "clock": self._tick(),
+                    "standby": self._stand_by(),
                     "releases": self._releaser.run(),
                     "evictions": self._evictor.run(),
                     "reports": self._report(),
                 }
                 tasks = [group.create_task(coroutine, name=name) for name, coroutine in work.items()]
-                ends = [group.create_task(event.wait(), name="end") for event in (stop, self._mirror.restored)]
+                events = stop, self._mirror.restored, self._mirror.unproven
+                ends = [group.create_task(event.wait(), name="end") for event in events]
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.gather(self._releaser.stop(), self._evictor.stop())
                 if self._metrics.meter:
@@ -71,6 +82,19 @@ class Term:
             self._metrics.term = self._metrics.meter = None
             self._health.retire("decision")
         await self._lease.hand_over()
+
+    async def _hold_lease(self) -> None:
+        await self._lease.acquire(on_wait=self._may_list.set)
+        log.info("took the lease")
+        if self._may_list.is_set():
+            self._mirror.prove()
+        self._elected = True
+        self._may_list.set()
+        await self._lease.hold()
+
+    async def _watch(self) -> None:
+        await self._may_list.wait()
+        await self._mirror.run()
 
     async def _decide(self) -> None:
         engine, source = self._engine, self._source
@@ -88,10 +112,12 @@ class Term:
                 if behind or not self._mirror.complete:
                     await asyncio.sleep(0)
                     continue
-                if self._evictor.must_ask:
+                if self._elected and not self._leads:
+                    self._take_over()
+                if self._leads and self._evictor.must_ask:
                     await self._evictor.ask()
                     continue
-                releases = engine.decide(source.clock(), STEPS)
+                releases = engine.decide(source.clock(), STEPS, release=self._leads)
                 self._evictor.submit()
                 for release in releases:
                     self._releaser.submit(release)
@@ -102,8 +128,18 @@ class Term:
                 if engine.busy:
                     await asyncio.sleep(0)
                     continue
-                self._decided.set()
+                if self._leads:
+                    self._decided.set()
             await self._wake.wait()
+
+    def _take_over(self) -> None:
+        self._leads = True
+        self._engine.take_over()
+        self._drop_usage()
+
+    def _drop_usage(self) -> None:
+        """What pods held while we stood by is the last leader's to count."""
+        self._engine.take_usage(self._source.clock())
 
     def _take_edits(self) -> None:
         self._source.paused = False
@@ -114,6 +150,15 @@ class Term:
         while True:
             await asyncio.sleep(TICK)
             self._wake.set()
+
+    async def _stand_by(self) -> None:
+        await self._mirror.synced.wait()
+        if not self._elected:
+            log.info("standing by", extra={"pods": len(self._engine.uids())})
+        # The meter keeps a row for each size of pod that it has seen, until it is read.
+        while not self._leads:
+            self._drop_usage()
+            await asyncio.sleep(DROP_USAGE_EVERY)
 
     async def _report(self) -> None:
         """Events, metrics and status. They start once the ledger is complete, and no release ever waits for them."""

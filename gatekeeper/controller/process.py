@@ -66,7 +66,7 @@ class _Process:
         own_queues = options.settings.yunikorn_namespace is None
         self._configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
         self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
-        #: The queues are followed with no webhook too, since a new leader inherits what it knows of them.
+        #: The queues are followed with no webhook too, since each term inherits what it knows of them.
         self._webhook_source = QuotaQueues(time.time) if own_queues else None
         self._health = probes.Health()
         self._metrics = Metrics((client, lease_client), lambda: self._certificates.expires)
@@ -145,8 +145,7 @@ class _Process:
         return None
 
     async def _stand_for_leader(self) -> None:
-        while await self._elected():
-            log.info("took the lease")
+        while not self._stop.is_set():
             source = self._options.settings.source(time.time)
             if self._webhook_source and isinstance(source, QuotaQueues):
                 source.queues.inherit(self._webhook_source.queues)
@@ -160,14 +159,6 @@ class _Process:
                 gc.unfreeze()
                 gc.collect()
         self._health.retire("lease")
-
-    async def _elected(self) -> bool:
-        while not self._stop.is_set():
-            await self._unless_stopped(self._lease.acquire())
-            # A process that was frozen just then wakes with a term that is already over.
-            if self._lease.covers(0):
-                return True
-        return False
 
     async def _unless_stopped(self, work: Coroutine[None, None, None]) -> None:
         """Not a task group, which would wrap the one-line error that `work` may raise."""

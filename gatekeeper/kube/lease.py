@@ -25,9 +25,12 @@ from gatekeeper.kube.errors import ApiError, ClusterError
 
 log = logging.getLogger(__name__)
 
-DURATION = 15
-RENEW_EVERY = 2.0
-POLL_EVERY = 0.5
+#: Short enough for a takeover within 10 s of a crash. The holder outlasts an outage of 5 s: the third try
+#: after it began is sent at 7 s, even if the first two had to time out.
+DURATION = 9
+RENEW_EVERY = 1.0
+POLL_EVERY = 0.25
+_RETRY_AFTER = 0.5
 _REQUEST_TIMEOUT = 3.0
 #: Covers clocks that run at slightly different rates, and a write that the server drops a little late.
 _MARGIN = 1.0
@@ -73,7 +76,8 @@ class Lease:
             self._too_short.set()
         return False
 
-    async def acquire(self) -> None:
+    async def acquire(self, on_wait: Callable[[], None] = lambda: None) -> None:
+        """`on_wait` is called after each try that fails."""
         seen: Record | None = None
         free_at, failure = -math.inf, ""
         while True:
@@ -89,19 +93,22 @@ class Lease:
                         free_at = time.monotonic() + last.get("leaseDurationSeconds", DURATION)
                 if time.monotonic() >= free_at:
                     await self._write(self.identity)
-                    return
+                    # A process that was frozen just then wakes with a term that is already over.
+                    if self.covers(0):
+                        return
             except ClusterError as error:
                 if str(error) != failure and error.status != 409:
                     log.warning("cannot take the lease", extra={"error": (failure := str(error))})
                 pause = _pause_after(error)
+            on_wait()
             await asyncio.sleep(pause)
 
     async def hold(self) -> None:
         """Renew until cancelled. Raises LeaseLost once the term is over."""
-        failure = None
+        failure, tried = None, 0.0
         while True:
             if failure:
-                await asyncio.sleep(_pause_after(failure))
+                await asyncio.sleep(max(tried + _pause_after(failure) - time.monotonic(), 0))
             else:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(RENEW_EVERY):
@@ -110,6 +117,7 @@ class Lease:
             if not self.covers(0):
                 raise LeaseLost("it ran out before it could be renewed")
             try:
+                tried = time.monotonic()
                 await self._renew(self.identity)
                 failure = None
             except ClusterError as error:
@@ -169,4 +177,4 @@ class Lease:
 
 def _pause_after(error: ClusterError) -> float:
     """`Retry-After` is honoured only as far as a term can outlast it."""
-    return min(max(error.retry_after, POLL_EVERY), DURATION / 3)
+    return min(max(error.retry_after, _RETRY_AFTER), DURATION / 3)

@@ -48,7 +48,7 @@ async def remove_gate(
     spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
     # On a released pod the annotation says what it was given, so a wish must not stay, even one just made.
     given = ",".join(steering.flavors) if steering else None
-    metadata = {"uid": uid, "annotations": {**annotations, names.FLAVOR: given}}
+    metadata = {"uid": uid, "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None}}
     affinity: dict[str, Any] = {"preferredDuringSchedulingIgnoredDuringExecution": preferences} if preferences else {}
     if steering:
         metadata["resourceVersion"] = steering.version

@@ -9,7 +9,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -55,6 +55,11 @@ class _Versioned(Wire):
     metadata: _Version
 
 
+def is_before(version: str, other: str) -> bool:
+    """Of one collection. Versions are decimal numbers, so the longer is the later."""
+    return (len(version), version) < (len(other), other)
+
+
 class Watch(Generic[T]):
     def __init__(
         self,
@@ -79,6 +84,10 @@ class Watch(Generic[T]):
         self._was_unreachable = False
         #: Set once the consumer has seen a whole list.
         self.synced = asyncio.Event()
+        #: The same, for a list that began after the last `list_again`.
+        self.fresh = asyncio.Event()
+        self._list_wanted = False
+        self._attempt: asyncio.Timeout | None = None
         #: Held during a list. Whoever else adds to the consumer must hold it too, or the list could miss
         #: that what was added has since been deleted.
         self.listing = asyncio.Lock()
@@ -92,30 +101,53 @@ class Watch(Generic[T]):
         """Whether what the consumer gets now comes from the watch, and not from a list."""
         return bool(self._version)
 
+    @property
+    def version(self) -> str:
+        """The consumer has been given every change up to this one. Empty during a list."""
+        return self._version
+
+    async def present_version(self) -> str:
+        return await self._new_listing().present_version()
+
+    def list_again(self) -> None:
+        """Drop whatever `run` is waiting for, and list at once."""
+        self._list_wanted = True
+        self.fresh.clear()
+        if self._attempt and not self._attempt.expired():
+            self._attempt.reschedule(0)
+
     async def run(self, while_served: bool = False) -> None:
         """Follow the collection through any failure. `while_served`: but raise once it is forbidden or gone."""
         backoff = Backoff(longest=5.0)
         while True:
-            started, failure = time.monotonic(), None
             try:
-                await self.step()
-            except ClusterError as error:
-                if while_served and error.status in (403, 404):
-                    raise
-                failure = error
-                log.warning("watch interrupted", extra={"path": self._path, "error": str(error)})
-            # A watch that ends at once is a failure even if it ends cleanly.
-            if time.monotonic() - started > 1:
-                backoff.reset()
-            if failure or time.monotonic() - started <= 1:
-                await asyncio.sleep(backoff.delay(failure))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None) as self._attempt:
+                        await self._step_and_pause(backoff, while_served)
+            finally:
+                self._attempt = None
+
+    async def _step_and_pause(self, backoff: Backoff, while_served: bool) -> None:
+        started, failure = time.monotonic(), None
+        try:
+            await self.step()
+        except ClusterError as error:
+            if while_served and error.status in (403, 404):
+                raise
+            failure = error
+            log.warning("watch interrupted", extra={"path": self._path, "error": str(error)})
+        # A watch that ends at once is a failure even if it ends cleanly.
+        if time.monotonic() - started > 1:
+            backoff.reset()
+        if failure or time.monotonic() - started <= 1:
+            await asyncio.sleep(backoff.delay(failure))
 
     async def step(self) -> None:
         """List if there is no version to resume from, then follow one watch to its end."""
         try:
             if self._version:
                 await self._check_version()
-            if not self._version:
+            if self._list_wanted or not self._version:
                 await self.list()
             await self._follow()
         except ApiError as error:
@@ -127,12 +159,11 @@ class Watch(Generic[T]):
     async def _check_version(self) -> None:
         """A restore of etcd turns versions back. A watch from a later one is accepted, and skips events in silence."""
         try:
-            present = await self._new_listing().present_version()
+            present = await self.present_version()
         except Unreachable:
             self._was_unreachable = True
             raise
-        # Versions are decimal numbers, so the longer is the later.
-        if gone_back := (len(present), present) < (len(self._version), self._version):
+        if gone_back := is_before(present, self._version):
             log.warning("the cluster has gone back to an earlier version", extra={"path": self._path})
             self.on_restore()
         # While it was away, it may have been restored and have passed our version again.
@@ -143,8 +174,14 @@ class Watch(Generic[T]):
         """One consistent list. What the consumer held before it and is not in it has been deleted."""
         async with self.listing:
             await self._list()
+            while self._list_wanted:
+                await self._list()
+        self.synced.set()
+        self.fresh.set()
+        self.on_change()
 
     async def _list(self) -> None:
+        self._version, self._list_wanted = "", False
         missing = set(self._consumer.uids())
         listing = self._new_listing()
         async for obj in listing:
@@ -156,8 +193,6 @@ class Watch(Generic[T]):
             if turn.is_over(1, 0):
                 await asyncio.sleep(0)
         self._version = listing.version
-        self.synced.set()
-        self.on_change()
 
     def _new_listing(self) -> Listing[T]:
         return Listing(self._client, self._path, self._shape, self._params, metadata_only=self._metadata_only)

@@ -28,6 +28,8 @@ class Feed:
     report: Callable[[str | None], None] = lambda problem: None
     #: Called as well if the answer is certain: it is forbidden, or not served.
     refused: Callable[[ClusterError], None] = lambda error: None
+    #: Whether an outdated picture of it could let a release pass a max.
+    bears_on_quota: bool = True
 
 
 class Wanted:

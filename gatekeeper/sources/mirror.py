@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from typing import Any
 
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
@@ -14,6 +15,7 @@ from gatekeeper.kube.watch import Watch
 from gatekeeper.sources.feeds import Feed
 from gatekeeper.sources.node_watch import NodeWatch
 from gatekeeper.sources.pods import PODS, is_gated
+from gatekeeper.sources.proof import prove_current
 from gatekeeper.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,8 @@ log = logging.getLogger(__name__)
 DISCOVERY_INTERVAL = 15.0
 #: How long the first decision waits for the collections that only some pods need.
 FIRST_LISTS_WAIT = 3.0
+#: How long a takeover waits for its lists. A cold start can do without some kinds, and so may be quicker.
+TAKEOVER_LISTS_WAIT = 10.0
 _NOT_SERVED = "the cluster does not serve that kind"
 #: About a third of a pod's events come after it has succeeded. Failed pods are still watched, or the two
 #: ends would look alike.
@@ -51,12 +55,26 @@ class Mirror:
         #: Set once etcd is found to have been restored. Releases may have been undone, and the core takes none
         #: back, so only a new source can be complete again.
         self.restored = asyncio.Event()
+        #: Set if a takeover's lists take too long. Then too, a new source must start from nothing.
+        self.unproven = asyncio.Event()
+        self._in_doubt = False
+        self._proof_wanted = asyncio.Event()
+        #: The watches of the feeds that bear on quota, by the feed's `id`.
+        self._bearing: dict[int, Watch[wire.Object]] = {}
 
     @property
     def complete(self) -> bool:
         """Whether the source knows every pod that is charged. Until then, nothing may be released."""
         rescanning = bool(self._wanted.rescan) or self._overtaken is not None
-        return self.synced.is_set() and not (rescanning or self._source.nodes.awaited or self.restored.is_set())
+        unsure = self._in_doubt or self._source.nodes.awaited or self.restored.is_set()
+        return self.synced.is_set() and not (rescanning or unsure)
+
+    def prove(self) -> None:
+        """Call once, on taking over from another leader. It is not `complete` until it knows all that came before."""
+        self._in_doubt = True
+        self._proof_wanted.set()
+        for watch in self._relisted():
+            watch.list_again()
 
     async def load(self, *, lenient: bool = False) -> None:
         """List everything once. Raises ClusterError, naming the remedy. If `lenient`, not for a missing right."""
@@ -117,21 +135,47 @@ class Mirror:
                 self._pods.on_change, self._pods.on_restore = self._wake_for_work, self.restored.set
                 tasks.create_task(self._pods.run(), name="watch Pod")
                 await self._pods.synced.wait()
-            # An earlier leader may have released half a gang, which must be finished before others take its quota.
-            await self._catch_up(tasks)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(FIRST_LISTS_WAIT):
-                    for tried in self._tried:
-                        await tried.wait()
-                        await self._catch_up(tasks)
+            await self._await_first_lists(tasks)
             await self._recall()
             tasks.create_task(self._rescan_as_needed(), name="rescans")
+            if self._pods:
+                tasks.create_task(self._prove(self._pods, tasks), name="proof")
             self._wants_more()
             self.synced.set()
             self._on_change()
             while await self._feed_wanted.wait():
                 self._feed_wanted.clear()
                 self._follow_wanted(tasks)
+
+    async def _await_first_lists(self, tasks: asyncio.TaskGroup) -> None:
+        """An earlier leader may have released half a gang, which must be finished before others take its quota."""
+        await self._catch_up(tasks)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FIRST_LISTS_WAIT):
+                for tried in self._tried:
+                    await tried.wait()
+                    await self._catch_up(tasks)
+
+    async def _prove(self, pods: Watch[wire.Pod], tasks: asyncio.TaskGroup) -> None:
+        await self._proof_wanted.wait()
+        await prove_current(self._client, pods, self._source.engine)
+        try:
+            async with asyncio.timeout(TAKEOVER_LISTS_WAIT):
+                # One that has yet to end its first list has given nothing that a decision would rest on.
+                while any(it.synced.is_set() and not it.fresh.is_set() for it in self._relisted()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
+        except TimeoutError:
+            log.warning("starting from nothing, since some kind of object could not be listed again")
+            self.unproven.set()
+            return
+        await self._await_first_lists(tasks)
+        await self._recall()
+        self._in_doubt = False
+        self._on_change()
+
+    def _relisted(self) -> list[Watch[Any]]:
+        """No write of ours can show that these watches are current, so a takeover lists them."""
+        return [*self._bearing.values(), *filter(None, [self._nodes.for_flavors])]
 
     async def _catch_up(self, tasks: asyncio.TaskGroup) -> None:
         """What has been listed may call for more."""
@@ -160,6 +204,8 @@ class Mirror:
     def _watch(self, feed: Feed, path: str) -> Watch[wire.Object]:
         watch = Watch(self._client, path, feed.shape, feed.consumer, feed.params)
         watch.on_change, watch.on_restore = self._on_change, self.restored.set
+        if feed.bears_on_quota:
+            self._bearing[id(feed)] = watch
         return watch
 
     def _wake_for_work(self) -> None:
@@ -188,6 +234,7 @@ class Mirror:
                     log.warning("cannot read a kind of object", extra={"kind": feed.kind, "error": str(error)})
                 _report(feed, error)
                 pause = backoff.delay(error)
+            self._bearing.pop(id(feed), None)
             tried.set()
             self._on_change()
             await asyncio.sleep(pause)

@@ -23,6 +23,8 @@ class NodeWatch:
         #: Set while no list is awaited.
         self.settled = asyncio.Event()
         self.settled.set()
+        #: The watch, while pods are charged by their nodes' labels.
+        self.for_flavors: Watch[wire.Node] | None = None
 
     async def load(self) -> None:
         """List them once, if flavors need that. Raises ClusterError."""
@@ -49,12 +51,14 @@ class NodeWatch:
                 following.cancel()
 
     async def _follow(self, needs: Needs) -> None:
+        self.for_flavors = None
         if not any(needs):
             for uid in list(self._nodes.store.uids()):
                 self._nodes.store.deleted(uid, None)
             self._tried(needs, None)
             return
         watch, backoff = self._watch(needs), Backoff(longest=5.0)
+        self.for_flavors = watch if needs.label_keys else None
         slow = asyncio.get_running_loop().call_later(LIST_WAIT, self._tried, needs, "the list is under way")
         while not watch.synced.is_set():
             try:

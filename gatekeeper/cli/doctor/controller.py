@@ -77,8 +77,8 @@ async def _leader(facts: Facts) -> str | None:
         return None
     if abs(time.time() - record.spec.renew_time.timestamp()) < record.spec.lease_duration_seconds:
         return record.spec.holder_identity
-    # Our clock may be the one that is wrong.
-    await asyncio.sleep(1.5 * lease.RENEW_EVERY)
+    # Our clock may be the one that is wrong. An older leader renews half as often.
+    await asyncio.sleep(3 * lease.RENEW_EVERY)
     later = await facts.lease()
     return later.spec.holder_identity if later and later.spec.renew_time != record.spec.renew_time else None
 

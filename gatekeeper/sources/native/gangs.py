@@ -51,7 +51,7 @@ class NativeGangs(Gangs):
         self._settings = queues.automatic
 
     def feeds(self) -> list[Feed]:
-        return [Feed("Job", jobs.PATH, wire.Unparsed, self.progress.jobs)]
+        return [Feed("Job", jobs.PATH, wire.Unparsed, self.progress.jobs, bears_on_quota=False)]
 
     def observe(self, record: Pod, pod: wire.Pod) -> None:
         metadata, owner = pod.metadata, None

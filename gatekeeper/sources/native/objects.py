@@ -43,7 +43,9 @@ class Objects:
         if kind not in self._problems:
             self._problems[kind] = "that kind has not been listed yet"
             where, report = (kind.group, kind.plural), partial(self._report, kind)
-            self._wanted.feed(Feed(kind.name, where, wire.Unparsed, self.stores[kind], report=report))
+            self._wanted.feed(
+                Feed(kind.name, where, wire.Unparsed, self.stores[kind], report=report, bears_on_quota=False)
+            )
 
     def put(self, kind: Kind, body: wire.CustomObject) -> None:
         """An object from a file. Nothing is then asked of a cluster for its kind."""

@@ -44,7 +44,9 @@ class Progresses:
         if not self._watches_pods and not ((owner := member.controller) and owner.kind in _NEED_NO_WATCH):
             self._watches_pods = True
             selector = {"fieldSelector": "status.phase=Succeeded"}
-            self._wanted.feed(Feed("succeeded pod", pods.PODS, wire.Pod, self.succeeded, selector))
+            self._wanted.feed(
+                Feed("succeeded pod", pods.PODS, wire.Pod, self.succeeded, selector, bears_on_quota=False)
+            )
 
     def of_job(self, job: wire.Job) -> bool:
         """Returns whether anything is kept."""
