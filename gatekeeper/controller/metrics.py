@@ -55,7 +55,7 @@ _IN_FLAVOR = ("queue", "flavor", "resource")
 #: Name -> help and labels. Amounts are in cores, bytes or whole units.
 _GAUGES = {
     "build_info": ("The running version.", ("version",)),
-    "leader": ("1 on the replica that leads and has listed everything.", ()),
+    "leader": ("1 on the replica that leads and has caught up.", ()),
     "certificate_expiry_timestamp_seconds": ("When the webhook's certificate expires.", ()),
     "configuration_valid": ("0 while a scheduler's configuration is refused and the last good one stays.", ()),
     "releases_pending": ("Pods that have their quota and wait for their write.", ()),

@@ -84,6 +84,7 @@ openshift:
   # The SecurityContextConstraints that queued pods get on their creator's rights, not their service account's.
   sccs: []
 
+# For each replica. A standby follows the cluster too, and needs as much memory as the leader.
 resources:
   requests:
     cpu: 200m
