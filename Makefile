@@ -5,7 +5,7 @@ READY := .venv/.installed
 WORKERS ?= $(if $(E2E_KUBECONFIG),0,3)
 BY_FILE := --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint unit floors e2e e2e-policy e2e-kind soak bench manifests constraints
+.PHONY: demo test lint unit floors e2e e2e-policy e2e-kind soak fuzz bench manifests constraints
 
 demo: $(READY)
 	$(BIN)/gatekeeper demo $(ARGS)
@@ -38,6 +38,9 @@ e2e-kind: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m e2e.faults.soak $(ARGS)
+
+fuzz: $(READY)
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m e2e.bench $(ARGS)

@@ -72,9 +72,9 @@ class _Outbox:
 
     queue: str
     writes: deque[_Write] = field(default_factory=deque)
-    in_flight: set[_Write] = field(default_factory=set)
+    in_flight: dict[_Write, None] = field(default_factory=dict)
     awaits_turn: bool = False
-    retried: set[_Write] = field(default_factory=set)
+    retried: dict[_Write, None] = field(default_factory=dict)
     #: While no attempt ends well. It holds up the writes that have had no attempt too.
     failure: _Failure | None = None
 
@@ -162,12 +162,12 @@ class Releaser:
             outbox.awaits_turn = False
             item = outbox.writes.popleft()
             stands = self._confirm(outbox, item)
-            outbox.in_flight.add(item)
+            outbox.in_flight[item] = None
             self._offer(outbox)
             try:
                 # Taking back thousands of releases sends nothing, and so would never yield.
                 await (self._send(outbox, item) if stands else asyncio.sleep(0))
-                outbox.retried.discard(item)
+                outbox.retried.pop(item, None)
                 backoff.reset()
             except ClusterError as error:
                 gets_longer = self._failed(outbox, item, error)
@@ -175,7 +175,7 @@ class Releaser:
                 await asyncio.sleep(backoff.delay(error))
                 # The sooner a longer timeout is found to help, the fewer writes are lost to the short one.
                 outbox.writes.insert(0 if gets_longer else len(outbox.writes), item)
-            outbox.in_flight.remove(item)
+            del outbox.in_flight[item]
             self._offer(outbox)
 
     def _confirm(self, outbox: _Outbox, item: _Write) -> bool:
@@ -297,7 +297,7 @@ class Releaser:
         log.warning("release failed", extra={"pod": f"{pod.namespace}/{pod.name}", "error": cause})
         item.failure = _Failure(item.failure.since if item.failure else item.sent, cause)
         outbox.failure = _Failure(outbox.failure.since if outbox.failure else item.sent, cause)
-        outbox.retried.add(item)
+        outbox.retried[item] = None
         return item.timeout > timeout
 
 

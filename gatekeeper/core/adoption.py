@@ -28,7 +28,7 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
         return
     pods = (member.pod for member in released if not member.declares)
     doubtful = sum(pod.deleted_at is None and not pod.placeholder and (pod.admitted_at or 0) < at for pod in pods)
-    minimum.choose(gang, Terms.of({m.declares for m in released if m.declares}), still_to_run, now, doubtful)
+    minimum.choose(gang, Terms.of([m.declares for m in released if m.declares]), still_to_run, now, doubtful)
     _reserve_in_flavors(application, gang)
 
     need, holders = gang.need(), (None, *application.principals)

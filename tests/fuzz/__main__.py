@@ -1,0 +1,129 @@
+"""`make fuzz`: runs seeds in worker processes until enough pods and faults have passed, or one seed fails."""
+
+import argparse
+import gc
+import itertools
+import os
+import signal
+import sys
+import time
+import traceback
+from collections import Counter, deque
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, nullcontext
+
+from tests.fuzz.recount import Violation
+from tests.fuzz.sabotage import SABOTAGES
+from tests.fuzz.simulation import Simulation
+
+#: Seconds of CPU. A seed takes a few, so one that takes this long is in an endless loop.
+_LONGEST_SEED = 120
+_REPORT_EVERY = 60
+#: A sabotage that so many seeds do not catch is missed.
+_SEEDS_A_SABOTAGE = 200
+
+
+def _hangs(*arguments):
+    raise Violation("no hang", f"the seed has had {_LONGEST_SEED} s of CPU")
+
+
+def simulate(seed, sabotage=None, trace=None):
+    signal.signal(signal.SIGVTALRM, _hangs)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _LONGEST_SEED, 1)
+    with SABOTAGES[sabotage]() if sabotage else nullcontext():
+        outcome = Simulation(seed, trace).run()
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    if trace and outcome.failure:
+        traceback.print_exception(outcome.failure, file=sys.stdout)
+    failure = outcome.failure and f"{type(outcome.failure).__name__}: {outcome.failure}"
+    outcome = outcome._replace(failure=failure)
+    gc.collect()
+    return outcome
+
+
+def _outcomes(seeds, workers, sabotage):
+    """In the order of their seeds, so that what a run covers does not depend on its workers."""
+    with ProcessPoolExecutor(workers) as pool:
+        pending = deque()
+        try:
+            for seed in seeds:
+                pending.append(pool.submit(simulate, seed, sabotage))
+                if len(pending) >= 2 * workers - 1:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _replay(seed, sabotage):
+    broken = f" --sabotage {sabotage}" if sabotage else ""
+    return f'make fuzz ARGS="--replay {seed}{broken}"'
+
+
+def _campaign(options):
+    began, reported = time.monotonic(), 0
+    seeds = pods = failures = 0
+    faults, counts = Counter(), Counter()
+    with closing(_outcomes(itertools.count(options.first_seed), options.workers, options.sabotage)) as outcomes:
+        for outcome in outcomes:
+            seeds, pods, elapsed = seeds + 1, pods + outcome.pods, time.monotonic() - began
+            faults += outcome.faults
+            counts += outcome.counts
+            if outcome.failure:
+                failures += 1
+                replay = _replay(outcome.seed, options.sabotage)
+                print(f"{outcome.failure}\n  digest {outcome.digest}, replay: {replay}", flush=True)
+            if (failures and not options.keep_going) or (pods >= options.pods and faults.total() >= options.faults):
+                break
+            if elapsed > reported + _REPORT_EVERY:
+                reported = elapsed
+                print(f"{elapsed:.0f} s: {pods:,} pods, {faults.total():,} faults", flush=True)
+    for name, count in (*sorted(faults.items()), *sorted(counts.items())):
+        print(f"{count:>10,}  {name}")
+    cpu = os.times().children_user + os.times().children_system
+    print(
+        f"{seeds:,} seeds from {options.first_seed}, {pods:,} pods, {faults.total():,} faults, {failures} failures, "
+        f"in {time.monotonic() - began:.0f} s ({cpu:.0f} s of CPU)"
+    )
+    return bool(failures)
+
+
+def _try_sabotages(options):
+    """A seed that fails without the sabotage too shows nothing."""
+    missed = False
+    for name in SABOTAGES:
+        seeds = range(options.first_seed, options.first_seed + _SEEDS_A_SABOTAGE)
+        with closing(_outcomes(seeds, options.workers, name)) as outcomes:
+            caught = next((each for each in outcomes if each.failure and not simulate(each.seed).failure), None)
+        print(f"{name}: {f'caught by seed {caught.seed}. {caught.failure}' if caught else 'MISSED'}", flush=True)
+        missed |= not caught
+    return missed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
+    parser.add_argument("--pods", type=int, default=1_000_000)
+    parser.add_argument("--faults", type=int, default=10_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    parser.add_argument("--keep-going", action="store_true", help="go on after a failure")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="run one seed, and print all that happens")
+    parser.add_argument("--sabotage", choices=[*SABOTAGES, "each"], help="break a safety rule, or each in turn")
+    options = parser.parse_args()
+    # Some sets of names are walked in the order of their hashes.
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    # Garbage is collected between seeds.
+    gc.disable()
+    gc.freeze()
+    if options.sabotage == "each":
+        return _try_sabotages(options)
+    if options.replay is None:
+        return _campaign(options)
+    outcome = simulate(options.replay, options.sabotage, print)
+    print(f"digest {outcome.digest}")
+    return bool(outcome.failure)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,123 @@
+"""The recount's own reading of the queues, and its own sums.
+
+A key is a level, a scope and a resource. The scope is empty, a flavor, or a user.
+"""
+
+import math
+from collections import defaultdict
+from functools import cache
+
+from tests.fuzz.pods import DEVICES, GPU, NO_FLAVOR, SHARED_DEVICES
+
+APPLICATIONS = "applications"
+_DEFAULTS = {"whenBorrowing": False, "whenOutranked": False, "whenUnstartedFor": "", "minRuntime": "5m"}
+
+
+@cache
+def path(queue):
+    """From the leaf up."""
+    return (queue, *path(queue.rpartition(".")[0] or "root")) if queue != "root" else ("root",)
+
+
+def seconds(duration):
+    return int(duration[:-1]) * {"s": 1, "m": 60}[duration[-1]] if duration else math.inf
+
+
+class Rules:
+    """The queues as they were for some time."""
+
+    def __init__(self, specs, users):
+        self.specs, self.until = specs, math.inf
+        self.limits = {}
+        for level, spec in specs.items():
+            if self.observes(level):
+                continue
+            scopes = {"": spec["max"] | ({APPLICATIONS: spec["maxApplications"]} if "maxApplications" in spec else {})}
+            scopes |= {entry["name"]: entry["max"] for entry in spec.get("flavors", ())}
+            scopes |= dict.fromkeys(users, spec.get("userMax", {}))
+            self.limits |= {(level, scope, name): n for scope, most in scopes.items() for name, n in most.items()}
+
+    def _on_path(self, queue):
+        return [self.specs[level] for level in path(queue) if level in self.specs]
+
+    def nearest(self, queue, field, default=None):
+        return next((spec[field] for spec in self._on_path(queue) if field in spec), default)
+
+    def observes(self, queue):
+        return self.nearest(queue, "mode") == "Observe"
+
+    def holds(self, queue):
+        return any(spec.get("mode") == "Hold" for spec in self._on_path(queue))
+
+    def takes_pods(self, queue):
+        return (queue in self.specs or self.observes(queue)) and not self.holds(queue)
+
+    def eviction(self, queue):
+        return self.nearest(queue, "eviction", _DEFAULTS)
+
+    def guaranteed(self, level):
+        return self.specs.get(level, {}).get("guaranteed", {})
+
+    def surge(self, key):
+        return self.specs.get(key[0], {}).get("surge", {}).get(key[2], 0)
+
+    def flavors(self, workload):
+        """The root's list has them all, and always binds."""
+        lists = (self.specs.get(level, {}).get("flavors") for level in path(workload.queue) if not self.observes(level))
+        listed = [entry["name"] for entry in next(filter(None, lists), ())]
+        return [name for name in listed if name in (workload.wish or listed)]
+
+
+class Charges:
+    """What a pod is charged: for each key, an amount, and what it has in common with others that are charged once."""
+
+    def __init__(self, flavors, gpu_flavors):
+        self.flavors, self._gpu_flavors = flavors, gpu_flavors
+
+    def has_flavor(self, role):
+        return bool(self.flavors) and (GPU in role.size or not self._gpu_flavors)
+
+    def flavors_of(self, pod):
+        """Those on which it runs, or an autoscaler could buy for it."""
+        if not self.has_flavor(pod.role) or pod.node == NO_FLAVOR:
+            return []
+        return [pod.node] if pod.node else pod.pools(self.flavors)
+
+    def of_pod(self, pod):
+        return self.of(pod.workload, pod.role, self.flavors_of(pod))
+
+    def of(self, workload, role, flavors):
+        own = [(resource, amount, None) for resource, amount in role.size.items()]
+        if workload.shares_claim:
+            own.append((DEVICES, SHARED_DEVICES, workload.namespace))
+        scopes, levels = ("", workload.user, *(flavors if self.has_flavor(role) else ())), path(workload.queue)
+        found = [((level, scope, name), n, common) for level in levels for scope in scopes for name, n, common in own]
+        return found + [((level, "", APPLICATIONS), 1, workload.is_application and workload) for level in levels]
+
+
+class Tally:
+    def __init__(self, *charges):
+        self.used, self._sharers = defaultdict(int), defaultdict(int)
+        for each in charges:
+            self.add(each)
+
+    def add(self, charges, sign=1):
+        used, sharers = self.used, self._sharers
+        for key, amount, common in charges:
+            if common:
+                count = sharers[key, common] = sharers[key, common] + sign
+                if count != (sign > 0):
+                    continue
+            used[key] += sign * amount
+
+    def growth(self, charges):
+        """What these would add, and the sums that they would then come to."""
+        before = {key: self.used[key] for key, _, _ in charges}
+        self.add(charges)
+        grown = {key: (self.used[key] - was, self.used[key]) for key, was in before.items() if self.used[key] > was}
+        self.add(charges, -1)
+        return grown
+
+    def lacks(self, charges, limits):
+        """The keys in which there is no room for these."""
+        return [key for key, (_, total) in self.growth(charges).items() if total > limits.get(key, total)]

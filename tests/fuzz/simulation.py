@@ -1,0 +1,196 @@
+"""One seed: rounds of work under faults, each followed by a rest and its audit, and then single claims."""
+
+import hashlib
+import logging
+import random
+from collections import Counter
+from typing import NamedTuple
+
+from tests.fuzz.audit import Audit
+from tests.fuzz.clock import Clock
+from tests.fuzz.faults import Faults
+from tests.fuzz.network import Network
+from tests.fuzz.pods import PREFIX, Pod, Pods
+from tests.fuzz.queues import LONGEST_GANG_TIMEOUT, Queues
+from tests.fuzz.recount import Recount, Troubles, Violation
+from tests.fuzz.replicas import Replicas
+from tests.fuzz.rules import Charges
+from tests.fuzz.server import Server
+from tests.fuzz.store import Store
+from tests.fuzz.tenants import Tenants
+from tests.fuzz.workloads import Bare, Sized
+
+ROUNDS, FAULTS_A_ROUND, CLAIMS = 2, 10, 4
+#: In seconds: the faults of a round come within the first, and its work lasts for the second.
+STORM, WORK = 30, 80
+#: A rest that has not come to an end this long after the last trouble never will.
+LONGEST_REST = 300
+
+
+class Outcome(NamedTuple):
+    seed: int
+    failure: Exception | None
+    pods: int
+    faults: Counter
+    counts: Counter
+    #: Of every change to every object but the Lease, in order.
+    digest: str
+
+
+class Simulation:
+    def __init__(self, seed, trace=None):
+        """`trace` is called with a line for each thing that happens."""
+        self._seed, self._trace, self._random = seed, trace, random.Random(seed)
+        self._clock = clock = Clock()
+        self._store = store = Store(clock)
+        self._troubles = Troubles(clock)
+        self._queues = queues = Queues(self._random, store, lambda *change: recount.queue_changed(*change))
+        charges, may_evict = Charges(queues.flavors, queues.gpu_flavors), self._random.random() < 0.9
+        self._recount = recount = Recount(clock, self._troubles, charges, Tenants.USERS, may_evict, self._log)
+        self._pods = Pods(clock, self._random, store, queues.flavors, recount.pod_changed)
+        self._tenants = Tenants(clock, self._random, store, self._pods, queues)
+        server = Server(store, self._pods, recount)
+        network = Network(clock, self._random, store, server, self._troubles)
+        self._replicas = Replicas(clock, self._random, network, self._log)
+        self._faults = Faults(clock, self._random, store, server, network, self._replicas, self._log)
+        self._audit = Audit(clock, store, recount)
+
+    def _log(self, news):
+        if self._trace:
+            self._trace(f"{self._clock.now:9.4f} {_describe(news) if isinstance(news, Pod) else news}")
+
+    def run(self):
+        failure, logger = None, logging.getLogger("gatekeeper")
+        before = logger.level, logger.handlers
+        logger.handlers = [_Handler(self._log)]
+        logger.setLevel(logging.INFO if self._trace else logging.CRITICAL)
+        try:
+            with self._replicas.running():
+                self._live()
+        except Exception as error:
+            self._log(f"FAILED {error}")
+            failure = error
+        finally:
+            logger.setLevel(before[0])
+            logger.handlers = before[1]
+        digest = hashlib.sha256()
+        for plural in ("pods", "quotaqueues"):
+            digest.update(b"".join(change.after.json for change in self._store.collections[plural].changes))
+        return Outcome(
+            self._seed, failure, self._pods.created, self._faults.struck, self._recount.counts, digest.hexdigest()[:12]
+        )
+
+    def _live(self):
+        self._queues.create()
+        self._tenants.start()
+        for index in range(ROUNDS):
+            if index:
+                self._tenants.resume()
+            begins = self._random.uniform(5, 25)
+            for _ in range(FAULTS_A_ROUND):
+                self._clock.after(begins + self._random.uniform(0, STORM), self._faults.inject)
+            self._clock.advance(WORK)
+            self._faults.disarm()
+            self._tenants.rest()
+            self._rest(self._audit.findings)
+            self._drain()
+        self._tenants.replacing = False
+        if self._queues.evicts:
+            self._make_claims()
+        for workload in list(self._tenants.workloads):
+            workload.withdraw()
+        self._rest(self._audit.findings, quiet=1)
+
+    def _settle(self, quiet):
+        """Until no trouble is left, and nothing has changed for `quiet` seconds."""
+        began = self._clock.now
+        while (left := max(self._recount.last_change + quiet, self._troubles.until) - self._clock.now) > 0:
+            if self._clock.now > max(began, self._troubles.until) + LONGEST_REST:
+                raise Violation("eviction", "pods go on being evicted and replaced, while nothing else happens")
+            self._clock.advance(left + 0.001)
+
+    def _rest(self, findings, quiet=3):
+        """A finding counts once it has outlasted every reservation, and the pace of events and status."""
+        self._log("at rest")
+        found, first_look = [], -1.0
+        while True:
+            self._settle(quiet)
+            latest = list(findings())
+            if not latest:
+                return
+            found = [each for each in found if each in latest]
+            if not found or self._recount.last_change > first_look:
+                found, first_look = latest, self._clock.now
+            elif self._clock.now > first_look + 2 * LONGEST_GANG_TIMEOUT:
+                raise Violation(*found[0])
+            self._clock.advance(3)
+
+    def _drain(self):
+        """Serving keeps its place, however many wait for it."""
+        recount = self._recount
+        rules = recount.rules
+        for pod, charges in list(recount.pods.items()):
+            workload = pod.workload
+            if not (workload.is_serving and pod.is_running and pod.node) or workload.is_gang:
+                continue
+            is_over = any(recount.tally.used[key] > rules.limits.get(key, 1e9) for key, _, _ in charges)
+            if is_over or not rules.takes_pods(workload.queue) or workload in recount.unstarted:
+                continue
+            self._log(f"draining {pod.name}")
+            running, victims = len(workload.running()), len(recount.victims)
+            self._pods.delete(pod)
+            self._settle(6)
+            if len(workload.running()) < running and not any(
+                it.workload is workload for it in recount.victims[victims:]
+            ):
+                raise Violation("serving", f"the place of {pod.name} was not kept for its replacement")
+            recount.counts["drains"] += 1
+            return
+
+    def _make_claims(self):
+        """With nothing else waiting and nothing replaced, each eviction can only be for the one claimant."""
+        for pod in [pod for pod in self._recount.pods if pod.gated]:
+            self._pods.delete(pod)
+        self._rest(self._audit.findings, quiet=6)
+        for _ in range(CLAIMS):
+            self._claim()
+
+    def _claim(self):
+        recount = self._recount
+        before, victims, refusals = dict(recount.pods), len(recount.victims), len(recount.refusals)
+        claimant = self._tenants.submit(self._random.choice((Bare, Sized)), self._random.choice(self._queues.leaves))
+        claimant.priority = self._random.choice((0, 20))
+        self._log(f"claiming with {claimant.name}")
+        if self._random.random() < 0.4:
+            self._faults.after_next("eviction", self._faults.change_leader)
+        for role in claimant.roles:
+            for _ in range(role.count):
+                claimant.add(role)
+        self._settle(6)
+        self._faults.disarm()
+        self._rest(
+            lambda: self._audit.of_claim(claimant, before, recount.victims[victims:], recount.refusals[refusals:])
+        )
+        if not claimant.running():
+            claimant.withdraw()
+        if recount.victims[victims:]:
+            recount.counts["single claims that had victims"] += 1
+            self._rest(self._audit.findings)
+
+
+def _describe(pod):
+    workload = pod.workload
+    state = "ended" if not pod.live else "terminating" if pod.terminating else "gated" if pod.gated else "released"
+    where = f"on {pod.node}" if pod.node else pod.body["metadata"]["annotations"].get(f"{PREFIX}flavor", "")
+    size = f"{pod.role.size}{' and the shared claim' * workload.shares_claim}"
+    return f"{pod.name} {state} {where} ({workload.queue}, {workload.user}, priority {workload.priority}, {size})"
+
+
+class _Handler(logging.Handler):
+    def __init__(self, log):
+        super().__init__()
+        self._log = log
+
+    def emit(self, record):
+        details = [getattr(record, name) for name in ("pod", "for", "path", "cause", "error") if hasattr(record, name)]
+        self._log(f"  log: {record.getMessage()} {' '.join(map(str, details))}")
