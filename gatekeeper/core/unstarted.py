@@ -51,7 +51,7 @@ class Unstarted:
     def _evict(self, member: Member, application: Application, now: float) -> None:
         queue, deadline = application.account.queue, _deadline(member, application)
         observed = queue.mode is Mode.OBSERVE
-        if deadline is None or member in self._reported or not (observed or self._evictions.permitted):
+        if deadline is None or (member in self._reported if observed else not self._evictions.permitted):
             return
         whole = not self._evictions.leaving.is_extra(member, application)
         members = [it for it in application.charged if it.pod.protection is not Protection.NEVER] if whole else [member]

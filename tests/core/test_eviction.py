@@ -346,3 +346,8 @@ def test_a_gang_that_cannot_start_goes_whole_but_an_extra_goes_alone(w):
 def test_under_observe_a_stuck_pod_is_only_reported(w):
     w.queue("q", eviction=STUCK, mode=Mode.OBSERVE), w.create("stuck", app="job"), w.wait(90 * MINUTE)
     assert (w.evict(), [each.observed for each in w.evictions], w.create("next", app="job")) == ("", [True], "next")
+
+
+def test_a_stuck_pod_that_was_reported_goes_once_its_queue_enforces(w):
+    w.queue("q", eviction=STUCK, mode=Mode.OBSERVE), w.create("stuck"), w.wait(90 * MINUTE), w.evict()
+    assert (w.queue("q", eviction=STUCK), w.evict()) == ("", "stuck")
