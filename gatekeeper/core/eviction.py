@@ -309,6 +309,8 @@ class Choice:
         return self._guarded[leaf]
 
     def _find_guards(self, leaf: Account) -> list[tuple[Account, Key, int]] | None:
+        if not leaf.queue.is_known:
+            return None
         if leaf is self._leaf:
             return [] if leaf.queue.eviction.when_outranked else None
         ours, theirs = self._leaf.path, leaf.path

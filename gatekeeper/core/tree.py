@@ -116,6 +116,12 @@ class Queue:
     def is_leaf(self) -> bool:
         return self.specs_below == 0 and self.parent is not None
 
+    @property
+    def is_known(self) -> bool:
+        """Whether its settings are as someone meant them. A missing or invalid queue has lost its guarantee, and its
+        own word on eviction, so none of its pods is evicted."""
+        return self.exists and not self.invalid_by
+
     def was_leaf_at(self, time: float) -> bool:
         """As far as the objects' creation times show."""
         return self.spec is not None and max(time, self.spec.created) < self.first_child
@@ -229,7 +235,7 @@ def _offer(queue: Queue) -> Offer:
 
 def _for_members(queue: Queue) -> tuple[object, ...]:
     """The settings from which something is worked out for each pod when it joins the queue."""
-    eviction = queue.eviction, queue.eviction.when_unstarted_for and queue.mode
+    eviction = queue.eviction, queue.eviction.when_unstarted_for and (queue.mode, queue.is_known)
     return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), eviction
 
 

@@ -103,7 +103,7 @@ def _deadline(member: Member, application: Application) -> float | None:
     pod, wait = member.pod, application.account.queue.eviction.when_unstarted_for
     if not wait or pod.bound or pod.admitted_at is None or pod.deleted_at is not None:
         return None
-    return pod.admitted_at + wait
+    return pod.admitted_at + wait if application.account.queue.is_known else None
 
 
 def _wait(member: Member, cause: str, now: float) -> None:

@@ -40,6 +40,14 @@ def test_nothing_is_evicted_from_a_queue_that_does_not_ask(w):
     assert (w.wait(60 * MINUTE), w.evict(), w.reason("a1")) == ("", "", "QuotaExceeded")
 
 
+@pytest.mark.parametrize("change", [lambda w: w.queue("b", problem="a typo"), lambda w: w.delete_queue("b")])
+def test_a_queue_whose_own_settings_are_not_known_loses_no_pod(w, change):
+    share(w, b=4, eviction=LENDS._replace(when_unstarted_for=MINUTE)), w.create("b1 b2 b3 b4", "b", cpu=1)
+    w.create("a1", "a", cpu=1), change(w), w.wait(MINUTE)
+    assert w.evict() == ""
+    assert (w.queue("b", guaranteed={"cpu": 4}), sorted(w.evict().split())) == ("", ["b1", "b2", "b3", "b4"])
+
+
 def test_without_the_right_nobody_is_chosen_until_it_is_granted(lent):
     lent.engine.permit_eviction(False), lent.create("a1", "a", cpu=1)
     assert (lent.evict(), "no right to evict" in lent.why("a1").message) == ("", True)
