@@ -25,6 +25,7 @@ class Engine(Views):
         self.busy = False
         #: The last generation of settings that was found to be too tight for what had been decided before it.
         self._tightened = 0
+        self._leads = False
         self._unstarted = Unstarted(self._roster, self._evictions)
         self._roster.on_member = self._note
 
@@ -97,6 +98,9 @@ class Engine(Views):
     def decide(self, now: float, steps: int | None = None, release: bool = True) -> list[Release]:
         """Charge and return whatever fits. With `release` false, only bring the ledger up to date."""
         releases: list[Release] = []
+        if release and not self._leads:
+            self._leads = True
+            self._reclaims.lead()
         for _ in itertools.count() if steps is None else range(steps):
             if self._roster.agenda.step(now) or self._backlog.agenda.step(now) or self._reclaims.step(now):
                 continue

@@ -186,9 +186,7 @@ class Choice:
         if not self.lacking():
             return
         index = self._scene.victims
-        # A gang that is losing members already may be one that an earlier leader had begun to evict.
-        broken = dict.fromkeys(home for home in index.terminating.values() if home.gang and not home.gang.at_minimum)
-        for victim in filter(None, (first, *map(self._whole, broken))):
+        for victim in filter(None, (first, *map(self._whole, index.partly_evicted()))):
             if not (victim is first and victim.members[0] in self._leaving.members) and self._may_take(victim):
                 yield victim
         own = index.outrankable.get(self._leaf, []) if self._request.pod.may_outrank else []

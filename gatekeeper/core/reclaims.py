@@ -91,6 +91,9 @@ class Reclaims:
             self._reported.discard(member.pod.uid)
             self._refused_for.pop(member.pod.uid, None)
 
+    def lead(self) -> None:
+        self._victims.lead()
+
     # Rounds.
 
     def _state(self) -> tuple[int, int, bool, int]:

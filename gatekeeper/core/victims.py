@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from gatekeeper.core.application import Application
 from gatekeeper.core.ledger import Account
+from gatekeeper.core.lifecycle import PodState
 from gatekeeper.core.member import Member, Share
 from gatekeeper.core.model import Pod, Protection
 from gatekeeper.core.resources import Key, Resources, add, summed
@@ -64,9 +65,24 @@ class Victims:
         #: How many pods of each priority the latter have.
         self.priorities: dict[Account, dict[int, int]] = {}
         self.terminating: dict[Member, Application] = {}
+        #: The UIDs of those that were terminating when we began to lead. Until then, all count as such.
+        self._inherited: set[str] | None = None
         #: Each indexed member's last place, and its priority and the lists that it is in.
         self.places: dict[Member, int] = {}
         self._filed: dict[Member, tuple[Account, int, bool, bool]] = {}
+
+    def lead(self) -> None:
+        self._inherited = {member.pod.uid for member in self.terminating}
+
+    def partly_evicted(self) -> dict[Application, None]:
+        """Gangs that are below their minimum, and whose eviction we or an earlier leader may have begun."""
+        inherited = self._inherited
+        return {
+            home: None
+            for member, home in self.terminating.items()
+            if home.gang and not home.gang.at_minimum
+            if member.state is PodState.EVICTING or inherited is None or member.pod.uid in inherited
+        }
 
     def note(self, member: Member, application: Application | None) -> None:
         """A released member has come or changed, or with `None` has gone."""

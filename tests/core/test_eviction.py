@@ -169,6 +169,12 @@ def test_a_gang_is_left_alone_if_its_queue_would_fall_below_its_guarantee(w):
     assert (w.evict(), "below its own guarantee" in w.why("a1").message) == ("", True)
 
 
+def test_a_gang_keeps_its_place_among_the_victims_while_a_member_is_drained(w):
+    share(w, b=0), run(w, "g1 g2 g3", app="g", size=3, pod={"priority": 9}), run(w, "low")
+    w.change("g1", deleted_at=w.now + 30), w.create("a1", "a", cpu=1)
+    assert w.evict() == "low"
+
+
 def test_a_gang_evicts_for_all_of_its_minimum_or_not_at_all(lent):
     assert (lent.create("g1", "a", app="g", size=2, cpu=1), lent.evict()) == ("", "")
     assert (lent.create("g2", "a", app="g", size=2, cpu=1), lent.evict()) == ("", "b4 b3")
