@@ -251,7 +251,8 @@ class Choice:
             is_settled = member in own or (member.state is PodState.RELEASED and member not in self._leaving.members)
             if member not in self._scene.victims.places or not (is_settled or member.pod.deleted_at is not None):
                 return None
-        return Victim(application, members, whole=True) if members else None
+        has_reservation = bool(application.gang and application.gang.reserved)
+        return Victim(application, members, whole=True, has_reservation=has_reservation) if members else None
 
     # Whether it may be taken.
 

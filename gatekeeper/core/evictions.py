@@ -59,9 +59,13 @@ class Evictions:
         if evictions := [order.eviction for order in orders if order.eviction]:
             self.outbox.append(evictions)
 
+    def members_of(self, order: Order) -> list[Member]:
+        """Those that have neither gone nor been spared."""
+        return [member for member in order.victim.members if self._orders.get(member) is order]
+
     def spare(self, order: Order, now: float) -> None:
         """All of its members whose eviction has not been accepted."""
-        members = [member for member in order.victim.members if self._orders.get(member) is order]
+        members = self.members_of(order)
         for member in members:
             if member not in self._accepted:
                 member.advance(PodEvent.SPARED)

@@ -9,6 +9,8 @@ asking takes more than a small part of the time.
 
 import math
 from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -275,24 +277,40 @@ class Reclaims:
         if case.generation != self._tree.root.generation or not self._suffices(case):
             self._dissolve(case, now)
             return False
-        leaving, lack = self._evictions.leaving, self._lack(case)
-        victim = Victim(order.victim.application, [it for it in order.victim.members if it in leaving.members])
-        for member in victim.members:
-            leaving.remove(member)
-        choice = Choice(case.request, case.plan.need, lack, self._scene(case.request), is_owed=True)
-        # A gang's reservation has gone already, and may have been all that was needed.
-        is_needed = choice.lacking() or (order.victim.whole and case.request.reclaim)
-        is_extra = order.victim.whole or leaving.is_extra(victim.members[0], victim.application)
-        stands = bool(is_needed and is_extra and (not choice.lacking() or choice.has_right(victim)))
-        for member in victim.members:
-            leaving.add(member, victim.application)
-        if not is_needed:
-            self._evictions.spare(order, now)
-            for member in victim.members:
-                self._on_end(case, member, now)
-        elif not stands:
+        if not self._is_needed(case, order):
+            # Those behind it have more to lose, so they are spared first.
+            for each in reversed(case.orders[case.orders.index(order) :]):
+                if not self._is_needed(case, each):
+                    self._spare(case, each, now)
+                    if each is order:
+                        return False
+        with self._without(case, order) as (victim, choice):
+            is_extra = order.victim.whole or self._evictions.leaving.is_extra(victim.members[0], victim.application)
+            stands = is_extra and (not choice.lacking() or choice.has_right(victim))
+        if not stands:
             self._dissolve(case, now)
         return stands
+
+    def _is_needed(self, case: _Case, order: Order) -> bool:
+        """A gang's reservation has gone already, and may have been all that was needed."""
+        with self._without(case, order) as (_, choice):
+            return bool(choice.lacking()) or order.victim.has_reservation
+
+    @contextmanager
+    def _without(self, case: _Case, order: Order) -> Iterator[tuple[Victim, Choice]]:
+        """What is left of a victim, and the choice as it would be if that stayed."""
+        leaving, application = self._evictions.leaving, order.victim.application
+        victim = Victim(application, self._evictions.members_of(order))
+        for member in victim.members:
+            leaving.remove(member)
+        yield victim, Choice(case.request, case.plan.need, self._lack(case), self._scene(case.request), is_owed=True)
+        for member in victim.members:
+            leaving.add(member, application)
+
+    def _spare(self, case: _Case, order: Order, now: float) -> None:
+        self._evictions.spare(order, now)
+        for member in order.victim.members:
+            self._on_end(case, member, now)
 
     def _on_refusal(self, case: _Case, member: Member, cause: str, now: float) -> None:
         order = next(order for order in case.orders if member in order.victim.members)

@@ -37,6 +37,8 @@ class Victim:
     whole: bool = False
     #: Whether it is only counted on to end, and the request could not have had it evicted.
     by_chance: bool = False
+    #: Whether it is a gang that gives up a reservation too.
+    has_reservation: bool = False
 
     def amounts(self) -> Resources:
         if len(self.members) == 1 and not self.members[0].pod.claims:

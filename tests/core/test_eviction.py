@@ -221,6 +221,13 @@ def test_a_victim_that_is_no_longer_needed_or_allowed_is_spared(lent, change):
     assert (lent.evict(), lent.reserved("root")) == ("", 0)
 
 
+def test_a_gang_is_spared_if_the_other_victims_have_become_enough(w):
+    share(w, most=6, a=3, b=0), w.queue("c", eviction=EvictionRules(when_borrowing=False))
+    run(w, "c1", "c", cpu=2), run(w, "c2", "c"), run(w, "g1 g2", app="g", size=2), run(w, "b1")
+    w.create("a1", "a", cpu=3), w.end("c1")
+    assert (w.evict(), w.lose("b1")) == ("b1", "a1")
+
+
 def test_a_new_leader_counts_terminating_pods_as_on_their_way(lent):
     lent.create("a1", "a", cpu=2)
     assert (lent.evict(), lent.restart(), lent.evict(), lent.lose("b3 b4")) == ("b4 b3", "", "", "a1")
