@@ -234,7 +234,8 @@ class Reclaims:
 
     def begin(self, request: Request, now: float) -> bool:
         """False if the request has no victims, and so is one that fits."""
-        if (plan := self._found.get(request)) is None:
+        # While no queue asks there are no rounds, so what was found before is out of date.
+        if (plan := self._found.get(request)) is None or not self.is_active:
             return False
         self._found.clear()
         reclaim = Reclaim(plan.need, plan.members())

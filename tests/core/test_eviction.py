@@ -228,6 +228,12 @@ def test_a_gang_is_spared_if_the_other_victims_have_become_enough(w):
     assert (w.evict(), w.lose("b1")) == ("b1", "a1")
 
 
+def test_victims_that_were_found_for_an_explanation_are_not_chosen_once_no_queue_asks(w):
+    share(w, eviction=EvictionRules()), w.queue("b", eviction=LENDS), run(w, "b1 b2 b3 b4"), w.add("a1", "a", cpu=1)
+    assert w.reason("a1") == "Reclaiming"
+    assert (w.queue("b"), w.end("b1"), w.engine.take_evictions()) == ("", "a1", [])
+
+
 def test_a_new_leader_counts_terminating_pods_as_on_their_way(lent):
     lent.create("a1", "a", cpu=2)
     assert (lent.evict(), lent.restart(), lent.evict(), lent.lose("b3 b4")) == ("b4 b3", "", "", "a1")
