@@ -102,6 +102,17 @@ async def test_a_victim_is_spared_if_its_request_goes_while_the_write_waits():
 
 
 @in_virtual_time
+async def test_a_victim_is_spared_if_its_request_goes_between_two_tries():
+    reclaim = Reclaim(errors=[ApiError(429, "slow down", retry_after=30)])
+    async with in_background(reclaim.evictor.run()):
+        await asyncio.sleep(1)
+        reclaim.source.deleted("owed", None)
+        reclaim.source.engine.decide(NOW)
+        await asyncio.sleep(60)
+    assert (len(reclaim.sent), reclaim.reasons, reclaim.source.engine.is_evicting("v0")) == (1, [], False)
+
+
+@in_virtual_time
 async def test_a_hand_over_waits_until_a_write_with_no_answer_cannot_land_and_nothing_follows_it():
     reclaim = Reclaim(errors=[Unreachable("no answer")])
     async with in_background(reclaim.evictor.run()):

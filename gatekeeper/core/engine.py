@@ -196,7 +196,7 @@ class Engine(Views):
         return taken
 
     def confirm_eviction(self, eviction: Eviction, now: float) -> bool:
-        """Call just before its first write. If it would not be chosen now, this spares it and returns False."""
+        """Call just before each write. If no pod of it has gone, and it would not be chosen now, this spares it."""
         while self._roster.agenda.step(now):
             pass
         return self._evictions.confirm(eviction, now)

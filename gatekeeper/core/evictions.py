@@ -26,12 +26,12 @@ class Order:
     victim: Victim
     #: `None` for a pod that is ending by itself.
     eviction: Eviction | None
-    #: Called before the first write. If it is false, the rule has dealt with that.
+    #: Called before each write until a pod has gone. If it is false, the victim is spared.
     stands: Callable[["Order", float], bool]
     #: Called with a member and the cause once a write is refused, and with a member once it has gone.
     on_refusal: Callable[[Member, str, float], None]
     on_end: Callable[[Member, float], None] = lambda member, now: None
-    #: From then on, only a refusal spares it.
+    #: Whether a write may be under way, so that only its outcome can spare it.
     begun: bool = False
 
 
@@ -93,7 +93,11 @@ class Evictions:
         orders = (self._orders.get(member) for pod in eviction.pods if (member := self._roster.members.get(pod.uid)))
         if (order := next((each for each in orders if each and each.eviction is eviction), None)) is None:
             return False
-        order.begun = order.begun or order.stands(order, now)
+        # Writes that have failed have cost nothing yet, and the next may come much later.
+        if not order.begun or all(self.is_due(pod.uid) for pod in eviction.pods):
+            order.begun = order.stands(order, now)
+            if not order.begun:
+                self.spare(order, now)
         return order.begun
 
     def is_due(self, uid: str) -> bool:

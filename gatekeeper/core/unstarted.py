@@ -80,7 +80,6 @@ class Unstarted:
             stands = leaving.is_extra(member, application)
             leaving.add(member, application)
         if not (stands and self._evictions.permitted):
-            self._evictions.spare(order, now)
             return False
         if application.key:
             self._back_off(member, application, now)
