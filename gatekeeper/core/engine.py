@@ -132,7 +132,7 @@ class Engine(Views):
         choice, reclaim = fit.choose(request, self._backlog.savings), request.reclaim
         members = self._roster.charge(request, choice, now)
         if reclaim:
-            self._reclaims.released(reclaim, now)
+            self._reclaims.released(reclaim, members, now)
         # A new leader knows an admitted gang by a released member that declares it, so those go first.
         pods = [member.pod for member in sorted(members, key=lambda member: member.declares is None)]
         flavors = {}
@@ -178,8 +178,10 @@ class Engine(Views):
         """The pod's write was certainly not applied. It gives its quota back, and is tried again later."""
         if self.is_releasing(uid):
             message = f"The API server refused to release this pod: {cause}. Correct that; the release is tried again."
+            member = self._roster.members[uid]
+            self._reclaims.release_refused(member, self._roster.homes[uid], now)
             self._roster.timers.set(uid, retry_at)
-            self._roster.take_back([self._roster.members[uid]], False, now, Verdict(Reason.RELEASE_REFUSED, message))
+            self._roster.take_back([member], False, now, Verdict(Reason.RELEASE_REFUSED, message))
 
     # Evictions.
 

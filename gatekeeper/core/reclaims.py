@@ -38,6 +38,8 @@ _A_REQUEST = 300
 #: puts off the next round by ten times what it takes.
 _AT_ONCE, _FREE = 50_000, 2_000
 _SECONDS_AN_ENTRY = 5e-6
+#: An application whose release was refused, after pods were evicted for it, has no more evicted for this long.
+BARRED_FOR = 3600.0
 
 
 @dataclass(slots=True, eq=False)
@@ -77,6 +79,9 @@ class Reclaims:
         self._refused: dict[object, str] = {}
         self._refused_until: dict[object, float] = {}
         self._refused_for: dict[str, dict[object, str]] = {}
+        #: The UIDs of pods that had victims and whose release is under way, and applications that are barred.
+        self._releasing: set[str] = set()
+        self._barred_until: dict[object, float] = {}
         #: Under `Observe`: the waiting pods and the victims that have been reported.
         self._reported: set[str] = set()
         self._named: dict[Member, None] = {}
@@ -88,6 +93,8 @@ class Reclaims:
     def note(self, member: Member, application: Application | None) -> None:
         """A released member has come or changed, or with `None` any member has gone."""
         self._victims.note(member, application)
+        if self._releasing:
+            self._releasing.discard(member.pod.uid)
         if application is None and self.is_active:
             self._named.pop(member, None)
             self._reported.discard(member.pod.uid)
@@ -126,6 +133,7 @@ class Reclaims:
         self.timers.cancel("change")
         for key in [key for key, until in self._refused_until.items() if until <= now]:
             del self._refused[key], self._refused_until[key]
+        self._barred_until = {key: until for key, until in self._barred_until.items() if now < until}
         if self._refused_until:
             self.timers.set("time", min(self._refused_until.values()))
         # The latest goes first, since it may have counted on what the others' victims leave over.
@@ -185,6 +193,8 @@ class Reclaims:
                 excuse = "a queue only observes"
             if plan and not self._evictions.permitted:
                 plan, excuse = None, "this install has no right to evict"
+            elif plan and (until := self._barred_until.get(eviction.identity(request.application, request.members[0]))):
+                plan, excuse, scene.ripens = None, "its release was refused after the last evictions for it", until
         self._work += _A_REQUEST + scene.entries_read
         self._stretch += _A_REQUEST + scene.entries_read
         if plan:
@@ -247,10 +257,17 @@ class Reclaims:
         self._evictions.begin(case.orders, now)
         return True
 
-    def released(self, reclaim: Reclaim, now: float) -> None:
+    def released(self, reclaim: Reclaim, members: list[Member], now: float) -> None:
         """It may have got its room in another way."""
+        self._releasing.update(member.pod.uid for member in members)
         if case := self._cases.get(reclaim):
             self._end(case, now)
+
+    def release_refused(self, member: Member, application: Application, now: float) -> None:
+        """Its victims' replacements take the quota back, so each further try would cost others."""
+        if member.pod.uid in self._releasing:
+            self._releasing.remove(member.pod.uid)
+            self._barred_until[eviction.identity(application, member)] = now + BARRED_FOR
 
     def _lack(self, case: _Case) -> Lack:
         request, lack = case.request, Lack()

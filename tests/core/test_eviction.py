@@ -259,6 +259,15 @@ def test_a_victims_replacement_does_not_go_before_the_request(lent):
     assert (lent.lose("b3 b4"), lent.evict()) == ("a1", "")
 
 
+def test_a_pod_whose_release_was_refused_has_nobody_else_evicted_for_an_hour(lent):
+    lent.create("a1", "a", cpu=1), lent.evict(), lent.create("b5", "b", cpu=1)
+    lent.engine.forget("b4", lent.now), lent.engine.decide(lent.now)
+    lent.engine.refused("a1", "a policy", lent.now, lent.now + 5)
+    assert (lent.decide(), lent.wait(59 * MINUTE), lent.evict()) == ("b5", "", "")
+    assert "its release was refused" in lent.why("a1").message
+    assert (lent.wait(MINUTE), lent.evict()) == ("", "b5")
+
+
 def test_a_serving_victim_keeps_no_place(w):
     share(w), run(w, "b1 b2 b3 b4", app="api", pod={"serving": True}), w.create("a1", "a", cpu=1), w.evict()
     assert (w.create("b5", "b", app="api", cpu=1, pod={"serving": True}), w.lose("b4")) == ("", "a1")
