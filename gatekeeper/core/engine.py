@@ -50,7 +50,7 @@ class Engine(Views):
 
     def observe_progress(self, uid: str, progress: Progress | None) -> None:
         """A Job, or a pod that has succeeded. `None` once it is gone."""
-        self._roster.observe_progress(uid, progress)
+        self._roster.reviews.observe_progress(uid, progress)
 
     def observe_node(self, name: str, labels: Mapping[str, str] | None, now: float) -> None:
         """`None` once it is gone. Its pods then stay charged as they are."""
@@ -81,11 +81,11 @@ class Engine(Views):
         No gang is adopted meanwhile. The leader may have given away what we would reserve, and a
         reservation releases its members whatever the max.
         """
-        self._roster.stand_by()
+        self._roster.reviews.stand_by()
 
     def take_over(self) -> None:
         """Call once all that the last leader did has been observed. Its gangs are adopted as after a list."""
-        self._roster.take_over()
+        self._roster.reviews.take_over()
 
     @property
     def has_work(self) -> bool:

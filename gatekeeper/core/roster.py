@@ -5,19 +5,18 @@ Every change ends in `_settle`, which posts it and tells the backlog.
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 
-from gatekeeper.core import admission, adoption, minimum, needs
+from gatekeeper.core import admission, needs
 from gatekeeper.core.agenda import Agenda
 from gatekeeper.core.application import Application, BackOff, Effects, Reclaim, Request
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.ledger import Account, Ledger
-from gatekeeper.core.lifecycle import Ending, GangEvent, GangState, PodEvent, PodState
+from gatekeeper.core.lifecycle import Ending, GangEvent, PodEvent, PodState
 from gatekeeper.core.member import Member
 from gatekeeper.core.meter import Meter
-from gatekeeper.core.model import Pod, Progress, QueueSpec, Verdict
-from gatekeeper.core.progress import History
+from gatekeeper.core.model import Pod, QueueSpec, Verdict
+from gatekeeper.core.reviews import Reviews
 from gatekeeper.core.timers import Timers
 from gatekeeper.core.tree import Queue, Tree
 
@@ -35,7 +34,6 @@ class Roster:
         self.timers: Timers[str | Application] = Timers()
         self._applications: dict[Hashable, Application] = {}
         self._arrivals = itertools.count()
-        self._history = History()
         self.meter = Meter()
         #: Called once a released member has come or changed, and with no application once any member has gone.
         self.on_member: Callable[[Member, Application | None, float], None] = lambda member, application, now: None
@@ -44,8 +42,6 @@ class Roster:
         #: Each node's labels, and the pods on it that may be charged to a flavor.
         self._nodes: dict[str, Mapping[str, str]] = {}
         self._on_nodes: Dependents[str] = Dependents()
-        #: Gangs, by their queue's account and by their name.
-        self._gangs: Dependents[Application] = Dependents()
         #: Pods that never passed the gate. Where they are charged depends on which queues exist.
         self._bypassed: dict[str, None] = {}
 
@@ -55,20 +51,8 @@ class Roster:
         self._with_new_amounts: dict[Account, None] = self.agenda.chore(
             lambda account, now: backlog.new_amounts(account)
         )
-        self._to_review = self.agenda.chore(self._review)
         self._to_rehome = self.agenda.chore(self._rehome)
-        #: Forming gangs with a released member, which an earlier leader may have admitted.
-        self._adopting = self.agenda.chore(self._adopt)
-        self._to_adopt = self.agenda.chore(self._line_up_adoptions)
-        #: While another replica leads: the gangs that will be adopted when we do.
-        self._unadopted: dict[Application, None] | None = None
-
-    def stand_by(self) -> None:
-        self._unadopted = {}
-
-    def take_over(self) -> None:
-        self._to_review.update(self._unadopted or {})
-        self._unadopted = None
+        self.reviews = Reviews(self.agenda, self._settle)
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
         affected = self._tree.configure(changes)
@@ -125,10 +109,6 @@ class Roster:
                 application.leave(member, ending, now, effects := Effects())
                 self._settle(application, effects, now)
                 self.on_member(member, None, now)
-
-    def observe_progress(self, uid: str, progress: Progress | None) -> None:
-        for name in self._history.observe(uid, progress):
-            self._to_review.update(dict.fromkeys(self._gangs.of(name)))
 
     def charge(self, request: Request, choice: needs.Choice, now: float) -> list[Member]:
         """Charge a request's first member, or admit its gang and charge the chosen ones."""
@@ -225,40 +205,13 @@ class Roster:
         self._note_user(application, member.pod, None, now)
 
     def _apply_rules(self, account: Account, now: float) -> None:
-        self._to_review.update(dict.fromkeys(self._gangs.of(account)))
+        self.reviews.new_rules(account)
         self._backlog.new_rules(account)
-
-    def _review(self, application: Application, now: float) -> None:
-        if (gang := application.gang) and gang.state is not GangState.EVICTING:
-            if self._unadopted is not None:
-                if application.charged:
-                    self._unadopted[application] = None
-            elif gang.state is GangState.FORMING and application.forming and adoption.admitted_at(application, now):
-                self._to_adopt[application] = None
-                return
-            gang.settle(now)
-            effects = Effects(helps_all=minimum.review(gang, self._still_to_run(application), now))
-            self._settle(application, effects, now, reviewed=True)
-
-    def _still_to_run(self, application: Application) -> minimum.StillToRun:
-        return partial(self._history.still_to_run, application.name)
 
     def _rehome(self, uid: str, now: float) -> None:
         member, home = self.members.get(uid), self.homes.get(uid)
         if member and self._home(member.pod) != (home.account.queue.name if home else None):
             self._place(member.pod, now)
-
-    def _line_up_adoptions(self, last: Application, now: float) -> None:
-        """The latest admission goes first: it is the one that a crash may have cut short."""
-        in_order = sorted([*self._to_adopt, last], key=lambda each: adoption.admitted_at(each, now) or 0)
-        self._adopting.update(dict.fromkeys(in_order))
-        self._to_adopt.clear()
-
-    def _adopt(self, application: Application, now: float) -> None:
-        if application.gang and application.gang.state is GangState.FORMING:
-            if application.forming:
-                adoption.adopt(application, self._still_to_run(application), now)
-            self._settle(application, Effects(), now)
 
     # Where a pod belongs.
 
@@ -357,40 +310,15 @@ class Roster:
     def _settle(self, application: Application, effects: Effects, now: float, reviewed: bool = False) -> None:
         """Post a change, after working out what else follows from it for the application."""
         if application.gang:
-            self._settle_gang(application, effects, now, reviewed)
+            self.reviews.settle(application, effects, now, reviewed)
         application.settle(effects, now)
         self.timers.set(application, effects.deadline)
         claims = self._ledger.post(application.account, application.principals, effects, now)
         self._backlog.posted(application, effects, claims)
         if application.is_over:
-            if self._unadopted:
-                self._unadopted.pop(application, None)
             self._applications.pop(application.key, None)
             for queue in self._ledger.close(application.account):
                 self._tree.give_up(queue)
-
-    def _settle_gang(self, application: Application, effects: Effects, now: float, reviewed: bool) -> None:
-        gang = application.gang
-        assert gang is not None
-        deadline = gang.settle(now)
-        if gang.state is GangState.EVICTING:
-            has_emptied = not any(member.state is PodState.EVICTING for member in application.charged)
-        else:
-            has_emptied = gang.is_admitted and not application.charged
-            has_emptied = has_emptied and not (application.requests and gang.outlasts_its_members)
-        if has_emptied:
-            gang.advance(GangEvent.EMPTIED)
-            deadline, reviewed = None, False
-        if gang.missing and now < (settles := gang.last_arrival + minimum.SETTLES_AFTER):
-            deadline = min(settles, deadline or settles)
-        if gang.state is GangState.FORMING and not gang.declared:
-            application.disband(effects)
-            self._gangs.note(application)
-            deadline = None
-        elif not reviewed:
-            self._gangs.note(application, application.account, application.name)
-            self._to_review[application] = None
-        effects.wake_at(deadline)
 
 
 def _line_up(member: Member, queue: Queue) -> None:
