@@ -21,5 +21,8 @@ class Dependents(Generic[T]):
             self._subjects[dependent] = subjects
             self._dependents.setdefault(subject, {})[dependent] = None
 
+    def __contains__(self, dependent: T) -> bool:
+        return dependent in self._subjects
+
     def of(self, subject: Hashable) -> Collection[T]:
         return self._dependents.get(subject, ())

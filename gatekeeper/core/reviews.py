@@ -20,8 +20,9 @@ Post = Callable[[Application, Effects, float, bool], None]
 
 
 class Reviews:
-    def __init__(self, agenda: Agenda, post: Post) -> None:
-        self._post = post
+    def __init__(self, agenda: Agenda, post: Post, on_regroup: Callable[[Application], None]) -> None:
+        """`on_regroup` is called when an application becomes a gang, or ceases to be one."""
+        self._post, self._on_regroup = post, on_regroup
         self._history = History()
         #: By their queue's account and by their name.
         self._gangs: Dependents[Application] = Dependents()
@@ -64,9 +65,12 @@ class Reviews:
         if gang.state is GangState.FORMING and not gang.declared:
             application.disband(effects)
             self._gangs.note(application)
+            self._on_regroup(application)
             deadline = None
         elif not reviewed:
-            self._gangs.note(application, application.account, application.name)
+            if application not in self._gangs:
+                self._gangs.note(application, application.account, application.name)
+                self._on_regroup(application)
             self._to_review[application] = None
         effects.wake_at(deadline)
         if self._unadopted and not (application.charged and application.gang):

@@ -52,7 +52,7 @@ class Roster:
             lambda account, now: backlog.new_amounts(account)
         )
         self._to_rehome = self.agenda.chore(self._rehome)
-        self.reviews = Reviews(self.agenda, self._settle)
+        self.reviews = Reviews(self.agenda, self._settle, self._regroup)
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
         affected = self._tree.configure(changes)
@@ -179,6 +179,12 @@ class Roster:
         if application := self._applications.get(key):
             application.backoff = backoff
             self.review(application, now)
+
+    def _regroup(self, application: Application) -> None:
+        """A pod's place among the victims rests on whether it is in a gang. One that declares it always was."""
+        rules = application.account.queue.eviction
+        if rules.when_borrowing or rules.when_outranked:
+            self._to_refresh.update({member.pod.uid: None for member in application.charged if not member.declares})
 
     # Chores, which all come before any release.
 

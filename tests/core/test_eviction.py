@@ -175,6 +175,12 @@ def test_a_gang_keeps_its_place_among_the_victims_while_a_member_is_drained(w):
     assert w.evict() == "low"
 
 
+def test_an_extra_goes_alone_although_a_list_brings_it_before_the_pod_that_declares_its_gang(w):
+    share(w, b=0), run(w, "the-driver", app="spark", reserve={"cpu": 2}, pod={"protection": Protection.GOES_LAST})
+    run(w, "e1 e2 e3", app="spark"), w.restart(), w.create("a1", "a", cpu=1)
+    assert w.evict() == "e3"
+
+
 def test_a_gang_evicts_for_all_of_its_minimum_or_not_at_all(lent):
     assert (lent.create("g1", "a", app="g", size=2, cpu=1), lent.evict()) == ("", "")
     assert (lent.create("g2", "a", app="g", size=2, cpu=1), lent.evict()) == ("", "b4 b3")
