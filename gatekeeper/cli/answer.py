@@ -16,6 +16,7 @@ from gatekeeper.core import quantity
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import Principal, Reason, Verdict, short_name
 from gatekeeper.core.resources import flavor_of, resource_of
+from gatekeeper.core.scene import WAS_REFUSED
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.sources import identity, pods
@@ -145,7 +146,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
 async def _although_it_has_victims(reader: Reader, answer: Answer, uid: str) -> None:
     """Only the controller knows that an eviction was refused."""
     event = (await reader.last_events(answer.namespace, uid)).get(uid)
-    if event and event.reason == Reason.QUOTA_EXCEEDED and "was refused" in event.message:
+    if event and event.reason == Reason.QUOTA_EXCEEDED and WAS_REFUSED in event.message:
         answer.reason, answer.message, answer.victims = event.reason, f"The controller last said: {event.message}", []
 
 

@@ -20,10 +20,10 @@ from gatekeeper.core.gang import Gang
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.lifecycle import PodState
 from gatekeeper.core.member import Member
-from gatekeeper.core.model import Mode, short_name
+from gatekeeper.core.model import Mode
 from gatekeeper.core.needs import Need
 from gatekeeper.core.resources import NOTHING, Key, Resources, add, flavor_of, resource_of, summed
-from gatekeeper.core.scene import Lender, Scene
+from gatekeeper.core.scene import Excuse, Lender, Scene
 from gatekeeper.core.victims import NEEDED, PROTECTED, Entry, Victim, released_at
 
 #: Of a gang whose parts each have several flavors, only so many combinations are tried.
@@ -121,7 +121,7 @@ class Choice:
                     break
             if self.lacking():
                 if self._taken:
-                    self._excuse(4, "evicting all that may be evicted would not make enough room")
+                    self._scene.note(Excuse.NOT_ENOUGH)
                 return None
             for victim in reversed(list(self._taken)):
                 self._put_back(victim)
@@ -129,7 +129,7 @@ class Choice:
                     self._take(victim)
             if any(not victim.by_chance for victim in self._taken) or self._may_share():
                 return list(reversed(self._taken))
-            self._excuse(0, "pods that are ending will make room")
+            self._scene.note(Excuse.ENDING)
             return None
         finally:
             for victim in list(self._taken):
@@ -236,7 +236,7 @@ class Choice:
             spare[key] = min(left, spare.get(key, left))
         lacked = {key for level, key in self.lacking() if level is leaf or level in leaf.ancestors}
         if lacked and all(spare.get(key, 1) <= 0 for key in lacked):
-            self._scene.note_guarantee()
+            self._scene.note(Excuse.THEIR_GUARANTEE)
             return None
         return Lender(self._scene, leaf.queue.eviction.min_runtime or 0, lacked, spare)
 
@@ -268,9 +268,7 @@ class Choice:
         ):
             return False
         if cause := scene.refused.get(identity(application, first)):
-            self._excuse(
-                1, f"the eviction of a pod in queue {short_name(application.account.queue.name)} was refused: {cause}"
-            )
+            scene.note_refusal(application.account.queue.name, cause)
         return not cause
 
     def helps(self, victim: Victim) -> bool:
@@ -293,7 +291,7 @@ class Choice:
         amounts = Victim(application, fresh).amounts()
         for account, key, guaranteed in guards:
             if key in amounts and self._staying(account, key) - amounts[key] < guaranteed:
-                self._scene.note_guarantee()
+                self._scene.note(Excuse.THEIR_GUARANTEE)
                 if self._taken and len(self._too_large) < _SECOND_TRIES:
                     self._too_large.append(victim)
                 return False
@@ -317,7 +315,7 @@ class Choice:
         if not (keys and leaf.queue.eviction.when_borrowing):
             return None
         if not any(all(self._is_owed(account, key) for key in keys) for account in ours if account not in theirs):
-            self._excuse(6, "it is beyond its queue's guarantee")
+            self._scene.note(Excuse.OWN_GUARANTEE)
             return None
         resources = set(map(resource_of, keys))
         declared = [
@@ -344,9 +342,6 @@ class Choice:
             for member, home in homes
             if member.state is PodState.EVICTING
         )
-
-    def _excuse(self, rank: int, text: str) -> None:
-        self._scene.excuses.add((rank, text))
 
 
 def declared_by(account: Account) -> Resources:

@@ -27,7 +27,7 @@ from gatekeeper.core.model import Eviction, Mode, Reason
 from gatekeeper.core.refusal import Gauge, Thresholds
 from gatekeeper.core.resources import APPLICATIONS, Resources, resource_of
 from gatekeeper.core.roster import Roster
-from gatekeeper.core.scene import Scene
+from gatekeeper.core.scene import WAS_REFUSED, WORDS, Excuse, Scene
 from gatekeeper.core.timers import Timers
 from gatekeeper.core.tree import Tree
 from gatekeeper.core.victims import Victim, Victims
@@ -188,13 +188,13 @@ class Reclaims:
         if (refusal := admission.check(request, None)) and refusal.reason is Reason.QUOTA_EXCEEDED:
             observes = request.application.account.queue.mode is Mode.OBSERVE
             plan = None if observes else eviction.plan(request, scene)
-            excuse = min(scene.excuses, default=(0, "no pod that may be evicted holds what it lacks"))[1]
+            excuse = scene.excuse
             if plan is None and (observes or scene.met_an_observer) and self.report(request):
                 excuse = "a queue only observes"
             if plan and not self._evictions.permitted:
                 plan, excuse = None, "this install has no right to evict"
             elif plan and (until := self._barred_until.get(eviction.identity(request.application, request.members[0]))):
-                plan, excuse, scene.ripens = None, "its release was refused after the last evictions for it", until
+                plan, excuse, scene.ripens = None, f"its release {WAS_REFUSED} after earlier evictions", until
         self._work += _A_REQUEST + scene.entries_read
         self._stretch += _A_REQUEST + scene.entries_read
         if plan:
@@ -232,7 +232,7 @@ class Reclaims:
             return ""
         if until is not None:
             causes = ["its queue runs no pod of lower priority"] * any(gauge.detail is leaf for gauge in until)
-            return " and ".join(["it is beyond its queue's guarantee"] * any(gauge.key for gauge in until) + causes)
+            return " and ".join([WORDS[Excuse.OWN_GUARANTEE]] * any(gauge.key for gauge in until) + causes)
         if request not in self._in_vain and request not in self._found:
             self._look(request)
         return self._found.get(request) or self.excuse(request)

@@ -3,13 +3,40 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
 from gatekeeper.core.application import Application
 from gatekeeper.core.gang import Gang
 from gatekeeper.core.member import Member
+from gatekeeper.core.model import short_name
 from gatekeeper.core.resources import Key, Resources
 from gatekeeper.core.saving import Savings
 from gatekeeper.core.victims import Leaving, Victims, released_at
+
+#: `gatekeeper why` looks for these words in an event, since only the controller knows of a refusal.
+WAS_REFUSED = "was refused"
+
+
+class Excuse(IntEnum):
+    """Why a request has no victims. Of several, the first says most."""
+
+    ENDING = auto()
+    REFUSED = auto()
+    TOO_YOUNG = auto()
+    THEIR_GUARANTEE = auto()
+    NOT_ENOUGH = auto()
+    OWN_GUARANTEE = auto()
+    NO_HOLDER = auto()
+
+
+WORDS = {
+    Excuse.ENDING: "pods that are ending will make room",
+    Excuse.TOO_YOUNG: "the pods that could be evicted have not run for their minRuntime yet",
+    Excuse.THEIR_GUARANTEE: "any eviction would take another queue below its own guarantee",
+    Excuse.NOT_ENOUGH: "evicting all that may be evicted would not make enough room",
+    Excuse.OWN_GUARANTEE: "it is beyond its queue's guarantee",
+    Excuse.NO_HOLDER: "no pod that may be evicted holds what it lacks",
+}
 
 
 @dataclass(slots=True)
@@ -28,19 +55,27 @@ class Scene:
     #: When the first that was too young will not be.
     ripens: float = math.inf
     met_an_observer: bool = False
-    #: Why there are no victims. The lowest says most.
-    excuses: set[tuple[int, str]] = field(default_factory=set)
+    _excuse: tuple[Excuse, str] = Excuse.NO_HOLDER, WORDS[Excuse.NO_HOLDER]
+
+    @property
+    def excuse(self) -> str:
+        return self._excuse[1]
+
+    def note(self, excuse: Excuse) -> None:
+        if excuse < self._excuse[0]:
+            self._excuse = excuse, WORDS[excuse]
+
+    def note_refusal(self, queue: str, cause: str) -> None:
+        words = f"the eviction of a pod in queue {short_name(queue)} {WAS_REFUSED}: {cause}"
+        self._excuse = min(self._excuse, (Excuse.REFUSED, words))
 
     def is_ripe(self, released: float, min_runtime: float) -> bool:
         if (ripens := released + min_runtime) <= self.now:
             return True
         if ripens < self.ripens:
             self.ripens = ripens
-            self.excuses.add((2, "the pods that could be evicted have not run for their minRuntime yet"))
+            self.note(Excuse.TOO_YOUNG)
         return False
-
-    def note_guarantee(self) -> None:
-        self.excuses.add((3, "any eviction would take another queue below its own guarantee"))
 
 
 @dataclass(slots=True)
@@ -72,6 +107,6 @@ class Lender:
     def _can_spare(self, amounts: Resources) -> bool:
         for key, most in self.spare.items():
             if key in amounts and amounts[key] > most:
-                self.scene.note_guarantee()
+                self.scene.note(Excuse.THEIR_GUARANTEE)
                 return False
         return True
