@@ -57,7 +57,7 @@ def plan(request: Request, scene: Scene) -> Plan | None:
             options.append((flavors, need, lack))
     for evicts in (False, True):
         for flavors, need, lack in options:
-            if (victims := Choice(request, need, lack, scene).make(evicts)) is not None:
+            if (victims := Chooser(request, need, lack, scene).choose(evicts)) is not None:
                 return Plan(flavors, need, lack, victims)
     return None
 
@@ -91,8 +91,8 @@ def _lack(request: Request, need: Resources, scene: Scene) -> Lack | None:
     return lack
 
 
-class Choice:
-    """It leaves `scene.leaving` as it found it."""
+class Chooser:
+    """For one request in one set of flavors. It leaves `scene.leaving` as it found it."""
 
     def __init__(self, request: Request, need: Resources, lack: Lack, scene: Scene, is_owed: bool = False) -> None:
         """`is_owed`: it was within its guarantee when its need was reserved, and what came later does not undo that."""
@@ -106,7 +106,7 @@ class Choice:
         self._guarded: dict[Account, list[tuple[Account, Key, int]] | None] = {}
         self._too_large: list[Victim] = []
 
-    def make(self, evicts: bool) -> list[Victim] | None:
+    def choose(self, evicts: bool) -> list[Victim] | None:
         if (victims := self._try(evicts, None)) is None:
             for first in self._too_large[:_SECOND_TRIES]:
                 if (victims := self._try(evicts, first)) is not None:

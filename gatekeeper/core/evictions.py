@@ -29,7 +29,7 @@ class Order:
     #: Called before each write until a pod has gone. If it is false, the victim is spared.
     stands: Callable[["Order", float], bool]
     #: Called with a member and the cause once a write is refused, and with a member once it has gone.
-    on_refusal: Callable[[Member, str, float], None]
+    on_refusal: Callable[[Member, str, float], None] = lambda member, cause, now: None
     on_end: Callable[[Member, float], None] = lambda member, now: None
     #: Whether a write may be under way, so that only its outcome can spare it.
     begun: bool = False

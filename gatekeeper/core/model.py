@@ -58,6 +58,11 @@ class EvictionRules(NamedTuple):
     when_unstarted_for: float | None = None
     min_runtime: float | None = None
 
+    @property
+    def for_others(self) -> bool:
+        """Whether its pods may be evicted for a request."""
+        return bool(self.when_borrowing or self.when_outranked)
+
 
 @dataclass(frozen=True, slots=True)
 class QueueSpec:

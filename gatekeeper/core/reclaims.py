@@ -19,7 +19,7 @@ from gatekeeper.core.agenda import Agenda
 from gatekeeper.core.application import Application, Reclaim, Request
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.backlog.search import Unfinished
-from gatekeeper.core.eviction import Choice, Lack, Plan
+from gatekeeper.core.eviction import Chooser, Lack, Plan
 from gatekeeper.core.evictions import RETRY_AFTER, Evictions, Order
 from gatekeeper.core.ledger import Account, Ledger
 from gatekeeper.core.member import Member
@@ -88,7 +88,7 @@ class Reclaims:
 
     @property
     def is_active(self) -> bool:
-        return self._tree.evicting > 0
+        return self._tree.lenders > 0
 
     def note(self, member: Member, application: Application | None) -> None:
         """A released member has come or changed, or with `None` any member has gone."""
@@ -302,26 +302,26 @@ class Reclaims:
                     self._spare(case, each, now)
                     if each is order:
                         return False
-        with self._without(case, order) as (victim, choice):
+        with self._without(case, order) as (victim, chooser):
             is_extra = order.victim.whole or self._evictions.leaving.is_extra(victim.members[0], victim.application)
-            stands = is_extra and (not choice.lacking() or choice.has_right(victim))
+            stands = is_extra and (not chooser.lacking() or chooser.has_right(victim))
         if not stands:
             self._dissolve(case, now)
         return stands
 
     def _is_needed(self, case: _Case, order: Order) -> bool:
         """A gang's reservation has gone already, and may have been all that was needed."""
-        with self._without(case, order) as (_, choice):
-            return bool(choice.lacking()) or order.victim.has_reservation
+        with self._without(case, order) as (_, chooser):
+            return bool(chooser.lacking()) or order.victim.has_reservation
 
     @contextmanager
-    def _without(self, case: _Case, order: Order) -> Iterator[tuple[Victim, Choice]]:
+    def _without(self, case: _Case, order: Order) -> Iterator[tuple[Victim, Chooser]]:
         """What is left of a victim, and the choice as it would be if that stayed."""
         leaving, application = self._evictions.leaving, order.victim.application
         victim = Victim(application, self._evictions.members_of(order))
         for member in victim.members:
             leaving.remove(member)
-        yield victim, Choice(case.request, case.plan.need, self._lack(case), self._scene(case.request), is_owed=True)
+        yield victim, Chooser(case.request, case.plan.need, self._lack(case), self._scene(case.request), is_owed=True)
         for member in victim.members:
             leaving.add(member, application)
 

@@ -182,8 +182,7 @@ class Roster:
 
     def _regroup(self, application: Application) -> None:
         """A pod's place among the victims rests on whether it is in a gang. One that declares it always was."""
-        rules = application.account.queue.eviction
-        if rules.when_borrowing or rules.when_outranked:
+        if application.account.queue.eviction.for_others:
             self._to_refresh.update({member.pod.uid: None for member in application.charged if not member.declares})
 
     # Chores, which all come before any release.

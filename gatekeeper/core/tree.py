@@ -144,7 +144,7 @@ class Tree:
         #: The short names of the queues that take pods.
         self.leaves = Names()
         #: How many queues set a rule by which pods are evicted for others.
-        self.evicting = 0
+        self.lenders = 0
         self._generations = itertools.count(1)
 
     def at(self, name: str) -> Queue:
@@ -166,7 +166,7 @@ class Tree:
         before = {level: _rules(level) for queue in changed for level in queue.path}
         generation = next(self._generations)
         for queue in changed:
-            self.evicting += _evicts(changes[queue.name]) - _evicts(queue.spec)
+            self.lenders += _lends(changes[queue.name]) - _lends(queue.spec)
             _set_spec(queue, changes[queue.name])
 
         affected: dict[Queue, bool] = {}
@@ -209,8 +209,8 @@ def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
         queue.namespaces = Patterns(spec.namespaces)
 
 
-def _evicts(spec: QueueSpec | None) -> bool:
-    return bool(spec and (spec.eviction.when_borrowing or spec.eviction.when_outranked))
+def _lends(spec: QueueSpec | None) -> bool:
+    return bool(spec and spec.eviction.for_others)
 
 
 def _sum_up_children(queue: Queue) -> None:

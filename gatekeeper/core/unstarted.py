@@ -68,7 +68,7 @@ class Unstarted:
             self._reported.update(members)
             self._evictions.outbox.append([eviction])
         else:
-            order = Order(Victim(application, members, whole), eviction, partial(self._stands, member), _wait)
+            order = Order(Victim(application, members, whole), eviction, partial(self._stands, member))
             self._evictions.begin([order], now)
 
     def _stands(self, member: Member, order: Order, now: float) -> bool:
@@ -103,7 +103,3 @@ def _deadline(member: Member, application: Application) -> float | None:
     if not wait or pod.bound or pod.admitted_at is None or pod.deleted_at is not None:
         return None
     return pod.admitted_at + wait if application.account.queue.is_known else None
-
-
-def _wait(member: Member, cause: str, now: float) -> None:
-    """Its timer tries again."""

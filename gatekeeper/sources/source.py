@@ -119,5 +119,4 @@ class Source:
 
 
 def evicts(spec: QueueSpec) -> bool:
-    rules = spec.eviction
-    return bool(rules.when_borrowing or rules.when_outranked or rules.when_unstarted_for)
+    return spec.eviction.for_others or bool(spec.eviction.when_unstarted_for)
