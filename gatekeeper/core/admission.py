@@ -143,7 +143,7 @@ def _outgrown(request: Request, as_if_enforced: bool) -> Refusal | None:
     """What a growing gang has already is not in its need, but counts in whether it can ever fit."""
     gang = request.gang
     if gang and gang.state is GangState.GROWING and not gang.at_minimum:
-        return fit.check_size(request.application, gang.whole(), as_if_enforced)
+        return fit.check_size(request, gang.whole(), as_if_enforced)
     return None
 
 

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from gatekeeper.core import needs
-from gatekeeper.core.application import Application, Request
+from gatekeeper.core.application import Request
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.model import Mode, Principal, Reason
 from gatekeeper.core.needs import Choice, Need, Part
@@ -91,10 +91,13 @@ def _check_part(request: Request, part: Part, savings: Savings | None, as_if_enf
 def check_need(request: Request, need: Need, savings: Savings | None, as_if_enforced: bool = False) -> Refusal | None:
     if not (found := list(shortages(request, need, savings, as_if_enforced))):
         return None
-    worst = reduce(_worse, found)
-    reason, free, until = worst.reason(), max(worst.left, 0), _until(request, worst, savings)
-    detail = worst.saving if reason is Reason.SAVING_UP else None
-    return Refusal(reason, worst.level.queue, worst.key, worst.wanted, free, worst.most, worst.principal, until, detail)
+    return _refusal(request, reduce(_worse, found), savings)
+
+
+def _refusal(request: Request, it: Shortage, savings: Savings | None) -> Refusal:
+    reason, free, until = it.reason(), max(it.left, 0), _until(request, it, savings)
+    detail = it.saving if reason is Reason.SAVING_UP else None
+    return Refusal(reason, it.level.queue, it.key, it.wanted, free, it.most, it.principal, until, detail)
 
 
 def waits_for(request: Request, savings: Savings | None) -> Thresholds | None:
@@ -186,14 +189,13 @@ def with_room(
     return tuple(found)
 
 
-def check_size(application: Application, size: Resources, as_if_enforced: bool) -> Refusal | None:
+def check_size(request: Request, size: Resources, as_if_enforced: bool) -> Refusal | None:
     """Whether that much could fit if nothing else ran."""
-    for level in application.account.path:
+    for level in request.application.account.path:
         for key, most in limits(level, None, as_if_enforced).items():
-            if (wanted := size.get(key, 0)) > most:
-                left = max(most - level.charged.get(key, 0), 0)
-                until: Thresholds = {Gauge(_max, level, key): wanted}
-                return Refusal(Reason.EXCEEDS_MAX, level.queue, key, wanted, left, most, until=until)
+            shortage = Shortage(level, None, key, size.get(key, 0), most - level.charged.get(key, 0), 0, most, None)
+            if shortage.exceeds_max():
+                return _refusal(request, shortage, None)
     return None
 
 
