@@ -9,7 +9,7 @@ import msgspec
 from gatekeeper.cli import status, tree
 from gatekeeper.cli.cluster import find_controller, namespace_or_default, queue_named, queue_path
 from gatekeeper.cli.reader import Reader
-from gatekeeper.cli.terminal import age, columns, safe
+from gatekeeper.cli.terminal import age, columns, requests, safe
 from gatekeeper.core import resources
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import ROOT, Pod, Reason, short_name
@@ -159,7 +159,6 @@ def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]
 
 
 def _cells(entry: Entry, state: str) -> dict[str, str]:
-    size = ",".join(f"{name}={amount}" for name, amount in entry.size.items() if not _is_implied(name))
     return {
         "NAMESPACE": entry.namespace,
         "APPLICATION": entry.name,
@@ -167,11 +166,7 @@ def _cells(entry: Entry, state: str) -> dict[str, str]:
         "USER": entry.user or "-",
         "FLAVOR": ",".join(entry.flavors) or "-",
         "PODS": str(entry.pods),
-        "SIZE": size or "-",
+        "SIZE": requests(entry.size) or "-",
         "AGE": age(entry.age_seconds),
         "STATE": state,
     }
-
-
-def _is_implied(resource: str) -> bool:
-    return resource == resources.PODS or resource.startswith("limits.")

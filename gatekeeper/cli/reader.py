@@ -15,6 +15,7 @@ from gatekeeper.sources.mirror import Mirror
 from gatekeeper.sources.pods import PODS
 from gatekeeper.sources.source import Source
 
+#: The API server words a refusal like this, whichever authorizer it has.
 _DENIAL = re.compile(r'cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?')
 
 
@@ -107,8 +108,12 @@ class Reader:
 
 def right_in(denial: str) -> str:
     """The right that the API server's message names, or else the whole message."""
+    return denied_right(denial) or f"read everything ({denial})"
+
+
+def denied_right(denial: str) -> str | None:
     if (found := _DENIAL.search(denial)) is None:
-        return f"read everything ({denial})"
+        return None
     verb, resource, group, namespace = found.groups()
     where = f"in namespace {namespace}" if namespace else "across the cluster"
     return f"{verb} {resource}{group and f'.{group}'} {where}"

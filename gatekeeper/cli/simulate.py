@@ -8,7 +8,6 @@ import typer
 from gatekeeper.cli.options import Format, IgnoreGate, Output, rows_of
 
 if TYPE_CHECKING:
-    from gatekeeper.core.resources import Resources
     from gatekeeper.offline.simulation import Simulation
 
 
@@ -119,11 +118,10 @@ def _print_text(simulation: "Simulation") -> None:
     gangs = terminal.table("GANG", "QUEUE", "ROLE", "PODS", "MINIMUM", numbers=("PODS",))
     for application, path, _, roles, total in simulation.minimums():
         pods = render(total).get(PODS, "") if not roles else str(sum(role.count for role in roles))
-        gangs.add_row(
-            terminal.text(application), terminal.text(short_name(path)), "", pods, terminal.text(_requests(total))
-        )
+        minimum = terminal.text(terminal.requests(render(total)))
+        gangs.add_row(terminal.text(application), terminal.text(short_name(path)), "", pods, minimum)
         for role in roles:
-            each = f"{_requests(role.size)} each" if role.size else "unknown until it has a pod"
+            each = f"{terminal.requests(render(role.size))} each" if role.size else "unknown until it has a pod"
             gangs.add_row("", "", terminal.text(role.name), str(role.count), terminal.text(each, "dim"))
     if gangs.rows:
         terminal.show(output, "", gangs)
@@ -141,11 +139,3 @@ def _print_text(simulation: "Simulation") -> None:
         if message and message != told:
             terminal.show(output, Padding(terminal.text(message, "dim"), (0, 0, 0, 2), expand=False))
         told = message
-
-
-def _requests(amounts: "Resources") -> str:
-    """As `gang-reserve` is written, less the limits and the count of pods."""
-    from gatekeeper.core.resources import PODS, render
-
-    shown = (pair for pair in render(amounts).items() if pair[0] != PODS and not pair[0].startswith("limits."))
-    return ",".join(map("=".join, shown))

@@ -2,13 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from gatekeeper.core.resources import PODS
 
 _PIPE_WIDTH = 10_000
 
@@ -54,6 +56,12 @@ def print_json(value: Any, indent: int | None = 2) -> None:
 
 def complain(kind: str, message: object) -> None:
     print(f"{kind}: {safe(message)}", file=sys.stderr)
+
+
+def requests(amounts: Mapping[str, str]) -> str:
+    """As `gang-reserve` is written, less the limits and the count of pods."""
+    shown = (pair for pair in amounts.items() if pair[0] != PODS and not pair[0].startswith("limits."))
+    return ",".join(map("=".join, shown))
 
 
 def may_not(rights: list[str]) -> str:

@@ -14,7 +14,7 @@ from gatekeeper.core.member import Member
 from gatekeeper.core.model import ROOT, EvictionCause, Reason, Verdict, short_name
 from gatekeeper.core.quantity import render
 from gatekeeper.core.refusal import Refusal
-from gatekeeper.core.resources import Key, flavor_of, resource_of
+from gatekeeper.core.resources import Key, flavor_of, in_words, resource_of
 from gatekeeper.core.saving import Saving, Savings
 from gatekeeper.core.tree import Tree
 
@@ -134,7 +134,7 @@ def _reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, App
     counts = ", ".join(f"{count} in queue {name}" for name, count in queues.most_common(_VICTIMS_NAMED))
     whom = f"for it: {counts}{named}" if victims else "for another request, and leave enough for it too"
     return (
-        f"Queue {short_name(refusal.queue.name)} is short of {_what(refusal.key or '')} for this "
+        f"Queue {short_name(refusal.queue.name)} is short of {in_words(refusal.key or '')} for this "
         f"{'gang' if request.gang else 'pod'}. Pods are being evicted {whom}. It is released once they have ended."
     )
 
@@ -148,22 +148,18 @@ def eviction(
     whom, gang = f"the gang of {whom}" if request.gang else whom, " Its gang goes whole." * whole
     if leaf is request.application.account:
         return EvictionCause.OUTRANKED, f"Its quota in queue {name} goes to {whom}, of priority {pod.priority}.{gang}"
-    what = " and ".join(sorted(set(map(_what, keys))))
+    what = " and ".join(sorted(set(map(in_words, keys))))
     return EvictionCause.BORROWING, (
         f"Queue {short_name(leaf.queue.name)} was borrowing {what} that queue {name} is guaranteed, "
         f"and needs for {whom}.{gang}"
     )
 
 
-def _what(key: Key) -> str:
-    return f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
-
-
 def _shortage(request: Request, refusal: Refusal) -> str:
     assert refusal.queue is not None
     name, key, subject = short_name(refusal.queue.name), refusal.key or "", "this pod"
     wanted, free, most = (render(resource_of(key), n or 0) for n in (refusal.wanted, refusal.free, refusal.max))
-    what = _what(key)
+    what = in_words(key)
     if gang := request.gang:
         subject = f"this pod's gang of {gang.size}" if gang.size else "this pod's whole gang"
         if gang.state is GangState.GROWING and refusal.reason is not Reason.EXCEEDS_MAX:

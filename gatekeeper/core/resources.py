@@ -53,6 +53,10 @@ def flavor_of(key: Key) -> str:
     return key.partition("@")[2]
 
 
+def in_words(key: Key) -> str:
+    return f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
+
+
 def in_flavor(amounts: Resources, flavor: str) -> Size:
     """The same amounts, under that flavor's keys."""
     return in_flavors(amounts if isinstance(amounts, Size) else Size(amounts), (flavor,))

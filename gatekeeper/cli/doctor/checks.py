@@ -1,11 +1,11 @@
 """The checks in order, causes before their effects. One that cannot run stops no other."""
 
-import re
 from collections.abc import Callable
 
 from gatekeeper.cli.doctor import controller, gating, limits, queues, rights
 from gatekeeper.cli.doctor.facts import Facts, NoQueues
 from gatekeeper.cli.doctor.report import Finding, Findings, Report, Status, fault
+from gatekeeper.cli.reader import denied_right
 from gatekeeper.kube.errors import ClusterError
 
 CHECKS: dict[str, Callable[[Facts], Findings]] = {
@@ -24,11 +24,6 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "resource-quotas": limits.resource_quotas,
     "ceiling": limits.ceiling,
 }
-#: The API server words a refusal like this, whichever authorizer it has.
-_DENIED = re.compile(
-    r'cannot (?P<verb>\w+) resource "(?P<resource>[^"]+)" in API group "(?P<group>[^"]*)" '
-    r'(?:at the cluster scope|in the namespace "(?P<namespace>[^"]+)")'
-)
 
 
 async def run(facts: Facts) -> Report:
@@ -51,9 +46,6 @@ async def findings_of(check: Findings) -> list[Finding]:
 
 
 def _unfinished(error: ClusterError) -> Finding:
-    if error.status != 403 or not (denied := _DENIED.search(str(error))):
+    if error.status != 403 or not (right := denied_right(str(error))):
         return fault(f"The check failed: {error}.", "Try again. If it lasts, look at the API server.")
-    resource = ".".join(filter(None, denied.group("resource", "group")))
-    scope = f"in namespace {denied['namespace']}" if denied["namespace"] else "across the cluster"
-    message = f"You lack the right to {denied['verb']} {resource} {scope}."
-    return Finding(Status.SKIPPED, message, "Ask for it, or have an administrator run this.")
+    return Finding(Status.SKIPPED, f"You lack the right to {right}.", "Ask for it, or have an administrator run this.")

@@ -7,7 +7,7 @@ from fractions import Fraction
 from gatekeeper.core import resources
 from gatekeeper.core.model import Flavor, QueueSpec, parent_name, short_name
 from gatekeeper.core.quantity import ONE, render
-from gatekeeper.core.resources import PODS, Key, Resources, flavor_of, resource_of
+from gatekeeper.core.resources import PODS, Key, Resources, flavor_of, in_words, resource_of
 from gatekeeper.core.tree import Queue
 from gatekeeper.sources.native.ceilings import Ceiling
 from gatekeeper.sources.native.quotaqueue import CapacityFrom, Declared
@@ -96,16 +96,12 @@ def _place(flavor: str) -> str:
     return f"spec.flavors[{flavor}]" if flavor else "spec"
 
 
-def _named(key: Key) -> str:
-    return f"{resource_of(key)} in flavor {flavor_of(key)}" if flavor_of(key) else key
-
-
 def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dict[str, int]:
     amounts = {}
     for key, fraction in percentages.items():
         resource = resource_of(key)
         if key not in bases:
-            remedy = _REMEDIES[part].format(_named(key))
+            remedy = _REMEDIES[part].format(in_words(key))
             raise ValueError(f"{_place(flavor_of(key))}.{part}.{resource} is a percentage with no base: {remedy}")
         # Only CPU comes in parts: half of five GPUs is two.
         step = 1 if resource in ("cpu", "limits.cpu") else ONE
@@ -120,7 +116,7 @@ def warnings(queue: Queue) -> list[str]:
     for resource, amount in own.items():
         if amount > (most := _tightest_max(queue, resource, amount)):
             found.append(
-                f"guaranteed {_named(resource)} is {_amount(resource, amount)}, "
+                f"guaranteed {in_words(resource)} is {_amount(resource, amount)}, "
                 f"above the max of {_amount(resource, most)}"
             )
     for parent in filter(None, (queue, queue.parent)):
@@ -128,7 +124,7 @@ def warnings(queue: Queue) -> list[str]:
             most = min(_tightest_max(parent, resource, total), parent.guaranteed[resource])
             if total > most and (parent is queue or most >= queue.guaranteed.get(resource, 0) > 0):
                 found.append(
-                    f"the guarantees of {_named(resource)} under {short_name(parent.name)} add up to "
+                    f"the guarantees of {in_words(resource)} under {short_name(parent.name)} add up to "
                     f"{_amount(resource, total)}, but it has only {_amount(resource, most)}"
                 )
     return found
