@@ -122,7 +122,7 @@ def test_no_object_raises(name):
     rng, kind, seen = random.Random(name), BY_NAME[name], set()
     for _ in range(200):
         whole = body(damaged(rng, SPECS[name]))
-        results = kind.reduce(whole), kind.replicas(whole), kind.template_paths(whole)
+        results = kind.reduce(whole), kind.replicas(whole)
         seen.add(type(results[0]))
         for problem in (each for each in results if isinstance(each, Problem)):
             assert is_one_line(problem.text)

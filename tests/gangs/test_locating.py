@@ -144,8 +144,3 @@ def test_made_up_pods_carry_their_templates_keys():
     assert replicas("Job", template=template(annotations={"a": "b"}))[0].metadata.annotations == {"a": "b"}
     driver = replicas("SparkApplication", sparkConf={"spark.kubernetes.driver.annotation.x.io/q": "ml"})[0].metadata
     assert (driver.labels["a"], driver.annotations) == ("b", {"x.io/q": "ml"})
-
-
-def test_a_template_that_serves_two_roles_is_listed_once():
-    spec = {"leaderWorkerTemplate": {"workerTemplate": template()}}
-    assert BY_NAME["LeaderWorkerSet"].template_paths(body(spec)) == ["spec.leaderWorkerTemplate.workerTemplate"]

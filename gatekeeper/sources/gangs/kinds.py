@@ -44,13 +44,6 @@ class Kind:
         except Malformed as error:
             return Problem(str(error))
 
-    def template_paths(self, body: wire.CustomObject) -> list[str] | Problem:
-        try:
-            templates = [role.get(role.rule.template) for role in roles.find(self.row, roles.scope_of(body))]
-        except Malformed as error:
-            return Problem(str(error))
-        return list(dict.fromkeys(template.path for template in templates if template.data is not None))
-
 
 class Minimum(NamedTuple):
     #: Only those with a count above 0, so there may be none.
