@@ -240,6 +240,12 @@ def test_victims_that_were_found_for_an_explanation_are_not_chosen_once_no_queue
     assert (w.queue("b"), w.end("b1"), w.engine.take_evictions()) == ("", "a1", [])
 
 
+def test_a_gang_whose_reservation_the_request_counts_on_still_goes(w):
+    share(w, a=4, b=0), run(w, "driver", app="spark", reserve={"cpu": 3}), run(w, "b1")
+    w.create("a1", "a", cpu=4)
+    assert (sorted(w.evict().split()), w.lose("driver b1")) == (["b1", "driver"], "a1")
+
+
 def test_a_new_leader_counts_terminating_pods_as_on_their_way(lent):
     lent.create("a1", "a", cpu=2)
     assert (lent.evict(), lent.restart(), lent.evict(), lent.lose("b3 b4")) == ("b4 b3", "", "", "a1")
