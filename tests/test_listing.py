@@ -15,7 +15,7 @@ class Slow:
     def __init__(self, most):
         self.most, self.limits = most, []
 
-    async def request(self, method, path, params, timeout, largest):
+    async def request(self, method, path, params, accept, timeout, largest):
         self.limits.append(limit := int(params["limit"]))
         if limit > self.most:
             await asyncio.sleep(timeout)

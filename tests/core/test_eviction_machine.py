@@ -290,7 +290,8 @@ class Cluster(RuleBasedStateMachine):
     def decide(self):
         while True:
             expected = self.engine.has_work or (next_deadline(self.engine) or math.inf) <= self.now
-            releases = self.engine.decide(self.now)
+            releases = self.engine.decide(self.now, 10_000)
+            assert not self.engine.busy, "the decision never ends"
             for release in releases:
                 assert self.engine.confirm(release, self.now)
                 self.release(release)

@@ -101,7 +101,9 @@ class Search:
             # The failure that it extends stays if it rests on fewer gauges, since it may outlast this one.
             others = failures[known is not None and len(known) == len(own) :]
             node.failures[kind] = [(own, tick()), *others[: _FAILURES_KEPT - 1]]
-            self._refused += refused
+            # A threshold may be reached from the start. Were such tests counted, a search might never get further.
+            if refused and _stands(own, account):
+                self._refused += refused
         if own:
             lower(until, own)
         return None
