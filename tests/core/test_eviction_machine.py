@@ -291,6 +291,8 @@ class Cluster(RuleBasedStateMachine):
         while True:
             expected = self.engine.has_work or (next_deadline(self.engine) or math.inf) <= self.now
             releases = self.engine.decide(self.now, 10_000)
+            # It also takes a break after much searching for victims.
+            releases += self.engine.decide(self.now, 10_000) if self.engine.busy else []
             assert not self.engine.busy, "the decision never ends"
             for release in releases:
                 assert self.engine.confirm(release, self.now)
