@@ -11,5 +11,5 @@ async def test_the_promises_hold_through_one_fault_of_each_kind(version):
     figures = await on_its_own_cluster(version, seed=1, pods=600, faults=len(MIX) - 1)
     assert figures["faults"].keys() == MIX.keys() - {"silence_the_pod_watch"}
     # Otherwise the limits never bound, and the run showed nothing.
-    assert any(figures["releases that filled a level"].values())
-    assert figures["most pods waiting at a rest"] > 0
+    assert any(figures["releases that filled a limit"].values())
+    assert figures["evictions"]

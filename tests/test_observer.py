@@ -8,12 +8,21 @@ import pytest
 
 from e2e.faults import observer
 from e2e.faults.faults import MIX, deal
-from e2e.faults.observer import PREFIX, Ledger
+from e2e.faults.observer import DEVICES, GPU, PARALLELISM, POOL, PREFIX, Ledger
 
 
 @pytest.fixture
 def ledger():
-    return Ledger({"root": {"cpu": "6"}, "a": {"cpu": "4"}, "a.x": {"cpu": "3"}, "a.y": {}, "b": {}})
+    flavors = [{"name": name, "max": {GPU: "1"}} for name in ("l4", "h100")]
+    return Ledger(
+        {
+            "root": {"max": {"cpu": "6", DEVICES: "1"}, "flavors": flavors},
+            "a": {"max": {"cpu": "4"}},
+            "a.x": {"max": {"cpu": "3"}},
+            "a.y": {"max": {}},
+            "b": {"max": {}, "guaranteed": {"cpu": "1"}, "eviction": {"whenOutranked": True}},
+        }
+    )
 
 
 def pod(name, queue, cpu, gated=True, phase="Pending", **notes):
@@ -70,6 +79,48 @@ def test_a_reservation_is_for_its_own_members_alone(ledger):
     assert not ledger.violations
     release(ledger, "stranger", "a.x", 1)
     assert len(ledger.violations) == 1
+
+
+def with_gpu(name, *pools, gated):
+    made = pod(name, "a.y", 0, gated)
+    made["spec"]["containers"][0]["resources"]["requests"][GPU] = "1"
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": POOL, "values": [pool]}]} for pool in pools]}
+    made["spec"]["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    return made
+
+
+def test_a_pod_counts_in_each_flavor_that_it_may_run_on(ledger):
+    for name, pools in (("first", ["l4"]), ("second", ["h100", "l4"]), ("third", [])):
+        ledger.see(with_gpu(name, gated=True))
+        assert ledger.owed() == [f"{name} fits, yet waits"] * bool(pools)
+        ledger.see(with_gpu(name, *pools, gated=False))
+    assert ledger.violations[:2] == [
+        "second at version 1 took root to 2 l4, past its max of 1",
+        "third at version 1 may run on any flavor",
+    ]
+
+
+def test_devices_count_and_a_job_counts_whole_from_its_first_release(ledger):
+    for gated in (True, False):
+        made = pod("p", "a.x", 2, gated)
+        made["metadata"] |= {"ownerReferences": [{"name": "job"}], "labels": {PARALLELISM: "2"}}
+        made["spec"]["resourceClaims"] = [{"resourceClaimName": "devices-1"}]
+        ledger.see(made)
+    assert ledger.violations == [
+        f"p at version 1 took root to 2 {DEVICES}, past its max of 1",
+        "p at version 1 took a.x to 4 cpu, past its max of 3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("queue", "gated", "priority", "wrong"),
+    [("b", False, 0, 0), ("b", True, 0, 1), ("b", False, 1, 1), ("a.x", False, 0, 1)],
+)
+def test_a_victim_that_no_rule_allows_is_found(ledger, queue, gated, priority, wrong):
+    victim = pod("p", queue, 1, gated)
+    victim["spec"]["priority"], victim["status"]["conditions"] = priority, [{"type": "DisruptionTarget"}]
+    ledger.see(victim, deleted=True)
+    assert (len(ledger.violations), ledger.evictions) == (wrong, {queue: 1})
 
 
 def test_a_pod_that_missed_the_gate_is_found(ledger):

@@ -88,7 +88,7 @@ class Faults:
 
     async def delete_pods_with_no_leader(self):
         async with self._workload.paused():
-            await until(lambda: not self._ledger.owed(), "the queues to fill", PATIENCE)
+            await until(self._workload.is_served, "the queues to fill", PATIENCE)
             leader = await self._gatekeeper.leader()
             for replica in sorted(self._gatekeeper.replicas, key=lambda replica: replica is leader):
                 assert await replica.process.stop() == 0

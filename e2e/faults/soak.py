@@ -5,10 +5,12 @@ The seed fixes the faults, their order and the stream of jobs. How they interlea
 
 import argparse
 import asyncio
+import os
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import AsyncExitStack
+from pathlib import Path
 from random import Random
 
 import uvloop
@@ -16,13 +18,14 @@ import uvloop
 from e2e.faults.faults import MIX, PATIENCE, Faults, deal
 from e2e.faults.observer import Ledger, Observer
 from e2e.faults.proxy import Proxy
-from e2e.faults.workload import MAXIMA, Workload
+from e2e.faults.queues import SPECS, furnish
+from e2e.faults.workload import Workload
 from e2e.harness.balancer import Balancer
+from e2e.harness.commands import Command
 from e2e.harness.product import Gatekeeper
-from gatekeeper import names
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sandbox.control_plane import Sandbox
-from gatekeeper.sandbox.programs import KUBERNETES
+from gatekeeper.sandbox.programs import KUBERNETES, program
 from gatekeeper.sandbox.waiting import in_background, until
 
 #: The workload rests after this many faults, and after each rare one, until nothing is owed.
@@ -33,7 +36,9 @@ _RARE = 5
 async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
     """Returns the figures. Raises AssertionError or ClusterError at the first broken promise."""
     cluster, namespace, started = sandbox.cluster, f"soak-{seed}", time.monotonic()
-    ledger, hand, rests = Ledger(MAXIMA), deal(faults, Random(seed)), []
+    ledger, hand, rests = Ledger(SPECS), deal(faults, Random(seed)), []
+    #: For each replica, at each rest: the pods created so far, and its resident memory.
+    memory = defaultdict(list)
     observer = Observer(ledger, sandbox.kubeconfig, namespace)
     workload = Workload(cluster.client, namespace, ledger, Random(f"jobs {seed}"))
     # An API server that has just started refuses everyone until it has read its roles.
@@ -46,7 +51,7 @@ async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
 
     async def settled():
         """Nothing is owed in a state that is the API server's present one."""
-        assert not ledger.owed(), ledger.owed()[:10]
+        await workload.is_served()
         seen = {uid: pod["metadata"]["resourceVersion"] for uid, pod in observer.pods.items()}
         stored = [pod["metadata"] for pod in await cluster.list("Pod", namespace)]
         return seen == {each["uid"]: each["resourceVersion"] for each in stored}
@@ -54,11 +59,14 @@ async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
     async def rest():
         async with workload.paused():
             await until(settled, "every gang to be whole and all that fits to be released", PATIENCE)
-            rests.append(sum(len(group.gated) for group in ledger.groups.values()))
+            if not ledger.is_saving():
+                rests.append(sum(len(group.gated) for group in ledger.groups.values()))
         assert len(gatekeeper.replicas) == 2, f"a replica has died:\n{gatekeeper.tails()}"
+        for replica in gatekeeper.replicas:
+            memory[replica].append((ledger.created, _mebibytes(replica.process.pid)))
 
     async with AsyncExitStack() as stack:
-        await _furnish(cluster, namespace, stack)
+        await furnish(cluster, namespace)
         proxy = await stack.enter_async_context(Proxy.open(sandbox))
         stack.push_async_callback(gatekeeper.stop)
         await gatekeeper.restart(server=proxy.url)
@@ -76,36 +84,29 @@ async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
                 await rest()
     assert not ledger.violations, ledger.violations[:10]
     assert not gatekeeper.faults(), gatekeeper.faults()[:3]
+    longest = max(memory.values(), key=lambda samples: samples[-1][0] - samples[0][0])
     return {
         "seconds": round(time.monotonic() - started),
         "pods": ledger.created,
         "releases": ledger.releases,
         "faults": dict(Counter(hand)),
-        "releases that filled a level": dict(ledger.filled),
-        "rests": len(rests),
-        "fewest pods waiting at a rest": min(rests),
-        "most pods waiting at a rest": max(rests),
+        "evictions": dict(ledger.evictions),
+        "releases that filled a limit": {" ".join(limit): count for limit, count in sorted(ledger.filled.items())},
+        "pods waiting at each rest at which nothing was saved up": rests,
+        "most MiB of a replica": max(size for samples in memory.values() for _, size in samples),
+        "pods created and MiB, for the replica that lived longest": longest,
     }
 
 
-async def _furnish(cluster, namespace, stack):
-    await cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
-    stack.push_async_callback(cluster.delete, "Namespace", namespace)
-    stack.push_async_callback(cluster.delete_all, "Pod", namespace, grace=0)
-    account = {"name": "default", "namespace": namespace}
-    await cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
-    for name, limits in MAXIMA.items():
-        # With nothing saved up and nothing lapsing, a pod that waits must be one that does not fit.
-        spec = {"max": limits, "backfillFor": "100h", "gangTimeout": "100h"}
-        queue = {"apiVersion": f"{names.GROUP}/v1alpha1", "kind": "QuotaQueue", "metadata": {"name": name}}
-        await cluster.apply(queue | {"spec": spec})
-        stack.push_async_callback(cluster.delete, "QuotaQueue", name)
+def _mebibytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 2**20
 
 
-async def on_its_own_cluster(version, **size):
+async def on_its_own_cluster(version, gating="Webhook", **size):
     balancer = Balancer()
     async with Sandbox.start(version, scheduler=False, controller_manager=False) as sandbox:
-        gatekeeper = Gatekeeper(sandbox.cluster, sandbox, balancer)
+        helm = Command([await program("helm")], sandbox.kubeconfig, sandbox.directory)
+        gatekeeper = Gatekeeper(sandbox.cluster, sandbox, balancer, helm, gating)
         async with in_background(balancer.run()):
             await gatekeeper.install()
             try:
@@ -120,6 +121,7 @@ def main():
     parser.add_argument("--pods", type=int, default=20_000, help="at least this many are created")
     parser.add_argument("--faults", type=int, default=200, help="spread evenly over the pods")
     parser.add_argument("--version", default=KUBERNETES, help="of Kubernetes")
+    parser.add_argument("--gating", choices=("Webhook", "Policy"), default="Webhook", help="what adds the gate")
     options = parser.parse_args()
     if min(options.pods, options.faults) < 1 or options.seed < 0:
         parser.error("--pods and --faults must be at least 1, and --seed at least 0")
@@ -130,7 +132,7 @@ def main():
         sys.exit(str(error))
     for name, figure in figures.items():
         print(f"{name}: {figure}")
-    print("PASSED: no release past a max, no gang left in part, no pod left gated that fits")
+    print("PASSED: no release past a max, no gang left in part, no pod left gated that fits, no wrong victim")
 
 
 if __name__ == "__main__":

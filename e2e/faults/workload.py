@@ -1,4 +1,4 @@
-"""Tenants who keep a tree of queues full and a backlog waiting: plain pods and both kinds of gang."""
+"""Tenants who keep a tree of queues full and a backlog waiting: plain pods and all three kinds of gang."""
 
 import asyncio
 import itertools
@@ -6,23 +6,14 @@ import json
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from e2e.faults.observer import GPU, PARALLELISM
+from e2e.faults.queues import HIGH, LEAVES
 from gatekeeper import names
 from gatekeeper.kube.client import JSON, MERGE, METADATA_ONLY
 from gatekeeper.kube.errors import ApiError, Unreachable
 from gatekeeper.sandbox.waiting import until
+from tests.sources.claims import API, claim, exactly, naming
 
-GPU = "nvidia.com/gpu"
-#: Children add up to more than their parent, so that every level binds at times.
-MAXIMA = {
-    "root": {"cpu": "150", "memory": "320Gi", GPU: "14"},
-    "soak-a": {"cpu": "82", "pods": "42"},
-    "soak-a.x": {"cpu": "46", GPU: "5"},
-    "soak-a.y": {"memory": "100Gi", "pods": "24"},
-    "soak-b": {"cpu": "80", "memory": "170Gi"},
-    "soak-b.x": {"cpu": "44"},
-    "soak-b.y": {"cpu": "45", "pods": "24"},
-}
-LEAVES = [name for name in MAXIMA if "." in name]
 #: Live pods. About a third of them fit.
 POPULATION = 220
 TENANTS = 6
@@ -36,12 +27,15 @@ class Job:
     pods: list
     #: Workers, which are created once their driver is released.
     later: list = field(default_factory=list)
+    claims: list = field(default_factory=list)
 
 
 class Workload:
     def __init__(self, client, namespace, ledger, random):
         self._client, self._ledger, self._random = client, ledger, random
         self._path = f"/api/v1/namespaces/{namespace}/pods"
+        self._jobs_path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
+        self._claims_path = f"/apis/{API}/namespaces/{namespace}/resourceclaims"
         self._numbers = itertools.count()
         #: Jobs that no tenant is busy with.
         self._idle = []
@@ -72,6 +66,13 @@ class Workload:
             await self._end(job)
         return len(jobs)
 
+    async def is_served(self):
+        """Raises if the controller has work left, once the jobs that an eviction has broken are out of the way."""
+        while job := self._take(self._is_evicted):
+            await self._end(job)
+        assert not (owed := self._ledger.owed()), owed[:10]
+        return True
+
     async def recreate(self, name):
         """Replace a lone pod with one of the same name that is too large for any queue. Returns its UID."""
         if job := self._take(lambda job: job.name == name):
@@ -80,7 +81,7 @@ class Workload:
         return None
 
     async def delete(self, name):
-        await self._insist("DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": 0}, done=404)
+        await self._insist("DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": 0}, done=[404])
 
     async def _tenant(self):
         while True:
@@ -91,7 +92,9 @@ class Workload:
             self._busy -= 1
 
     async def _step(self):
-        if job := self._take(lambda job: job.later and self._released(job)):
+        if job := self._take(self._is_evicted):
+            await self._end(job)
+        elif job := self._take(lambda job: job.later and self._released(job)):
             workers, job.later = job.later, []
             self._live += len(workers)
             await self._submit(job, workers)
@@ -110,6 +113,9 @@ class Workload:
     def _released(self, job):
         return len(group.released) if (group := self._ledger.groups.get(job.key)) else 0
 
+    def _is_evicted(self, job):
+        return job.key in self._ledger.evicted
+
     def _runs(self, job):
         return not job.later and self._released(job) == len(job.pods)
 
@@ -120,53 +126,86 @@ class Workload:
 
     def _invent(self):
         random = self._random
-        kind, queue = random.choices(("lone", "size", "reserve"), (8, 2, 1))[0], random.choice(LEAVES)
-        name = f"{kind}{next(self._numbers)}"
+        kind = random.choices(("lone", "size", "reserve", "auto"), (8, 2, 1, 1))[0]
+        # An evicted gang loses its reservation before any pod shows it, so the observer could not follow that.
+        queue = random.choice(LEAVES[:2] if kind == "reserve" else LEAVES)
+        name, urgent = f"{kind}{next(self._numbers)}", random.random() < 0.1
         count = 1 if kind == "lone" else random.randint(3, 12 if kind == "size" else 6)
-        shapes = [(random.randint(1, 3), random.randint(1, 7)) for _ in range(count)]
-        pods = [
-            _pod(f"{name}-{index}", queue, cpu, memory, gpu=kind != "reserve" and random.random() < 0.15)
-            for index, (cpu, memory) in enumerate(shapes)
-        ]
+        shapes = [self._shape(kind) for _ in range(count)]
+        shapes = shapes[:1] * count if kind == "auto" else shapes
+        pods = [_pod(f"{name}-{index}", queue, *shape, urgent) for index, shape in enumerate(shapes)]
         notes = [pod["metadata"]["annotations"] for pod in pods]
-        if kind != "lone":
+        if kind == "auto":
+            for pod in pods:
+                pod["metadata"]["annotations"][names.GANG] = "auto"
+                pod["metadata"]["labels"] = {PARALLELISM: str(count)}
+        elif kind != "lone":
             for note in notes:
                 note |= {names.APPLICATION: name} | ({names.GANG_SIZE: str(count)} if kind == "size" else {})
         if kind == "reserve":
-            cpu, memory = map(sum, zip(*shapes, strict=True))
+            cpu, memory, *_ = map(sum, zip(*shapes, strict=True))
             notes[0][names.GANG_RESERVE] = f"cpu={cpu},memory={memory}Gi,pods={count}"
             return Job(name, name, [], pods[1:]), pods[:1]
         return Job(name, name, []), pods
 
+    def _shape(self, kind):
+        """CPUs, GiB, GPUs and devices."""
+        random = self._random
+        weights = {"reserve": (1, 0, 0, 0), "auto": (3, 1, 0, 0)}.get(kind, (30, 6, 2, 1))
+        [extras] = random.choices(((0, 0), (1, 0), (0, 1), (0, 2)), weights)
+        return random.randint(1, 3), random.randint(1, 7), *extras
+
     async def _submit(self, job, pods):
+        if job.name.startswith("auto"):
+            await self._own(job.name, pods)
         for pod in pods:
+            for name in (each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())):
+                # An API server with no DRA drops the pod's mention of it too.
+                await self._insist("POST", self._claims_path, claim(name, exactly(int(name[-1]))), done=[404, 409])
+                job.claims.append(name)
             uid = await self._create(pod)
             job.pods.append(pod["metadata"]["name"])
             if job.name.startswith("lone"):
                 job.key = uid
         self._idle.append(job)
 
-    async def _create(self, pod):
-        stored = await self._insist("POST", self._path, pod, done=409)
-        stored = stored or await self._insist("GET", f"{self._path}/{pod['metadata']['name']}")
+    async def _own(self, name, pods):
+        """No Job controller runs, so the tenant makes the Job's pods itself."""
+        owner = {"apiVersion": "batch/v1", "kind": "Job"}
+        template = {"metadata": pods[0]["metadata"] | {"name": ""}, "spec": pods[0]["spec"]}
+        spec = {"parallelism": len(pods), "completions": len(pods), "template": template}
+        uid = await self._create(owner | {"metadata": {"name": name}, "spec": spec}, self._jobs_path)
+        for pod in pods:
+            pod["metadata"]["ownerReferences"] = [owner | {"name": name, "uid": uid, "controller": True}]
+
+    async def _create(self, obj, path=None):
+        stored = await self._insist("POST", path or self._path, obj, done=[409])
+        stored = stored or await self._insist("GET", f"{path or self._path}/{obj['metadata']['name']}")
         return json.loads(stored)["metadata"]["uid"]
 
     async def _end(self, job):
         phase = self._random.choices((None, "Succeeded", "Failed"), (18, 1, 1))[0]
         for name in job.pods:
             if phase:
-                await self._insist("PATCH", f"{self._path}/{name}/status", {"status": {"phase": phase}})
+                await self._insist("PATCH", f"{self._path}/{name}/status", {"status": {"phase": phase}}, done=[404])
             await self.delete(name)
+        for name in job.claims:
+            await self._insist("DELETE", f"{self._claims_path}/{name}", done=[404])
+        if job.name.startswith("auto"):
+            await self._insist(
+                "DELETE", f"{self._jobs_path}/{job.name}", {"propagationPolicy": "Background"}, done=[404]
+            )
+        self._ledger.evicted.discard(job.key)
         self._live -= len(job.pods)
 
-    async def _insist(self, method, path, body=None, done=None):
-        """Repeat a request through any outage. The status `done` means that an earlier try got through."""
+    async def _insist(self, method, path, body=None, done=()):
+        """Repeat a request through any outage. A status in `done` means that an earlier try got through."""
         content_type = MERGE if method == "PATCH" else JSON
         while True:
             try:
                 return await self._client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
             except ApiError as error:
-                if error.status == done:
+                if error.status in done:
                     return None
                 # An API server that has just started refuses pods until its admission plugins are ready.
                 if not error.transient and "not yet ready" not in str(error):
@@ -176,10 +215,14 @@ class Workload:
             await asyncio.sleep(0.2)
 
 
-def _pod(name, queue, cpu, memory, gpu=False):
-    resources = {"requests": {"cpu": str(cpu), "memory": f"{memory}Gi"}, "limits": {GPU: "1"} if gpu else {}}
-    return {
-        "metadata": {"name": name, "annotations": {names.QUEUE: queue}},
+def _pod(name, queue, cpu, memory, gpus=0, devices=0, urgent=False):
+    resources = {"requests": {"cpu": str(cpu), "memory": f"{memory}Gi"}, "limits": {GPU: str(gpus)} if gpus else {}}
+    spec = {
         # No scheduler has this name, so a released pod stays as it is until its tenant ends it.
-        "spec": {"schedulerName": "none", "containers": [{"name": "main", "image": "none", "resources": resources}]},
+        "schedulerName": "none",
+        "restartPolicy": "Never",
+        "priorityClassName": HIGH * urgent,
+        "containers": [{"name": "main", "image": "none", "resources": resources}],
     }
+    claims = naming(f"{name}-devices-{devices}") if devices else {}
+    return {"metadata": {"name": name, "annotations": {names.QUEUE: queue}}, "spec": spec | claims}

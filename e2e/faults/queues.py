@@ -1,0 +1,53 @@
+"""The soak's queues, and the objects that they and the pods refer to."""
+
+import yaml
+
+from e2e.faults.observer import DEVICES, GPU, POOL
+from e2e.harness.team import EVICTION
+from gatekeeper import names
+from gatekeeper.kube.discovery import served_path
+from tests.sources.claims import device_class
+
+HIGH = "soak-high"
+
+
+def _flavors(**most):
+    return [{"name": name, "max": {GPU: str(count)}} for name, count in most.items()]
+
+
+#: Children add up to more than their parent, so that every level binds at times.
+SPECS = {
+    "root": {"max": {"cpu": "150", "memory": "320Gi", GPU: "14", DEVICES: "10"}, "flavors": _flavors(l4=8, h100=8)},
+    "soak-a": {"max": {"cpu": "82", "pods": "42", DEVICES: "6"}},
+    "soak-a.x": {"max": {"cpu": "46", GPU: "5"}, "flavors": _flavors(h100=2, l4=4)},
+    "soak-a.y": {"max": {"memory": "100Gi", "pods": "24"}, "flavorChoice": "Any"},
+    "soak-b": {
+        "max": {"cpu": "72", "memory": "170Gi"},
+        "guaranteed": {"cpu": "36"},
+        "eviction": {"whenBorrowing": True, "whenOutranked": True, "minRuntime": "0s"},
+    },
+    "soak-b.x": {"max": {"cpu": "44"}, "guaranteed": {"cpu": "36"}},
+    "soak-b.y": {"max": {"cpu": "50", "pods": "22"}},
+}
+LEAVES = [name for name in SPECS if "." in name]
+
+
+async def furnish(cluster, namespace):
+    def named(version, kind, name, **fields):
+        return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}
+
+    ours = f"{names.GROUP}/v1alpha1"
+    objects = [named("v1", "Namespace", namespace), named("scheduling.k8s.io/v1", "PriorityClass", HIGH, value=10)]
+    objects.append(account := named("v1", "ServiceAccount", "default"))
+    account["metadata"]["namespace"] = namespace
+    if await served_path(cluster.client, "resource.k8s.io", "deviceclasses"):
+        objects.append(device_class())
+    for name in ("l4", "h100"):
+        objects.append(
+            named(ours, "QuotaFlavor", name, spec={"nodes": {"matchLabels": {POOL: name}}, "resources": [GPU]})
+        )
+    for name, spec in SPECS.items():
+        # With nothing saved up for its age and nothing lapsing, a pod that waits must be one that does not fit.
+        objects.append(named(ours, "QuotaQueue", name, spec=spec | {"backfillFor": "100h", "gangTimeout": "100h"}))
+    for each in (*objects, *filter(None, yaml.safe_load_all(EVICTION.read_text()))):
+        await cluster.apply(each)
