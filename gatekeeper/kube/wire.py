@@ -135,6 +135,7 @@ class PodSpec(Wire):
     priority: int = 0
     preemption_policy: str = ""
     scheduler_name: str = ""
+    service_account_name: str = ""
     tolerations: tuple[Toleration, ...] = ()
 
     @property
@@ -147,8 +148,6 @@ class PodSpec(Wire):
     def prefers_nodes(self) -> bool:
         nodes = self.affinity and self.affinity.node_affinity
         return bool(nodes and nodes.preferred_during_scheduling_ignored_during_execution)
-
-    service_account_name: str = ""
 
 
 class ContainerStatus(Wire):
