@@ -1,4 +1,5 @@
 # One step runs alone, and then three shards start together.
+# A template's timeout and the workflow's activeDeadlineSeconds run while a step is gated.
 apiVersion: argoproj.io/v1alpha1
 kind: Workflow
 metadata:

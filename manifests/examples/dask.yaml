@@ -1,4 +1,5 @@
 # The scheduler and two workers start together.
+# A DaskJob's runner and further DaskWorkerGroups are not counted, and wait singly.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:

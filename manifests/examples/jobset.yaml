@@ -1,4 +1,5 @@
 # Five pods of three Jobs start together.
+# Ordered start-up and exclusive-topology need nothing more: the first pod reserves for the rest.
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:

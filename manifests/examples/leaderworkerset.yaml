@@ -1,4 +1,5 @@
 # Four gangs, each of a leader and a worker.
+# By default, losing one pod recreates its group, and a waiting group may then take its quota.
 apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata:

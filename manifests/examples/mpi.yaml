@@ -1,4 +1,5 @@
 # The launcher is created only once the four workers are ready, so they reserve for it.
+# This is the MPI operator's v2beta1. The training operator's kubeflow.org/v1 MPIJob is not a built-in kind.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:
