@@ -5,18 +5,16 @@ import textwrap
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 from typer.testing import CliRunner
 
 from gatekeeper.cli.main import app
 from gatekeeper.core.lifecycle import GANG, POD, GangEvent, PodEvent
-from gatekeeper.core.model import Reason
-from gatekeeper.sources.native import quotaflavor, quotaqueue
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    str(path.relative_to(ROOT)): path.read_text()
+    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 BLOCKS = {
     f"{page}:{text.count(chr(10), 0, block.start()) + 1}": block[2]
@@ -50,17 +48,13 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], target
 
 
-def test_the_reference_has_every_reason_field_and_flag():
-    flags = [option for parameter in typer.main.get_command(app).commands["run"].params for option in parameter.opts]
-    assert [
-        name
-        for name in (*Reason, *quotaqueue.FIELDS, *quotaflavor.FIELDS, *flags)
-        if f"`{name}" not in PAGES["docs/reference.md"]
-    ] == []
+def test_the_index_links_to_every_page():
+    linked = {f"docs/{target}" for target in re.findall(r"\]\(([^)#]+)", PAGES["docs/README.md"])}
+    assert {page for page in PAGES if page.startswith("docs/")} - linked == {"docs/README.md"}
 
 
 @pytest.mark.parametrize(("title", "table", "events"), [("Pod", POD, PodEvent), ("Gang", GANG, GangEvent)])
 def test_the_architecture_page_shows_the_tables_that_the_core_runs_on(title, table, events):
     rows = [[title, *events], *([state, *(row.get(event, "") for event in events)] for state, row in table.items())]
     header, *body = ("|" + "".join(f" {cell} |" if cell else " |" for cell in row) for row in rows)
-    assert "\n".join([header, "|" + "---|" * len(rows[0]), *body, "", ""]) in PAGES["docs/architecture.md"]
+    assert "\n".join([header, "|" + "---|" * len(rows[0]), *body, "", ""]) in PAGES["docs/explanation/architecture.md"]

@@ -73,10 +73,9 @@ def test_the_metrics_follow_prometheuss_conventions(promtool, exposition):
 
 
 def test_the_manuals_queries_parse(promtool):
-    (examples,) = re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL)
-    expressions = examples.split("\n\n") + [
-        f"up {tail}" for tail in re.findall(r"```text\n(.*?)```", MANUAL, re.DOTALL)
-    ]
+    guide = (ROOT / "docs" / "guides" / "monitoring.md").read_text()
+    (examples,) = re.findall(r"```promql\n(.*?)```", guide, re.DOTALL)
+    expressions = examples.split("\n\n") + [f"up {tail}" for tail in re.findall(r"```text\n(.*?)```", guide, re.DOTALL)]
     rules = [{"record": f"example{index}", "expr": expression} for index, expression in enumerate(expressions)]
     promtool("check", "rules", document={"groups": [{"name": "manual", "rules": rules}]})
 

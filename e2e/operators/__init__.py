@@ -1,1 +1,1 @@
-"""`gang: auto` with the real operators, on their own samples. docs/recipes.md says how to run these."""
+"""`gang: auto` with the real operators, on their own samples. docs/explanation/testing.md says how to run these."""

@@ -8,7 +8,7 @@ from gatekeeper.core.resources import render
 from gatekeeper.kube import wire
 from gatekeeper.sources.gangs import Kinds, Membership
 
-_MANUAL = (Path(__file__).parents[2] / "docs" / "gang-kinds.md").read_text()
+_MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "gang-kinds.md").read_text()
 (FLINK,) = yaml.safe_load(_MANUAL.split("```yaml")[1].split("```")[0])["gangKinds"]
 KINDS = Kinds([FLINK])
 BY_NAME = {kind.name: kind for kind in KINDS} | {"Volcano": KINDS.get("scheduling.volcano.sh", "PodGroup")}

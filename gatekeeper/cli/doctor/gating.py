@@ -63,7 +63,8 @@ async def objects(facts: Facts) -> Findings:
         missing = "Neither our webhook configuration nor our MutatingAdmissionPolicy with its binding exists"
         yield fault(f"{missing}, so no pod is gated.", REINSTALL)
     elif by_policy and served in webhooks:
-        yield warning("Both the webhook and the policy are installed.", "Finish the switch, as docs/gating.md says.")
+        remedy = "Finish the switch, as docs/guides/gating.md says."
+        yield warning("Both the webhook and the policy are installed.", remedy)
     jobs = f"{names.PRODUCT}-jobs"
     if by_policy and not (await facts.settings).yunikorn_namespace and not await _has_policy(facts, jobs):
         message = f"The MutatingAdmissionPolicy {jobs} or its binding is missing, so a Job's own queue is ignored."
