@@ -4,11 +4,13 @@ import asyncio
 import shlex
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gatekeeper import names
 from gatekeeper.cli import answer, terminal
+from gatekeeper.kube.errors import Unreachable
 from gatekeeper.sandbox.cluster import Json
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.install import install
@@ -48,10 +50,15 @@ async def play(keep: bool, version: str | None) -> None:
         _say("\nThe cluster stays up until Ctrl-C. In another terminal:")
         print(f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
         print(f"  export PATH={shlex.quote(f'{kubectl.parent}:{Path(sys.executable).parent}')}:$PATH")
+        print(f"  export METRICS=http://{replica.metrics_address}/metrics")
         print(f"  kubectl get pods,qq\n  gatekeeper queues\n  gatekeeper why {waiting}")
-        print(f"  kubectl annotate pod p4 {EXIT_CODE}=0    # p4 finishes", flush=True)
+        print(f"  kubectl annotate pod p4 {EXIT_CODE}=0    # p4 finishes")
+        print("docs/tutorial.md goes on from here.", flush=True)
         while True:
             replica.process.check()
+            # In Prometheus's place, since a series of the usage counter is 0 in its first scrape.
+            with suppress(Unreachable):
+                await replica.get("/metrics")
             await asyncio.sleep(1)
 
 
