@@ -31,6 +31,7 @@ NO_SANDBOX = "needs the sandbox, and E2E_KUBECONFIG names an existing cluster"
 LONGEST = (
     "test_soak",
     "test_switching",
+    "test_tutorial",
     "test_doctor",
     "test_failover",
     "test_gate",

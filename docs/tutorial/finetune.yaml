@@ -1,0 +1,21 @@
+# A gang of two pods with four GPUs each. Its queue picks the pool.
+apiVersion: batch/v1
+kind: Job
+metadata: {name: finetune, namespace: training}
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  podFailurePolicy:    # an eviction does not count toward backoffLimit
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
+  template:
+    metadata:
+      annotations: {quota-gatekeeper.io/gang: auto}
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: busybox
+          command: [sleep, infinity]
+          resources:
+            limits: {nvidia.com/gpu: 4}
