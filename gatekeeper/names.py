@@ -3,19 +3,46 @@
 PRODUCT = "quota-gatekeeper"
 GROUP = "quota-gatekeeper.io"
 
+#: Scheduling gate of a pod. It is added when a pod of a queue is created, and removed when the pod has quota.
 GATE = f"{GROUP}/quota"
 
+#: Annotation or label of a pod. Its queue, such as `ml.training`, in any letter case and with or without `root.`. The
+#: annotation comes first. The release writes it.
 QUEUE = f"{GROUP}/queue"
+#: Label of a namespace. The queue of its pods that name none. They may name another only if a `namespaces` list on that
+#: queue's path matches the namespace.
 DEFAULT_QUEUE = f"{GROUP}/default-queue"
+#: Annotation of a pod. Names its application, within its namespace and queue.
 APPLICATION = f"{GROUP}/application"
+#: Annotation of a pod. The key of a label whose value names its application.
 APPLICATION_LABEL = f"{GROUP}/application-label"
+#: Annotation of a pod. With `auto`, its gang's minimum is read from the object that runs it. With `none` it is not,
+#: whatever the queue's `gangs` says. A declared size or reserve comes first.
 GANG = f"{GROUP}/gang"
+#: Annotation of a pod. With `"9"`, nine members are released together or none. From 1 to 999,999,999, and not beside a
+#: reserve. Where members disagree, the largest counts. Pods that have failed, are terminating or have another gate do
+#: not count. Members beyond the size are ordinary requests.
 GANG_SIZE = f"{GROUP}/gang-size"
+#: Annotation of a pod. The whole gang's minimum, this pod included, such as `cpu=5,memory=20Gi`. It takes the names
+#: that a queue's `max` does, each once, with no percentages and at least one amount above 0. Where members disagree,
+#: the largest of each resource counts. The webhook warns if it omits a resource that the path limits.
 GANG_RESERVE = f"{GROUP}/gang-reserve"
+#: Annotation of a pod. With `{"my-key": ["a", "b"]}`, the pod of index 0 gets the node selector `my-key=a`, and so on.
+#: The index is an indexed Job's completion index or a StatefulSet's pod index, and 0 is the first value even with
+#: `ordinals`. A pod with no index, an index past the list or a conflicting `nodeSelector` is refused.
+#: `manifests/examples/indexed-job-racks.yaml` uses it.
 INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
+#: Annotation of a pod. With `"h100,l4"`, it takes only these flavors, in this order. The release replaces it with those
+#: that the pod was given.
 FLAVOR = f"{GROUP}/flavor"
+#: Annotation of a pod. Whose it is. It is written on a new pod, and on a new Job's template: the creator's name, unless
+#: a service account names another user. A pod with a controlling owner keeps what its template says. One without the
+#: annotation is its own service account's. An application's first released pod fixes the user for all.
 USER = f"{GROUP}/user"
+#: Annotation of a pod. The time of its release, such as `2027-01-15T08:00:00Z`. It is stripped from new pods.
 ADMITTED_AT = f"{GROUP}/admitted-at"
+#: Annotation of a pod. A new leader writes it on one gated pod, to see that its watch has caught up. The release
+#: removes it.
 TAKEOVER = f"{GROUP}/takeover"
 
 SERVICE = PRODUCT

@@ -66,12 +66,17 @@ class Answer(msgspec.Struct, rename="camel"):
     name: str | None
     gated: bool
     message: str = ""
+    #: Why it waits.
     reason: str | None = None
     queue: str | None = None
     waited_seconds: int | None = None
+    #: What blocks it.
     limit: Limit | None = None
+    #: In its queue's line, from 1.
     place: int | None = None
+    #: The length of that line.
     waiting_pods: int | None = None
+    #: The applications that hold the most of what it lacks.
     holders: list[Holder] = []
     #: The pods that are evicted for it, or would be if the controller ran.
     victims: list[Victim] = []
@@ -79,6 +84,7 @@ class Answer(msgspec.Struct, rename="camel"):
     flavors: dict[str, str] = {}
     #: `cluster`, or `events` for a user who may not read the whole cluster.
     source: str = "cluster"
+    #: If one was named.
     workload: Workload | None = None
     missing_rights: list[str] = []
 

@@ -23,6 +23,7 @@ from gatekeeper.sources.pods import is_gated, timestamp
 
 T = TypeVar("T")
 
+#: Event ReleasedByHand: `gatekeeper release` removed the gate. It names who did, on each pod and on the workload.
 REASON = "ReleasedByHand"
 _CONCURRENCY = 8
 _ATTEMPTS = 5

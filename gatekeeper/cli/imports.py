@@ -15,8 +15,11 @@ def import_queues(
 ) -> None:
     """Print QuotaQueues for Kueue, Volcano, YuniKorn or ResourceQuotas.
 
-    It takes what kubectl get prints. The queues are in Observe, so they hold no pod back for quota.
-    Standard error lists what does not carry over, and how to put pods in the queues.
+    It needs no cluster, and takes what kubectl get prints. The queues are in Observe, so they hold no pod back for
+    quota, and simulate always accepts them. A dot in a name becomes a hyphen, and a name that is taken gets -2.
+
+    Standard error lists every field and kind that does not carry over, and how to put pods in the queues. Exits with 1,
+    and prints no object, for invalid input such as cohorts in a cycle, or if there is no queue.
     """
     from gatekeeper.importing import conversion
     from gatekeeper.offline import documents
@@ -39,8 +42,11 @@ def import_yunikorn(
 ) -> None:
     """Print QuotaQueues for a YuniKorn configuration.
 
-    For a move to kube-scheduler. Unlike those of import, they enforce, and have only limits and guarantees.
-    What does not carry over is listed on standard error.
+    For a move to kube-scheduler. Unlike those of import, they enforce, and have only max, guaranteed and
+    maxApplications.
+
+    Standard error lists what does not carry over: placement rules, dynamic queues, ACLs, user and group limits,
+    templates, properties, preemption, and the characters `_:#/@` in names, which become hyphens.
     """
     from gatekeeper.importing import conversion
     from gatekeeper.offline import documents, yunikorn

@@ -43,7 +43,39 @@ def _common(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Queue quotas for Kubernetes that never make an autoscaler buy a node."""
+    """Queue quotas for Kubernetes that never make an autoscaler buy a node.
+
+    It also runs as kubectl gatekeeper. The commands read the cluster themselves, so they work while the controller is
+    down. They take the controller's --ignore-gate, --gang-kinds and --yunikorn-namespace from its Lease, if you may
+    read that, and honour NO_COLOR.
+
+    Exit codes: 0, 1 after an error, and 2 for wrong usage.
+    \f
+    ## Connecting
+
+    Every command acts where kubectl would, and as the same user. It reads `--kubeconfig`, else the files in
+    `KUBECONFIG`, else `~/.kube/config`. In a pod where these choose no context, it uses the pod's service account.
+
+    - Of several files, missing ones are skipped. The first to have a `current-context`, or an entry of some name, wins.
+      Paths start from the entry's own file.
+    - With `as`, `as-uid`, `as-groups` or `as-user-extra`, requests impersonate that user.
+    - `tokenFile` and `client-certificate` are read again each minute, and after a 401.
+    - `exec` runs if the user has no token, username or certificate. It may prompt on the terminal. It runs again when
+      its credential expires and after a 401, and then has two minutes.
+    - With `auth-provider: oidc`, an expired `id-token` is refreshed and saved in the file, which loses its comments.
+    - The proxy is `proxy-url`, else `HTTPS_PROXY`. `NO_PROXY` takes domains, addresses and CIDRs. Loopback is proxied
+      only by `proxy-url`.
+    - An `http://` server gets no credentials.
+
+    These are refused by name: a SOCKS proxy, any other `auth-provider`, a server without a scheme, settings that
+    contradict each other, and an unknown setting in the cluster or user in use. For SOCKS, run `kubectl proxy` and use
+    a context whose server is its address. kubectl's `kuberc` is not read, so its policy on plugins does not apply.
+
+    ## As a tenant
+
+    A tenant needs `view` in one namespace, and to be in one of the chart's `queueReaders` groups. `queues`, `pods` and
+    `why` then show what they can, and name the rights that they lacked.
+    """
 
 
 def main() -> None:

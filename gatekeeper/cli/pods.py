@@ -16,7 +16,12 @@ def pods(
     context: Context = None,
     yunikorn_namespace: YunikornNamespace = None,
 ) -> None:
-    """List the applications that hold quota, then those that wait, in order."""
+    """List the applications that hold quota, then those that wait, in order.
+
+    A size includes what a gang reserves. Without -A it reads one namespace's pods alone, so it is quick in any cluster,
+    and takes the reasons from their events. A tenant sees one namespace even with -A, and how many pods of others are
+    in its queues.
+    """
     import asyncio
 
     import msgspec

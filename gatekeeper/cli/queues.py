@@ -27,7 +27,21 @@ def queues(
     context: Context = None,
     yunikorn_namespace: YunikornNamespace = None,
 ) -> None:
-    """Show the queue tree with its usage and waiting pods."""
+    """Show the queue tree with its usage and waiting pods.
+
+    In a bar, █ is used and ▒ is reserved by gangs. Figures include descendants, and notes below give each userMax and
+    weight.
+
+    It needs to list pods, Jobs, namespaces and QuotaQueues across the cluster, which a ClusterRoleBinding to view
+    allows, and the NodePools or CapacityQuotas that a queue names. To count devices, it lists DeviceClasses,
+    ResourceClaims and their templates. With fewer rights it shows each queue's status, or in front of YuniKorn only the
+    limits.
+    \f
+    With `--watch`, `-o json` prints a line for each change. The JSON has `queues`, `missingRights`, and `source`, which
+    is `cluster` or `status`. A queue has `name`, `exists`, `mode`, `problem`, `max`, `guaranteed`, `userMax`, `weight`,
+    `used`, `reserved`, `flavors`, `admittedPods` and `waitingPods`. The last five are null where usage is not known,
+    which the text shows as `?`.
+    """
     import asyncio
 
     from gatekeeper.cli.cluster import find_controller

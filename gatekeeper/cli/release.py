@@ -27,8 +27,15 @@ def release(
 ) -> None:
     """Remove the gate now, whatever the quota.
 
-    For an emergency. The pods still count against their queues. It takes
-    the verb release on quotaqueues, which cluster administrators have.
+    For an emergency. The pods still count against their queues, and the autoscaler may buy nodes for them. Releasing
+    one member admits its gang, so the others follow as they fit. In a queue with flavors, a pod is held to its first
+    candidate, unless it has ResourceClaims. In front of YuniKorn, the wait is not added to the placeholders' timeout.
+
+    It takes the verb release on quotaqueues, which cluster administrators have. A ReleasedByHand event names you, if
+    you may create events. --all names the context and its server before it asks. Exits with 1 if a pod could not be
+    released.
+    \f
+    The JSON has `missingRights`, and `pods`, a list of Outcome.
     """
     import asyncio
 

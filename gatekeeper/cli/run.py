@@ -43,9 +43,12 @@ def run(
     shutdown_delay: Annotated[
         float, typer.Option(min=0, help="Seconds to go on answering the webhook after SIGTERM.")
     ] = 0,
-    log_level: Annotated[Level, typer.Option(help="The least level to log.")] = Level.INFO,
+    log_level: Annotated[Level, typer.Option(help="The least level to log. debug adds each release.")] = Level.INFO,
 ) -> None:
-    """Run the controller and its webhook."""
+    """Run the controller and its webhook.
+
+    In a pod with no kubeconfig, it uses the pod's service account. Logs are JSON lines on standard error.
+    """
     webhook = _address(webhook_address, "--webhook-address") if gating is Gating.WEBHOOK else None
     metrics = _address(metrics_address, "--metrics-address")
 

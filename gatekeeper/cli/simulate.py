@@ -18,15 +18,27 @@ def simulate(
     ignore_gate: IgnoreGate = None,
     gang_kinds: Annotated[
         str,
-        typer.Option(
-            metavar="FILE", help="More kinds of gang: the chart's values, a list of rows, or the list itself."
-        ),
+        typer.Option(metavar="FILE", help="More kinds of gang: the chart's values file, a file of rows, or the rows."),
     ] = "",
 ) -> None:
     """Check queues and workloads without a cluster.
 
-    Prints the resolved tree, and what would become of each pod if the files were applied in order
-    to an empty cluster. Exits with 1 if a file is invalid; a pod that waits is no error.
+    Prints the resolved tree, each gang's minimum, and what would become of each pod if the files were applied to an
+    empty cluster: queues first, then workloads in file order. It also takes what kubectl get saved from a cluster.
+
+    Exits with 1, naming the file, line and field, for an invalid queue or workload, or for a pod or Job that the
+    webhook would refuse. A pod that waits is no error.
+    \f
+    To fail on a pod that waits too:
+
+    ```sh
+    gatekeeper simulate -o json queues.yaml job.yaml | jq -e 'all(.pods[]; .admitted)'
+    ```
+
+    In the JSON, `queues` includes `root` and ancestors with no object. `reason` and `message` are null for an admitted
+    pod, and `queue` for a pod that is not ours. A victim stays `admitted`, and gains `eviction` with `cause`, `message`
+    and `observed`. A gang that is declared has no `roles`, and the `minimum` of a `quota-gatekeeper.io/gang-size` is
+    what that many of its pods request. `each` is null for a role with no template and no pod.
     """
     from gatekeeper.cli.terminal import complain
     from gatekeeper.offline import documents

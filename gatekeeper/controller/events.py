@@ -1,6 +1,11 @@
 """Events on pods and their owners, so that `kubectl describe` says why one waits.
 
 Writes are capped in rate, wait while releases do, and take the queues in turn from the head of each line.
+
+## When a waiting pod gets an event
+
+It gets one once it has waited about 2 s, another when the cause changes, and a renewal every 30 minutes. The numbers
+are those of that moment. Its workload, such as its Job or Deployment, gets the same for the first of its pods in line.
 """
 
 import asyncio
@@ -26,6 +31,7 @@ from gatekeeper.sources.pods import timestamp
 
 log = logging.getLogger(__name__)
 
+#: Limit (the controller): Events a second. The head of each line goes first, and they wait while releases do.
 PER_SECOND = 10
 #: The API server keeps an event for an hour by default.
 KEPT_FOR = 3600.0

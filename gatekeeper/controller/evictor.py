@@ -27,7 +27,7 @@ from gatekeeper.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-#: Dry runs, and reads for budgets, included.
+#: Limit (the controller): Evictions a second, dry runs and reads for budgets included.
 PER_SECOND = 50
 #: Requests that are served at once.
 CONCURRENCY = 8
@@ -224,6 +224,7 @@ class Evictor:
         told: set[object] = set()
         for pod in eviction.pods:
             self._metrics.would_evict(eviction)
+            #: Event WouldEvict: `Observe` left the pod alone, and `Enforce` would have evicted it.
             self._tell(pod, "WouldEvict", "would be evicted under Enforce", eviction.message, told)
 
     def _tell(self, pod: Pod, reason: str, fate: str, message: str, told: set[object]) -> None:
@@ -242,6 +243,8 @@ class Evictor:
         if self._engine.eviction_refused(pod.uid, cause, self._source.clock()):
             message = f"Part of the gang of pod {pod.name} was evicted, but that pod's eviction was refused: {cause}."
             log.warning("a gang is partly evicted", extra={"pod": _name(pod)})
+            #: Event PartlyEvicted: A refusal, such as a PodDisruptionBudget's, stopped a gang's eviction halfway. It is
+            #: on the pod that stayed and its owner.
             self._events.note(pod, "PartlyEvicted", message)
             self._events.note_owner(pod, "PartlyEvicted", message)
         return True

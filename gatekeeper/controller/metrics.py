@@ -1,10 +1,28 @@
 """What Prometheus scrapes.
 
-Only the leader has series about queues, so replicas never double a sum. Outside the usage counter, no label
-comes from a pod but the names of a bounded few resources: pods that name no existing queue share `queue="(missing)"`.
-
-A metric whose name starts with `queue_` includes the queue's descendants, and no other does.
+Outside the usage counter, no label comes from a pod but the names of a bounded few resources.
 Counters start at 0 before their first event where they can, since `rate` cannot see a series' first value.
+
+## Adding them up
+
+- Every `quota_gatekeeper_queue_*` metric includes the queue's descendants. Never sum it over `queue`: read
+  `queue="root"` for the cluster, or keep only leaves. Every other series with a `queue` label is that queue's own, and
+  can be summed.
+- Only the leader reports on queues. For one scrape after a handover Prometheus may hold two leaders' series, so take
+  `max by (queue)`, with any other labels, of a gauge before a sum.
+- `queue` is the full path, such as `root.ml.training`. A deleted queue's series go. Pods that name no existing queue
+  share `queue="(missing)"`, and count in the series of the ancestors that exist.
+- Amounts are in cores, bytes or whole units. `resource` takes `cpu`, `memory`, `pods`, whatever the queue's path limits
+  or the queue guarantees, and the first eight others, by name, that its pods request. `applications` is the count that
+  `maxApplications` limits. There is no label for a pod or a user.
+- The gauges of a queue's own pods are absent where they would be 0. They come from a background walk, so with a large
+  backlog they lag.
+- The counters of evictions exist for queues with an eviction rule. `queue` is the victim's, and `cause` is `Borrowing`,
+  `Outranked` or `Unstarted`.
+- The leader's counters start again with each leader, so `rate` misses what happens before its first scrape. A queue's
+  wait histogram starts with its first waiting or released pod.
+- An idle leaf with a max of `cpu` and `memory` has 17 series, and its wait histogram adds 11.
+- On Linux, each replica also has the usual `process_*` metrics.
 """
 
 import asyncio
@@ -54,28 +72,34 @@ _AMOUNT = ("queue", "resource")
 _IN_FLAVOR = ("queue", "flavor", "resource")
 #: Name -> help and labels. Amounts are in cores, bytes or whole units.
 _GAUGES = {
-    "build_info": ("The running version.", ("version",)),
+    "build_info": ("Always 1, on every replica.", ("version",)),
     "leader": ("1 on the replica that leads and has caught up.", ()),
-    "certificate_expiry_timestamp_seconds": ("When the webhook's certificate expires.", ()),
-    "configuration_valid": ("0 while a scheduler's configuration is refused and the last good one stays.", ()),
+    "certificate_expiry_timestamp_seconds": ("When the webhook's certificate expires. Absent with none.", ()),
+    "configuration_valid": ("0 while YuniKorn's configuration is refused and the last good one stays. Else 1.", ()),
     "releases_pending": ("Pods that have their quota and wait for their write.", ()),
-    "queue_info": ("A queue's place in the tree and its mode.", ("queue", "parent", "leaf", "mode")),
+    "queue_info": ("Always 1. The mode is the one in force, inherited or not.", ("queue", "parent", "leaf", "mode")),
     "queue_ready": ("0 while the queue or an ancestor is invalid.", ("queue",)),
-    "queue_max": ("The queue's own max, resolved.", _AMOUNT),
+    "queue_max": ("The queue's own max, resolved. Absent where it sets none.", _AMOUNT),
     "queue_guaranteed": ("The queue's own guarantee, resolved.", _AMOUNT),
-    "queue_used": ("What released pods use.", _AMOUNT),
+    "queue_used": ("What charged pods request. Used plus reserved counts against the max.", _AMOUNT),
     "queue_reserved": ("What gangs hold for members that are not released yet.", _AMOUNT),
     "queue_held_back": ("What gated pods request: demand that no autoscaler sees.", _AMOUNT),
     "queue_flavor_max": ("The queue's own max in one flavor, resolved.", _IN_FLAVOR),
     "queue_flavor_guaranteed": ("The queue's own guarantee in one flavor, resolved.", _IN_FLAVOR),
-    "queue_flavor_used": ("What released pods are charged in one flavor.", _IN_FLAVOR),
+    "queue_flavor_used": (
+        "What released pods are charged in one flavor. Under Any, a pod without a node counts in several.",
+        _IN_FLAVOR,
+    ),
     "queue_flavor_reserved": ("What gangs hold in one flavor for members that are not released yet.", _IN_FLAVOR),
     "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
     "queue_waiting_pods": ("Gated pods, descendants' included.", ("queue",)),
     "queue_bypassed_pods": ("Charged pods that never passed the gate, descendants' included.", ("queue",)),
-    "waiting_pods": ("Gated pods of this queue itself.", ("queue", "reason")),
+    "waiting_pods": ("Gated pods of this queue itself, by the reason in their event.", ("queue", "reason")),
     "oldest_wait_seconds": ("The age of the oldest gated pod of this queue itself.", ("queue",)),
-    "guarantee_unmet": ("1 while a pod of this queue waits although it is within the guarantee.", _IN_FLAVOR),
+    "guarantee_unmet": (
+        "1 while one of the queue's first 20 requests is within its guarantee, and waits for an ancestor's quota.",
+        _IN_FLAVOR,
+    ),
     "unbound_pods": ("Released pods without a node. Overdue: for longer than gangTimeout.", ("queue", "overdue")),
 }
 #: Counters by queue and cause.
@@ -83,7 +107,7 @@ _EVICTIONS = {
     "evicted_pods": "Pods evicted.",
     "evicted_runtime_seconds": "The time from release to eviction, of evicted pods that had a node.",
     "would_evict_pods": "Pods that Observe left alone and Enforce would have evicted.",
-    "refused_evictions": "Evictions that a PodDisruptionBudget or anything else refused.",
+    "refused_evictions": "Evictions that a PodDisruptionBudget or anything else refused. A budget's is no API error.",
 }
 
 Sample = tuple[str, tuple[str, ...], float]
@@ -106,7 +130,7 @@ class TermMetrics:
         )
         self._wait = Histogram(
             f"{PREFIX}wait_seconds",
-            "From a pod's creation to its release.",
+            "From a pod's creation to its release. Creation times have whole seconds, so the first bucket is 2 s.",
             ["queue"],
             buckets=_WAITS,
             registry=registry,
@@ -228,7 +252,7 @@ class Metrics:
         ProcessCollector(registry=self._registry)
         self._webhook = Histogram(
             f"{PREFIX}webhook_duration_seconds",
-            "Time to answer a review.",
+            "Time to answer a review: allowed, denied (a malformed pod) or invalid (an unreadable request).",
             ["result"],
             buckets=_FAST,
             registry=self._registry,
@@ -273,7 +297,9 @@ class _Snapshot(Collector):
             gauges[name].add_metric(values, value)
         yield from gauges.values()
         errors = CounterMetricFamily(
-            f"{PREFIX}api_errors", "Failed requests, by HTTP status or network.", labels=["code"]
+            f"{PREFIX}api_errors",
+            "Failed requests to the API server, by HTTP status or network. Some 404, 409 and 410 are normal.",
+            labels=["code"],
         )
         for code, count in (dict.fromkeys(_USUAL_ERRORS, 0) | self._errors).items():
             errors.add_metric([code], count)

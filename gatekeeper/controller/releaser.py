@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 #: Writes in flight: in all, for a queue that is the only one releasing, and for each of several.
 #: Inside a busy API server, a small queue's write waits behind all that a large one has in flight.
+#: Limit (the controller): Releases in flight.
 CONCURRENCY = 24
 ALONE = 16
 SHARED = 3
@@ -276,6 +277,7 @@ class Releaser:
         )
         if release.observed:
             reason, message = release.observed.reason, release.observed.message
+            #: Event WouldWait: `Observe` released the pod, and `Enforce` would have held it. It gives the reason.
             self._events.note(pod, "WouldWait", f"Under Enforce this pod would have waited ({reason}). {message}")
         if notice := self._source.gangs.notice(pod):
             self._events.note(pod, *notice)

@@ -25,6 +25,7 @@ from gatekeeper.sources.pods import timestamp
 log = logging.getLogger(__name__)
 
 EVERY = 0.2
+#: Limit (the controller): Writes of queues' status a second, beyond a short burst.
 PER_SECOND = 20
 #: A busy queue's figures are written ever less often, up to the second pause. A new spec is answered at once.
 PAUSES = (0.5, 5.0)

@@ -24,6 +24,7 @@ EVERY = 0.5
 DUTY = 0.05
 #: Events that one queue may have waiting to be sent to pods, and as many to their owners.
 BATCH = 100
+#: Event ReleasedButUnbound: A released pod has had no node for `gangTimeout`. It stays charged.
 _UNBOUND = Cause("ReleasedButUnbound", None)
 _FAILING = Cause(Reason.RELEASE_REFUSED, None)
 

@@ -1,6 +1,17 @@
 """What released pods have held, times seconds: the counter for chargeback.
 
 It belongs to the process, so what a leader has counted can still be scraped once its term is over.
+
+## The usage counter
+
+- Sum `quota_gatekeeper_usage_seconds_total` over replicas.
+- Scrape at least once a minute. A new series is 0 in its first scrape, so that `increase` misses nothing. A second
+  Prometheus may miss one interval of it.
+- The series of a deleted queue or namespace, or of a former leader, go once they have been idle for two minutes.
+- Each queue, namespace and flavor has `cpu`, `memory`, `pods`, what the queue's path limits, and the first eight other
+  resources that come.
+- A scrape job that adds its own `namespace` label renames this one `exported_namespace`, unless it has
+  `honor_labels: true` as the chart's does. The dashboard takes either.
 """
 
 import asyncio
@@ -20,6 +31,8 @@ from gatekeeper.sources.source import Source
 NAME = "quota_gatekeeper_usage_seconds"
 #: As a label: a queue that does not exist, and the namespaces that came after the bound on series was reached.
 MISSING, OTHER = "(missing)", "(other)"
+#: Limit (the controller): Series of the usage counter. Past it, idle ones go, and further namespaces share
+#: `namespace="(other)"`.
 MOST_SERIES = 50_000
 #: Time for two scrapes, at an interval of up to a minute.
 LINGER = 125.0

@@ -18,23 +18,48 @@ class Mode(StrEnum):
 
 
 class Reason(StrEnum):
+    """Why a pod waits, in events, in `gatekeeper why` and in metrics. A message gives the numbers and the way out."""
+
+    #: A level of its queue's path has too little free. Way out: wait, request less, or raise the max.
     QUOTA_EXCEEDED = "QuotaExceeded"
+    #: It could not fit an empty queue, or its user's limit. Way out: request less, use another queue, or raise the max.
     EXCEEDS_MAX = "ExceedsMax"
+    #: Too few members exist or can be released, an automatic gang's object cannot be read, or a gang annotation was
+    #: edited into a malformed one. Way out: create the others, lower `quota-gatekeeper.io/gang-size`, or correct what
+    #: the message names.
     GANG_INCOMPLETE = "GangIncomplete"
+    #: Free quota is kept for a request ahead of it. Way out: wait, or use a higher priority.
     SAVING_UP = "SavingUp"
+    #: A level runs all the applications that it may. Way out: wait, or raise `maxApplications`.
     MAX_APPLICATIONS = "MaxApplications"
+    #: Its user has reached a level's `userMax`, or a YuniKorn user or group limit. Way out: wait, or raise it.
     USER_LIMIT = "UserLimit"
+    #: A level is in `Hold`. Way out: set `Enforce`.
     QUEUE_HELD = "QueueHeld"
+    #: Its queue does not exist. Way out: create it, or correct the annotation.
     QUEUE_NOT_FOUND = "QueueNotFound"
+    #: Its queue has children. Way out: name a leaf.
     QUEUE_NOT_LEAF = "QueueNotLeaf"
+    #: Its queue or an ancestor is invalid. Way out: correct that queue.
     QUEUE_INVALID = "QueueInvalid"
+    #: The queue is closed to its namespace. Way out: use another, or add to `namespaces`.
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+    #: The path limits `limits.cpu` or `limits.memory`, and it sets none. Way out: create it again with limits.
     LIMITS_REQUIRED = "LimitsRequired"
+    #: It has another scheduling gate. Way out: wait, or name that gate in the chart's `ignoreGates`.
     OTHER_GATE = "OtherGate"
+    #: Its release is refused, keeps failing or timing out, or cannot be written: its annotations are too near 256 KiB,
+    #: or its namespace is gone. Way out: correct what the message names.
     RELEASE_REFUSED = "ReleaseRefused"
+    #: It rules out every flavor that its queue has for it. Way out: change its node selector, its affinity or
+    #: `quota-gatekeeper.io/flavor`.
     NO_FLAVOR = "NoFlavor"
+    #: Its queue limits devices, and one of its ResourceClaims does not exist yet or cannot be counted. Way out: create
+    #: the claim, or its template.
     CLAIM_NOT_FOUND = "ClaimNotFound"
+    #: Pods are being evicted for it. Way out: wait for them to end.
     RECLAIMING = "Reclaiming"
+    #: A pod of its application was evicted for finding no node. Way out: wait, or correct what no node can meet.
     BACKING_OFF = "BackingOff"
 
 

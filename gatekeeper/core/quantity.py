@@ -10,6 +10,7 @@ from fractions import Fraction
 
 ONE = 1000
 LARGEST = (2**63 - 1) * ONE
+#: Limit (queues): Characters in a quantity. Its value is at most 2^63 - 1.
 LONGEST_TEXT = 64
 
 _DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3, "": 1}

@@ -17,6 +17,7 @@ from gatekeeper.offline.simulation import Simulation
 from gatekeeper.offline.yunikorn import is_configuration
 from gatekeeper.sources.gangs import Kinds
 
+#: Limit (files): Objects for one `import`, besides Namespaces.
 MOST_OBJECTS = 20_000
 
 _GROUPS = {

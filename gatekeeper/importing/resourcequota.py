@@ -1,4 +1,10 @@
-"""Kubernetes' own ResourceQuotas: a queue for each namespace."""
+"""Kubernetes' own ResourceQuotas: a queue for each namespace.
+
+## From ResourceQuotas
+
+Each namespace with ResourceQuotas that have no scopes gets a queue. Its `max` is the least of their requests, limits,
+`pods` and devices.
+"""
 
 import re
 

@@ -1,4 +1,11 @@
-"""Volcano's Queues."""
+"""Volcano's Queues.
+
+## From Volcano
+
+- `capability` is `max`, and `parent` gives the path. `weight` is `weight`, which only orders queues.
+- The larger of `deserved` and `guarantee` is `guaranteed`, and is lent while idle.
+- `reclaimable` is `eviction.whenBorrowing`, and `dequeueStrategy` is `backfillFor`.
+"""
 
 from typing import Any
 

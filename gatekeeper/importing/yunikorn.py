@@ -1,4 +1,10 @@
-"""YuniKorn's configuration, for a move to another scheduler."""
+"""YuniKorn's configuration, for a move to another scheduler.
+
+## From YuniKorn
+
+Each queue keeps its `max`, `guaranteed` and `maxApplications`. The limit for `*` users is `userMax` where no user or
+group has its own, and preemption is `eviction.whenBorrowing`.
+"""
 
 import time
 from collections.abc import Iterator

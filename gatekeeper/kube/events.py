@@ -13,6 +13,7 @@ from gatekeeper.kube.client import JSON, MERGE, METADATA_ONLY, Client
 from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.listing import Listing
 
+#: Limit (the controller): Characters in an event's message. The rest is cut off.
 LONGEST_MESSAGE = 1024
 
 

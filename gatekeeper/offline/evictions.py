@@ -1,4 +1,10 @@
-"""Who would be evicted. No time passes, so every released pod is taken to have run for its `minRuntime`."""
+"""Who would be evicted. No time passes, so every released pod is taken to have run for its `minRuntime`.
+
+## Eviction
+
+Victims are shown as if the install had the right to evict, and every released pod had run for its `minRuntime`. The pod
+that they go for is left as `Reclaiming`. `whenUnstartedFor` is not simulated.
+"""
 
 from dataclasses import replace
 

@@ -1,5 +1,33 @@
 """Documents applied to an empty cluster: first everything but workloads, then the pods that were saved from a
-cluster, then new pods in file order."""
+cluster, then new pods in file order.
+
+## What is read
+
+- QuotaQueue, QuotaFlavor, Namespace, NodePool, CapacityQuota and PriorityClass.
+- Pod, Job, CronJob, Deployment, ReplicaSet, ReplicationController and StatefulSet. Their pods are named `NAME-0`,
+  `NAME-1` and so on. A CronJob stands for one run. A Job's own keys apply, and other kinds' get kubectl's warning. A
+  limit stands in for a missing request. LimitRanges, RuntimeClasses and other webhooks are not applied.
+- Every kind that a gang's minimum is read from. Their pods are named `NAME-ROLE-0`, or `NAME-GROUP-ROLE-0` in a
+  LeaderWorkerSet. Those that an operator makes only once others run, such as Spark's executors, appear if the others
+  are admitted. A JobSet's stage that awaits another's completion is left out. A PodGroup makes no pods. An object that
+  cannot be read is only skipped, with a warning, if it was saved or has no key of ours.
+- DeviceClass, ResourceClaim and ResourceClaimTemplate. Each new pod gets its claims from the templates. None is
+  allocated, unless it was saved so.
+- The items of a List, a PodList and the like.
+
+Any other kind is skipped, with a warning if it names a queue and none of its pods is in the files. A file that gives no
+queue and no pod gets a warning.
+
+## Objects saved from a cluster
+
+- Saved pods, which have a UID or a phase, come before all new ones. Those that have a node or were released hold their
+  quota, even past a max. The rest stand in line by age.
+- Finished Jobs and other workloads, and pods that have finished or are being deleted, are left out.
+- An owner adds only the pods that it still lacks, so each pod counts once. A CronJob adds none if a run of it is there,
+  and an operator's object leaves a role to that role's Jobs, StatefulSets or Deployments.
+- `kubectl get all` leaves out most custom kinds. Name those of your automatic gangs too, or their pods wait for a
+  missing object.
+"""
 
 import difflib
 from collections.abc import Iterator

@@ -12,8 +12,11 @@ from gatekeeper import bounded_yaml
 from gatekeeper.bounded_yaml import Malformed, Parsed, Refused
 from gatekeeper.core.quantity import quote
 
+#: Limit (files): Bytes in a file for `simulate` or `import`, with aliases expanded.
 LARGEST = 64 << 20
+#: Limit (files): Levels in a file.
 DEEPEST = 64
+#: Limit (files): Values in a file, with aliases expanded.
 MOST_VALUES = 10_000_000
 
 _JSON_START = re.compile(r'\s*\{\s*"')

@@ -18,6 +18,7 @@ from gatekeeper.webhook.mutation import check
 
 KINDS = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 #: Kubernetes' own limit for a cluster.
+#: Limit (files): Pods in all the files of one `simulate`.
 MOST_PODS = 150_000
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]

@@ -1,4 +1,15 @@
-"""YuniKorn's configuration in a file: bare, in a ConfigMap or its data, or in its chart's values."""
+"""YuniKorn's configuration in a file: bare, in a ConfigMap or its data, or in its chart's values.
+
+## A YuniKorn configuration
+
+It takes the place of QuotaQueues. It may be bare, in its ConfigMap, or in the `yunikornDefaults` or `configuration` of
+YuniKorn's chart values. Those may be under a subchart's key, or in a HelmRelease, an Argo CD Application or a k3s
+HelmChart. Each pod is then YuniKorn's, whatever its `schedulerName`. Its user is `nobody` unless it has
+`yunikorn.apache.org/user.info` or the label `yunikorn.apache.org/username`.
+
+Percentages are taken too: in `max`, of the nearest ancestor's max, and in `guaranteed`, of the queue's own or else
+that. YuniKorn refuses them, so each gives a warning with the amount to write instead.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,4 +1,10 @@
-"""What a pod's annotations say. The webhook and the controller read them with the same code."""
+"""What a pod's annotations say. The webhook and the controller read them with the same code.
+
+## A malformed annotation
+
+The webhook refuses the pod, and names the annotation and its right form. For a workload's pod, look for the owner's
+`FailedCreate` event. A waiting pod whose gang annotation is edited into a malformed one waits as `GangIncomplete`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,10 +24,15 @@ from gatekeeper.sources import forms
 
 T = TypeVar("T")
 
+#: Annotation of a pod. YuniKorn's way to declare a reserve, which works under any scheduler: the sum of `minMember`
+#: times `minResource` over all groups, and `pods: 1` for each member. A declared size or reserve comes first.
 TASK_GROUPS = "yunikorn.apache.org/task-groups"
+#: Annotation of a pod. The task group that it is in. If it names none of them, the pod is added to the reserve.
 TASK_GROUP_NAME = "yunikorn.apache.org/task-group-name"
 
+#: Limit (pods): Bytes in an annotation that is read.
 LONGEST_ANNOTATION = 128 * 1024
+#: Limit (queues): Resources in `max`, `guaranteed`, `userMax`, `surge` or `quota-gatekeeper.io/gang-reserve`.
 MOST_RESOURCES = 64
 REMEDY = "Correct the annotation."
 

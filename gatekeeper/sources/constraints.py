@@ -6,7 +6,8 @@ from gatekeeper.core.model import Constraints
 from gatekeeper.core.selectors import Requirement, Term
 from gatekeeper.kube import wire
 
-#: Terms, requirements and values that are read of a selector, and of an affinity. More than that rule no flavor out.
+#: Limit (pods): Terms, requirements and values that are read of a node selector, and of a required node affinity. A
+#: larger one stays in force, but rules no flavor out.
 MOST_PARTS = 1024
 
 

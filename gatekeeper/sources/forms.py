@@ -10,9 +10,11 @@ import msgspec
 from gatekeeper.core.model import ROOT
 from gatekeeper.core.quantity import LONGEST_TEXT, quote
 
+#: Limit (queues): Levels in a queue's name.
 DEEPEST_QUEUE = 16
+#: Limit (queues): Characters in a queue's name, or an application's.
 LONGEST_NAME = 253
-#: In a queue's list, and in a pod's annotation.
+#: Limit (queues): Flavors in a queue's list, or in a pod's annotation.
 MOST_FLAVORS = 32
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"

@@ -1,10 +1,27 @@
-"""A pod's application, and the minimum that the pod declares for it. In front of YuniKorn, its rules apply instead."""
+"""A pod's application, and the minimum that the pod declares for it. In front of YuniKorn, its rules apply instead.
+
+## Which application a pod is in
+
+An application lies within one namespace and one queue. The first of these that a pod has decides:
+
+1. The annotation `quota-gatekeeper.io/application`.
+2. The value of the label that `quota-gatekeeper.io/application-label` names.
+3. The value of a well-known label.
+4. On a pod with a task-group annotation: `yunikorn.apache.org/app-id` or `applicationId`, as label or annotation.
+5. Its controlling owner, such as a Job. All the ReplicaSets of a Deployment are one, and a StatefulSet that is made
+   again under its name is the same one. An owner that makes no pods, such as a Service, names none.
+6. The Job or StatefulSet that its labels name, for a pod that is orphaned, restored or copied by a syncer.
+7. Otherwise the pod is an application by itself.
+
+The first four all give a name, and equal names are one application, whichever gave them.
+"""
 
 from gatekeeper.core.model import GangSpec, Pod
 from gatekeeper.kube import wire
 from gatekeeper.sources import annotations, owners
 from gatekeeper.sources.gangs import Kinds, Membership
 
+#: The well-known labels, in order:
 APPLICATION_LABELS = (
     "spark-app-selector",
     "ray.io/cluster",

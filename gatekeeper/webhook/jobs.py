@@ -1,4 +1,11 @@
-"""Our keys on a Job's own metadata, where Kueue's label goes, are passed to its pod template, and so is its user."""
+"""Our keys on a Job's own metadata, where Kueue's label goes, are passed to its pod template, and so is its user.
+
+## Keys on a workload
+
+The keys that users write also work on a Job's own metadata. They are copied to its pod template when it is created, and
+not later. The template's own win, in any form. A CronJob's go in `spec.jobTemplate.metadata`. Of other kinds, only a
+DaskCluster passes on its own, and a SparkApplication its labels. Nothing is copied in front of YuniKorn.
+"""
 
 import msgspec
 

@@ -14,6 +14,7 @@ from gatekeeper.webhook.mutation import Mutation
 T = TypeVar("T")
 
 #: The API server's own limit: two objects of up to 3 MiB, and the envelope.
+#: Limit (pods): Bytes in an admission review.
 LARGEST = 7 * 2**20
 
 

@@ -1,3 +1,6 @@
+# An unknown or malformed value is refused. Give the release a namespace of its own, since pods there are never gated.
+# As a subchart it goes into the parent's namespace, so keep tenants out of that.
+
 # Render the Namespace too. For `helm template` only: `helm install` needs --create-namespace instead.
 createNamespace: false
 
@@ -6,82 +9,103 @@ image:
   repository: quota-gatekeeper
   # Empty means the chart's appVersion.
   tag: ""
-  # sha256:..., used in place of the tag.
+  # `sha256:...`, used in place of the tag.
   digest: ""
+  # As in a container.
   pullPolicy: IfNotPresent
+# As in a pod: [{name: NAME}].
 imagePullSecrets: []
 
 # What adds the gate to a new pod: Webhook, or Policy, which works while every replica is down and needs
 # MutatingAdmissionPolicy. Both is the step between them.
 gating: Webhook
 
-# Every replica answers the webhook, and one releases pods. With one, a restart fails pod creations.
+# Every replica answers the webhook, and one releases pods. With one, a crash or a drain fails the creation of
+# queued pods until it is back.
 replicas: 2
 
-# debug, info, warning or error.
+# The least level to log.
 logLevel: info
 
-# Other controllers' scheduling gates that a pod may still have when it takes quota.
+# Other controllers' scheduling gates that a pod may still have when it takes quota. Otherwise ours comes off last.
 ignoreGates: []
 
-# More kinds that a gang's minimum is read from, as in docs/gang-kinds.md. The controller may then read them.
+# More kinds that a gang's minimum is read from, as in docs/guides/gang-kinds.md. Each row also lets the controller
+# list and watch its kind. Ignored in front of YuniKorn.
 gangKinds: []
 
-# Groups that may read the queues, so that `gatekeeper queues` works for tenants. Such as system:authenticated.
+# Groups, such as system:authenticated, that may read QuotaQueues and QuotaFlavors, or YuniKorn's two ConfigMaps, and
+# the controller's Lease. `gatekeeper queues` then works for tenants.
 queueReaders: []
 
 eviction:
-  # Let the controller evict the pods of queues that set spec.eviction. Without this it cannot.
+  # Let the controller evict the pods of queues that set spec.eviction. Without this it cannot. Without Helm, apply
+  # manifests/eviction.yaml.
   enabled: false
 
 yunikorn:
-  # YuniKorn's namespace. When set, queues come from its ConfigMaps and QuotaQueues are ignored.
+  # YuniKorn's namespace. When set, queues come from its ConfigMaps and QuotaQueues are ignored. The webhook takes pods
+  # whose schedulerName is yunikorn and fails open, and its configuration is renamed from quota-gatekeeper to
+  # zz-quota-gatekeeper.
   namespace: ""
 
 certManager:
-  # Have cert-manager issue the webhook's certificate. Otherwise the controller issues its own.
+  # Have a self-signed Issuer of cert-manager's issue the webhook's certificate. Otherwise the controller issues its
+  # own. cert-manager's lasts ten years, because its renewal has no overlap: pod creations can fail for a moment.
+  # Tested only as far as what the chart renders.
   enabled: false
 
 flowSchema:
-  # Keep lease renewals out of the API server queue that a burst of releases fills.
+  # Put lease renewals in the API server's leader-election priority level. Without it they wait in workload-low, behind
+  # a burst of releases.
   enabled: true
 
-# These two need the Prometheus Operator. Give them the labels that your Prometheus selects them by.
 serviceMonitor:
+  # Have the Prometheus Operator scrape the replicas.
   enabled: false
+  # What your Prometheus's serviceMonitorSelector asks for.
   labels: {}
+  # Between scrapes. The usage counter needs one a minute.
   interval: 30s
 prometheusRule:
+  # Give the Prometheus Operator the alerts.
   enabled: false
+  # What your Prometheus's ruleSelector asks for.
   labels: {}
   # Names of alerts to leave out.
   disabled: []
   # Where your people can read docs/runbook.md. Each alert then links to its entry.
   runbookUrl: ""
 
-# A ConfigMap for each Grafana dashboard, for Grafana's sidecar to load.
 dashboards:
+  # Render a ConfigMap for each Grafana dashboard, for Grafana's sidecar to load.
   enabled: false
-  # Empty means the release's.
+  # Empty means the release's. Set it if the sidecar watches only Grafana's namespace.
   namespace: ""
+  # What the sidecar looks for.
   labels:
     grafana_dashboard: "1"
+  # For instance, the sidecar's folder annotation.
   annotations: {}
 
-# The users that the DaemonSet controller runs as, with and without --use-service-account-credentials.
+# The users that the DaemonSet controller runs as, with and without --use-service-account-credentials. Change it if
+# DaemonSets cannot create pods in a namespace with a default queue.
 daemonSetControllerUsers:
   - system:serviceaccount:kube-system:daemon-set-controller
   - system:kube-controller-manager
 
-# For a control plane that cannot reach pods' addresses. Each replica then needs a node of its own.
+# For a control plane that cannot reach pods' addresses. Each replica then needs a node of its own with both ports
+# free, and an upgrade stops an old replica before it starts a new one.
 hostNetwork: false
-# What a replica listens on. The Service's ports stay 443 and 8080.
 ports:
+  # Where a replica serves the webhook. The Service's port stays 443.
   webhook: 8443
+  # Where a replica serves metrics and probes. The Service's port stays 8080.
   metrics: 8080
 
 openshift:
-  # The SecurityContextConstraints that queued pods get on their creator's rights, not their service account's.
+  # The SecurityContextConstraints that the controller may use. List those that queued pods get on their creator's
+  # rights, not their service account's.
   sccs: []
 
 # For each replica. A standby follows the cluster too, and needs as much memory as the leader.
@@ -92,12 +116,19 @@ resources:
   limits:
     memory: 768Mi
 
+# A `system-` class comes with a ResourceQuota for it, which GKE demands outside kube-system.
 priorityClassName: system-cluster-critical
+# As in a pod. Replicas prefer different nodes and zones in any case.
 nodeSelector: {}
+# As in a pod.
 tolerations: []
+# As in a pod.
 affinity: {}
+# For each replica's pod.
 podAnnotations: {}
+# For each replica's pod.
 podLabels: {}
+# As in a container, such as HTTPS_PROXY and NO_PROXY.
 env: []
-# More flags for `gatekeeper run`.
+# More flags for `gatekeeper run`. They come last, so they win.
 extraArgs: []

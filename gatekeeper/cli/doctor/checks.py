@@ -9,19 +9,33 @@ from gatekeeper.cli.doctor.report import Finding, Findings, Report, Status, faul
 from gatekeeper.kube.errors import ClusterError
 
 CHECKS: dict[str, Callable[[Facts], Findings]] = {
+    #: A missing CRD. QuotaFlavor's is only a warning.
     "definitions": queues.definitions,
+    #: A right that the controller's service account lacks.
     "rights": rights.of_the_controller,
+    #: Replicas that are not ready, and why.
     "replicas": controller.replicas,
+    #: A Lease that nobody renews.
     "leader": controller.leader,
+    #: An admission policy that is missing or not bound.
     "policies": gating.policies,
+    #: Nothing that adds the gate, or what is left of another mode.
     "gating": gating.objects,
+    #: A certificate that expires or is not trusted.
     "certificate": gating.certificate,
+    #: That a trial pod is refused, or gets no gate or no user.
     "dry-run": gating.dry_run,
+    #: An invalid queue, or an invalid YuniKorn configuration.
     "queues": queues.validity,
+    #: A queue that asks for eviction, flavors or devices, where the controller lacks the right.
     "features": rights.for_what_queues_ask,
+    #: Pods whose queue does not exist or can never take them, that have no flavor, or whose annotation is malformed.
     "pods": queues.stuck_pods,
+    #: Pods whose release the API server refused, as their events say.
     "releases": queues.refused_releases,
+    #: A ResourceQuota that will refuse a backlog, since it counts gated pods.
     "resource-quotas": limits.resource_quotas,
+    #: Queues that may release more than all NodePools, or a CapacityQuota with no selector, can buy.
     "ceiling": limits.ceiling,
 }
 #: The API server words a refusal like this, whichever authorizer it has.

@@ -15,8 +15,11 @@ from gatekeeper.core.quantity import quote
 from gatekeeper.sources.gangs import spark
 from gatekeeper.sources.gangs.values import Value, first
 
+#: Limit (automatic gangs): Characters in an expression of a row.
 LONGEST = 1000
+#: Limit (automatic gangs): Levels in an expression of a row.
 DEEPEST = 32
+#: Limit (automatic gangs): Roles of one object, and entries of a map that an expression sums.
 MOST_ENTRIES = 256
 
 #: `spec` and `name` are the object's. `key` and `item` exist in a role that has `each`.

@@ -10,6 +10,7 @@ from gatekeeper.sources.gangs.rows import Row
 from gatekeeper.sources.gangs.values import first
 
 #: Kubernetes' own limit for a cluster.
+#: Limit (automatic gangs): Pods in a gang's minimum. A declared gang has no limit on its members or their shapes.
 MOST_MEMBERS = 150_000
 _MOST_DEPENDENCIES = 16
 

@@ -10,6 +10,7 @@ from gatekeeper.sources import forms
 from gatekeeper.sources.gangs.expressions import Expression
 from gatekeeper.sources.gangs.values import NAME
 
+#: Limit (automatic gangs): Rows in `gangKinds`.
 MOST_ROWS = 64
 #: The role of a pod whose row names none for it.
 ANY_ROLE = "pod"

@@ -35,6 +35,7 @@
 #   bytes(size)     for the JVM's sizes: 512m is 512Mi
 #   spark(spec, role)   the pod template that Spark builds
 
+#: Every replicated job. A TrainJob runs as a JobSet.
 - group: jobset.x-k8s.io
   kind: JobSet
   plural: jobsets
@@ -51,6 +52,7 @@
       dependsOn: item.dependsOn
       later: item.dependsOn or (spec.startupPolicy.startupPolicyOrder == "InOrder" and key > 0)
 
+#: `size`, for each group.
 - group: leaderworkerset.x-k8s.io
   kind: LeaderWorkerSet
   plural: leaderworkersets
@@ -70,6 +72,7 @@
       template: spec.leaderWorkerTemplate.workerTemplate
       later: spec.startupPolicy == "LeaderReady"
 
+#: Every role, up to `minAvailable`. Elastic workers count as `minReplicas`.
 - group: kubeflow.org
   kind: PyTorchJob
   plural: pytorchjobs
@@ -98,6 +101,7 @@
           requests: {cpu: 50m, memory: 10Mi}
           limits: {cpu: 100m, memory: 20Mi}
 
+#: Every role, up to `minAvailable`.
 - group: kubeflow.org
   kind: TFJob
   plural: tfjobs
@@ -120,6 +124,7 @@
       count: first(item.replicas, 1)
       template: item.template
 
+#: Every role, up to `minAvailable`.
 - group: kubeflow.org
   kind: MPIJob
   plural: mpijobs
@@ -138,6 +143,7 @@
       count: first(spec.mpiReplicaSpecs.Worker.replicas, 0)
       template: spec.mpiReplicaSpecs.Worker.template
 
+#: The head and `replicas`, or with autoscaling `minReplicas`. A RayJob and a RayService run as a RayCluster.
 - group: ray.io
   kind: RayCluster
   plural: rayclusters
@@ -167,6 +173,7 @@
         - init: true
           limits: {cpu: 200m, memory: 256Mi}
 
+#: The driver and `instances`, or with dynamic allocation `minExecutors`.
 - group: sparkoperator.k8s.io
   kind: SparkApplication
   plural: sparkapplications
@@ -194,6 +201,7 @@
       template: spark(spec, "executor")
       later: true
 
+#: The scheduler and `replicas`. A DaskJob runs as a DaskCluster.
 - group: kubernetes.dask.org
   kind: DaskCluster
   plural: daskclusters
@@ -212,6 +220,7 @@
       count: first(spec.worker.replicas, 1)
       template: spec.worker
 
+#: Volcano's: `minMember` and `minResources`.
 - group: scheduling.volcano.sh
   kind: PodGroup
   plural: podgroups
@@ -232,6 +241,7 @@
         spec.minMember - sum(spec.minTaskMember) if sum(spec.minTaskMember) < spec.minMember
         else first(spec.minMember, 0)
 
+#: scheduler-plugins': `minMember` and `minResources`.
 - group: scheduling.x-k8s.io
   kind: PodGroup
   plural: podgroups
@@ -241,6 +251,7 @@
   roles:
     - count: first(spec.minMember, 0)
 
+#: `parallelism`, or the completions that are left. A CronJob runs as Jobs.
 - group: batch
   kind: Job
   plural: jobs
@@ -252,6 +263,7 @@
     - count: min(first(spec.parallelism, 1), spec.completions)
       template: spec.template
 
+#: `replicas`.
 - group: apps
   kind: StatefulSet
   plural: statefulsets

@@ -14,7 +14,7 @@ from gatekeeper.sources.gangs.values import Value
 from gatekeeper.sources.size import measure
 
 MOST_CONTAINERS = MOST_CLAIMS = 128
-#: Containers, requests and limits, in all of one object's templates.
+#: Limit (automatic gangs): Containers, requests and limits, in all of one object's templates.
 MOST_ENTRIES = 8192
 
 

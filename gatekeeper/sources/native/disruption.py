@@ -7,7 +7,8 @@ from gatekeeper.core.model import Pod, Protection
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
 
-#: The reason of a victim's event.
+#: Event Evicted: The pod was evicted. It says for whom, on the pod and its owner, but names no pod of another
+#: namespace.
 EVICTED = "Evicted"
 #: The `Warning` condition of a queue that asks for eviction in vain.
 NOT_PERMITTED = "EvictionNotPermitted"

@@ -19,6 +19,7 @@ from gatekeeper.sources.protocols import Clock, Steps
 
 #: How far the last leader's clock may have been ahead of ours.
 SKEW = 10.0
+#: Limit (queues): Users of a leaf, the heaviest, whose past use a new leader takes over.
 MOST_USERS = 64
 
 Json = dict[str, Any]

@@ -14,8 +14,10 @@ from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Outline, Problem
 
 #: The most that `kubectl apply` can write. A larger spec is not even decoded.
+#: Limit (automatic gangs): Bytes in the `spec` of a gang's object.
 LARGEST_SPEC = 256 * 1024
 #: Decoding takes time for each.
+#: Limit (automatic gangs): Maps and lists in the `spec` of a gang's object.
 _MOST_BRACKETS = 25_000
 _LONGEST_ERROR = 400
 _REMEDY = f"or set {names.GANG_SIZE} or {names.GANG_RESERVE} on its pods"

@@ -17,7 +17,7 @@ from gatekeeper.sources.native import disruption
 from gatekeeper.sources.protocols import Placement
 
 _NO_QUEUE = f"it has no {names.QUEUE} annotation"
-#: The rest of a user's name is ignored. A service account's has at most 339 characters.
+#: Limit (pods): Characters in a user's name. The rest is ignored. A service account's has at most 339.
 LONGEST_USER = 512
 
 

@@ -12,8 +12,11 @@ from gatekeeper.sources.yunikorn.document import Fields
 USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*\$?")
 GROUP_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*")
 #: In RE2's instructions, about one a character. A match takes time linear in this and in the name.
+#: Limit (YuniKorn): RE2 instructions in one filter's expression.
 LARGEST_EXPRESSION = 1000
 #: All filters' instructions times the characters of one user's names: at worst some tens of milliseconds.
+#: Limit (YuniKorn): Steps to match a pod's user and groups against all filters. Past it, the pod is released as
+#: `NotPlaced`.
 MOST_STEPS = 2_000_000
 _STEPS_TO_START = 32
 

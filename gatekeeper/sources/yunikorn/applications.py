@@ -135,8 +135,10 @@ class Applications(Gangs):
     def notice(self, pod: Pod) -> tuple[str, str] | None:
         member = self._members.get(pod.uid)
         if member and (seat := member.application.seat) and seat.doubt:
+            #: Event NotPlaced: YuniKorn's rules gave the pod no queue, so it was released without a check of quota.
             return "NotPlaced", f"This pod is left to its scheduler without a check of quota: {seat.doubt}."
         if member and member.submission.problem:
+            #: Event InvalidTaskGroups: In front of YuniKorn, the pod's task groups are malformed, so it is no gang.
             return "InvalidTaskGroups", f"This pod declares no gang, because of {member.submission.problem}."
         return None
 

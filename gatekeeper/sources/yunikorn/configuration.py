@@ -17,7 +17,9 @@ from gatekeeper.sources.yunikorn.rules import Rule
 
 #: The second replaces the first, key by key.
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
+#: Limit (YuniKorn): Bytes in a configuration, unpacked. Past this or the other limits on one, it is invalid.
 LARGEST = 4 << 20
+#: Limit (YuniKorn): Queues in a configuration.
 MOST_QUEUES = 5000
 
 _DEFAULT = "default"

@@ -10,7 +10,9 @@ _DIALECT = bounded_yaml.Dialect(
     resolve=lambda text, tag: None if text in bounded_yaml.NULLS and tag != bounded_yaml.TEXT else text,
     repeats_merges=False,
     deepest=80,
+    #: Limit (YuniKorn): YAML values in a configuration, with aliases expanded.
     most_values=200_000,
+    #: Limit (YuniKorn): Bytes in a configuration, with aliases expanded.
     most_characters=16 << 20,
 )
 _TRUTHS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)

@@ -16,6 +16,7 @@ from gatekeeper.sources.yunikorn.document import Fields
 from gatekeeper.sources.yunikorn.limits import Limits
 
 NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
+#: Limit (YuniKorn): Levels of queues.
 DEEPEST_QUEUE = 32
 PREEMPTION_POLICY = "preemption.policy"
 SORT_POLICY = "application.sort.policy"

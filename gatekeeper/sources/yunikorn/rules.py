@@ -12,7 +12,7 @@ from gatekeeper.sources.yunikorn.access import Filter, Unplaced, User
 from gatekeeper.sources.yunikorn.document import Fields
 from gatekeeper.sources.yunikorn.queue import DEEPEST_QUEUE, NAME, Queue
 
-#: Parent rules included.
+#: Limit (YuniKorn): Placement rules, parent rules included.
 MOST_RULES = 256
 _PATH = re.compile(rf"{NAME.pattern}(?:\.{NAME.pattern}){{0,{DEEPEST_QUEUE - 1}}}")
 

@@ -16,6 +16,7 @@ from gatekeeper.sources.yunikorn.queue import DEEPEST_QUEUE
 
 PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 DEFAULT_TIMEOUT = 900
+#: Limit (YuniKorn): Characters in `yunikorn.apache.org/user.info`. Past it, the pod is released as `NotPlaced`.
 LONGEST_USER_INFO = 8192
 
 _APPLICATION = "yunikorn.apache.org/app-id"

@@ -7,7 +7,11 @@ x-kubernetes-validations:
 properties:
   nodePools:
     type: array
-    description: Karpenter NodePools, whose spec.limits are added up.
+    description: >-
+      Karpenter NodePools, whose spec.limits are added up. A pool with no limit on cpu or memory leaves the sum
+      without one, and a pool that is silent on an extended resource adds 0. If a pool is missing, the others
+      count and the queue has a Warning. A percentage of what only that pool limited is 0, and a flavor with no
+      pool left takes no pods.
     x-kubernetes-list-type: set
     maxItems: 1000
     x-kubernetes-validations:
@@ -91,8 +95,9 @@ spec:
               type: object
               nullable: true
               description: >-
-                Every field is optional. max, maxApplications, namespaces and the mode Hold bind at every
-                level of the path. The other settings come from the nearest level that sets them.
+                Every field is optional. max, userMax, maxApplications, namespaces, flavors and the mode Hold
+                bind at every level of the path. guaranteed, capacityFrom, weight and surge are the queue's own.
+                The other settings come from the nearest level that sets them.
               properties:
                 # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
                 # read such a map. The admission policy quota-gatekeeper-queues checks these two.
@@ -100,10 +105,14 @@ spec:
                   type: object
                   nullable: true
                   description: >-
-                    The most that the released pods of this queue and its descendants may request, such as
-                    {cpu: 10, memory: 100Gi, nvidia.com/gpu: 50%, limits.cpu: 40, pods: 200}. A missing
-                    resource is unlimited at this level, and 0 forbids it. A percentage is of capacityFrom,
-                    or else of the nearest ancestor's max, and never of the nodes that exist now.
+                    The most that the released pods of this queue and its descendants may request, such as {cpu:
+                    10, memory: 100Gi, nvidia.com/gpu: 50%, limits.cpu: 40, pods: 200}. A missing resource is
+                    unlimited at this level, and 0 forbids it. requests.cpu and vcore mean cpu. With limits.cpu
+                    or limits.memory, a pod waits unless it, or each of its containers, sets that limit.
+                    CLASS.deviceclass.resource.k8s.io/devices counts the DRA devices of a class. A name that no
+                    pod can request, such as gpu, is refused. A percentage is of capacityFrom, or else of the
+                    nearest ancestor's max, and never of the nodes that exist now. It rounds down, to a
+                    thousandth of a CPU and a whole unit of anything else. With no base, the queue is invalid.
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -113,9 +122,11 @@ spec:
                   type: object
                   nullable: true
                   description: >-
-                    While it uses less than this, the queue goes before its siblings. An idle guarantee is
-                    lent, and comes back as borrowers finish or are evicted. Written like max. A
-                    percentage is of this queue's max, or else of the nearest ancestor's.
+                    While it uses less than this, in the resource that is scarcest for a request, the queue goes
+                    before its siblings. An idle guarantee is lent, and comes back as borrowers finish or are
+                    evicted. Written like max. A percentage is of this queue's max, or else of the nearest
+                    ancestor's. A parent with none has the sum of its children's. One above the max, or several
+                    that add up past their parent, give a Warning.
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -124,16 +135,21 @@ spec:
                 capacityFrom:
                   type: object
                   description: >-
-                    The autoscaler's own ceiling, followed live. It is the base of the percentages in max,
-                    and the max of the resources that it limits and max omits. Set exactly one field.
+                    The autoscaler's own ceiling, followed live. It is the base of the percentages in max, and
+                    the max of the resources that it limits and max omits. Set exactly one field. It has no DRA
+                    devices, and a limit on nodes is ignored. The source's definition need not exist yet, and is
+                    looked for every 15 s. The last value stays while the API server cannot be reached. The
+                    queue is invalid if nothing is left of its own source, or of any flavor's.
                   {{- include "gatekeeper.capacityFrom" . | nindent 18 }}
                 flavors:
                   type: array
                   nullable: true
                   description: >-
                     The QuotaFlavors that this queue and its descendants may use, best first. A released pod is
-                    held to the nodes of a flavor in which it has quota. A flavor must be in every list on the
-                    path, and the nearest list gives the order.
+                    held to the nodes of a flavor in which it has quota. An entry's limits bind at this level,
+                    beside the queue's own. A flavor must be in every list on the path, and the nearest list
+                    gives the order. Where every level with a list observes, pods are charged to flavors but not
+                    held to them. The queue is invalid while nodes cannot be listed.
                   x-kubernetes-list-type: atomic
                   maxItems: 32
                   x-kubernetes-validations:
@@ -176,7 +192,9 @@ spec:
                   description: >-
                     First gives a pod the first flavor with room. Any gives it every flavor with room, and
                     charges each until it has a node, so that the autoscaler can fall back when a cloud has run
-                    out of one. First, if no level sets it.
+                    out of one. A gang still gets one flavor. So does a pod with required node affinity of its
+                    own, unless the flavors differ only in one label's value. A node preference of the pod's own
+                    can make Karpenter skip to the last flavor. First, if no level sets it.
                 maxApplications:
                   type: integer
                   format: int32
@@ -218,9 +236,10 @@ spec:
                   type: string
                   enum: [Declared, Auto]
                   description: >-
-                    With Declared, a pod is in a gang only if its annotations say so. With Auto, so is a pod
-                    of a kind that runs as one, such as a JobSet or a RayCluster, and the minimum is read from
-                    that object. quota-gatekeeper.io/gang: none opts a pod out. Declared, if no level sets it.
+                    With Declared, a pod is in a gang only if its annotations say so. With Auto, so is a pod of
+                    a kind that runs as one, such as a JobSet or a RayCluster but not a Job or a StatefulSet,
+                    and the minimum is read from that object. The annotation quota-gatekeeper.io/gang with the
+                    value none opts a pod out. Declared, if no level sets it.
                 gangTimeout:
                   type: string
                   maxLength: 32
@@ -233,8 +252,10 @@ spec:
                 preferNodesFittingLimits:
                   type: boolean
                   description: >-
-                    Give released pods a tie-break toward nodes whose allocatable covers their limits, or
-                    else the largest. Unwanted when bin-packing. false, if no level sets it.
+                    Give released pods a tie-break toward the instance types whose allocatable covers their
+                    limits, or else the largest. It goes by node.kubernetes.io/instance-type on the nodes that
+                    exist, and no larger node is bought for it. A pod with preferred node affinity of its own,
+                    or with several flavors, gets none. Unwanted when bin-packing. false, if no level sets it.
                 userMax:
                   type: object
                   nullable: true
@@ -259,7 +280,8 @@ spec:
                   maxLength: 32
                   description: >-
                     Makes past use count in the order of queues, and of a leaf's users, at half its worth after
-                    this long, such as 24h. With 0s, or if no level sets it, only present use counts.
+                    this long, such as 24h. From 1s to 8760h. Only resources that some level enforces a max of
+                    count. With 0s, or if no level sets it, only present use counts.
                   x-kubernetes-validations:
                     - rule: {{ $duration }} && (!self.matches('[1-9]') || (duration(self) >= duration('1s') && duration(self) <= duration('8760h')))
                       message: must be a duration from 1s to 8760h, such as 24h or 168h for a week, or 0s for none
@@ -282,8 +304,9 @@ spec:
                       type: string
                       maxLength: 32
                       description: >-
-                        Evict a released pod that has had no node for this long, such as 30m. Never with "" or
-                        0s, or if no level sets it.
+                        Evict a released pod that has had no node for this long, such as 30m. Its application's
+                        next pods wait as BackingOff, for a minute and then twice as long each time up to an
+                        hour, and try the flavor that failed last. Never with "" or 0s, or if no level sets it.
                       x-kubernetes-validations:
                         - rule: size(self) == 0 || {{ $duration }}
                           message: must be a duration such as 90s, 30m or 1h30m, or "" for never
@@ -308,7 +331,9 @@ spec:
                     nullable: true
             status:
               type: object
-              description: Written by the controller. Figures include the queue's descendants.
+              description: >-
+                Written by the controller, for a busy queue at most every 5 s. Figures include the queue's
+                descendants.
               properties:
                 max:
                   type: object
@@ -368,8 +393,9 @@ spec:
                 history:
                   type: object
                   description: >-
-                    With usageHalfLife: what was held of late, on average, for the next leader to go on from.
-                    One that is malformed or from the future counts as none.
+                    With usageHalfLife, what was held of late, on average, for the next leader to go on from.
+                    One that is malformed, or more than 10 s in the future, counts as none. It adds at most one
+                    write a minute to a quiet queue.
                   x-kubernetes-map-type: atomic
                   properties:
                     at:
@@ -390,8 +416,9 @@ spec:
                 conditions:
                   type: array
                   description: >-
-                    Ready is False, with the cause, while the queue is invalid and its pods wait. Warning
-                    is True while a valid queue has a setting that is probably a mistake.
+                    Ready is False, with the cause, while the queue or an ancestor is invalid and its pods wait.
+                    Warning is True while a valid queue has a setting that is probably a mistake, such as a
+                    guarantee that cannot be honoured, a missing NodePool, or eviction without the right.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:
