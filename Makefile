@@ -5,7 +5,7 @@ READY := .venv/.installed
 WORKERS ?= $(if $(E2E_KUBECONFIG),0,3)
 BY_FILE := --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint unit floors e2e e2e-policy e2e-kind soak fuzz bench manifests constraints
+.PHONY: demo test lint unit floors e2e e2e-policy e2e-kind soak fuzz bench manifests reference constraints
 
 demo: $(READY)
 	$(BIN)/gatekeeper demo $(ARGS)
@@ -51,6 +51,9 @@ manifests: $(READY)
 		--namespace quota-gatekeeper --set createNamespace=true > manifests/install.yaml
 	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
 		--namespace quota-gatekeeper --set eviction.enabled=true -s templates/eviction.yaml > manifests/eviction.yaml
+
+reference: manifests
+	$(BIN)/python -m tests.reference
 
 constraints:
 	$(PYTHON) -m venv --clear .venv

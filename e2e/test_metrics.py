@@ -16,7 +16,7 @@ pytestmark = pytest.mark.sandbox
 
 P = "quota_gatekeeper_"
 GPU = "nvidia.com/gpu"
-MANUAL = (Path(__file__).parents[1] / "docs" / "monitoring.md").read_text()
+MANUAL = (Path(__file__).parents[1] / "docs" / "reference" / "metrics.md").read_text()
 
 
 async def samples(replica):

@@ -134,11 +134,6 @@ def test_the_chart_and_its_image_have_the_packages_version(render: Render) -> No
     assert render().container["image"] == f"{names.PRODUCT}:{gatekeeper.__version__}"
 
 
-def test_the_manual_lists_every_value() -> None:
-    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "install.md").read_text(), re.MULTILINE)
-    assert set(listed) == set(yaml.safe_load((CHART / "values.yaml").read_text()))
-
-
 def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
     assert render().rights() == {
         "pods": {"get", "list", "watch", "patch"},
@@ -448,13 +443,6 @@ def test_the_dashboards_configmaps_hold_the_files_unchanged(render: Render) -> N
     for metadata in (found["metadata"] for found in maps):
         assert (metadata["namespace"], metadata["annotations"]) == ("grafana", options["annotations"])
         assert metadata["labels"]["grafana_dashboard"] == "1"
-
-
-def test_the_manual_lists_every_monitoring_value() -> None:
-    values = yaml.safe_load((CHART / "values.yaml").read_text())
-    manual = (ROOT / "docs" / "monitoring.md").read_text()
-    settings = {f"{value}.{key}" for value in MONITORING for key in values[value] if key != "enabled"}
-    assert set(re.findall(r"^\| `(\w+\.\w+)`", manual, re.MULTILINE)) == settings
 
 
 @pytest.mark.parametrize(

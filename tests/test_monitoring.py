@@ -19,7 +19,7 @@ from gatekeeper.core.model import Reason
 from gatekeeper.sources.native.source import QuotaQueues
 
 ROOT = Path(__file__).parent.parent
-MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
+MANUAL = (ROOT / "docs" / "reference" / "metrics.md").read_text()
 RUNBOOK = (ROOT / "docs" / "runbook.md").read_text()
 
 
