@@ -3,7 +3,7 @@
 from unittest.mock import patch
 
 from gatekeeper.controller import releaser
-from gatekeeper.core.eviction import Choice
+from gatekeeper.core.eviction import Chooser
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
 from gatekeeper.sources.mirror import Mirror
@@ -38,8 +38,8 @@ def hasty_leader():
 
 def no_guarantee():
     """A victim's queue may fall below its guarantee."""
-    guards = Choice._guards
-    return patch.object(Choice, "_guards", lambda self, leaf: None if guards(self, leaf) is None else [])
+    guards = Chooser._guards
+    return patch.object(Chooser, "_guards", lambda self, leaf: None if guards(self, leaf) is None else [])
 
 
 SABOTAGES = {
