@@ -112,6 +112,24 @@ async def test_a_victim_is_spared_if_its_request_goes_between_two_tries():
     assert (len(reclaim.sent), reclaim.reasons, reclaim.source.engine.is_evicting("v0")) == (1, [], False)
 
 
+@pytest.mark.parametrize(("node", "sent"), [("", 1), ("n", 0)])
+@in_virtual_time
+async def test_a_pod_that_got_its_node_while_the_watch_was_behind_is_not_evicted_as_unstarted(node, sent):
+    reclaim, fields = Reclaim(victims=0), {"gated": False, "annotations": RUNNING}
+    reclaim.source.queue("borrower", eviction={"whenUnstartedFor": "1m"})
+    reclaim.source.changed(pod("stuck", **fields))
+    reclaim.pods["stuck"] = pod("stuck", spec={"nodeName": node}, **fields)
+    reclaim.source.flush()
+    reclaim.source.engine.decide(NOW)
+    reclaim.evictor.submit()
+    assert reclaim.source.engine.is_evicting("stuck")
+    async with in_background(reclaim.evictor.run()):
+        await asyncio.sleep(30)
+        reclaim.source.changed(reclaim.pods["stuck"])
+        await asyncio.sleep(30)
+    assert (len(reclaim.sent), reclaim.source.engine.is_evicting("stuck")) == (sent, False)
+
+
 @in_virtual_time
 async def test_a_hand_over_waits_until_a_write_with_no_answer_cannot_land_and_nothing_follows_it():
     reclaim = Reclaim(errors=[Unreachable("no answer")])

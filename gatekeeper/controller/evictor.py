@@ -10,11 +10,12 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.pacing import Rate
-from gatekeeper.core.model import Eviction, Pod
+from gatekeeper.core.model import Eviction, EvictionCause, Pod
 from gatekeeper.kube import budgets, wire
 from gatekeeper.kube import eviction as write
 from gatekeeper.kube.client import Client
@@ -115,8 +116,21 @@ class Evictor:
 
     async def _serve(self, evictions: list[Eviction]) -> None:
         victims = [(eviction, pod) for eviction in evictions for pod in eviction.pods]
+        if evictions[0].cause is EvictionCause.UNSTARTED:
+            await self._catch_up_on_nodes(evictions[0].pods)
         if len(victims) == 1 or (await self._each(victims, dry_run=True) and await self._within_budgets(victims)):
             await self._each(victims, dry_run=False)
+
+    async def _catch_up_on_nodes(self, pods: list[Pod]) -> None:
+        """A watch that is behind must not cost a pod that has just got its node. One that has none settles it."""
+        backoff = Backoff()
+        for pod in pods:
+            while self._engine.is_evicting(pod.uid) and (seen := self._engine.latest(pod.uid)) and not seen.bound:
+                await self._rate.take()
+                with suppress(ClusterError):
+                    if (stored := await self._live(pod)) and not stored.spec.node_name:
+                        return
+                await asyncio.sleep(backoff.delay(None))
 
     async def _each(self, victims: list[_Victim], dry_run: bool) -> bool:
         """Returns False if a refusal ended it."""

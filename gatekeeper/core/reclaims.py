@@ -261,6 +261,11 @@ class Reclaims:
         """It may have got its room in another way."""
         self._releasing.update(member.pod.uid for member in members)
         if case := self._cases.get(reclaim):
+            # If that was a gang's reservation, the gang can no longer come to its minimum.
+            for order in [order for order in case.orders if order.victim.has_reservation]:
+                case.orders.remove(order)
+                order.stands = lambda order, now: self._evictions.permitted
+                order.on_refusal = lambda member, cause, now: None
             self._end(case, now)
 
     def release_refused(self, member: Member, application: Application, now: float) -> None:

@@ -246,6 +246,11 @@ def test_a_gang_whose_reservation_the_request_counts_on_still_goes(w):
     assert (sorted(w.evict().split()), w.lose("driver b1")) == (["b1", "driver"], "a1")
 
 
+def test_a_gang_whose_reservation_alone_lets_the_request_in_is_not_left_without_it(w):
+    share(w, a=3, b=0), run(w, "driver", app="spark", reserve={"cpu": 4})
+    assert (w.create("a1", "a", cpu=2), w.evict()) == ("a1", "driver")
+
+
 def test_a_new_leader_counts_terminating_pods_as_on_their_way(lent):
     lent.create("a1", "a", cpu=2)
     assert (lent.evict(), lent.restart(), lent.evict(), lent.lose("b3 b4")) == ("b4 b3", "", "", "a1")
