@@ -93,7 +93,7 @@ groups:
       - alert: QuotaGatekeeperPodsCannotRun
         expr: >-
           max by (queue, reason) (quota_gatekeeper_waiting_pods{
-            reason=~"ExceedsMax|LimitsRequired|NamespaceNotAllowed|QueueNotFound|QueueNotLeaf"
+            reason=~"ExceedsMax|LimitsRequired|NamespaceNotAllowed|NoFlavor|QueueNotFound|QueueNotLeaf"
           }) > 0
         for: 15m
         labels: {severity: warning}
