@@ -16,8 +16,10 @@ from pathlib import Path
 
 import yaml
 
+from e2e.harness.balancer import Balancer
 from e2e.harness.commands import Command
 from e2e.harness.pods import template
+from e2e.harness.product import Gatekeeper
 from e2e.harness.team import EVICTION
 from gatekeeper import names
 from gatekeeper.kube import wire
@@ -26,6 +28,7 @@ from gatekeeper.kube.watch import Watch
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.install import install
 from gatekeeper.sandbox.processes import free_port
+from gatekeeper.sandbox.programs import program
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 from gatekeeper.sandbox.waiting import in_background, until
 from gatekeeper.sources import pods
@@ -97,8 +100,8 @@ class Bench:
         await install(self.cluster, self.port)
 
     @asynccontextmanager
-    async def product(self):
-        replica = await Replica.start(self.sandbox, webhook_port=self.port)
+    async def product(self, *flags):
+        replica = await Replica.start(self.sandbox, *flags, webhook_port=self.port)
         await replica.until_leading(120)
         await until_webhook_gates(self.cluster)
         yield replica
@@ -198,6 +201,13 @@ class Bench:
             "Controller CPU over a pod's life",
             f"{ours:.2f} ms, in {memory / 2**20:.0f} MiB; the floor's {bare:.2f} ms",
         )
+
+        helm = Command([await program("helm")], self.cluster.kubeconfig, self.sandbox.directory)
+        manifest = await Gatekeeper(self.cluster, self.sandbox, Balancer(), helm, "Policy").render()
+        await install(self.cluster, self.port, manifest)
+        await self.cluster.delete("MutatingWebhookConfiguration", names.WEBHOOK_CONFIGURATION)
+        async with self.product("--gating=Policy") as replica:
+            yield "The same under gating: Policy", f"{await self.lives('policy-life', replica.process):.2f} ms"
 
     async def backlogs(self):
         ours, floors = [], []

@@ -21,6 +21,7 @@ from gatekeeper.controller.metrics import Metrics
 from gatekeeper.controller.pacing import bound_collection_pauses
 from gatekeeper.controller.probes import Health
 from gatekeeper.kube import wire
+from gatekeeper.kube.listing import Listing
 from gatekeeper.kube.watch import Watch
 from gatekeeper.sandbox.waiting import in_background, until
 from gatekeeper.sources.mirror import Mirror
@@ -61,6 +62,14 @@ async def cold_start(size, options=None):
     source = await loaded(stream)
     cpu = time.process_time() - started - stream.own_cpu
     return {"cpu": cpu, "bytes": (resident() - before) / size, "kept": len(source.uids())}
+
+
+async def decoding_alone(size, options):
+    stream = Stream(size, **options)
+    started = time.process_time()
+    async for _ in Listing(stream, PODS, wire.Pod):
+        pass
+    return time.process_time() - started - stream.own_cpu
 
 
 async def event_cost(size, options):
@@ -171,6 +180,11 @@ def rows():
         large, small = (apart(cold_start, size, options) for size in (LARGE, SMALL))
         yield f"Memory a pod, {queues}", f"{large['bytes'] / 1024:.2f} KiB"
         yield f"Cold start, {queues}", f"{large['cpu']:.1f} s of CPU, and {small['cpu']:.2f} s at a tenth of the size"
+        alone = apart(decoding_alone, LARGE, options)
+        yield (
+            f"Decoding that list alone, {queues}",
+            f"{alone:.1f} s; the start is {large['cpu'] / alone:.1f} times that",
+        )
     yield "Pods of no queue kept", f"{apart(cold_start, LARGE, {'ours': False})['kept']} of {LARGE:,}"
     for scenario, options in SCENARIOS.items():
         ((cost, ratio),) = event_costs((SMALL, options), (LARGE, options))
