@@ -241,15 +241,15 @@ async def test_kubectl_explains_every_field(api: Cluster, kubectl: Command) -> N
     assert "0 forbids it" in " ".join((await kubectl("explain", "qq.spec.max")).stdout.split())
 
 
-async def test_kubectl_get_shows_the_figures_in_80_columns(api: Cluster, kubectl: Command) -> None:
+async def test_kubectl_get_shows_the_figures_in_100_columns(api: Cluster, kubectl: Command) -> None:
     name = "research.training"
     await api.create(queue("{mode: Hold}", name))
     ready = {"type": "Ready", "status": "True", "reason": "Valid", "message": "fine"}
     warning = {"type": "Warning", "status": "False", "reason": "None", "message": "other"}
     status = {
-        "max": {"cpu": "4080", "memory": "100Gi"},
+        "max": {"cpu": "4080", "memory": "100Gi", "nvidia.com/gpu": "64"},
         "guaranteed": {"cpu": "816"},
-        "used": {"cpu": "1250500m", "memory": "50Gi"},
+        "used": {"cpu": "1250500m", "memory": "50Gi", "nvidia.com/gpu": "8"},
         "reserved": {"cpu": "3"},
         "admittedPods": 12000,
         "waitingPods": 100000,
@@ -258,9 +258,19 @@ async def test_kubectl_get_shows_the_figures_in_80_columns(api: Cluster, kubectl
     assert (await api.patch("QuotaQueue", name, {"status": status}, subresource="status"))["status"] == status
 
     header, row = (await kubectl("get", "qq", name)).stdout.splitlines()
-    assert header.split() == ["NAME", "READY", "ADMITTED", "WAITING", "CPU-USED", "CPU-MAX", "AGE"]
-    assert row.split()[:-1] == [name, "True", "12000", "100000", "1250500m", "4080"]
-    assert max(len(header), len(row)) <= 80
+    assert header.split() == [
+        "NAME",
+        "READY",
+        "ADMITTED",
+        "WAITING",
+        "CPU-USED",
+        "CPU-MAX",
+        "GPU-USED",
+        "GPU-MAX",
+        "AGE",
+    ]
+    assert row.split()[:-1] == [name, "True", "12000", "100000", "1250500m", "4080", "8", "64"]
+    assert max(len(header), len(row)) <= 100
     _, row = (await kubectl("get", "qq", name, "-o", "wide")).stdout.splitlines()
     assert row.split()[-4:] == ["50Gi", "100Gi", "Hold", "fine"]
 

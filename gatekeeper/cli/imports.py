@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def import_queues(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="YAML or JSON files, or - for standard input.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="YAML or JSON files, or - for standard input.")],
 ) -> None:
     """Print QuotaQueues for Kueue, Volcano, YuniKorn or ResourceQuotas.
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def simulate(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="YAML or JSON files, or - for standard input.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="YAML or JSON files, or - for standard input.")],
     output: Output = Format.TEXT,
     ignore_gate: IgnoreGate = None,
     gang_kinds: Annotated[
