@@ -83,7 +83,8 @@ async def test_why_gives_the_level_the_numbers_the_place_and_the_holders(team, c
         2,
         2,
     )
-    assert answer["limit"] == {"queue": f"root.{parent}", "resource": "cpu", "wanted": "3", "free": "1", "max": "10"}
+    amounts = {"wanted": "3", "free": "1", "max": "10"}
+    assert answer["limit"] == {"queue": f"root.{parent}", "resource": "cpu", "flavor": None, **amounts}
     assert [(holder["pods"], holder["amount"]) for holder in answer["holders"]] == [(1, "6"), (1, "3")]
     text = (await cli("why", "pod/p3", "-n", team.namespace)).stdout
     assert "2 of 2" in text

@@ -90,7 +90,8 @@ async def is_charged(team, queue):
 @pytest.mark.webhook
 async def test_a_job_with_a_year_out_of_range_still_runs_its_short_gang(team):
     queue = await team.queue("q")
-    body = template(queue=queue, annotations={names.GANG_SIZE: "3"})
+    # The API server cannot patch such a Job, so this one has its user already.
+    body = template(queue=queue, annotations={names.GANG_SIZE: "3", names.USER: "admin"})
     body["metadata"]["creationTimestamp"] = "9999-12-31T23:59:59-23:00"
     spec = {"parallelism": 3, "completions": 2, "template": body}
     metadata = {"name": "j", "namespace": team.namespace}

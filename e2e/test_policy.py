@@ -34,10 +34,11 @@ PLAIN, DEFAULTED, YUNIKORN = "plain", "defaulted", "yunikorn"
 # Nothing listens at the webhook's port. Only a pod whose label names a configuration can be sent to it.
 PROBE = "probe"
 
+NEVER_READ_FROM_A_POD = (names.GATE, names.DEFAULT_QUEUE, names.TAKEOVER)
 POD_KEYS = sorted(
     value
     for value in vars(names).values()
-    if isinstance(value, str) and value.startswith(f"{names.GROUP}/") and value not in (names.GATE, names.DEFAULT_QUEUE)
+    if isinstance(value, str) and value.startswith(f"{names.GROUP}/") and value not in NEVER_READ_FROM_A_POD
 )
 OTHER_GATE = "example.com/other"
 THEN = "2025-01-01T00:00:00Z"

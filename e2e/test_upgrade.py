@@ -164,6 +164,7 @@ async def test_an_upgrade_keeps_queues_certificate_line_and_gangs(
     assert await stored(cluster) == before
     after = await team.pods()
     for name, pod in pods.items():
+        after[name]["metadata"]["annotations"].pop(names.TAKEOVER, None)
         assert (after[name]["metadata"]["annotations"], after[name]["spec"]) == (
             pod["metadata"]["annotations"],
             pod["spec"],
