@@ -300,24 +300,36 @@ class Reclaims:
         if case.generation != self._tree.root.generation or not self._suffices(case):
             self._dissolve(case, now)
             return False
-        if not self._is_needed(case, order):
+        if not self._is_needed(case, order, now):
             # Those behind it have more to lose, so they are spared first.
             for each in reversed(case.orders[case.orders.index(order) :]):
-                if not self._is_needed(case, each):
+                if not self._is_needed(case, each, now):
                     self._spare(case, each, now)
                     if each is order:
                         return False
         with self._without(case, order) as (victim, chooser):
             is_extra = order.victim.whole or self._evictions.leaving.is_extra(victim.members[0], victim.application)
-            stands = is_extra and (not chooser.lacking() or chooser.has_right(victim))
+            is_paid = order.victim.has_reservation and not chooser.lacking()
+            stands = is_extra and (is_paid or chooser.has_right(victim))
         if not stands:
             self._dissolve(case, now)
         return stands
 
-    def _is_needed(self, case: _Case, order: Order) -> bool:
+    def _is_needed(self, case: _Case, order: Order, now: float) -> bool:
         """A gang's reservation has gone already, and may have been all that was needed."""
+        if order.victim.has_reservation or self._counts_on(case, order):
+            return True
+        # Another request may count on it, and that one's victims be why this one can do without.
+        for other in reversed(list(self._cases.values())):
+            if other is not case and self._suffices(other) and self._counts_on(other, order):
+                if any(each.begun for each in other.orders):
+                    return True
+                self._dissolve(other, now)
+        return self._counts_on(case, order)
+
+    def _counts_on(self, case: _Case, order: Order) -> bool:
         with self._without(case, order) as (_, chooser):
-            return bool(chooser.lacking()) or order.victim.has_reservation
+            return bool(chooser.lacking())
 
     @contextmanager
     def _without(self, case: _Case, order: Order) -> Iterator[tuple[Victim, Chooser]]:
@@ -353,6 +365,9 @@ class Reclaims:
 
     def _dissolve(self, case: _Case, now: float) -> None:
         self._end(case, now)
+        if case.uid in self._roster.members:
+            for victim in (order.victim for order in case.orders if order.begun and _was_replaced(order.victim)):
+                self._refused_for.setdefault(case.uid, {})[victim.application.key] = "its replacement skips the gate"
         if case.request.reclaim is case.reclaim:
             self._roster.reclaim(case.request, None, now)
 
@@ -370,6 +385,12 @@ def _eviction(request: Request, plan: Plan, victim: Victim, observed: bool) -> E
     leaf, keys = victim.application.account, [key for _, key in plan.lack]
     cause, message = explain.eviction(request, leaf, pods[0].namespace, keys, victim.whole)
     return Eviction(leaf.queue.name, pods, cause, message, request.pod, observed)
+
+
+def _was_replaced(victim: Victim) -> bool:
+    """By a pod that never waited, as one with a `nodeName` does not. To evict that one too would be a loop."""
+    newest = max(member.arrival for member in victim.members)
+    return any(member.pod.bypassed and member.arrival > newest for member in victim.application.charged)
 
 
 def _guarantee_left(gauge: Gauge, asker: Account) -> float:

@@ -251,6 +251,21 @@ def test_a_gang_whose_reservation_alone_lets_the_request_in_is_not_left_without_
     assert (w.create("a1", "a", cpu=2), w.evict()) == ("a1", "driver")
 
 
+def test_two_requests_that_count_on_each_others_victims_both_get_in(w):
+    w.queue("root", max={"cpu": 7, "gpu": 1}, eviction=RANKS), w.queue("a"), w.queue("b")
+    run(w, "small", "a", gpu=1), run(w, "large", cpu=6)
+    w.create("a1", "a", cpu=1, pod={"priority": 1}), w.create("b1", "b", cpu=3, gpu=1, pod={"priority": 1})
+    assert (w.evict(), sorted(w.lose("small large").split())) == ("small large", ["a1", "b1"])
+
+
+def test_a_victim_whose_replacement_skips_the_gate_is_not_followed_by_it(w):
+    share(w, b=0), run(w, "b1 b2", pod={"protection": Protection.NEVER})
+    w.create("pinned-1", "b", cpu=2, app="pinned", pod={"gated": False})
+    assert (w.create("a1", "a", cpu=2), w.evict()) == ("", "pinned-1")
+    w.create("pinned-2", "b", cpu=2, app="pinned", pod={"gated": False}), w.lose("pinned-1")
+    assert (w.wait(60 * MINUTE), w.evict(), "skips the gate" in w.why("a1").message) == ("", "", True)
+
+
 def test_a_new_leader_counts_terminating_pods_as_on_their_way(lent):
     lent.create("a1", "a", cpu=2)
     assert (lent.evict(), lent.restart(), lent.evict(), lent.lose("b3 b4")) == ("b4 b3", "", "", "a1")

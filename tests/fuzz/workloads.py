@@ -173,8 +173,11 @@ class Bare(Workload):
 class Bypassing(Bare):
     """Born on a node, so never gated."""
 
+    is_application = True
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
+        self._own("replicationcontrollers", "v1", "ReplicationController", {})
         self.roles, self.wish, self.shares_claim = [Role({"cpu": 2}, 1)], [], False
 
     def _complete(self, pod, metadata):
