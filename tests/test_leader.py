@@ -15,7 +15,7 @@ async def test_editing_root_16_times_a_second_starves_neither_releases_nor_the_e
     ends = {"restored": asyncio.Event(), "unproven": asyncio.Event()}
     source, client, mirror = Fed(), AsyncMock(), Mock(return_value=AsyncMock(complete=True, **ends))
     monkeypatch.setattr(leader, "Mirror", mirror)
-    term = leader.Term(client, AsyncMock(permits_write=Mock()), source, Mock(), Mock())
+    term = leader.Term(client, AsyncMock(permits_write=Mock(), covers=Mock()), source, Mock(), Mock())
 
     def apply(name, **spec):
         source.queues.objects.changed(
