@@ -36,6 +36,10 @@ class Reviews:
     def stand_by(self) -> None:
         self._unadopted = {}
 
+    @property
+    def stands_by(self) -> bool:
+        return self._unadopted is not None
+
     def take_over(self) -> None:
         self._to_review.update(self._unadopted or {})
         self._unadopted = None

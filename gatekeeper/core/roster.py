@@ -105,7 +105,11 @@ class Roster:
             self._on_nodes.note(uid)
             if application := self.homes.pop(uid, None):
                 self._bill(member, application, -1, now)
-                ending = Ending.EVICTED if member.state is PodState.EVICTING else ending
+                # A standby cannot tell the leader's victims from a drain's, and must keep no place for those.
+                in_doubt = (
+                    self.reviews.stands_by and member.pod.serving and application.account.queue.eviction.for_others
+                )
+                ending = Ending.EVICTED if in_doubt or member.state is PodState.EVICTING else ending
                 application.leave(member, ending, now, effects := Effects())
                 self._settle(application, effects, now)
                 self.on_member(member, None, now)

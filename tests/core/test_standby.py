@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import EvictionRules
 from tests.core.world import MINUTE, World
 
 
@@ -45,6 +46,16 @@ def test_a_share_that_the_leader_has_given_away_is_not_spent_again():
     world.add("c", app="gang", size=2, cpu=1)
     assert world.fail_over() == ""
     assert (world.used(), world.reserved()) == (2, 0)
+
+
+def test_no_place_is_kept_for_a_replica_that_the_last_leader_evicted():
+    world = Watched()
+    world.queue("q", max={"cpu": 2}, eviction=EvictionRules(when_outranked=True, min_runtime=0))
+    world.create("job", cpu=1), world.create("web", app="web", cpu=1, pod={"serving": True, "priority": -1})
+    assert (world.create("urgent", cpu=1, pod={"priority": 1}), world.evict()) == ("", "web")
+    world.standby.forget(world.pods.pop("web").uid, world.now)
+    world.standby.permit_eviction(True)
+    assert (world.fail_over(), world.evict()) == ("urgent", "")
 
 
 def test_a_half_released_gang_is_finished_first_however_long_no_leader_ran():
