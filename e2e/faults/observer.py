@@ -53,6 +53,8 @@ class Group:
     """A gang, or a pod on its own."""
 
     queue: str
+    #: Then it may lose its reservation before any pod shows that, so only what is released counts.
+    may_be_evicted: bool
     size: int = 1
     reserve: Counter = field(default_factory=Counter)
     #: The live members' requests, by UID.
@@ -66,7 +68,8 @@ class Group:
 
     def charge(self):
         """From its first release a gang counts whole, since nothing else may have what the rest needs."""
-        return self.minimum() if self.released and not self.ending else sum(self.released.values(), Counter())
+        is_whole = self.released and not (self.ending or self.may_be_evicted)
+        return self.minimum() if is_whole else sum(self.released.values(), Counter())
 
 
 class Ledger:
@@ -88,7 +91,7 @@ class Ledger:
         metadata, notes = pod["metadata"], pod["metadata"]["annotations"]
         uid, owners = metadata["uid"], metadata.get("ownerReferences")
         key = owners[0]["name"] if owners else notes.get(PREFIX + "application", uid)
-        group = self.groups.setdefault(key, Group(notes[PREFIX + "queue"]))
+        group = self.groups.setdefault(key, Group(queue := notes[PREFIX + "queue"], self._evicts(queue)))
         before, was_gated, was_released = group.charge(), uid in group.gated, uid in group.released
         gated = {"name": PREFIX + "quota"} in pod["spec"].get("schedulingGates", ())
         live = not deleted and pod["status"]["phase"] not in ("Succeeded", "Failed")
@@ -116,6 +119,9 @@ class Ledger:
         if not group.gated and not group.released:
             del self.groups[key]
 
+    def _evicts(self, queue):
+        return any("eviction" in self._specs[level] for level in _levels(queue))
+
     def _judge(self, release, group, was_gated, requests):
         self.releases += 1
         if requests[GPU] and not any(requests[name] for name in self._flavors):
@@ -132,7 +138,7 @@ class Ledger:
 
     def _judge_eviction(self, pod, queue, gated):
         self.evictions[queue] += 1
-        if gated or not any("eviction" in self._specs[level] for level in _levels(queue)):
+        if gated or not self._evicts(queue):
             self.violations.append(f"{_subject(pod)} was evicted while it was gated, or from a queue that forbids it")
         # No other leaf has a guarantee to claim, so only a higher priority can have evicted it.
         if "guaranteed" in self._specs[queue] and pod["spec"]["priority"]:

@@ -127,7 +127,7 @@ class Workload:
     def _invent(self):
         random = self._random
         kind = random.choices(("lone", "size", "reserve", "auto"), (8, 2, 1, 1))[0]
-        # An evicted gang loses its reservation before any pod shows it, so the observer could not follow that.
+        # The observer counts no reservation where a gang may be evicted, and this kind has one even at rest.
         queue = random.choice(LEAVES[:2] if kind == "reserve" else LEAVES)
         name, urgent = f"{kind}{next(self._numbers)}", random.random() < 0.1
         count = 1 if kind == "lone" else random.randint(3, 12 if kind == "size" else 6)
