@@ -199,6 +199,19 @@ async def test_invalid_queues_and_pods_that_can_never_run(team, cli, finds):
     assert done.stdout.endswith("Faults: 14. Warnings: 2. Skipped: 0.\n")
 
 
+async def test_slips_that_leave_every_queue_valid(team, finds):
+    queue = await team.queue("ml", max={"nvidia.com/gpus": 1, "cpu": 1}, guaranteed={"cpu": 2})
+    await finds("queues", f"warning: Queue {queue}: guaranteed cpu is 2, above the max of 1")
+    await finds("spelling", "ok")
+    await team.pod("big", queue=queue, gpu=2)
+    await team.cluster.patch("Namespace", team.namespace, {"metadata": {"labels": {names.DEFAULT_QUEUE: queue[:-1]}}})
+    await finds(
+        "spelling",
+        f"warning: Queue {queue} limits nvidia.com/gpus, but its pods request nvidia.com/gpu, which",
+        f"warning: Namespace {team.namespace} has .* mean {queue}.* correct the default-queue label",
+    )
+
+
 async def test_flavors_that_are_missing_and_pods_that_have_none_or_a_malformed_annotation(team, finds):
     queue = await team.queue("ml", wait=False, flavors=[{"name": f"{team.prefix}l4"}])
     await finds("queues", f"fault: Queue {queue} is invalid: spec.flavors: QuotaFlavor {team.prefix}l4 does not exist")

@@ -7,7 +7,8 @@ BEGIN {
     fflush()
 }
 # The labels come in the order flavor, namespace, queue, resource.
-/^quota_gatekeeper_usage_seconds_total/ && $8 == "nvidia.com/gpu" && $4 != "default" && ($2 in price) {
+/^quota_gatekeeper_usage_seconds_total/ && $8 == "nvidia.com/gpu" && $4 != "default" {
     hours = substr($9, 3)
-    printf "%-9s %-7s %10.1f %10.2f\n", $4, $2, hours, hours * price[$2] | "sort"
+    cost = ($2 in price) ? sprintf("%.2f", hours * price[$2]) : "no price"
+    printf "%-9s %-7s %10.1f %10s\n", $4, $2, hours, cost | "sort"
 }

@@ -88,7 +88,9 @@ def queue_named(tree: Tree, name: str | None) -> Queue:
 async def find_pod(client: Client, namespace: str, name: str) -> wire.Pod:
     path = pod_path(quote(namespace, safe=""), quote(name, safe=""))
     if not (name.strip(".") and (pod := await client.find(path, wire.Pod))):
-        raise ClusterError(f"there is no pod {name} in namespace {namespace}: check the name, or pass -n")
+        raise ClusterError(
+            f"there is no pod {name} in namespace {namespace}: check the name, pass -n, or say KIND/NAME"
+        )
     return pod
 
 

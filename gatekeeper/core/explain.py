@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from gatekeeper.core import fit, needs
 from gatekeeper.core.application import Application, Request
+from gatekeeper.core.fairness import within_guarantee
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.lifecycle import GangState
 from gatekeeper.core.member import Member
@@ -58,7 +59,7 @@ def of_queue(tree: Tree, refusal: Refusal, namespace: str, default_queue: str | 
     assert queue is not None
     name = short_name(queue.name)
     if why is Reason.QUEUE_NOT_FOUND:
-        return _not_found(tree, queue.name)
+        return _not_found(tree, queue.name, namespace if queue.name == default_queue else None)
     if why is Reason.QUEUE_NOT_LEAF:
         example = f", such as {leaf}" if (leaf := tree.leaves.first("" if name == ROOT else f"{name}.")) else ""
         message = f"Queue {name} is a parent and takes no pods. Set the pod's queue annotation to a leaf{example}."
@@ -75,11 +76,11 @@ def of_queue(tree: Tree, refusal: Refusal, namespace: str, default_queue: str | 
     return Verdict(why, message, queue.name)
 
 
-def _not_found(tree: Tree, queue: str) -> Verdict:
+def _not_found(tree: Tree, queue: str, default_of: str | None) -> Verdict:
     name = short_name(queue)
     guess = f" Did you mean {near}?" if (near := tree.leaves.nearest(name)) else ""
-    message = f"Queue {name} does not exist.{guess} Create it, or correct the pod's queue annotation."
-    return Verdict(Reason.QUEUE_NOT_FOUND, message, queue)
+    cause = f"the default-queue label of namespace {default_of}" if default_of else "the pod's queue annotation"
+    return Verdict(Reason.QUEUE_NOT_FOUND, f"Queue {name} does not exist.{guess} Create it, or correct {cause}.", queue)
 
 
 def of_flavors(request: Request, member: Member, savings: Savings) -> dict[str, str]:
@@ -119,7 +120,7 @@ def _no_flavor(request: Request) -> str:
             pod = member.pod
             causes = "; ".join(f"{it}: {offer.ruled_out(it, pod.constraints, pod.flavors)}" for it in candidates.suited)
             subject = f"pod {pod.name} of this pod's gang" if request.gang else "this pod"
-            return f"Queue {name} has no flavor for {subject} ({causes}). Ask for one of those, or use another queue."
+            return f"Queue {name} has no flavor for {subject} ({causes}). Undo one of those, or use another queue."
     return (
         f"Queue {name} has no flavor that all of this pod's gang can use, and its members must share one. "
         f"Let their node selectors, affinity and flavor annotations agree on one of {', '.join(offer.flavors)}."
@@ -199,6 +200,9 @@ def _advice(request: Request, refusal: Refusal) -> str:
             f"It is a surge pod of the rollout of Deployment {pod.deployment}, whose old pods keep their quota "
             "until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or have the queue given more surge."
         )
+    leaf = request.application.account
+    if refusal.queue is not leaf.queue and within_guarantee(leaf, refusal.key or "", refusal.wanted or 1):
+        return "Its own queue is guaranteed that much, and gets it back as borrowers finish or are evicted."
     return "Wait for running pods to finish, request less, or have the max raised."
 
 

@@ -46,7 +46,7 @@ class Offer:
         if level := self.barred.get(name):
             return f"queue {short_name(level)} does not list it"
         if wish and name not in wish:
-            return "the pod's flavor annotation leaves it out"
+            return f"the pod's flavor annotation names only {', '.join(wish)}"
         if constraints:
             both = self.flavors[name].nodes + constraints.selector
             if not selectors.is_satisfiable(both):

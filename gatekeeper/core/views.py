@@ -141,6 +141,8 @@ class Views:
         if (member := self._roster.members.get(uid)) is None or not member.waits:
             return {}
         request = self._check(self._roster.homes[uid].requests[member.kind])[0]
+        if self.refusal(request.application.account.queue.name, member.pod.namespace, member.pod.default_queue, False):
+            return {}
         return explain.of_flavors(request, member, self._backlog.savings)
 
     def survey(self, account: Account) -> Iterator[tuple[list[Member], Cause | None]]:

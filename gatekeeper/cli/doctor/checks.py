@@ -25,8 +25,10 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "certificate": gating.certificate,
     #: That a trial pod is refused, or gets no gate or no user.
     "dry-run": gating.dry_run,
-    #: An invalid queue, or an invalid YuniKorn configuration.
+    #: An invalid queue or YuniKorn configuration, a missing pool, or guarantees that cannot all be honoured.
     "queues": queues.validity,
+    #: A limit on a near miss of the resource that pods request, or a default queue that does not exist.
+    "spelling": queues.misspellings,
     #: A queue that asks for eviction, flavors or devices, where the controller lacks the right.
     "features": rights.for_what_queues_ask,
     #: Pods whose queue does not exist or can never take them, that have no flavor, or whose annotation is malformed.

@@ -8,10 +8,16 @@ from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
 from gatekeeper.core.member import Member
 from gatekeeper.core.model import Reason, short_name
+from gatekeeper.core.resources import resource_of
+from gatekeeper.core.spelling import nearest
 from gatekeeper.kube.listing import Listing
 from gatekeeper.sources import annotations
 from gatekeeper.sources.native import quotaflavor
+from gatekeeper.sources.native.resolve import warnings
+from gatekeeper.sources.native.source import QuotaQueues
 
+#: Two resources' names that are this alike differ by a letter or so.
+_A_SLIP = 0.9
 #: The reasons that freed quota does not cure. An invalid queue has a finding of its own.
 _HOPELESS: dict[str, Callable[[str, str], Finding]] = {
     Reason.QUEUE_NOT_FOUND: fault,
@@ -47,7 +53,29 @@ async def validity(facts: Facts) -> Findings:
             yield fault(
                 f"Queue {name} is invalid: {queue.spec.problem}.", f"Correct it: kubectl edit quotaqueue {name}"
             )
+    # Siblings share a warning about their guarantees with their parent.
+    for text, queue in {text: each for each in reversed(queues) for text in warnings(each)}.items():
+        name = short_name(queue.name)
+        yield warning(f"Queue {name}: {text}.", f"Correct it: kubectl edit quotaqueue {name}")
     yield ok(f"Queues: {len(queues)}, and none is invalid.")
+
+
+async def misspellings(facts: Facts) -> Findings:
+    source = await facts.everything
+    tree, ledger = source.engine.tree, source.engine.ledger
+    for queue in sorted(tree.queues.values(), key=lambda queue: queue.name):
+        asked = set(map(resource_of, (*ledger.of(queue).charged, *ledger.demand(queue))))
+        unlimited = asked - {resource_of(key) for level in queue.path for key in level.max}
+        for resource in sorted(set(map(resource_of, queue.max)) - asked):
+            if meant := nearest(resource, unlimited, _A_SLIP):
+                name = short_name(queue.name)
+                message = f"Queue {name} limits {resource}, but its pods request {meant}, which it does not limit."
+                yield warning(message, f"If that is a slip, correct it: kubectl edit quotaqueue {name}")
+    defaults = source.namespaces.values if isinstance(source, QuotaQueues) else {}
+    for namespace, default in sorted(defaults.items()):
+        if default and not tree.at(default).exists and (verdict := source.engine.refusal(default, namespace, default)):
+            yield warning(f"Namespace {namespace} has a default queue that does not exist.", verdict.message)
+    yield ok("No limit or default queue looks misspelt.")
 
 
 async def stuck_pods(facts: Facts) -> Findings:
