@@ -5,10 +5,12 @@ The reservation is rebuilt from free quota only, so every release still fits. If
 members need of that is free, they get it however long ago that was: a half-released gang is finished.
 """
 
+from collections.abc import Iterator
+
 from gatekeeper.core import fit, minimum, needs
 from gatekeeper.core.application import Application
 from gatekeeper.core.gang import Gang, Terms
-from gatekeeper.core.member import total
+from gatekeeper.core.member import Share, shares, total
 from gatekeeper.core.resources import Resources, add, excess, least, resource_of, summed
 from gatekeeper.core.role import GangRole
 
@@ -30,13 +32,16 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
     doubtful = sum(pod.deleted_at is None and not pod.placeholder and (pod.admitted_at or 0) < at for pod in pods)
     minimum.choose(gang, Terms.of([m.declares for m in released if m.declares]), still_to_run, now, doubtful)
     _reserve_in_flavors(application, gang)
+    due = {role: _due(role) for role in gang.roles.values()}
+    for role, devices in _unheld_claims(application, gang):
+        add(role.need, devices)
+        due[role] = summed((due[role], devices))
 
     need, holders = gang.need(), (None, *application.principals)
     free = {
         key: int(max(min(amount, *(fit.free(account, key, who) for who in holders)), 0)) for key, amount in need.items()
     }
     all_free = not excess(need, free)
-    due = {role: _due(role) for role in gang.roles.values()}
     if account.queue.held_by or excess(summed(due.values()), free) or (gang.terms.roles and not all_free):
         due = {}
     add(free, summed(due.values()), -1)
@@ -56,6 +61,18 @@ def _due(role: GangRole) -> Resources:
     """The part of its need that is for members that wait now."""
     waiting = total(role.candidates)
     return least(role.need, {key: waiting.get(resource_of(key), 0) for key in role.need})
+
+
+def _unheld_claims(application: Application, gang: Gang) -> Iterator[tuple[GangRole, Resources]]:
+    """An admission charges these with its members, at once. An adoption must keep them until those go."""
+    found: dict[Share, GangRole] = {}
+    for role in gang.roles.values():
+        for candidates, claims in role.chosen_alike:
+            flavors = [name for name in candidates.names if name in gang.flavors] if candidates else []
+            found |= dict.fromkeys(shares(claims, ("", *flavors[:1])), role)
+    for share, role in found.items():
+        if not (application.account.keeps(share, None) or resource_of(share.key) in role.reserve):
+            yield role, {share.key: share.amount}
 
 
 def _reserve_in_flavors(application: Application, gang: Gang) -> None:

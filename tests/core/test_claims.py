@@ -12,6 +12,13 @@ def test_a_shared_claim_is_charged_until_its_last_holder_ends(w):
     assert (w.end("a b"), w.restart(), w.used("q", "gpu"), w.end("c")) == ("", "", 2, "other")
 
 
+def test_a_half_released_gang_is_finished_before_another_takes_its_claims_devices(w):
+    w.queue("q", max={"cpu": 9, "gpu": 2})
+    w.add("a", app="gang", size=3, cpu=1, pod={"gated": False, "admitted_at": w.now})
+    w.add("b c", app="gang", size=3, cpu=1, pod=SHARED), w.add("urgent", gpu=1, pod={"priority": 9})
+    assert (w.restart(), w.used("q", "gpu"), w.reserved("q", "gpu")) == ("b c", 2, 0)
+
+
 def test_a_parent_is_charged_once_for_its_childrens_claim(w):
     w.queue("root", max={"gpu": 2}), w.queue("a"), w.queue("b")
     w.create("other", "a", gpu=1), w.create("x", "a", pod=SHARED), w.create("y", "b", pod=SHARED)
