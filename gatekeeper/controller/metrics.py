@@ -26,8 +26,10 @@ Counters start at 0 before their first event where they can, since `rate` cannot
 """
 
 import asyncio
+import io
 import time
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from prometheus_client import (
@@ -282,20 +284,37 @@ class Metrics:
             registries = [self._registry, *([term.registry] if term else [])]
             snapshot = _Snapshot(samples, errors, [*registries, self.usage.scrape()])
             # Thousands of queues take a second to write out, and the snapshot shares nothing with the loop.
-            return await asyncio.to_thread(generate_latest, snapshot)
+            return await asyncio.to_thread(snapshot.render)
+
+
+class _One(Collector):
+    def __init__(self, family: Metric) -> None:
+        self._family = family
+
+    def collect(self) -> list[Metric]:
+        return [self._family]
 
 
 class _Snapshot(Collector):
     def __init__(self, samples: list[Sample], errors: Tally[str], registries: list[Collector]) -> None:
         self._samples, self._errors, self._registries = samples, errors, registries
 
+    def render(self) -> bytes:
+        """A family at a time, since a series takes several times as much memory on its way out."""
+        page = io.BytesIO()
+        page.writelines(generate_latest(_One(family)) for family in self.collect())
+        return page.getvalue()
+
     def collect(self) -> Iterator[Metric]:
-        gauges = {
-            name: GaugeMetricFamily(PREFIX + name, text, labels=labels) for name, (text, labels) in _GAUGES.items()
-        }
-        for name, values, value in self._samples:
-            gauges[name].add_metric(values, value)
-        yield from gauges.values()
+        by_name = defaultdict[str, list[Sample]](list)
+        for sample in self._samples:
+            by_name[sample[0]].append(sample)
+        self._samples.clear()
+        for name, (text, labels) in _GAUGES.items():
+            gauge = GaugeMetricFamily(PREFIX + name, text, labels=labels)
+            for _, values, value in by_name.pop(name, ()):
+                gauge.add_metric(values, value)
+            yield gauge
         errors = CounterMetricFamily(
             f"{PREFIX}api_errors",
             "Failed requests to the API server, by HTTP status or network. Some 404, 409 and 410 are normal.",

@@ -283,7 +283,7 @@ class Application:
 
     def enqueue(self, member: Member, effects: Effects) -> None:
         if (request := self.requests.get(kind := member.kind)) is None:
-            request = self.requests[kind] = Request(self, [])
+            request = self.requests[kind if kind is member else _shared(kind)] = Request(self, [])
         insort(request.members, member, key=by_rank)
         if request.members[0] is member:
             effects.requests[request] = None
@@ -368,6 +368,12 @@ class Application:
             effects.helps_all |= self.account.queue.surges
         if self.gang:
             self.gang.count_released(member, sign)
+
+
+@lru_cache(1024)
+def _shared(kind: Hashable) -> Hashable:
+    """A kind is as large as the request that it is the key of, and most applications have the same few."""
+    return kind
 
 
 @lru_cache(1024)

@@ -1,5 +1,6 @@
 """The workload that people know a pod by, as far as the pod itself tells."""
 
+import sys
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
@@ -62,4 +63,4 @@ def path(namespace: str, owner: Owner) -> str:
 
 @lru_cache(4096)
 def _shared(api_version: str, kind: str, name: str, uid: str) -> Owner:
-    return Owner(api_version, kind, name, uid)
+    return Owner(sys.intern(api_version), sys.intern(kind), name, uid)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 
 from gatekeeper.core import resources
 from gatekeeper.core.model import Flavor, QueueSpec, parent_name, short_name
@@ -32,13 +33,14 @@ def resolve(
     nearest: dict[str, Resources] = {"": {}}
     #: Those at or below a ceiling that lacks a pool. Whatever that pool alone limited has no base, and counts as 0.
     short: set[str] = set()
+    find_once = cache(find)
     for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
         name = ancestor = queue.settings.name
         while (ancestor := parent_name(ancestor)) not in nearest:
             pass
         above, spec = nearest[ancestor], queue.settings
         if queue.flavors:
-            flavors, problem = find(queue.flavors)
+            flavors, problem = find_once(tuple(queue.flavors))
             spec = replace(spec, flavors=flavors, problem=spec.problem or problem)
         try:
             capacity, closed, missing = _capacity(queue, ceiling)
