@@ -3,10 +3,16 @@
 from unittest.mock import patch
 
 from gatekeeper.controller import releaser
+from gatekeeper.core import fit
 from gatekeeper.core.eviction import Chooser
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
 from gatekeeper.sources.mirror import Mirror
+
+
+def no_max():
+    """No queue is ever short. Any seed shows that, whereas the others need a fault at the right moment."""
+    return patch.object(fit, "_shortages", lambda *arguments: [])
 
 
 def no_fence():
@@ -43,5 +49,6 @@ def no_guarantee():
 
 
 SABOTAGES = {
-    each.__name__.replace("_", "-"): each for each in (no_fence, no_uid, hasty_refund, hasty_leader, no_guarantee)
+    each.__name__.replace("_", "-"): each
+    for each in (no_max, no_fence, no_uid, hasty_refund, hasty_leader, no_guarantee)
 }

@@ -22,7 +22,7 @@ def test_a_short_run_breaks_no_promise():
 
 
 def test_a_broken_rule_is_caught_and_the_printed_command_replays_that_exactly():
-    status, output = fuzz("--sabotage=hasty-leader", "--pods=20000", "--faults=0")
+    status, output = fuzz("--sabotage=no-max", "--pods=4000", "--faults=0")
     assert status == 1, output
     failure, arguments, digest = re.search(r'(.*)\n  digest (\w+), replay: make fuzz ARGS="(.*)"', output).group(
         1, 3, 2
