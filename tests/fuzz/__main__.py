@@ -88,13 +88,18 @@ def _campaign(options):
     return bool(failures)
 
 
+def _catches(outcome):
+    """A crash may be the sabotage's own, and a seed that fails without the sabotage too shows nothing."""
+    is_violation = outcome.failure and outcome.failure.startswith("Violation") and "no crash" not in outcome.failure
+    return is_violation and not simulate(outcome.seed).failure
+
+
 def _try_sabotages(options):
-    """A seed that fails without the sabotage too shows nothing."""
     missed = False
     for name in SABOTAGES:
         seeds = range(options.first_seed, options.first_seed + _SEEDS_A_SABOTAGE)
         with closing(_outcomes(seeds, options.workers, name)) as outcomes:
-            caught = next((each for each in outcomes if each.failure and not simulate(each.seed).failure), None)
+            caught = next(filter(_catches, outcomes), None)
         print(f"{name}: {f'caught by seed {caught.seed}. {caught.failure}' if caught else 'MISSED'}", flush=True)
         missed |= not caught
     return missed

@@ -27,6 +27,7 @@ def test_a_broken_rule_is_caught_and_the_printed_command_replays_that_exactly():
     failure, arguments, digest = re.search(r'(.*)\n  digest (\w+), replay: make fuzz ARGS="(.*)"', output).group(
         1, 3, 2
     )
+    assert "past its max" in failure
     status, trace = fuzz(*arguments.split())
     assert status == 1
     assert failure in trace
