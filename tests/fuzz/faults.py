@@ -1,8 +1,10 @@
 """The faults. One counts only if it strikes: a mishap that meets no request is none."""
 
 from collections import Counter
+from functools import partial
 
 from tests.fuzz.network import Fate, Mishap
+from tests.fuzz.workloads import StatefulSet
 
 #: Time for the next leader to begin, once it may.
 _TAKEOVER = 20.0
@@ -15,8 +17,8 @@ _TARGETS = {
 
 
 class Faults:
-    def __init__(self, clock, random, store, server, network, replicas, log):
-        self._clock, self._random, self._store, self._server = clock, random, store, server
+    def __init__(self, clock, random, store, pods, server, network, replicas, log):
+        self._clock, self._random, self._store, self._pods, self._server = clock, random, store, pods, server
         self._network, self._replicas, self._log = network, replicas, log
         self.struck = Counter()
 
@@ -30,6 +32,9 @@ class Faults:
             self._befall_requests: 3,
             self._stall_watch: 4,
             self._break_watch: 4,
+            self._take_over_behind: 2,
+            self._hide_outcomes: 2,
+            self._recreate_in_mid_write: 2,
         }
         self._random.choices(list(faults), list(faults.values()))[0]()
 
@@ -106,7 +111,7 @@ class Faults:
         self._befall(self._random.choice((Fate.LOST, Fate.FAILED)), "the lease", leader, seconds, chance=1)
         self._befall(Fate.DELAYED, "a pod's write", leader, seconds, chance=1)
 
-    def _befall(self, fate, target, sender, seconds, chance=None):
+    def _befall(self, fate, target, sender, seconds, chance=None, then=lambda: None):
         chance, struck = chance or self._random.choice((0.3, 1)), []
 
         def befalls(request):
@@ -117,6 +122,7 @@ class Faults:
                 struck.append(True)
                 whose = sender.name if sender else "anyone"
                 self._strike(f"requests {fate.name.lower()}", 0, f"{target} of {whose}, for {seconds:.1f} s")
+                then()
 
         self._network.mishaps.append(Mishap(fate, self._clock.now + seconds, befalls, strike))
 
@@ -131,9 +137,11 @@ class Faults:
     def _stall_watch(self):
         plural, watches = self._some_watch()
         if watches:
-            seconds, sender = self._random.uniform(0.5, 20), self._random.choice(watches).sender
-            self._strike("events delayed", seconds + 2, f"{plural} of {sender.name}, for {seconds:.1f} s")
-            self._network.stalled[plural, sender] = self._clock.now + seconds
+            self._stall(plural, self._random.choice(watches).sender, self._random.uniform(0.5, 20))
+
+    def _stall(self, plural, sender, seconds):
+        self._strike("events delayed", seconds + 2, f"{plural} of {sender.name}, for {seconds:.1f} s")
+        self._network.stalled[plural, sender] = self._clock.now + seconds
 
     def _break_watch(self):
         plural, watches = self._some_watch()
@@ -158,3 +166,45 @@ class Faults:
     def _compact(self, watch):
         self._store.compacted = self._store.version
         watch.expire()
+
+    # Coincidences that a safety rule is there for, and that chance would seldom bring about.
+
+    def _hold_back_leader(self, seconds):
+        """Quota comes free unseen, so that it then releases many pods at once."""
+        leader = self._server.leader
+        if leader and leader.alive:
+            self._stall("pods", leader, seconds)
+            return leader
+        return None
+
+    def _take_over_behind(self):
+        """The standby has seen quota come free, but not the leader's last releases."""
+        if leader := self._hold_back_leader(4):
+            for standby in (replica for replica in self._replicas if replica is not leader):
+                self._clock.after(2, self._stall, "pods", standby, self._random.uniform(4, 15))
+            self._clock.after(self._random.uniform(4.1, 5), self._terminate, leader)
+
+    def _hide_outcomes(self):
+        """Neither the answers nor the watch say that writes were applied."""
+        if leader := self._hold_back_leader(2):
+            blind = partial(self._stall, "pods", leader, 4)
+            self._clock.after(2, self._befall, Fate.UNKNOWN, "a pod's write", leader, 3, 1, blind)
+
+    def _recreate_in_mid_write(self):
+        """A StatefulSet's pod is replaced, and again while its replacement's release is on the way."""
+        pods = [pod for pod in self._pods.by_uid.values() if isinstance(pod.workload, StatefulSet) and pod.is_running]
+        if not pods:
+            return
+        first = self._random.choice(pods)
+
+        def befalls(request):
+            return request.method == "PATCH" and request.path.endswith(f"/pods/{first.name}")
+
+        def strike():
+            mishap.until = 0
+            for pod in (pod for pod in first.workload.pods if pod.name == first.name):
+                self._strike("pod recreated in mid write", 0, pod.name)
+                self._clock.after(0, self._pods.delete, pod)
+
+        self._network.mishaps.append(mishap := Mishap(Fate.DELAYED, self._clock.now + 10, befalls, strike))
+        self._pods.delete(first)

@@ -33,6 +33,7 @@ class Request:
     path: str
     params: dict
     data: bytes | None
+    sent: float
     deadline: float
     answer: asyncio.Future
 
@@ -83,7 +84,7 @@ class Network:
         elif "watch" in request.params:
             outcome = Watch(self, request)
         else:
-            outcome = self._server.answer(request.sender, request.method, request.path, request.params, request.data)
+            outcome = self._server.answer(request)
         if fate is Fate.REPEATED and outcome[0] == 200:
             self.clock.after(self._late(request), self._arrive, request, None)
         if fate is Fate.UNKNOWN:
@@ -105,10 +106,11 @@ class Connection:
 
     async def send(self, method, path, params, headers, data, limits):
         path, _, timeout = path.partition("?timeout=")
-        deadline = self._network.clock.now + (limits.total or int(timeout.removesuffix("ms")) / 1000)
+        now = self._network.clock.now
+        deadline = now + (limits.total or int(timeout.removesuffix("ms")) / 1000)
         answer = self._replica.loop.create_future()
         if self._replica.alive:
-            self._network.send(Request(self._replica, method, path, params or {}, data, deadline, answer))
+            self._network.send(Request(self._replica, method, path, params or {}, data, now, deadline, answer))
         outcome = await answer
         if isinstance(outcome, OSError):
             raise outcome

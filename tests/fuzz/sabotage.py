@@ -38,8 +38,8 @@ def hasty_refund():
 
 
 def hasty_leader():
-    """A leader decides before it knows every pod."""
-    return patch.object(Mirror, "complete", True)
+    """A standby takes over without proof that it has caught up."""
+    return patch.object(Mirror, "prove", lambda self: None)
 
 
 def no_guarantee():

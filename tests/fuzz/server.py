@@ -41,7 +41,8 @@ class Server:
         #: Called once a release or an eviction has been applied.
         self.on_write = lambda kind, pod: None
 
-    def answer(self, sender, method, path, params, data):
+    def answer(self, request):
+        method, path, params, data = request.method, request.path, request.params, request.data
         namespace, plural, name, part = locate(path)
         body, stored = data and decode(data), name and self._store.get(plural, name, namespace)
         if plural == "events" and method != "GET":
@@ -58,11 +59,11 @@ class Server:
             case "GET", _, "":
                 return 200, encode(stored) if name else self._page(plural, namespace, params)
             case "PATCH", "pods", "":
-                return self._patch(sender, stored, body)
+                return self._patch(request, stored, body)
             case "POST", "pods", "eviction":
-                return self._evict(sender, stored, body, "dryRun" in params)
+                return self._evict(request, stored, body, "dryRun" in params)
             case "POST" | "PUT", "leases", "":
-                return self._write_lease(sender, namespace, body)
+                return self._write_lease(request.sender, namespace, body)
             case "PATCH", "quotaqueues", "status":
                 if body[0]["value"] != stored["metadata"]["uid"]:
                     return error(422, "the test failed")
@@ -97,7 +98,7 @@ class Server:
         self._store.put("leases", stored)
         return 200, encode(stored)
 
-    def _patch(self, sender, stored, patch):
+    def _patch(self, request, stored, patch):
         metadata, given, spec = stored["metadata"], patch["metadata"], patch.get("spec", {})
         if given.get("uid", metadata["uid"]) != metadata["uid"]:
             return error(422, "metadata.uid: field is immutable")
@@ -111,16 +112,17 @@ class Server:
         notes = metadata["annotations"] | given["annotations"]
         metadata["annotations"] = {key: value for key, value in notes.items() if value is not None}
         if spec and pod.gated:
+            _check_target(request, pod)
             gates = [gate for gate in stored["spec"]["schedulingGates"] if gate["name"] != GATE]
             stored["spec"] |= spec | {"schedulingGates": gates}
             self._pods.released(pod)
-            self._recount.released(pod, in_term=sender is self.leader)
+            self._recount.released(pod, in_term=request.sender is self.leader)
             self.on_write("release", pod)
         else:
             self._store.put("pods", stored)
         return _DONE
 
-    def _evict(self, sender, stored, eviction, dry_run):
+    def _evict(self, request, stored, eviction, dry_run):
         pod = self._pods.by_uid[stored["metadata"]["uid"]]
         if (uid := eviction["deleteOptions"].get("preconditions", {}).get("uid", pod.uid)) != pod.uid:
             return error(409, f"the UID in the precondition ({uid}) does not match")
@@ -129,7 +131,13 @@ class Server:
             causes = [{"reason": "DisruptionBudget", "message": f"The disruption budget {pod.workload.name} is spent"}]
             return error(429, "Cannot evict pod", details={"causes": causes})
         if not dry_run and pod.live and not pod.terminating:
-            self._recount.evicted(pod, in_term=sender is self.leader)
+            _check_target(request, pod)
+            self._recount.evicted(pod, in_term=request.sender is self.leader)
             self._pods.delete(pod)
             self.on_write("eviction", pod)
         return _DONE
+
+
+def _check_target(request, pod):
+    if pod.created > request.sent:
+        raise Violation("fencing", f"a write for an earlier pod named {pod.name} was applied to its successor")

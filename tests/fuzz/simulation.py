@@ -52,7 +52,7 @@ class Simulation:
         server = Server(store, self._pods, recount)
         network = Network(clock, self._random, store, server, self._troubles)
         self._replicas = Replicas(clock, self._random, network, self._log)
-        self._faults = Faults(clock, self._random, store, server, network, self._replicas, self._log)
+        self._faults = Faults(clock, self._random, store, self._pods, server, network, self._replicas, self._log)
         self._audit = Audit(clock, store, recount)
 
     def _log(self, news):
