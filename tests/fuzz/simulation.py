@@ -136,6 +136,9 @@ class Simulation:
             is_over = any(recount.tally.used[key] > rules.limits.get(key, 1e9) for key, _, _ in charges)
             if is_over or not rules.takes_pods(workload.queue) or workload in recount.unstarted:
                 continue
+            # Only a budget has kept it from a request that is entitled to its quota.
+            if any(it.workload is workload for it in recount.refusals):
+                continue
             self._log(f"draining {pod.name}")
             running, victims = len(workload.running()), len(recount.victims)
             self._pods.delete(pod)
