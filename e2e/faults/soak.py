@@ -61,6 +61,7 @@ async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
             await until(settled, "every gang to be whole and all that fits to be released", PATIENCE)
             if not ledger.is_saving():
                 rests.append(sum(len(group.gated) for group in ledger.groups.values()))
+            await workload.withdraw_hopeless()
         assert len(gatekeeper.replicas) == 2, f"a replica has died:\n{gatekeeper.tails()}"
         for replica in gatekeeper.replicas:
             memory[replica].append((ledger.created, _mebibytes(replica.process.pid)))

@@ -17,6 +17,8 @@ from tests.sources.claims import API, claim, exactly, naming
 #: Live pods. About a third of them fit.
 POPULATION = 220
 TENANTS = 6
+#: A job is withdrawn once it has waited through so many rests.
+LONGEST_WAIT = 5
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Job:
     #: Workers, which are created once their driver is released.
     later: list = field(default_factory=list)
     claims: list = field(default_factory=list)
+    rests_waited: int = 0
 
 
 class Workload:
@@ -72,6 +75,13 @@ class Workload:
             await self._end(job)
         assert not (owed := self._ledger.owed()), owed[:10]
         return True
+
+    async def withdraw_hopeless(self):
+        """Call at each rest. Gangs that can never fit would otherwise come to be the whole population."""
+        for job in self._idle:
+            job.rests_waited += not self._released(job)
+        while job := self._take(lambda job: job.rests_waited > LONGEST_WAIT and not self._released(job)):
+            await self._end(job)
 
     async def recreate(self, name):
         """Replace a lone pod with one of the same name that is too large for any queue. Returns its UID."""
