@@ -59,6 +59,7 @@ class Network:
 
     def send(self, request):
         fate, now = None, self.clock.now
+        self._server.expect(request)
         if self.mishaps:
             self.mishaps = [each for each in self.mishaps if now < each.until]
             if mishap := next((each for each in self.mishaps if each.befalls(request)), None):

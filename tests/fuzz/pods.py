@@ -29,7 +29,8 @@ class Pod:
     held: bool = False
     terminating: bool = False
     live: bool = True
-    #: When we released it, and when each of the others happened.
+    #: When a write to it was last sent, when we released it, and when each of the others happened.
+    written: float = -1
     released: float | None = None
     bound: float | None = None
     deleted: float | None = None

@@ -221,7 +221,8 @@ class Recount:
         queue = pod.workload.queue
         if not (rules.eviction(queue)["whenBorrowing"] and self._has_run(pod, rules, since)):
             return False
-        recent = [it for it in self.pods_since(since) if not it.gated]
+        # A queue holds a pod's quota from the decision on, so also while its release is on the way.
+        recent = [it for it in self.pods_since(since) if not it.gated or it.written >= since]
         most = Tally(*(self.charges.of_pod(it) for it in recent if it is not pod and it not in self.victims)).used
         least = Tally(*(self.pods[it] for it in recent if it.is_running and (it.released or it.created) < since)).used
         resources = {key[2] for role in pod.workload.roles for key, _, _ in self.charges.of(pod.workload, role, ())}

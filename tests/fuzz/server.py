@@ -41,6 +41,12 @@ class Server:
         #: Called once a release or an eviction has been applied.
         self.on_write = lambda kind, pod: None
 
+    def expect(self, request):
+        """It has been sent, and may never arrive."""
+        namespace, plural, name, _ = locate(request.path)
+        if (request.method, plural) == ("PATCH", "pods") and (stored := self._store.get(plural, name, namespace)):
+            self._pods.by_uid[stored["metadata"]["uid"]].written = request.sent
+
     def answer(self, request):
         method, path, params, data = request.method, request.path, request.params, request.data
         namespace, plural, name, part = locate(path)
