@@ -29,8 +29,9 @@ class Pod:
     held: bool = False
     terminating: bool = False
     live: bool = True
-    #: When a write to it was last sent, when we released it, and when each of the others happened.
+    #: When a write to it was last sent. Once it is released, that write is the one which did so.
     written: float = -1
+    #: When we released it, and when each of the others happened.
     released: float | None = None
     bound: float | None = None
     deleted: float | None = None

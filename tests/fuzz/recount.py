@@ -194,8 +194,8 @@ class Recount:
 
     def _is_unstarted(self, pod, rules, since):
         wait, now = seconds(rules.eviction(pod.workload.queue)["whenUnstartedFor"]), self._clock.now
-        ends = ((it.bound or it.ended or now, it.released) for it in self._unit(pod, since) if it.released)
-        return any(end >= since and end + ROUNDING >= released + wait for end, released in ends)
+        ends = ((it.bound or it.ended or now, it.written) for it in self._unit(pod, since) if it.released)
+        return any(end >= since and end + ROUNDING >= written + wait for end, written in ends)
 
     def _has_run(self, pod, rules, since):
         least = seconds(rules.eviction(pod.workload.queue)["minRuntime"])

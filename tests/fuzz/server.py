@@ -45,7 +45,9 @@ class Server:
         """It has been sent, and may never arrive."""
         namespace, plural, name, _ = locate(request.path)
         if (request.method, plural) == ("PATCH", "pods") and (stored := self._store.get(plural, name, namespace)):
-            self._pods.by_uid[stored["metadata"]["uid"]].written = request.sent
+            pod = self._pods.by_uid[stored["metadata"]["uid"]]
+            if pod.gated:
+                pod.written = request.sent
 
     def answer(self, request):
         method, path, params, data = request.method, request.path, request.params, request.data
@@ -121,6 +123,7 @@ class Server:
             _check_target(request, pod)
             gates = [gate for gate in stored["spec"]["schedulingGates"] if gate["name"] != GATE]
             stored["spec"] |= spec | {"schedulingGates": gates}
+            pod.written = request.sent
             self._pods.released(pod)
             self._recount.released(pod, in_term=request.sender is self.leader)
             self.on_write("release", pod)
