@@ -221,8 +221,9 @@ class Recount:
         queue = pod.workload.queue
         if not (rules.eviction(queue)["whenBorrowing"] and self._has_run(pod, rules, since)):
             return False
-        # A queue holds a pod's quota from the decision on, so also while its release is on the way.
-        recent = [it for it in self.pods_since(since) if not it.gated or it.written >= since]
+        # A queue holds a pod's quota from the decision on: while its release is on the way, or in line behind one.
+        sending = {it.workload.queue for it in self.pods_since(since) if it.gated and it.written >= since}
+        recent = [it for it in self.pods_since(since) if not it.gated or it.workload.queue in sending]
         most = Tally(*(self.charges.of_pod(it) for it in recent if it is not pod and it not in self.victims)).used
         least = Tally(*(self.pods[it] for it in recent if it.is_running and (it.released or it.created) < since)).used
         resources = {key[2] for role in pod.workload.roles for key, _, _ in self.charges.of(pod.workload, role, ())}
