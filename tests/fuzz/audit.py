@@ -86,10 +86,10 @@ class Audit:
 
     # One request, while nothing else happens.
 
-    def of_claim(self, claimant, before, victims, was_refused):
+    def of_claim(self, claimant, before, victims, was_stopped):
         """`before` has the charges of each pod that was running when the claimant came."""
         rules, members = self._recount.rules, claimant.running()
-        if was_refused:
+        if was_stopped:
             return
         if not members:
             if victims:

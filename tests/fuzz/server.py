@@ -36,8 +36,8 @@ class Server:
         self._store, self._pods, self._recount = store, pods, recount
         self._rests_of_lists, self._tokens = {}, itertools.count()
         self._events = set()
-        #: The replica that the Lease names.
-        self.leader = None
+        #: The replica that the Lease names, and when it took it.
+        self.leader, self.led_since = None, 0.0
         #: Called once a release or an eviction has been applied.
         self.on_write = lambda kind, pod: None
 
@@ -71,7 +71,7 @@ class Server:
             case "POST", "pods", "eviction":
                 return self._evict(request, stored, body, "dryRun" in params)
             case "POST" | "PUT", "leases", "":
-                return self._write_lease(request.sender, namespace, body)
+                return self._write_lease(request, namespace, body)
             case "PATCH", "quotaqueues", "status":
                 if body[0]["value"] != stored["metadata"]["uid"]:
                     return error(422, "the test failed")
@@ -96,13 +96,15 @@ class Server:
             self._rests_of_lists[token] = version, items[limit:]
         return b'{"metadata":%b,"items":[%b]}' % (encode(metadata), b",".join(items[:limit]))
 
-    def _write_lease(self, sender, namespace, body):
+    def _write_lease(self, request, namespace, body):
         metadata = body["metadata"]
         if not (stored := self._store.get("leases", metadata["name"], namespace)):
             stored = self._store.create("leases", metadata["name"], namespace)
         elif metadata.get("resourceVersion") != stored["metadata"]["resourceVersion"]:
             return error(409, "the object has been modified")
-        stored["spec"], self.leader = body["spec"], sender if body["spec"]["holderIdentity"] else None
+        if request.sender is not self.leader:
+            self.led_since = request.sent
+        stored["spec"], self.leader = body["spec"], request.sender if body["spec"]["holderIdentity"] else None
         self._store.put("leases", stored)
         return 200, encode(stored)
 

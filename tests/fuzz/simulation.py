@@ -49,7 +49,7 @@ class Simulation:
         self._recount = recount = Recount(clock, self._troubles, charges, Tenants.USERS, may_evict, self._log)
         self._pods = Pods(clock, self._random, store, queues.flavors, recount.pod_changed)
         self._tenants = Tenants(clock, self._random, store, self._pods, queues)
-        server = Server(store, self._pods, recount)
+        self._server = server = Server(store, self._pods, recount)
         network = Network(clock, self._random, store, server, self._troubles)
         self._replicas = Replicas(clock, self._random, network, self._log)
         self._faults = Faults(clock, self._random, store, self._pods, server, network, self._replicas, self._log)
@@ -171,14 +171,24 @@ class Simulation:
                 claimant.add(role)
         self._settle(6)
         self._faults.disarm()
-        self._rest(
-            lambda: self._audit.of_claim(claimant, before, recount.victims[victims:], recount.refusals[refusals:])
-        )
+
+        def findings():
+            evicted = recount.victims[victims:]
+            was_stopped = recount.refusals[refusals:] or any(map(self._left_no_trace, evicted))
+            return self._audit.of_claim(claimant, before, evicted, was_stopped)
+
+        self._rest(findings)
         if not claimant.running():
             claimant.withdraw()
         if recount.victims[victims:]:
             recount.counts["single claims that had victims"] += 1
             self._rest(self._audit.findings)
+
+    def _left_no_trace(self, victim):
+        """A limit that the manual states: it had gone before the next leader began, who cannot know of its gang."""
+        gang = victim.workload
+        is_broken = 0 < len(gang.running()) < len(gang.minimum())
+        return is_broken and not victim.live and victim.ended < self._server.led_since
 
 
 def _describe(pod):
