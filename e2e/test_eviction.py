@@ -228,6 +228,10 @@ async def test_leaders_that_die_after_choosing_or_evicting_cost_no_extra_victim(
     await gatekeeper.restart()
     await team.expect(running=2, settle=0)
     await gatekeeper.restart()
+    # Its pods were refused while no webhook answered, and only an edit ends its controller's back-off at once.
+    (replicas,) = await team.cluster.list("ReplicaSet", team.namespace)
+    edit = {"metadata": {"annotations": {"example.com/edited": "true"}}}
+    await team.cluster.patch("ReplicaSet", replicas["metadata"]["name"], edit, team.namespace)
     await team.expect(running=2, gated=3)
     victims = await terminating(team)
     # What the first frees must not go to a replacement, which would have to be evicted in its turn.
