@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-import traceback
 from collections import Counter, deque
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, nullcontext
@@ -33,10 +32,6 @@ def simulate(seed, sabotage=None, trace=None):
     with SABOTAGES[sabotage]() if sabotage else nullcontext():
         outcome = Simulation(seed, trace).run()
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    if trace and outcome.failure:
-        traceback.print_exception(outcome.failure, file=sys.stdout)
-    failure = outcome.failure and f"{type(outcome.failure).__name__}: {outcome.failure}"
-    outcome = outcome._replace(failure=failure)
     gc.collect()
     return outcome
 
@@ -90,8 +85,7 @@ def _campaign(options):
 
 def _catches(outcome):
     """A crash may be the sabotage's own, and a seed that fails without the sabotage too shows nothing."""
-    is_violation = outcome.failure and outcome.failure.startswith("Violation") and "no crash" not in outcome.failure
-    return is_violation and not simulate(outcome.seed).failure
+    return outcome.rule not in (None, "no crash") and not simulate(outcome.seed).failure
 
 
 def _try_sabotages(options):

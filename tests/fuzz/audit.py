@@ -86,11 +86,9 @@ class Audit:
 
     # One request, while nothing else happens.
 
-    def of_claim(self, claimant, before, victims, was_stopped):
-        """`before` has the charges of each pod that was running when the claimant came."""
+    def of_claim(self, claimant, before, victims, led_since):
+        """`before` has the charges of each pod that was running when the claimant came. No budget has interfered."""
         rules, members = self._recount.rules, claimant.running()
-        if was_stopped:
-            return
         if not members:
             if victims:
                 yield "eviction", f"{victims[0].name} was evicted, and {claimant.name} still waits"
@@ -106,10 +104,12 @@ class Audit:
             spared = [
                 pod for pod in before if pod not in victims or pod is victim or (is_whole and pod.workload is workload)
             ]
-            if not Tally(*map(before.get, spared)).lacks(need, rules.limits):
-                yield "eviction", f"{victim.name} could have been spared for {claimant.name}"
             if not is_whole and len(workload.running(victim.role)) < victim.role.minimum - victim.role.succeeded:
-                yield "eviction", f"the gang of {victim.name} was left below its minimum"
+                # A limit that the manual states: a leader cannot know of a victim that had gone before it began.
+                if victim.live or victim.ended >= led_since:
+                    yield "eviction", f"the gang of {victim.name} was left below its minimum"
+            elif not Tally(*map(before.get, spared)).lacks(need, rules.limits):
+                yield "eviction", f"{victim.name} could have been spared for {claimant.name}"
             held = {key[2] for key, _, _ in before[victim]}
             for level in (level for level in path(workload.queue) if level not in path(claimant.queue)):
                 for name in (key[2] for key in lacked if key[2] in held and key[0] in path(workload.queue)):

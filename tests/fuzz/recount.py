@@ -199,11 +199,8 @@ class Recount:
 
     def _has_run(self, pod, rules, since):
         least = seconds(rules.eviction(pod.workload.queue)["minRuntime"])
-        # A write that was slow has the time at which it was sent.
-        starts = (
-            max(it.created, since) if (it.released or 0) > since else it.released for it in self._unit(pod, since)
-        )
-        return min(start or 0 for start in starts) + least <= self._clock.now + ROUNDING
+        start = min(it.written if it.released else it.created for it in self._unit(pod, since))
+        return start + least <= self._clock.now + ROUNDING
 
     def _claimants(self, since):
         return (it for it in self.pods_since(since) if it.gated or (it.released or -1) >= since)

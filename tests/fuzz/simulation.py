@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import random
+import traceback
 from collections import Counter
 from typing import NamedTuple
 
@@ -29,7 +30,9 @@ LONGEST_REST = 300
 
 class Outcome(NamedTuple):
     seed: int
-    failure: Exception | None
+    #: What went wrong, and the rule that it broke. A fault of the simulation itself has no rule.
+    failure: str | None
+    rule: str | None
     pods: int
     faults: Counter
     counts: Counter
@@ -60,7 +63,7 @@ class Simulation:
             self._trace(f"{self._clock.now:9.4f} {_describe(news) if isinstance(news, Pod) else news}")
 
     def run(self):
-        failure, logger = None, logging.getLogger("gatekeeper")
+        failure, rule, logger = None, None, logging.getLogger("gatekeeper")
         before = logger.level, logger.handlers
         logger.handlers = [_Handler(self._log)]
         logger.setLevel(logging.INFO if self._trace else logging.CRITICAL)
@@ -68,17 +71,16 @@ class Simulation:
             with self._replicas.running():
                 self._live()
         except Exception as error:
-            self._log(f"FAILED {error}")
-            failure = error
+            failure, rule = f"{type(error).__name__}: {error}", getattr(error, "rule", None)
+            self._log(f"FAILED {failure}\n{traceback.format_exc()}")
         finally:
             logger.setLevel(before[0])
             logger.handlers = before[1]
         digest = hashlib.sha256()
         for plural in ("pods", "quotaqueues"):
             digest.update(b"".join(change.after.json for change in self._store.collections[plural].changes))
-        return Outcome(
-            self._seed, failure, self._pods.created, self._faults.struck, self._recount.counts, digest.hexdigest()[:12]
-        )
+        counts = self._pods.created, self._faults.struck, self._recount.counts
+        return Outcome(self._seed, failure, rule, *counts, digest.hexdigest()[:12])
 
     def _live(self):
         self._queues.create()
@@ -173,9 +175,9 @@ class Simulation:
         self._faults.disarm()
 
         def findings():
-            evicted = recount.victims[victims:]
-            was_stopped = recount.refusals[refusals:] or any(map(self._left_no_trace, evicted))
-            return self._audit.of_claim(claimant, before, evicted, was_stopped)
+            if recount.refusals[refusals:]:
+                return ()
+            return self._audit.of_claim(claimant, before, recount.victims[victims:], self._server.led_since)
 
         self._rest(findings)
         if not claimant.running():
@@ -183,12 +185,6 @@ class Simulation:
         if recount.victims[victims:]:
             recount.counts["single claims that had victims"] += 1
             self._rest(self._audit.findings)
-
-    def _left_no_trace(self, victim):
-        """A limit that the manual states: it had gone before the next leader began, who cannot know of its gang."""
-        gang = victim.workload
-        is_broken = 0 < len(gang.running()) < len(gang.minimum())
-        return is_broken and not victim.live and victim.ended < self._server.led_since
 
 
 def _describe(pod):
