@@ -41,7 +41,8 @@ def bound_collection_pauses() -> None:
     """A full garbage collection walks every pod's record, which takes most of a second at 150,000 pods.
 
     So once one takes long, its survivors are frozen, and later ones skip them. Reference counts
-    still free a frozen object, and the core breaks its own cycles. `gc.unfreeze` undoes this.
+    still free a frozen object, and the core breaks its own cycles. aiohttp does not, so a frozen watch
+    that then breaks leaves some forty objects behind until `gc.unfreeze`, which ends each term.
     """
     started = 0.0
 

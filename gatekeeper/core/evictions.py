@@ -5,7 +5,7 @@ gives up its reservation then, and releases nobody until its last victim has gon
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gatekeeper.core.application import Application
 from gatekeeper.core.backlog.backlog import Backlog
@@ -33,6 +33,8 @@ class Order:
     on_end: Callable[[Member, float], None] = lambda member, now: None
     #: Whether a write may be under way, so that only its outcome can spare it.
     begun: bool = False
+    #: The victim's members that have neither gone nor been spared.
+    remaining: dict[Member, None] = field(default_factory=dict)
 
 
 class Evictions:
@@ -52,24 +54,20 @@ class Evictions:
             victim = order.victim
             for member in victim.members:
                 member.advance(PodEvent.CHOSEN)
-                self._orders[member] = order
+                self._orders[member], order.remaining[member] = order, None
                 self.leaving.add(member, victim.application)
             if victim.whole:
                 self._roster.evict_gang(victim.application, now)
         if evictions := [order.eviction for order in orders if order.eviction]:
             self.outbox.append(evictions)
 
-    def members_of(self, order: Order) -> list[Member]:
-        """Those that have neither gone nor been spared."""
-        return [member for member in order.victim.members if self._orders.get(member) is order]
-
     def spare(self, order: Order, now: float) -> None:
         """All of its members whose eviction has not been accepted."""
-        members = self.members_of(order)
+        members = list(order.remaining)
         for member in members:
             if member not in self._accepted:
                 member.advance(PodEvent.SPARED)
-                del self._orders[member]
+                self._drop(member)
                 self.leaving.remove(member)
                 self.spared += 1
                 self._backlog.claims_changed(claim.uid for claim in member.pod.claims)
@@ -83,9 +81,16 @@ class Evictions:
             if application:
                 self.leaving.add(member, application)
             else:
-                del self._orders[member]
-                self._accepted.discard(member)
                 order.on_end(member, now)
+                self._drop(member)
+
+    def _drop(self, member: Member) -> None:
+        order = self._orders.pop(member)
+        self._accepted.discard(member)
+        del order.remaining[member]
+        if not order.remaining:
+            # They refer to whoever chose it, who may keep it in turn, and the core leaves no cycle behind.
+            del order.stands, order.on_refusal, order.on_end
 
     # The writes.
 

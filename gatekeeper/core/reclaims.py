@@ -335,7 +335,7 @@ class Reclaims:
     def _without(self, case: _Case, order: Order) -> Iterator[tuple[Victim, Chooser]]:
         """What is left of a victim, and the choice as it would be if that stayed."""
         leaving, application = self._evictions.leaving, order.victim.application
-        victim = Victim(application, self._evictions.members_of(order))
+        victim = Victim(application, list(order.remaining))
         for member in victim.members:
             leaving.remove(member)
         yield victim, Chooser(case.request, case.plan.need, self._lack(case), self._scene(case.request), is_owed=True)

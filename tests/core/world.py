@@ -51,6 +51,8 @@ class World:
         self.now = 1_000_000.0
         self.engine = Engine()
         self.engine.permit_eviction(True)
+        #: Kept, so that they are not garbage.
+        self._earlier_engines = []
         self.specs = {}
         self.pods = {}
         self.progress = {}
@@ -139,6 +141,7 @@ class World:
 
     def new_engine(self):
         """It learns of the pods in name order, as from a list."""
+        self._earlier_engines.append(self.engine)
         self.engine = Engine()
         self.engine.permit_eviction(True)
         self.engine.configure(self.specs)
