@@ -27,13 +27,13 @@ MIX = {
 }
 
 
-def deal(count, random):
+def deal(count, random, mix=MIX):
     """`count` faults in the mix's proportions, with every kind among them if there is room."""
-    rest = [name for name, share in MIX.items() for _ in range(share - 1)]
+    rest = [name for name, share in mix.items() for _ in range(share - 1)]
     random.shuffle(rest)
     # The silent watch goes last, so that the shortest runs can leave out its half minute.
-    kinds = sorted(MIX, key=lambda name: name == "silence_the_pod_watch")
-    hand = ((kinds + rest) * (count // sum(MIX.values()) + 1))[:count]
+    kinds = sorted(mix, key=lambda name: name == "silence_the_pod_watch")
+    hand = ((kinds + rest) * (count // sum(mix.values()) + 1))[:count]
     random.shuffle(hand)
     return hand
 

@@ -23,6 +23,7 @@ from e2e.faults.workload import Workload
 from e2e.harness.balancer import Balancer
 from e2e.harness.commands import Command
 from e2e.harness.product import Gatekeeper
+from e2e.harness.timings import shortened
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.programs import KUBERNETES, program
@@ -33,10 +34,12 @@ REST_EVERY = 5
 _RARE = 5
 
 
-async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
+async def soak(sandbox, gatekeeper, *, seed, pods, faults, one_term=False, say=print):
     """Returns the figures. Raises AssertionError or ClusterError at the first broken promise."""
     cluster, namespace, started = sandbox.cluster, f"soak-{seed}", time.monotonic()
-    ledger, hand, rests = Ledger(SPECS), deal(faults, Random(seed)), []
+    mix = {name: share for name, share in MIX.items() if share >= _RARE or not one_term}
+    ledger, hand, rests = Ledger(SPECS), deal(faults, Random(seed), mix), []
+    prelude = shortened(events_kept_for=60) if one_term else ""
     #: For each replica, at each rest: the pods created so far, and its resident memory.
     memory = defaultdict(list)
     observer = Observer(ledger, sandbox.kubeconfig, namespace)
@@ -70,8 +73,8 @@ async def soak(sandbox, gatekeeper, *, seed, pods, faults, say=print):
         await furnish(cluster, namespace)
         proxy = await stack.enter_async_context(Proxy.open(sandbox))
         stack.push_async_callback(gatekeeper.stop)
-        await gatekeeper.restart(server=proxy.url)
-        await gatekeeper.start(server=proxy.url)
+        await gatekeeper.restart(server=proxy.url, prelude=prelude)
+        await gatekeeper.start(server=proxy.url, prelude=prelude)
         await stack.enter_async_context(in_background(observer.run(), judge()))
         await observer.started.wait()
         await stack.enter_async_context(in_background(workload.run()))
@@ -123,6 +126,11 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="spread evenly over the pods")
     parser.add_argument("--version", default=KUBERNETES, help="of Kubernetes")
     parser.add_argument("--gating", choices=("Webhook", "Policy"), default="Webhook", help="what adds the gate")
+    parser.add_argument(
+        "--one-term",
+        action="store_true",
+        help="to measure memory: leave out the rare faults, which end a term, and remember events for a minute",
+    )
     options = parser.parse_args()
     if min(options.pods, options.faults) < 1 or options.seed < 0:
         parser.error("--pods and --faults must be at least 1, and --seed at least 0")

@@ -3,6 +3,7 @@
 TIMINGS = {
     "deletions_quiet": "gatekeeper.sources.native.deletions.QUIET",
     "discovery_interval": "gatekeeper.sources.mirror.DISCOVERY_INTERVAL",
+    "events_kept_for": "gatekeeper.controller.events.KEPT_FOR",
     "eviction_right_every": "gatekeeper.controller.evictor.RIGHT_EVERY",
     "eviction_timeout": "gatekeeper.kube.eviction.TIMEOUT",
     "failing_after": "gatekeeper.controller.releaser.FAILING_AFTER",
