@@ -20,9 +20,20 @@ class _Json(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
+def _matters(record: logging.LogRecord) -> bool:
+    """Not so when a request is cancelled as its TLS handshake ends, which a stop or any timeout may do.
+
+    uvloop then closes the socket, tries to send the handshake's last bytes on it, and calls that fatal.
+    """
+    error = record.exc_info[1] if record.exc_info else None
+    was_closed = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
+    return not (was_closed and record.getMessage().startswith("Fatal error on SSL protocol"))
+
+
 def configure(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json())
     # Libraries stay at warning: at debug, the Kubernetes client logs Secrets.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("gatekeeper").setLevel(level.upper())
+    logging.getLogger("asyncio").addFilter(_matters)
