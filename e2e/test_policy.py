@@ -15,7 +15,7 @@ import aiohttp
 import pytest
 import yaml
 
-from e2e.harness import collector
+from e2e.harness import controller_manager
 from e2e.harness.commands import Command
 from gatekeeper import names
 from gatekeeper.kube.client import STRATEGIC_MERGE
@@ -360,7 +360,7 @@ async def test_kubernetes_controllers_can_create_orphan_and_adopt_released_pods(
     await patch(admin, child, {"metadata": release})
     assert not await refusal(patch(tenant, child, annotate("note", "mine")))
 
-    await collector.until_it_knows_every_pod(admin)
+    await controller_manager.until_it_knows_every_pod(admin)
     path = await admin.path(kind, name, DEFAULTED)
     await tenant.client.request("DELETE", path, {"propagationPolicy": "Orphan"})
     await admin.until(owned_by, "the garbage collector to orphan the pod")

@@ -3,6 +3,7 @@
 import random
 from decimal import Decimal
 
+from e2e.harness import controller_manager
 from e2e.harness.pods import container
 
 PODS = 40
@@ -53,17 +54,21 @@ async def test_generated_pods_cost_what_the_resource_quota_controller_says(team,
         queue = await own.queue("q", max=dict.fromkeys(COMPARED, "1P"), wait=False)
         spec = random_spec(rng, team.namespace, pod_level=version >= "1.34")
         await own.pod("p", queue=queue, spec=spec)
-        # Created after the pod, so that the controller does the sum and not the admission plugin.
-        quota = {"hard": dict.fromkeys([*COMPARED.values(), "pods"], "1P")}
-        await own.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "oracle"}, "spec": quota})
         samples.append((own, queue, spec))
+
+    # Created after the pods, so that the controller does the sum and not the admission plugin.
+    await controller_manager.until_it_knows_every_pod(team.cluster)
+    quota = {"hard": dict.fromkeys([*COMPARED.values(), "pods"], "1P")}
+    for own, _, _ in samples:
+        await own.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "oracle"}, "spec": quota})
 
     for own, queue, spec in samples:
 
         async def counted(own=own, queue=queue):
             ours = (await own.status(queue)).get("used", {})
             theirs = (await own.get("ResourceQuota", "oracle"))["status"].get("used", {})
-            return ours.get("pods") == theirs.get("pods") == "1" and (ours, theirs)
+            assert (ours.get("pods"), theirs.get("pods")) == ("1", "1")
+            return ours, theirs
 
         ours, theirs = await team.cluster.until(counted, f"both to count the pod of {queue}")
         expected = {name: value(theirs[their_name]) for name, their_name in COMPARED.items()}

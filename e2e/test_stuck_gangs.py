@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from e2e.harness import collector
+from e2e.harness import controller_manager
 from e2e.test_gangs import PARALLEL, cpus, member
 from gatekeeper import names
 from gatekeeper.sources.pods import timestamp
@@ -25,7 +25,7 @@ async def test_a_statefulset_that_is_orphaned_and_made_again_replaces_a_pod(team
     gang = {"replicas": 3, "statefulset": PARALLEL, "queue": queue, "cpu": 1, "annotations": member(None, size=3)}
     await team.statefulset("db", **gang)
     await team.expect(released=3)
-    await collector.until_it_knows_every_pod(team.cluster)
+    await controller_manager.until_it_knows_every_pod(team.cluster)
     await kubectl("delete", "statefulset", "db", "-n", team.namespace, "--cascade=orphan")
     uid = (await team.statefulset("db", **gang))["metadata"]["uid"]
 

@@ -1,12 +1,12 @@
-"""Waiting for Kubernetes' garbage collector."""
+"""Waiting for kube-controller-manager, whose controllers share one cache of pods."""
 
 import uuid
 
 
 async def until_it_knows_every_pod(cluster):
-    """Call before orphaning: a pod that the collector has yet to see is deleted instead.
+    """A pod that it has yet to see is deleted rather than orphaned, and a new ResourceQuota misses it for minutes.
 
-    It sees pods in order, so it has seen them all once it deletes a new one whose owner does not exist.
+    It sees pods in order, so it has seen them all once it collects a new one whose owner does not exist.
     """
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": str(uuid.uuid4())}
     metadata = {"name": f"garbage-{owner['uid']}", "namespace": "default", "ownerReferences": [owner]}
