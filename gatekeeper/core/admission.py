@@ -176,4 +176,5 @@ def is_over(application: Application, members: list[Member], admits: bool) -> bo
         keys.update(application.gang.reserved)
     if next(iter(application.charged)).release:
         keys.add(APPLICATIONS)
-    return any(fit.free(application.account, key, who) < 0 for key in keys for who in (None, *application.principals))
+    principals = None, *application.principals_of(members[0].pod)
+    return any(fit.free(application.account, key, principal) < 0 for key in keys for principal in principals)

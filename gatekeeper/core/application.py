@@ -16,7 +16,7 @@ from gatekeeper.core.gang import Gang
 from gatekeeper.core.ledger import Account, Change
 from gatekeeper.core.lifecycle import Ending, GangState
 from gatekeeper.core.member import Member, by_rank, joint_rank, total
-from gatekeeper.core.model import Claim, Mode, Pod, Principal
+from gatekeeper.core.model import DRIVERS, Claim, Mode, Pod, Principal
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, summed
 from gatekeeper.core.role import GangRole
@@ -77,6 +77,11 @@ class Request:
         return (self is self.application.gang_request) == self.application.forming
 
     @property
+    def principals(self) -> tuple[Principal, ...]:
+        """Whose limits bind the request."""
+        return self.application.principals_of(self.members[0].pod)
+
+    @property
     def role(self) -> GangRole | None:
         """Set if this is a member's own request, in a gang whose reservation it may draw on."""
         gang = self.application.gang
@@ -109,6 +114,8 @@ class Effects(Change):
     helps_all: bool = False
     #: Whether a pod that keeps its place was lost.
     lost_replica: bool = False
+    #: The parts of the charge that belong to other principals than the application's.
+    of_others: tuple[tuple[tuple[Principal, ...], Change], ...] = ()
     #: When something of the application's next changes by itself.
     deadline: float | None = None
 
@@ -125,8 +132,8 @@ class Standing(NamedTuple):
     needs_more_to_finish: bool = False
 
     def may_free_requests_of(self, before: Self) -> bool:
-        gains = self.running > before.running or self.needs_more_to_finish > before.needs_more_to_finish
-        return gains or self.forming != before.forming
+        gains = self.needs_more_to_finish > before.needs_more_to_finish
+        return gains or self.running != before.running or self.forming != before.forming
 
 
 # There are only eight, so applications share them.
@@ -136,15 +143,18 @@ _standing = cache(Standing)
 class Application:
     __slots__ = (
         *("_reserved", "_standing", "account", "backoff", "charged", "claimed", "gang", "gang_request"),
-        *("key", "name", "named", "principals", "requests", "serving", "unreleasable", "user", "user_since"),
+        *("key", "name", "named", "principals", "requests", "serving", "unreleasable"),
+        *("_user", "_user_since", "_users_pods", "_workers"),
     )
 
     def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
         self.account, self.key, self.name, self.named = account, key, pod.application, pod.named
-        #: With its group. Its first pod's, until one is released: then the earliest released pod's.
-        self.user, self.user_since = _identity(pod.user, pod.group), math.inf
+        #: The user and group of its earliest released pod, that pod's release time, and the user's charged pods.
+        self._user, self._user_since, self._users_pods = _identity(pod.user, pod.group), math.inf, 0
+        #: Its charged pods that are no drivers.
+        self._workers = 0
         #: Whom the ledger charges for it.
-        self.principals = self.rightful_principals()
+        self.principals: tuple[Principal, ...] = ()
         self.serving: Serving | None = None
         self.backoff: BackOff | None = None
         #: The sum of its requests' reclaims.
@@ -181,20 +191,35 @@ class Application:
         return not (self.charged or self.requests or self._reserved)
 
     def rightful_principals(self) -> tuple[Principal, ...]:
-        """None in a queue that has no use for them, which so pays nothing for them."""
+        """Whom the ledger should charge. Nobody, in a queue that has no use for principals."""
+        queue, is_lone = self.account.queue, bool(self.charged) and not self._workers
+        if not (is_lone or queue.counts_users):
+            return ()
+        if self.charged and (not self._users_pods or self._user_since == -math.inf):
+            first = min((member.pod for member in self.charged), key=_released_at)
+            self._user, self._user_since = _identity(first.user, first.group), _released_at(first)
+            self._users_pods = sum((member.pod.user, member.pod.group) == self._user for member in self.charged)
+        return _principals(*self._user, queue.limits_users, bool(queue.half_life), is_lone)
+
+    def principals_of(self, pod: Pod) -> tuple[Principal, ...]:
+        """Whose limits bind a pod's release."""
         queue = self.account.queue
-        return _principals(*self.user, bool(queue.half_life)) if queue.limits_users or queue.half_life else ()
+        if not (pod.driver or queue.counts_users):
+            return ()
+        has_begun = self.charged or (self.gang and self.gang.is_admitted)
+        user, group = self._user if has_begun and self._pays_for(pod) else (pod.user, pod.group)
+        return _principals(user, group, queue.limits_users, bool(queue.half_life), pod.driver and not self._workers)
 
-    def note_user(self, pod: Pod, was: Pod | None) -> None:
-        since = math.inf if pod.gated else pod.admitted_at or pod.created
-        is_corrected = was and (was.user, was.group) != (pod.user, pod.group) and not (pod.gated and self.charged)
-        if since < self.user_since or is_corrected:
-            self.user, self.user_since = _identity(pod.user, pod.group), min(since, self.user_since)
+    def _pays_for(self, pod: Pod) -> bool:
+        """Whether a pod counts for the application's user, as an executor does for its driver's, or for its own."""
+        return self.named or pod.driver or pod.gang is not None
 
-    def whole_charge(self) -> Change:
-        parts = [*(member.assignment for member in self.charged), self._reserved]
+    def whole_charge(self, of_its_principals: bool = False) -> Change:
+        """With `of_its_principals`, without the members that count for their own users."""
+        members = [member for member in self.charged if not of_its_principals or member.principals is None]
+        parts = [*(member.assignment for member in members), self._reserved]
         whole = Change(summed([*parts, _AN_APPLICATION] if self.charged else parts))
-        whole.shared = Counter(share for member in self.charged for share in member.shares)
+        whole.shared = Counter(share for member in members for share in member.shares)
         return whole
 
     def touch_all(self, effects: Effects) -> None:
@@ -231,6 +256,9 @@ class Application:
         self._keep(effects)
         if self.serving and (effects.lost_replica or self.serving.kept):
             add(change := dict(effects.charged), effects.claimed, -1)
+            for share, more in (effects.shared or {}).items():
+                holders = self.account.shared.get((None, share), 0)
+                add(change, {share.key: share.amount}, bool(holders + more) - bool(holders))
             effects.wake_at(self.serving.settle(change, effects.lost_replica, now))
             self._keep(effects)
         if self.gang and (self.account.queue.offer or self.gang.flavors):
@@ -358,6 +386,7 @@ class Application:
 
     def _count(self, member: Member, sign: int, effects: Effects) -> None:
         effects.admitted += sign
+        self._count_for_user(member, sign, effects)
         if member.pod.bypassed:
             effects.bypassed += sign
         if member.pod.claims:
@@ -368,6 +397,25 @@ class Application:
             effects.helps_all |= self.account.queue.surges
         if self.gang:
             self.gang.count_released(member, sign)
+
+    def _count_for_user(self, member: Member, sign: int, effects: Effects) -> None:
+        pod = member.pod
+        self._workers += 0 if pod.driver else sign
+        if (pod.user, pod.group) == self._user:
+            self._user_since = min(self._user_since if self._users_pods else math.inf, _released_at(pod))
+            self._users_pods += sign
+        elif _released_at(pod) < self._user_since:
+            self._user_since = -math.inf
+        if sign > 0:
+            member.principals = None if self._pays_for(pod) else self.principals_of(pod)
+        if member.principals is not None and member.principals != self.principals:
+            own = Change({key: sign * amount for key, amount in member.assignment.items()})
+            own.shared = dict.fromkeys(member.shares, sign)
+            effects.of_others += ((member.principals, own),)
+
+
+def _released_at(pod: Pod) -> float:
+    return math.inf if pod.gated else pod.admitted_at or pod.created
 
 
 @lru_cache(1024)
@@ -383,7 +431,12 @@ def _identity(user: str, group: str) -> tuple[str, str]:
 
 
 @lru_cache(1024)
-def _principals(user: str, group: str, takes_turns: bool) -> tuple[Principal, ...]:
+def _principals(user: str, group: str, limited: bool, takes_turns: bool, is_lone: bool) -> tuple[Principal, ...]:
     """Where users take turns, the pods that have none take one together."""
-    users = (Principal("user", user),) if user or takes_turns else ()
-    return (*users, Principal("group", group)) if group else users
+    applies = {
+        Principal("user", user): takes_turns or (limited and user),
+        Principal("group", group): (takes_turns or limited) and group,
+        DRIVERS._replace(name=user): is_lone and limited,
+        DRIVERS: is_lone,
+    }
+    return tuple(principal for principal, does in applies.items() if does)

@@ -127,7 +127,7 @@ class Engine(Views):
             whole = application.gang_request if application.asks_as_one and not application.charged else None
             if refusal := admission.check(whole or request, None, as_if_enforced=True):
                 observed = explain.verdict(self.tree, whole or request, refusal)
-                if refusal.reason is Reason.QUOTA_EXCEEDED and self._reclaims.is_active:
+                if refusal.lacks_room and self._reclaims.is_active:
                     self._reclaims.report(whole or request)
         choice, reclaim = fit.choose(request, self._backlog.savings), request.reclaim
         members = self._roster.charge(request, choice, now)

@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from gatekeeper.core import fit, needs
 from gatekeeper.core.application import Application, Request
 from gatekeeper.core.fairness import within_guarantee
+from gatekeeper.core.flavors import Offer
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.lifecycle import GangState
 from gatekeeper.core.member import Member
-from gatekeeper.core.model import ROOT, EvictionCause, Reason, Verdict, short_name
+from gatekeeper.core.model import DRIVERS, ROOT, EvictionCause, Pod, Reason, Verdict, short_name
 from gatekeeper.core.quantity import render
 from gatekeeper.core.refusal import Refusal
 from gatekeeper.core.resources import Key, flavor_of, in_words, resource_of
@@ -94,12 +95,19 @@ def of_flavors(request: Request, member: Member, savings: Savings) -> dict[str, 
             refusal = fit.check_need(request, part_of[name].need(name), savings)
             phrases[name] = _in_brief(refusal) if refusal else "has room"
         elif member.candidates and name in member.candidates.suited:
-            phrases[name] = offer.ruled_out(name, pod.constraints, pod.flavors) or "the rest of its gang rules it out"
+            phrases[name] = (
+                "the rest of its gang rules it out" if name in member.candidates.names else _out(offer, name, pod)
+            )
         elif flavor.resources:
             phrases[name] = f"only for pods that request {' or '.join(flavor.resources)}"
         else:
             phrases[name] = "another flavor is for what this pod requests"
     return phrases
+
+
+def _out(offer: Offer, flavor: str, pod: Pod) -> str:
+    """Why a pod may not take a flavor that suits it."""
+    return offer.ruled_out(flavor, pod.constraints, pod.flavors) or f"the pod is pinned to node {pod.node}, of another"
 
 
 def _in_brief(refusal: Refusal) -> str:
@@ -118,7 +126,7 @@ def _no_flavor(request: Request) -> str:
     for member in request.members if request.gang else request.members[:1]:
         if (candidates := member.candidates) and not candidates.names:
             pod = member.pod
-            causes = "; ".join(f"{it}: {offer.ruled_out(it, pod.constraints, pod.flavors)}" for it in candidates.suited)
+            causes = "; ".join(f"{it}: {_out(offer, it, pod)}" for it in candidates.suited)
             subject = f"pod {pod.name} of this pod's gang" if request.gang else "this pod"
             return f"Queue {name} has no flavor for {subject} ({causes}). Undo one of those, or use another queue."
     return (
@@ -191,19 +199,34 @@ def _saver(request: Request, saving: Saving) -> str:
 
 def _advice(request: Request, refusal: Refusal) -> str:
     pod = request.pod
-    if who := refusal.principal:
+    if (who := refusal.principal) and who.kind == DRIVERS.kind:
+        return (
+            f"Drivers, heads and launchers that have no worker yet may hold only half of {'their user' if who.name else 'the queue'}'s "
+            "max, so that workers find room. Wait for one to get a worker or to finish, or declare this pod's gang."
+        )
+    if who:
         return f"That is the limit of {who.kind} {who.name}. Wait for their other pods to finish, or have it raised."
     if refusal.reason is Reason.MAX_APPLICATIONS:
         return "Wait for a running application to finish, or have maxApplications raised."
     if (serving := request.application.serving) and serving.replaced_by(request.members[0]):
+        more = "have the queue given more surge"
+        if _passes_ceiling(request, refusal):
+            more = "have the autoscaler's ceiling raised, which no surge may pass"
         return (
             f"It is a surge pod of the rollout of Deployment {pod.deployment}, whose old pods keep their quota "
-            "until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or have the queue given more surge."
+            f"until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or {more}."
         )
     leaf = request.application.account
     if refusal.queue is not leaf.queue and within_guarantee(leaf, refusal.key or "", refusal.wanted or 1):
         return "Its own queue is guaranteed that much, and gets it back as borrowers finish or are evicted."
     return "Wait for running pods to finish, request less, or have the max raised."
+
+
+def _passes_ceiling(request: Request, refusal: Refusal) -> bool:
+    """Whether the release would take some level past what the autoscaler can buy."""
+    key, wanted = refusal.key or "", refusal.wanted or 0
+    ceilings = ((level, level.queue.spec.ceiling) for level in request.application.account.path if level.queue.spec)
+    return any(key in ceiling and level.charged.get(key, 0) + wanted > ceiling[key] for level, ceiling in ceilings)
 
 
 def _incomplete(request: Request) -> str:

@@ -5,6 +5,9 @@ Only what it needs more than 0 of counts, so a queue over its GPU max still admi
 An application's first release also needs a place among `maxApplications`. A level that only
 observes does not bind.
 
+Drivers, heads and launchers with no released worker may hold half of each limit, or the first of them any amount.
+Otherwise they could fill a queue, and all wait for a worker for ever.
+
 It must fit over all flavors, and also in one of its candidates. It takes the first of those that has
 room, or under `Any` every one.
 
@@ -23,7 +26,7 @@ from functools import reduce
 from gatekeeper.core import needs
 from gatekeeper.core.application import Request
 from gatekeeper.core.ledger import Account
-from gatekeeper.core.model import Mode, Principal, Reason
+from gatekeeper.core.model import DRIVERS, Mode, Principal, Reason
 from gatekeeper.core.needs import Choice, Need, Part
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.refusal import Gauge, Refusal, Thresholds, lower
@@ -47,13 +50,13 @@ class Shortage:
     saving: Saving | None
 
     def exceeds_max(self) -> bool:
-        return self.wanted > self.most and self.key != APPLICATIONS
+        return self.wanted > self.most and self.key != APPLICATIONS and not _is_drivers(self.principal)
 
     def reason(self) -> Reason:
         if self.exceeds_max():
             return Reason.EXCEEDS_MAX
         if self.principal:
-            return Reason.USER_LIMIT
+            return Reason.QUOTA_EXCEEDED if _is_drivers(self.principal) else Reason.USER_LIMIT
         if self.key == APPLICATIONS:
             return Reason.MAX_APPLICATIONS
         return Reason.QUOTA_EXCEEDED if self.wanted > self.left else Reason.SAVING_UP
@@ -72,7 +75,7 @@ def check(request: Request, savings: Savings | None, as_if_enforced: bool) -> Re
     for part in needs.parts(request):
         found.append(_check_part(request, part, savings, as_if_enforced))
     refusal = min(filter(None, found), key=_precedence, default=None)
-    if refusal and request.reclaim and refusal.reason in (Reason.QUOTA_EXCEEDED, Reason.SAVING_UP):
+    if refusal and request.reclaim and (refusal.lacks_room or refusal.reason is Reason.SAVING_UP):
         return refusal._replace(reason=Reason.RECLAIMING, detail=None)
     return refusal
 
@@ -152,7 +155,7 @@ def lacks_only_room(request: Request) -> bool:
     """Whether `check`, with no savings, can give no reason but QuotaExceeded. In doubt it says no."""
     application = request.application
     most = application.account.queue.capacity
-    if application.principals or request.reclaim or request.claims or APPLICATIONS in most:
+    if request.principals or request.reclaim or request.claims or APPLICATIONS in most:
         return False
 
     def could_fit(amounts: Resources) -> bool:
@@ -216,11 +219,13 @@ def _shortages(
     if queue.mode is Mode.OBSERVE and not as_if_enforced:
         return found
     saves, reclaim = savings if savings and level in savings.levels else None, request.reclaim
-    for principal in (None,) if need.flavor else (None, *application.principals):
-        if not (maxima := queue.max_for(principal) if principal else queue.max_by_flavor.get(need.flavor)):
+    for principal in (None, *request.principals):
+        if not (maxima := limits(level, principal, True) if principal else queue.max_by_flavor.get(need.flavor)):
             continue
+        # What is kept for an application is charged to its principals, who may not be this request's.
+        pays = principal is None or principal in application.principals
         charged, amounts = level.charged_to(principal), need.at(level, principal) if need.claims else need.amounts
-        credits = credit(request, level, principal) if application.serving else NOTHING
+        credits = credit(request, level, principal) if application.serving and pays else NOTHING
         for key, most in maxima.items():
             if wanted := amounts.get(key):
                 own = credits.get(key, 0)
@@ -228,7 +233,7 @@ def _shortages(
                 may_be_held = saves and not principal and wanted > own
                 if reclaim and _is_paid(request, key) and not principal:
                     own, may_be_held = own + level.claimed[key], False
-                elif reclaim:
+                elif reclaim and pays:
                     own += reclaim.amounts.get(key, 0)
                 left = most - charged.get(key, 0) + own
                 saving = saves.holding_back(request, level, key) if saves and may_be_held else None
@@ -264,23 +269,29 @@ def _overdraft_for(request: Request, shortage: Shortage) -> Gauge | None:
     return None if shortage.principal or shortage.exceeds_max() else Gauge(_overdraft, leaf, shortage.key)
 
 
-def _precedence(refusal: Refusal) -> int:
-    return _PRECEDENCE.index(refusal.reason)
+def _is_drivers(principal: Principal | None) -> bool:
+    return principal is not None and principal.kind == DRIVERS.kind
+
+
+def _precedence(refusal: Refusal) -> tuple[int, bool]:
+    return _PRECEDENCE.index(refusal.reason), not _is_drivers(refusal.principal)
 
 
 def _worse(first: Shortage, later: Shortage) -> Shortage:
     """Ties go to the level nearest the leaf; for what can never fit, to the lowest max."""
-    reason, other = first.reason(), later.reason()
-    if reason is other:
-        return later if reason is Reason.EXCEEDS_MAX and later.key == first.key and later.most < first.most else first
-    return later if _PRECEDENCE.index(other) < _PRECEDENCE.index(reason) else first
+    if first.exceeds_max() and later.exceeds_max():
+        return later if later.key == first.key and later.most < first.most else first
+    return min(first, later, key=lambda each: _precedence(Refusal(each.reason(), principal=each.principal)))
 
 
 def limits(level: Account, principal: Principal | None, as_if_enforced: bool = False) -> Resources:
     queue = level.queue
-    if principal:
-        return queue.max_for(principal) if as_if_enforced or queue.mode is not Mode.OBSERVE else NOTHING
-    return queue.max if as_if_enforced else queue.limit
+    if principal is None:
+        return queue.max if as_if_enforced else queue.limit
+    maxima = queue.max_for(principal) if as_if_enforced or queue.mode is not Mode.OBSERVE else NOTHING
+    if _is_drivers(principal):
+        return {key: most for key, most in maxima.items() if key in level.charged_to(principal)}
+    return maxima
 
 
 def free(account: Account, key: Key, principal: Principal | None = None) -> float:

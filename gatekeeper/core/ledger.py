@@ -184,7 +184,7 @@ class Ledger:
 
 def _charge(level: Account, principal: Principal | None, change: Change, claims: set[str], now: float) -> None:
     queue, charged = level.queue, level.principals.setdefault(principal, {}) if principal else level.charged
-    if queue.half_life and (principal is None or queue.is_leaf):
+    if queue.half_life and (principal is None or (queue.is_leaf and principal.kind == "user")):
         average = level.past.get(principal) or level.past.setdefault(principal, Average(now))
         average.advance(now, charged, queue.capacity, queue.half_life)
     add(charged, change.charged)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gatekeeper.core.flavors import Candidates
 from gatekeeper.core.lifecycle import POD, PodEvent, PodState
-from gatekeeper.core.model import Claim, GangSpec, Pod, Release, Verdict
+from gatekeeper.core.model import Claim, GangSpec, Pod, Principal, Release, Verdict
 from gatekeeper.core.resources import NOTHING, Key, Resources, Size, in_flavors, key, summed
 
 # A rank packs priority, age and arrival into one integer, which compares faster than a tuple. The lowest goes first.
@@ -29,7 +29,7 @@ class Share(NamedTuple):
 class Member:
     __slots__ = (
         *("assignment", "candidates", "claimant", "completions_before", "flavors", "had_leaf"),
-        *("newer", "pod", "rank", "release", "state", "write_failure"),
+        *("newer", "pod", "principals", "rank", "release", "state", "write_failure"),
     )
 
     def __init__(self, pod: Pod, arrival: int) -> None:
@@ -44,6 +44,8 @@ class Member:
         #: The flavors that it is charged in, and what it is charged by the ledger's keys, shared claims apart.
         self.flavors: tuple[str, ...] = ()
         self.assignment = self.demand
+        #: While it is charged: whom the ledger charges, or `None` for its application's principals.
+        self.principals: tuple[Principal, ...] | None = None
         #: How often its role had been complete when it was released.
         self.completions_before = 0
         #: While it is assumed: the decision.
@@ -99,7 +101,7 @@ class Member:
             return self
         terms = pod.priority, pod.namespace, pod.default_queue, pod.unlimited, pod.may_overdraw, pod.role
         more = self.candidates, pod.claims, pod.missing_claim, pod.deployment, pod.revision, pod.may_outrank
-        return self.demand, *terms, *more, self.had_leaf, self.obstacle
+        return self.demand, *terms, *more, pod.user, pod.group, pod.driver, self.had_leaf, self.obstacle
 
 
 def shares(claims: Iterable[Claim], flavors: tuple[str, ...]) -> list[Share]:

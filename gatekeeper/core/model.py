@@ -107,6 +107,8 @@ class QueueSpec:
     prefer_fitting_nodes: bool | None = None
     #: Why the queue is invalid. Its whole subtree then waits.
     problem: str | None = None
+    #: Why the queue's object is invalid, while these, its last valid settings, stay in force.
+    flaw: str | None = None
     #: What is amiss in a queue that works all the same.
     warnings: tuple[str, ...] = ()
     #: Limits within this subtree, which may include `APPLICATIONS`. Each user that is not listed
@@ -118,10 +120,14 @@ class QueueSpec:
     #: Those that it may use, best first, and whether a pod takes every one that has room.
     flavors: tuple[Flavor, ...] | None = None
     any_flavor: bool | None = None
+    #: The cluster's other flavors that have `resources`. A pod that requires their nodes waits.
+    unlisted_flavors: tuple[Flavor, ...] = ()
     #: Whether one of its own limits names devices, under either of their names.
     limits_devices: bool = False
     eviction: EvictionRules = field(default_factory=EvictionRules)
     surge: Resources = field(default_factory=dict)
+    #: The most that the autoscaler can buy. `surge` never passes that.
+    ceiling: Resources = field(default_factory=dict)
     weight: int = 1
     #: 0: only present use counts.
     usage_half_life: float | None = None
@@ -130,10 +136,14 @@ class QueueSpec:
 
 
 class Principal(NamedTuple):
-    """A user or a group: someone who can have limits of their own within a queue."""
+    """A user, a group or the lone drivers: a set of pods with limits of its own within a queue."""
 
     kind: str
     name: str
+
+
+#: The drivers, heads and launchers that have no released worker. With a user's name, only that user's.
+DRIVERS = Principal("drivers", "")
 
 
 class Constraints(NamedTuple):
@@ -243,6 +253,7 @@ class Pod:
     admitted_at: float | None = None
     deleted_at: float | None = None
     bound: bool = False
+    #: The node that holds the pod or, while the pod is gated, the only node that its affinity allows.
     node: str = ""
     constraints: Constraints | None = None
     #: While it is gated, the flavors that it asks for, best first. After its release, those that it was given.
@@ -254,6 +265,8 @@ class Pod:
     owner: Owner | None = None
     #: Whether it is a Deployment's or a StatefulSet's, so that its place is kept for its replacement.
     serving: bool = False
+    #: Whether the pod is a driver, head or launcher whose workers no gang reserves for.
+    driver: bool = False
     protection: Protection = Protection.NONE
     #: Whether pods of lower priority may be evicted for it.
     may_outrank: bool = True

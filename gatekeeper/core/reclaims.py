@@ -185,7 +185,7 @@ class Reclaims:
 
     def _look(self, request: Request) -> None:
         scene, plan, excuse = self._scene(request), None, ""
-        if (refusal := admission.check(request, None)) and refusal.reason is Reason.QUOTA_EXCEEDED:
+        if (refusal := admission.check(request, None)) and refusal.lacks_room:
             observes = request.application.account.queue.mode is Mode.OBSERVE
             plan = None if observes else eviction.plan(request, scene)
             excuse = scene.excuse

@@ -48,3 +48,8 @@ class Refusal(NamedTuple):
     #: What else its message rests on, or the message itself from a rule that has its own words.
     detail: Hashable = None
     message: str = ""
+
+    @property
+    def lacks_room(self) -> bool:
+        """Whether a level has too little free, so that saving up or eviction could help."""
+        return self.reason is Reason.QUOTA_EXCEEDED and self.principal is None

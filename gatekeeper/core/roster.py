@@ -144,7 +144,7 @@ class Roster:
         application.uncharge(members, Ending.LOST, now, effects)
         for member in members:
             member.assign(())
-            _line_up(member, application.account.queue)
+            self._line_up(member, application.account.queue)
             application.enqueue(member, effects)
         self._settle(application, effects, now)
         for member in members:
@@ -206,12 +206,11 @@ class Roster:
         member = self.members[uid]
         if member.waits:
             application.dequeue([member], effects := Effects())
-            _line_up(member, application.account.queue)
+            self._line_up(member, application.account.queue)
             application.enqueue(member, effects)
             self._settle(application, effects, now)
         elif not member.pod.gated:
             self._update(member, application, member.pod, now)
-        self._note_user(application, member.pod, None, now)
 
     def _apply_rules(self, account: Account, now: float) -> None:
         self.reviews.new_rules(account)
@@ -254,13 +253,12 @@ class Roster:
             joined.arrived = pod.created if pod.gated else None
             if pod.gated:
                 member.had_leaf = bool(known and known.had_leaf and old and old.account is new.account)
-                _line_up(member, new.account.queue)
+                self._line_up(member, new.account.queue)
             else:
                 member.assign(self._flavors(pod, new, known.flavors if known else ()))
                 self._bill(member, new, 1, now)
             new.join(member, joined)
             self._settle(new, joined, now)
-            self._note_user(new, pod, known.pod if known and old is new else None, now)
         if old and left and old is not new:
             self._settle(old, left, now)
         if known and not known.waits:
@@ -269,13 +267,12 @@ class Roster:
             self.on_member(member, new, now)
 
     def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
-        was, flavors = member.pod, self._flavors(pod, application, member.flavors)
+        flavors = self._flavors(pod, application, member.flavors)
         self._bill(member, application, -1, now)
         application.update(member, pod, flavors, now, effects := Effects())
         self._bill(member, application, 1, now)
         self._settle(application, effects, now)
         self._index(pod)
-        self._note_user(application, pod, was, now)
         self.on_member(member, application, now)
 
     def _flavors(self, pod: Pod, application: Application, so_far: tuple[str, ...]) -> tuple[str, ...]:
@@ -289,14 +286,14 @@ class Roster:
         if not member.pod.gated:
             self.meter.count(application.account.queue.name, member, sign, now)
 
-    def _note_user(self, application: Application, pod: Pod, was: Pod | None, now: float) -> None:
-        application.note_user(pod, was)
-        if (principals := application.rightful_principals()) != (old := application.principals):
-            self._ledger.move(application.account, old, principals, application.whole_charge(), now)
-            application.touch_all(effects := Effects())
-            self._backlog.moved(old, principals)
-            application.principals = principals
-            self._settle(application, effects, now)
+    def _line_up(self, member: Member, queue: Queue) -> None:
+        """Work out what a waiting member's queue makes of it. That is part of its kind, so it must be in no request."""
+        pod, member.candidates = member.pod, None
+        if queue.offer:
+            if pod.node:
+                self._on_nodes.note(pod.uid, pod.node)
+            member.candidates = queue.offer.candidates(pod, self._nodes.get(pod.node))
+        member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(pod.created)
 
     def _application(self, queue: Queue, pod: Pod) -> Application:
         key = (queue, pod.application) if pod.application else None
@@ -323,14 +320,16 @@ class Roster:
         application.settle(effects, now)
         self.timers.set(application, effects.deadline)
         claims = self._ledger.post(application.account, application.principals, effects, now)
+        for principals, change in effects.of_others:
+            self._ledger.move(application.account, application.principals, principals, change, now)
+            self._backlog.moved(application.principals, principals)
+        if (principals := application.rightful_principals()) != (old := application.principals):
+            self._ledger.move(application.account, old, principals, application.whole_charge(True), now)
+            self._backlog.moved(old, principals)
+            application.principals = principals
+            application.touch_all(effects)
         self._backlog.posted(application, effects, claims)
         if application.is_over:
             self._applications.pop(application.key, None)
             for queue in self._ledger.close(application.account):
                 self._tree.give_up(queue)
-
-
-def _line_up(member: Member, queue: Queue) -> None:
-    """Work out what a waiting member's queue makes of it. That is part of its kind, so it must be in no request."""
-    member.candidates = queue.offer.candidates(member.pod) if queue.offer else None
-    member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(member.pod.created)

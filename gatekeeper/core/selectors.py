@@ -24,6 +24,8 @@ class Requirement(NamedTuple):
         return difference > 0 if self.operator == "Gt" else difference < 0
 
 
+_OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
+
 #: A node must meet all of them.
 Term = tuple[Requirement, ...]
 
@@ -42,6 +44,19 @@ def is_satisfiable(term: Term) -> bool:
             if not any(all(each.allows(value) for each in requirements) for value in closed.values or (None,)):
                 return False
     return True
+
+
+def is_within(term: Term, others: Sequence[Term]) -> bool:
+    """Whether every node that `term` selects is selected by one of `others`, which use neither Gt nor Lt."""
+    overlapping = [other for other in others if is_satisfiable(term + other)]
+    if not overlapping:
+        return not is_satisfiable(term)
+    first, *rest = overlapping
+    outside = (
+        (*term, *first[:index], requirement._replace(operator=_OPPOSITES[requirement.operator]))
+        for index, requirement in enumerate(first)
+    )
+    return all(is_within(part, rest) for part in outside if is_satisfiable(part))
 
 
 def union(terms: Sequence[Term]) -> Term | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from gatekeeper.core.member import Member
 from gatekeeper.core.reservation import Reservation
-from gatekeeper.core.resources import Key, Resources, add, excess, resource_of, summed
+from gatekeeper.core.resources import Key, Resources, add, excess, least, summed
 
 KEPT_FOR = 10.0
 
@@ -63,5 +63,4 @@ class Serving:
         )
 
     def surge(self, member: Member, allowance: Resources) -> Resources:
-        held = self.replaced_by(member)
-        return {key: min(n, allowance[resource_of(key)]) for key, n in held.items() if resource_of(key) in allowance}
+        return least(self.replaced_by(member), allowance)

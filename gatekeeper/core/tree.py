@@ -10,7 +10,17 @@ from collections.abc import Iterator, Mapping
 from typing import Self, TypeVar
 
 from gatekeeper.core.flavors import Offer, offer
-from gatekeeper.core.model import ROOT, EvictionRules, Flavor, Mode, Principal, QueueSpec, parent_name, short_name
+from gatekeeper.core.model import (
+    DRIVERS,
+    ROOT,
+    EvictionRules,
+    Flavor,
+    Mode,
+    Principal,
+    QueueSpec,
+    parent_name,
+    short_name,
+)
 from gatekeeper.core.patterns import Patterns
 from gatekeeper.core.quantity import ONE
 from gatekeeper.core.resources import APPLICATIONS, NOTHING, Key, Resources, add, flavor_of, resource_of
@@ -61,13 +71,14 @@ class Queue:
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
         self.observed: bool = self.mode is Mode.OBSERVE or bool(parent and parent.observed)
-        self.overdraft, self.surge, self.weight = spec.overdraft, spec.surge, spec.weight
+        self.overdraft, self.weight = spec.overdraft, spec.weight
         self.surges: bool = bool(spec.surge or (parent and parent.surges))
         self.eviction: EvictionRules = parent.eviction if parent else EVICTION
         if own := {name: rule for name, rule in spec.eviction._asdict().items() if rule is not None}:
             self.eviction = self.eviction._replace(**own)
         self.half_life: float = _nearest(spec.usage_half_life, parent.half_life if parent else 0.0)
         self.limits_users: bool = bool(spec.user_limits or spec.group_limits or (parent and parent.limits_users))
+        self.counts_users = self.limits_users or bool(self.half_life)
         enforces = self.mode is not Mode.OBSERVE
         self.limits_devices: bool = (spec.limits_devices and enforces) or bool(parent and parent.limits_devices)
         self.any_flavor: bool = _nearest(spec.any_flavor, bool(parent and parent.any_flavor))
@@ -80,6 +91,8 @@ class Queue:
         if spec.max_applications is not None:
             self.max = {**spec.max, APPLICATIONS: spec.max_applications * ONE}
         self.limit: Resources = self.max if enforces else NOTHING
+        #: How far a rollout may pass each max.
+        self.surge: Resources = _surge(spec) if spec.surge else NOTHING
         #: The same two, laid out for the checks that every event makes.
         self.max_by_flavor: dict[str, dict[Key, int]] = {}
         for key, most in self.max.items():
@@ -98,6 +111,9 @@ class Queue:
     def max_for(self, principal: Principal) -> Resources:
         if self.spec is None:
             return NOTHING
+        if principal.kind == DRIVERS.kind:
+            whole = self.max_for(Principal("user", principal.name)) if principal.name else self.max
+            return {key: most // 2 for key, most in whole.items() if key != APPLICATIONS}
         if principal.kind == "group":
             return self.spec.group_limits.get(principal.name, NOTHING)
         return self.spec.user_limits.get(principal.name, self.spec.user_limits.get("*", NOTHING))
@@ -227,10 +243,16 @@ def _offer(queue: Queue) -> Offer:
     """The order is the nearest list's. Lists that only observe count only if they all do."""
     lists = [(level, level.spec.flavors) for level in queue.path if level.spec and level.spec.flavors is not None]
     enforced = [(level, listed) for level, listed in lists if level.mode is not Mode.OBSERVE]
-    (_, nearest), *above = enforced or lists
+    (owner, nearest), *above = enforced or lists
     names = [(level.name, {flavor.name for flavor in listed}) for level, listed in above]
     barred = tuple((flavor.name, level) for flavor in nearest for level, listed in names if flavor.name not in listed)
-    return offer(nearest, barred, bool(enforced))
+    return offer(nearest, owner.spec.unlisted_flavors if owner.spec else (), barred, bool(enforced))
+
+
+def _surge(spec: QueueSpec) -> Resources:
+    """The allowance above each max, which ends at the autoscaler's ceiling: past that, no node can come."""
+    allowed = {key: spec.surge.get(resource_of(key), 0) for key in spec.max}
+    return allowed | {key: min(allowed[key], max(most - spec.max[key], 0)) for key, most in spec.ceiling.items()}
 
 
 def _for_members(queue: Queue) -> tuple[object, ...]:

@@ -68,7 +68,8 @@ class Views:
 
     def user(self, uid: str) -> str:
         """The user that a pod counts for."""
-        return home.user[0] if (home := self._roster.homes.get(uid)) else ""
+        principals = home.principals_of(self._roster.members[uid].pod) if (home := self._roster.homes.get(uid)) else ()
+        return next((principal.name for principal in principals if principal.kind == "user"), "")
 
     def holders(self, queue: str, key: Key) -> Iterator[tuple[Pod, int, int]]:
         """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
@@ -104,7 +105,7 @@ class Views:
         if (member := self._roster.members.get(uid)) is None or not member.waits:
             return None
         request, refusal = self._check(self._roster.homes[uid].requests[member.kind])
-        if refusal is None or refusal.reason is not Reason.QUOTA_EXCEEDED:
+        if refusal is None or not refusal.lacks_room:
             return refusal and explain.verdict(self.tree, request, refusal)
         if isinstance(outlook := self._reclaims.outlook(request), Plan):
             return explain.verdict(self.tree, request, refusal._replace(reason=Reason.RECLAIMING), outlook.members())
@@ -131,7 +132,7 @@ class Views:
         keys = []
         for request in heapq.nsmallest(_FIRST_REQUESTS, in_line, key=lambda request: request.rank):
             it = admission.check(request, None)
-            if it and it.key and it.reason in _SHORT and it.queue is not account.queue:
+            if it and it.key and it.reason in _SHORT and not it.principal and it.queue is not account.queue:
                 more = 0 if request.reclaim else it.wanted or 0
                 keys += [it.key] * fairness.within_guarantee(account, it.key, more)
         return sorted(set(keys))
@@ -186,7 +187,7 @@ class Views:
     def _order(self, member: Member, now: float) -> tuple[int, int, int]:
         """In a leaf's line as it stands. Where users take turns, each release can change it."""
         home = self._roster.homes[member.pod.uid]
-        turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals)
+        turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals_of(member.pod))
         return -member.pod.priority, turn, member.rank
 
     def _requests(self, account: Account) -> list[Request]:

@@ -16,7 +16,7 @@ from gatekeeper.core.backlog.search import Search, Unfinished
 from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.ledger import Account
 from gatekeeper.core.member import with_turn
-from gatekeeper.core.model import Principal, Reason
+from gatekeeper.core.model import DRIVERS, Principal
 from gatekeeper.core.refusal import Gauge, Thresholds
 from gatekeeper.core.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
 from gatekeeper.core.saving import Firsts, Savings
@@ -96,8 +96,9 @@ class Backlog:
         self._mark(account)
         self._tighten([account])
         self._to_review[account] = None
-        # Its users' turns rest on its amounts, and its children's on its pace.
-        if (branch := self._branches.get(account)) and (branch.pace or account.queue.pace):
+        # Its drivers' limit and its users' turns rest on its amounts, and its children's turns on its pace.
+        branch = self._branches.get(account)
+        if branch and (branch.pace or account.queue.pace or DRIVERS in branch.principals):
             self._to_touch.update(dict.fromkeys(branch.principals.values()))
             if branch.pace != account.queue.pace:
                 self._to_touch.update({child: None for child in self._branches.values() if child.parent is branch})
@@ -137,7 +138,7 @@ class Backlog:
         application = request.application
         filed = self.requests.setdefault(application.account, {})
         before = filed.pop(request, None)
-        key = (request.rank, id(request), self._branch_of(application)) if request.in_line else None
+        key = (request.rank, id(request), self._branch_of(request)) if request.in_line else None
         # What has not moved is left in place, or new rules would leave a backlog's worth for one collection to visit.
         key = before if key == before else key
         if request.members:
@@ -291,7 +292,7 @@ class Backlog:
             return {}
         if request not in self._other_reasons:
             it = admission.but_for_quota(request) if fit.lacks_only_room(request) else admission.check(request, None)
-            self._other_reasons[request] = None if it is None or it.reason is Reason.QUOTA_EXCEEDED else it.until or {}
+            self._other_reasons[request] = None if it is None or it.lacks_room else it.until or {}
         return self._other_reasons[request]
 
     def changed(self, saver: Request) -> None:
@@ -309,9 +310,9 @@ class Backlog:
 
     # Branches exist only while something waits in them.
 
-    def _branch_of(self, application: Application) -> Branch:
-        branch = self._branch(application.account)
-        for principal in reversed(application.principals):
+    def _branch_of(self, request: Request) -> Branch:
+        branch = self._branch(request.application.account)
+        for principal in reversed(request.principals):
             if principal not in branch.principals:
                 branch.principals[principal] = Branch(branch.account, branch, principal)
                 self._principals.note(branch.principals[principal], principal)
