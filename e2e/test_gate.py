@@ -111,7 +111,7 @@ async def test_a_pod_on_a_dead_node_gives_its_quota_back_a_minute_past_its_delet
     assert (admitted - deleted).total_seconds() >= 60
 
 
-async def test_a_pod_born_with_a_node_is_accepted_ungated_and_charged(team):
+async def test_an_admins_pod_born_with_a_node_is_accepted_ungated_and_charged(team):
     queue = await team.queue("q", max={"cpu": 2})
     assert not is_gated(await team.pod("pinned", queue=queue, cpu=3, spec={"nodeName": await team.node()}))
     await status_is(team, queue, admittedPods=1)

@@ -29,7 +29,8 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.own_replicas]
 PERSON, ROBOT = "admin", "system:serviceaccount:{namespace}:robot"
 OWNED = {"ownerReferences": [{"apiVersion": "v1", "kind": "Herd", "name": "h", "uid": "1", "controller": True}]}
 ADOPTED = {"ownerReferences": [OWNED["ownerReferences"][0] | {"controller": False}]}
-A, B, HOME, SIZE = {QUEUE: "a"}, {QUEUE: "b"}, {QUEUE: "ml.home"}, {GANG_SIZE: "2"}
+A, B, SIZE = {QUEUE: "a"}, {QUEUE: "b"}, {GANG_SIZE: "2"}
+HOME = {QUEUE: "ml.home", names.DEFAULT_QUEUE: "ml.home"}
 MINE, ADA = {USER: PERSON}, {USER: "ada"}
 THEN = {ADMITTED_AT: "2025-01-01T00:00:00Z"}
 REST = {APPLICATION: "x", GANG: "auto", FLAVOR: "l4", INDEX_NODE_LABELS: '{"rack": ["a"]}'}
@@ -52,6 +53,8 @@ PODS = [
     ({"annotations": A, "spec": {"schedulingGates": [OTHER]}}, A | MINE, [OTHER, OURS]),
     ({"annotations": A, "spec": {"schedulingGates": [OURS, OTHER]}}, A | MINE, [OURS, OTHER]),
     ({"annotations": A, "spec": {"nodeName": "n"}}, A, []),
+    ({"annotations": A | THEN, "spec": {"nodeName": "n"}, "by": ROBOT}, A | {USER: ROBOT}, [OURS]),
+    ({"spec": {"nodeName": "n"}, "by": ROBOT}, {}, []),
     ({"annotations": A, "namespace": "kube-system"}, A, []),
     # Who may name a user.
     ({"annotations": A | ADA}, A | MINE, [OURS]),
@@ -62,6 +65,27 @@ PODS = [
     ({"annotations": A | ADA, **OWNED}, A | ADA, [OURS]),
     ({"annotations": A, "spec": {"serviceAccountName": "robot"}, **OWNED}, A | {USER: ROBOT}, [OURS]),
     ({"annotations": A, "by": ROBOT, **OWNED}, A | {USER: "system:serviceaccount:{namespace}:default"}, [OURS]),
+]
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PIN, NOT_M = ({"key": "metadata.name", "operator": op, "values": [name]} for op, name in (("In", "n"), ("NotIn", "m")))
+LINUX = [{"key": "kubernetes.io/os", "operator": "Exists"}]
+PREFERRED = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": {}}]}
+
+
+def requiring(*terms, **more):
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": list(terms)}, **more}}
+
+
+#: The affinity of a pod that is born on node `n`, and what that becomes.
+PINNED = [
+    (None, requiring({"matchFields": [PIN]})),
+    ({"podAffinity": {}}, {"podAffinity": {}} | requiring({"matchFields": [PIN]})),
+    ({"nodeAffinity": PREFERRED}, requiring({"matchFields": [PIN]}, **PREFERRED)),
+    (
+        requiring({}, {"matchExpressions": LINUX}, {"matchFields": [NOT_M]}),
+        requiring({}, {"matchExpressions": LINUX, "matchFields": [PIN]}, {"matchFields": [NOT_M, PIN]}),
+    ),
 ]
 
 #: What is created, and the labels and annotations that its template then has.
@@ -189,6 +213,11 @@ async def check_what_is_written_on_new_pods_and_jobs(team, robot):
         made = await creator.create(new, dry_run=True)
         assert ours(made["metadata"], "annotations", team.namespace) == annotations, given
         assert made["spec"].get("schedulingGates", []) == gates, given
+
+    for affinity, expected in PINNED:
+        new = pod({"nodeName": "n", "affinity": affinity}, name="new", namespace=team.namespace, annotations=A)
+        spec = (await robot.create(new, dry_run=True))["spec"]
+        assert (spec.get("nodeName"), spec["affinity"]) == (None, expected)
 
     for number, (given, *expected) in enumerate(JOBS):
         creator, new = prepare(job, given | {"name": f"job-{number}"})

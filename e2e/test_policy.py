@@ -293,16 +293,56 @@ async def test_a_person_cannot_give_a_gated_pod_another_user(admin: Cluster, sys
 async def test_a_pod_born_on_a_node_cannot_claim_to_have_been_released(tenant: Cluster) -> None:
     copy = released()
     copy["spec"]["nodeName"] = "node"
-    assert "leave out nodeName" in await refusal(tenant.create(copy))
-    del copy["metadata"]["annotations"][names.ADMITTED_AT]
-    assert not await refusal(tenant.create(copy))
+    assert "written only when a pod is released" in await refusal(tenant.create(copy))
+
+
+async def test_a_queues_pod_that_still_has_its_node_name_is_refused(admin: Cluster, tenant: Cluster) -> None:
+    """No webhook is called here, as if another had put the name back."""
+    for new in (pod(DEFAULTED, {"nodeName": "node"}), pod(PLAIN, {"nodeName": "node"}, labels={names.QUEUE: "ml"})):
+        assert "would skip its queue" in await refusal(tenant.create(new, dry_run=True))
+        assert not await refusal(admin.create(new, dry_run=True))
+    assert not await refusal(tenant.create(pod(PLAIN, {"nodeName": "node"}), dry_run=True))
+
+
+async def test_the_controller_can_write_what_a_release_does_and_no_more(
+    admin: Cluster, system: dict[str, Cluster]
+) -> None:
+    crowded = gated(OTHER_GATE)
+    crowded["metadata"]["annotations"] |= {f"{number:x}": "" for number in range(20_000)}
+    for new in (gated(OTHER_GATE), crowded, pod("kube-system", annotations={"1": "theirs"})):
+        target = await admin.create(new)
+        for change in (
+            {"spec": {"containers": [{"name": "main", "image": "mine"}]}},
+            {"spec": {"activeDeadlineSeconds": 1}},
+            {"metadata": {"labels": {"app": "kube-dns"}}},
+            {"metadata": {"finalizers": ["example.com/hold"]}},
+            {"metadata": {"ownerReferences": [DAEMONSET | {"kind": "Gone"}]}},
+            annotate("example.com/new", "mine"),
+            without_gate(OTHER_GATE) if "schedulingGates" in new["spec"] else annotate("1", "mine"),
+        ):
+            assert "quota-gatekeeper may only" in await refusal(patch(system["ours"], target, change)), change
+        assert not await refusal(patch(system["ours"], target, annotate(names.TAKEOVER, "1")))
+        tolerating = {"spec": {"tolerations": [*target["spec"]["tolerations"], {"operator": "Exists"}]}}
+        assert bool(await refusal(patch(system["ours"], target, tolerating))) == ("schedulingGates" not in new["spec"])
+        await admin.delete("Pod", new["metadata"]["name"], new["metadata"]["namespace"], grace=0)
+
+
+async def test_the_controller_can_write_its_ca_bundle_and_cannot_widen_its_webhook(system: dict[str, Cluster]) -> None:
+    def entry(**fields: Any) -> Awaitable[Json]:
+        change = {"webhooks": [{"name": "queue.quota-gatekeeper.io", **fields}]}
+        kind, name = "MutatingWebhookConfiguration", names.WEBHOOK_CONFIGURATION
+        return system["ours"].patch(kind, name, change, content_type=STRATEGIC_MERGE)
+
+    elsewhere = {"service": {"name": "other", "namespace": "default"}}
+    for fields in ({"namespaceSelector": None}, {"matchConditions": None}, {"clientConfig": elsewhere}):
+        assert "only write the caBundle" in await refusal(entry(**fields))
+    assert not await refusal(entry(clientConfig={"caBundle": ""}))
 
 
 async def test_a_tenant_cannot_pass_a_pod_off_as_a_daemonsets(tenant: Cluster) -> None:
-    on_node = {"nodeName": "node"}
-    forged = pod(DEFAULTED, on_node, ownerReferences=[DAEMONSET])
+    forged = pod(DEFAULTED, ownerReferences=[DAEMONSET])
     assert "only the DaemonSet controller" in await refusal(tenant.create(forged))
-    honest = await tenant.create(pod(DEFAULTED, on_node))
+    honest = await tenant.create(pod(DEFAULTED))
     change = {"metadata": {"ownerReferences": [DAEMONSET]}}
     assert "only the DaemonSet controller" in await refusal(patch(tenant, honest, change))
     # Neither of these is an exemption.
@@ -352,7 +392,8 @@ async def test_kubernetes_controllers_can_create_orphan_and_adopt_released_pods(
                 return each
         return None
 
-    first = await tenant.create(workload)
+    creator = admin if kind == "DaemonSet" else tenant
+    first = await creator.create(workload)
     child = await admin.until(lambda: owned_by(first["metadata"]["uid"]), "the pod to be created")
     # The finalizer keeps the pod in sight if the second owner makes one of its own before adopting it.
     hold = ["example.com/hold"]
@@ -364,7 +405,7 @@ async def test_kubernetes_controllers_can_create_orphan_and_adopt_released_pods(
     path = await admin.path(kind, name, DEFAULTED)
     await tenant.client.request("DELETE", path, {"propagationPolicy": "Orphan"})
     await admin.until(owned_by, "the garbage collector to orphan the pod")
-    second = await admin.until(lambda: tenant.create(workload), "the name to be free")
+    second = await admin.until(lambda: creator.create(workload), "the name to be free")
 
     async def adopted() -> bool:
         metadata = (await admin.get("Pod", child["metadata"]["name"], DEFAULTED))["metadata"]

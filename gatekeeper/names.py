@@ -10,7 +10,8 @@ GATE = f"{GROUP}/quota"
 #: annotation comes first. The release writes it.
 QUEUE = f"{GROUP}/queue"
 #: Label of a namespace. The queue of its pods that name none. They may name another only if a `namespaces` list on that
-#: queue's path matches the namespace.
+#: queue's path matches the namespace. A pod that is given this queue gets this key as an annotation, and follows the
+#: label for as long as it waits.
 DEFAULT_QUEUE = f"{GROUP}/default-queue"
 #: Annotation of a pod. Names its application, within its namespace and queue.
 APPLICATION = f"{GROUP}/application"
@@ -37,7 +38,8 @@ INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
 FLAVOR = f"{GROUP}/flavor"
 #: Annotation of a pod. Whose it is. It is written on a new pod, and on a new Job's template: the creator's name, unless
 #: a service account names another user. A pod with a controlling owner keeps what its template says. One without the
-#: annotation is its own service account's. An application's first released pod fixes the user for all.
+#: annotation counts for its own service account. All pods of a gang, or of an application that has a name, count for
+#: the user of the earliest released pod that still exists.
 USER = f"{GROUP}/user"
 #: Annotation of a pod. The time of its release, such as `2027-01-15T08:00:00Z`. It is stripped from new pods.
 ADMITTED_AT = f"{GROUP}/admitted-at"

@@ -464,12 +464,13 @@ spec:
                       message: must be a duration such as 90s, 5m, 1h30m or 0s
                 gangs:
                   type: string
-                  enum: [Declared, Auto]
+                  enum: [Auto, All, Declared]
                   description: >-
-                    With Declared, a pod is in a gang only if its annotations say so. With Auto, so is a pod of
-                    a kind that runs as one, such as a JobSet or a RayCluster but not a Job or a StatefulSet,
-                    and the minimum is read from that object. The annotation quota-gatekeeper.io/gang with the
-                    value none opts a pod out. Declared, if no level sets it.
+                    Which pods are a gang although no annotation says so. Auto: those of a kind that runs as one, such
+                    as a JobSet or a RayCluster, and of an Indexed Job whose template has a subdomain. All: those of
+                    every other Job too. Declared: none. The minimum is read from the workload, and if that cannot be
+                    read for 10 s the pod is an ordinary pod. The annotation quota-gatekeeper.io/gang with the value
+                    none opts a pod out. Auto, if no level sets it.
                 gangTimeout:
                   type: string
                   maxLength: 32
@@ -555,6 +556,7 @@ spec:
                   description: >-
                     An allowance above this queue's max, only for a Deployment's pod that replaces a released pod
                     of an older revision, such as {cpu: 10%}. Written like max. A percentage is of this queue's max.
+                    It never passes the ceiling from capacityFrom.
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -643,10 +645,34 @@ spec:
                       type: object
                       description: In a leaf, used and flavors for each of its 64 heaviest users.
                       additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                lastValid:
+                  type: object
+                  description: >-
+                    The queue's last valid settings. They stay in force, under the next leader too, while an edit or
+                    a deleted flavor or pool makes the queue invalid. Only mode Hold then applies from the spec.
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    generation:
+                      type: integer
+                      format: int64
+                      description: The metadata.generation that had them.
+                    spec:
+                      type: object
+                      description: The spec, with percentages and capacityFrom resolved.
+                      x-kubernetes-preserve-unknown-fields: true
+                    flavors:
+                      type: object
+                      description: The spec of each QuotaFlavor that it lists, by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                    ceiling:
+                      type: object
+                      description: What capacityFrom gave, by RESOURCE or RESOURCE@FLAVOR.
+                      additionalProperties: {type: string}
                 conditions:
                   type: array
                   description: >-
-                    Ready is False, with the cause, while the queue or an ancestor is invalid and its pods wait.
+                    Ready is False, with the cause, while the queue is invalid, or is below one that was never valid.
+                    Only a queue that was never valid makes pods wait.
                     Warning is True while a valid queue has a setting that is probably a mistake, such as a
                     guarantee that cannot be honoured, a missing NodePool, or eviction without the right.
                   x-kubernetes-list-type: map
@@ -1009,9 +1035,12 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
     matchConditions:
-      # The API server refuses a pod that has both a node and a gate.
-      - name: has-no-node
-        expression: object.spec.?nodeName.orValue('') == ''
+      # A pod that is born with a node is gated too, and the node becomes its affinity. A mirror pod must keep its node.
+      - name: has-no-node-that-it-may-keep
+        expression: |-
+          object.spec.?nodeName.orValue('') == '' ||
+          !(object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
+            authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed())
       - name: not-from-the-daemonset-controller
         expression: |-
           !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"] &&
@@ -1050,9 +1079,12 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
     matchConditions:
-      # The API server refuses a pod that has both a node and a gate.
-      - name: has-no-node
-        expression: object.spec.?nodeName.orValue('') == ''
+      # A pod that is born with a node is gated too, and the node becomes its affinity. A mirror pod must keep its node.
+      - name: has-no-node-that-it-may-keep
+        expression: |-
+          object.spec.?nodeName.orValue('') == '' ||
+          !(object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
+            authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed())
       - name: not-from-the-daemonset-controller
         expression: |-
           !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"] &&
@@ -1067,7 +1099,7 @@ webhooks:
           (oldObject == null ||
             (oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
               oldObject.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()))
-  # A Job's user and its other keys. Without them its pods are still within their quota.
+  # A Job's user and its other keys, and a training job's cleanPodPolicy. Without them, pods are still within their quota.
   - name: default-queue-job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1099,6 +1131,31 @@ webhooks:
           [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
             .exists(user, user.hasValue() &&
               user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+  - name: training-default-queue-job.quota-gatekeeper.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: quota-gatekeeper
+        namespace: "quota-gatekeeper"
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
+    rules:
+      - {apiGroups: [kubeflow.org], apiVersions: [v2beta1], operations: [CREATE], resources: [mpijobs], scope: Namespaced}
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], operations: [CREATE], resources: [tfjobs], scope: Namespaced}
+    matchConditions:
+      - name: would-leave-pods-running
+        expression: |-
+          !dyn(object).spec.?runPolicy.?cleanPodPolicy.hasValue() &&
+          [dyn(object).spec[?(request.kind.kind == 'MPIJob' ? 'mpiReplicaSpecs' : 'tfReplicaSpecs')].orValue({}).map(role, role.lowerAscii())]
+            .exists(roles, request.kind.kind == 'MPIJob' || 'ps' in roles && !('evaluator' in roles))
   - name: job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1134,6 +1191,281 @@ webhooks:
           [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
             .exists(user, user.hasValue() &&
               user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+  - name: training-job.quota-gatekeeper.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: quota-gatekeeper
+        namespace: "quota-gatekeeper"
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
+    rules:
+      - {apiGroups: [kubeflow.org], apiVersions: [v2beta1], operations: [CREATE], resources: [mpijobs], scope: Namespaced}
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], operations: [CREATE], resources: [tfjobs], scope: Namespaced}
+    matchConditions:
+      - name: would-leave-pods-running
+        expression: |-
+          !dyn(object).spec.?runPolicy.?cleanPodPolicy.hasValue() &&
+          [dyn(object).spec[?(request.kind.kind == 'MPIJob' ? 'mpiReplicaSpecs' : 'tfReplicaSpecs')].orValue({}).map(role, role.lowerAscii())]
+            .exists(roles, request.kind.kind == 'MPIJob' || 'ps' in roles && !('evaluator' in roles))
+      - name: names-a-queue
+        expression: |-
+          [dyn(object).spec[?(request.kind.kind == 'MPIJob' ? 'mpiReplicaSpecs' : 'tfReplicaSpecs')].orValue({})]
+            .exists(roles, roles.exists(role,
+              (roles[role].?template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+                roles[role].?template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())))
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-placeholders
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods], scope: Namespaced}
+  matchConditions:
+    - name: makes-a-placeholder-or-changes-what-one-runs
+      expression: |-
+        (object.spec.?schedulerName.orValue('') == 'yunikorn' &&
+          (object.metadata.?labels.?placeholder.orValue('') == 'true' ||
+            ['internal.yunikorn.apache.org/placeholder', 'yunikorn.apache.org/placeholder']
+              .exists(key, object.metadata.?annotations[?key].orValue('') == 'true'))) &&
+        (oldObject == null || object.spec.containers != oldObject.spec.containers ||
+          !(oldObject.spec.?schedulerName.orValue('') == 'yunikorn' &&
+            (oldObject.metadata.?labels.?placeholder.orValue('') == 'true' ||
+              ['internal.yunikorn.apache.org/placeholder', 'yunikorn.apache.org/placeholder']
+                .exists(key, oldObject.metadata.?annotations[?key].orValue('') == 'true'))))
+  validations:
+    # YuniKorn's account has any name in any namespace, but is known by a right that only a scheduler has. A workload's
+    # controller may have every right, and copies what a tenant wrote.
+    - expression: >-
+        !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)) &&
+        authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+      reason: Forbidden
+      message: >-
+        only YuniKorn may make or change one of its placeholder pods; remove the label placeholder and any
+        yunikorn.apache.org/placeholder annotation
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-node-names
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
+  matchConditions:
+    - name: has-a-node
+      expression: object.spec.?nodeName.orValue('') != ''
+    - name: not-a-kubelets-mirror-pod
+      expression: |-
+        !(object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() &&
+          'system:nodes' in request.userInfo.?groups.orValue([]))
+    - name: not-from-the-daemonset-controller
+      expression: |-
+        !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"] &&
+          object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+  validations:
+    - expression: |-
+        !(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue() ||
+          (object.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+            object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) ||
+        authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        a pod with nodeName would skip its queue, and this one's could not be turned into a node affinity; remove
+        nodeName and any kubernetes.io/config.mirror annotation, or ask someone with the verb release on quotaqueues
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-daemonsets
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets], scope: Namespaced}
+  matchConditions:
+    - name: is-new-or-has-a-new-template
+      expression: oldObject == null || object.spec.template != oldObject.spec.template
+  validations:
+    - expression: |-
+        !(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue() ||
+          (object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+            object.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) ||
+        authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        a DaemonSet's pods would skip their queue, so in a namespace with a default queue, or with a template that names
+        a queue, creating one or changing its template takes the verb release on quotaqueues; use a Deployment instead
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-owners
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods], scope: Namespaced}
+  matchConditions:
+    - name: is-a-daemonsets
+      expression: |-
+        object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)) ||
+        oldObject != null &&
+          oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))
+    - name: not-the-daemonset-controller
+      expression: |-
+        !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"])
+  variables:
+    - name: wasOwned
+      expression: |-
+        oldObject != null &&
+        oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))
+  validations:
+    - expression: |-
+        variables.wasOwned || !namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue() ||
+        authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        in a namespace with a default queue, only the DaemonSet controller may make a DaemonSet the
+        controller of a pod; remove that entry from metadata.ownerReferences
+    - expression: |-
+        !variables.wasOwned ||
+        !(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue() ||
+          (object.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
+            object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) ||
+        oldObject.metadata.?labels.orValue({}).all(key, object.metadata.?labels[?key] == oldObject.metadata.labels[?key]) ||
+        authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        a DaemonSet would replace this pod with one more that skips its queue, so changing or removing the pod's labels
+        takes the verb release on quotaqueues
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-controller
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods], scope: Namespaced}
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:quota-gatekeeper:quota-gatekeeper'
+  variables:
+    - name: written
+      expression: |-
+        ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at', 'quota-gatekeeper.io/flavor',
+         'quota-gatekeeper.io/takeover']
+    - name: old
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: new
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: |-
+        object.spec.containers == oldObject.spec.containers &&
+        object.spec.?initContainers == oldObject.spec.?initContainers &&
+        object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds &&
+        object.spec.?terminationGracePeriodSeconds == oldObject.spec.?terminationGracePeriodSeconds &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        (oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')
+          ? oldObject.spec.schedulingGates.all(gate,
+              gate.name == 'quota-gatekeeper.io/quota' || gate in object.spec.?schedulingGates.orValue([]))
+          : object.spec == oldObject.spec)
+      reason: Forbidden
+      message: >-
+        quota-gatekeeper may only remove its own gate from a pod, and narrow where that pod runs; if a mutating webhook
+        changes pods on update, exempt quota-gatekeeper's service account from it
+    # The API server's time to scan a map grows with the square of its size. So past a thousand, keys are only counted.
+    - expression: |-
+        size(variables.new) - size(variables.written.filter(key, key in variables.new)) ==
+          size(variables.old) - size(variables.written.filter(key, key in variables.old)) &&
+        (size(variables.old) > 1000 ||
+          variables.old.all(key, key in variables.written || variables.new[?key] == variables.old[?key]))
+      reason: Forbidden
+      message: >-
+        quota-gatekeeper may only write its own annotations; if a mutating webhook changes pods on update, exempt
+        quota-gatekeeper's service account from it
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-ca-bundle
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [mutatingwebhookconfigurations]
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:quota-gatekeeper:quota-gatekeeper'
+  validations:
+    - expression: |-
+        size(object.webhooks) == size(oldObject.webhooks) &&
+        object.webhooks.all(new, oldObject.webhooks.exists(old,
+          new.?rules == old.?rules &&
+          new.?namespaceSelector == old.?namespaceSelector &&
+          new.?objectSelector == old.?objectSelector &&
+          new.?matchConditions == old.?matchConditions &&
+          new.?matchPolicy == old.?matchPolicy &&
+          new.?failurePolicy == old.?failurePolicy &&
+          new.?timeoutSeconds == old.?timeoutSeconds &&
+          new.?reinvocationPolicy == old.?reinvocationPolicy &&
+          new.?clientConfig.?url == old.?clientConfig.?url &&
+          new.?clientConfig.?service == old.?clientConfig.?service &&
+          new.name == old.name))
+      reason: Forbidden
+      message: quota-gatekeeper may only write the caBundle of its webhooks
 ---
 # Source: quota-gatekeeper/templates/policy-pods.yaml
 # The ledger is rebuilt from pods, so whoever can edit our gate or our keys can edit the ledger.
@@ -1195,7 +1527,7 @@ spec:
       reason: Forbidden
       message: >-
         the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; remove it
-        from the new pod, or, for a copy of a running pod, leave out nodeName so that the copy queues
+        from the new pod
     - expression: >-
         !variables.wasGated ||
         object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota') ||
@@ -1228,43 +1560,6 @@ spec:
       message: >-
         the quota-gatekeeper.io/ annotations and labels of a pod can change only while it is gated; create
         a new pod instead, or ask someone with the verb release on quotaqueues
----
-# Source: quota-gatekeeper/templates/policy-pods.yaml
-# A DaemonSet's pods are not charged to their namespace's default queue, and anyone can write an owner.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: quota-gatekeeper-owners
-  labels:
-    app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
-    resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [pods]
-        scope: Namespaced
-  matchConditions:
-    - name: gains-a-daemonset
-      expression: |-
-        object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)) &&
-        (oldObject == null ||
-          !oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false)))
-    - name: not-the-daemonset-controller
-      expression: |-
-        !(request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:daemon-set-controller","system:kube-controller-manager"])
-  validations:
-    - expression: authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
-      reason: Forbidden
-      message: >-
-        in a namespace with a default queue, only the DaemonSet controller may make a DaemonSet the
-        controller of a pod; remove that entry from metadata.ownerReferences
 ---
 # Source: quota-gatekeeper/templates/policy-queues.yaml
 # The checks on amounts that the QuotaQueue definition cannot hold.
@@ -1621,6 +1916,85 @@ spec:
         variables.stray.join(', ') + ': no effect on the metadata of the ' + request.kind.kind +
         ' itself. Such keys belong in ' + variables.belongs + '.'
 ---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+# A placeholder is paid for by its gang's reservation, and anyone can write what marks one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-placeholders
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-placeholders
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+# What adds the gate has taken nodeName off every pod of a queue where that can be done.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-node-names
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-node-names
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+# A DaemonSet's pods are never gated.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-daemonsets
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-daemonsets
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+# A DaemonSet's pods are not charged to their namespace's default queue, and anyone can write an owner. A pod that loses
+# a label may leave its DaemonSet, which then makes one more.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-owners
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-owners
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+# RBAC can only let the controller patch every field of every pod. This leaves it what a release writes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-controller
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-controller
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+# With other rules or another address, the webhook could change any object in the cluster.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-ca-bundle
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-ca-bundle
+  validationActions: [Deny]
+---
 # Source: quota-gatekeeper/templates/policy-pods.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1631,18 +2005,6 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: quota-gatekeeper
-  validationActions: [Deny]
----
-# Source: quota-gatekeeper/templates/policy-pods.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: quota-gatekeeper-owners
-  labels:
-    app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  policyName: quota-gatekeeper-owners
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-queues.yaml

@@ -209,7 +209,7 @@ def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render,
     assert f"--metrics-address=:{forwarded[8080]}" in chart.container["args"]
     assert [(webhook["failurePolicy"], webhook["clientConfig"]) for webhook in configuration["webhooks"]] == [
         (policy, {"service": {"name": names.SERVICE, "namespace": "ours", "path": "/mutate", "port": 443}})
-        for policy in ("Fail", "Fail", "Ignore", "Ignore")
+        for policy in ("Fail", "Fail", *["Ignore"] * 4)
     ]
 
 
@@ -220,7 +220,7 @@ def test_the_entries_that_fail_closed_keep_their_names_and_so_their_ca_bundle_in
 
 
 def test_a_job_is_sent_for_each_key_that_the_webhook_copies(render: Render) -> None:
-    (condition,) = render().one("MutatingWebhookConfiguration")["webhooks"][-1]["matchConditions"]
+    (condition,) = render().one("MutatingWebhookConfiguration")["webhooks"][-2]["matchConditions"]
     assert (
         tuple(re.findall(rf"'({names.GROUP}/.*?)'", condition["expression"].partition(".exists")[0])) == mutation.KEYS
     )
@@ -509,7 +509,7 @@ def with_policies(helm: Helm, flag: str = BETA, **values: Any) -> Rendered:
 def test_the_gating_policies_are_in_the_version_that_the_cluster_serves(helm: Helm, flag: str, version: str) -> None:
     chart = with_policies(helm, flag, gating="Policy")
     objects = chart.all("MutatingAdmissionPolicy") + chart.all("MutatingAdmissionPolicyBinding")
-    assert [found["apiVersion"] for found in objects] == [f"admissionregistration.k8s.io/{version}"] * 4
+    assert [found["apiVersion"] for found in objects] == [f"admissionregistration.k8s.io/{version}"] * 6
 
 
 def test_gating_by_policy_is_refused_in_one_line_where_none_is_served(helm: Helm) -> None:

@@ -194,7 +194,10 @@ STORIES = {
         },
         quiet={'queue_ready{queue="root.ml"}': "0x8 1x6"},
         labels={"queue": "root.ml"},
-        description="No pod of root.ml or its descendants is released.",
+        description=(
+            "Edits of root.ml have no effect. Its last valid settings stay in force, and if it was never valid, its "
+            "pods and its descendants' wait."
+        ),
     ),
     "PodsCannotRun": Story(
         20,

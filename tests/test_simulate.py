@@ -99,7 +99,7 @@ def test_a_queue_that_limits_only_its_flavors_shows_its_gpus_over_all_of_them():
         (workload(parallelism=2, completions=2, annotations={"gang-size": "4"}), [None, None]),
         (workload("Deployment", replicas=2, resources={"limits": {"cpu": 5.5}}), [None, "QuotaExceeded"]),
         (workload("StatefulSet", replicas=9), [None, None, "QuotaExceeded"]),
-        (workload("Pod", resources={"requests": {"cpu": 99}}, pod={"nodeName": "n"}), [None]),
+        (workload("Pod", resources={"requests": {"cpu": 99}}, pod={"nodeName": "n"}), ["ExceedsMax"]),
         (workload("Pod", annotations={"queue": "nope"}), ["QueueNotFound"]),
     ],
     ids=range(8),

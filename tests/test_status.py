@@ -142,6 +142,9 @@ async def test_an_edit_of_one_queue_reaches_the_status_of_its_sibling_and_its_ch
         assert queues.conditions("org.a")["Warning"]["reason"] == "GuaranteeTooLarge"
         queues.apply("org", max={"cpu": "25%"})
         await asyncio.sleep(60)
+        assert [queues.conditions(name)["Ready"]["reason"] for name in ("org", "org.a")] == ["Invalid", "Valid"]
+        queues.apply("root", max={"memory": "25%"})
+        await asyncio.sleep(60)
         assert queues.conditions("org.a")["Ready"]["reason"] == "AncestorInvalid"
 
 

@@ -41,10 +41,10 @@ def steer(tree: Tree, pod: wire.Pod) -> Steering | None:
 
 def _first_candidate(tree: Tree, pod: wire.Pod) -> Flavor | None:
     record = translate(pod, None, ())
-    # Its devices are not read here, and a flavor chosen without them might have none.
-    if record is None or pod.spec.resource_claims:
+    # Neither its devices nor the node that it is pinned to are read here, and a flavor might rule them out.
+    if record is None or pod.spec.resource_claims or record.node:
         return None
     offer = queue.offer if (queue := tree.queues.get(record.queue)) else None
-    if offer and offer.steers and (candidates := offer.candidates(record)) and candidates.names:
+    if offer and offer.steers and (candidates := offer.candidates(record, None)) and candidates.names:
         return offer.flavors[candidates.names[0]]
     return None

@@ -41,7 +41,7 @@ def walk(queue: Queue) -> Iterator[Queue]:
 
 def row_of(ledger: Ledger, queue: Queue) -> Row:
     account, problem = ledger.of(queue), figures.problem(queue)
-    shown, at_fault = figures.figures(ledger, queue), queue.invalid_by is queue
+    shown, at_fault = figures.figures(ledger, queue), figures.is_at_fault(queue)
     return Row(
         queue,
         shown,
@@ -133,7 +133,8 @@ def _notes(row: Row, is_top: bool) -> Iterator[str]:
     if not queue.exists and queue.in_use:
         yield "no such queue exists, but pods name it"
     if row.problem and (row.at_fault or is_top):
-        yield f"invalid{'' if queue.mode is Mode.OBSERVE else ', so its pods wait'}: {row.problem}"
+        holds = queue.mode is not Mode.OBSERVE and not row.problem.endswith(figures.STAYS_IN_FORCE)
+        yield f"invalid{', so its pods wait' if holds else ''}: {row.problem}"
     if mode is Mode.HOLD:
         yield "on hold, so nothing is released"
     if mode is Mode.OBSERVE:

@@ -232,7 +232,7 @@ class TermMetrics:
 def _of_queue(ledger: Ledger, queue: Queue) -> Iterator[Sample]:
     name, parent, account = queue.name, queue.parent.name if queue.parent else "", ledger.of(queue)
     yield "queue_info", (name, parent, str(queue.is_leaf).lower(), figures.mode(queue)), 1
-    yield "queue_ready", (name,), queue.invalid_by is None
+    yield "queue_ready", (name,), figures.problem(queue) is None
     yield "queue_admitted_pods", (name,), account.admitted
     yield "queue_waiting_pods", (name,), account.waiting
     yield "queue_bypassed_pods", (name,), account.bypassed

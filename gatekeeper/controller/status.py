@@ -40,7 +40,7 @@ Json = dict[str, Any]
 @dataclass(slots=True)
 class _History:
     #: The object and the versions that were last found to agree.
-    checked: tuple[Stored, str, bool, int, int, int] | None = None
+    checked: tuple[object, ...] | None = None
     written_at: float = -PAUSES[1]
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
@@ -100,9 +100,11 @@ class StatusWriter:
         version = self._source.engine.ledger.of(queue).version
         uncounted = self._source.gangs.devices.warning(queue.spec)
         lacks_right = self._source.may_evict is False and queue.name in self._source.evicting
+        last_valid = self._source.queues.last_valid.get(queue.name)
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
         state = (
             stored,
+            last_valid,
             uncounted,
             lacks_right,
             version,
@@ -113,6 +115,8 @@ class StatusWriter:
         if state == history.checked or (since < history.pause and history.answered == stored[:2]):
             return
         wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted, lacks_right)
+        if last_valid:
+            wanted["lastValid"] = last_valid.status
         if history.past_version is None:
             history.past_version = version
         if history.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:
@@ -157,7 +161,7 @@ def status_of(
         return fields | {"lastTransitionTime": since, "observedGeneration": stored.generation}
 
     if problem := figures.problem(queue):
-        ready = condition("Ready", False, "Invalid" if queue.invalid_by is queue else "AncestorInvalid", problem)
+        ready = condition("Ready", False, "Invalid" if figures.is_at_fault(queue) else "AncestorInvalid", problem)
     else:
         takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
         ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")

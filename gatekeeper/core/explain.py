@@ -200,9 +200,10 @@ def _saver(request: Request, saving: Saving) -> str:
 def _advice(request: Request, refusal: Refusal) -> str:
     pod = request.pod
     if (who := refusal.principal) and who.kind == DRIVERS.kind:
+        limit = "their user's limit" if who.name else "the queue's max"
         return (
-            f"Drivers, heads and launchers that have no worker yet may hold only half of {'their user' if who.name else 'the queue'}'s "
-            "max, so that workers find room. Wait for one to get a worker or to finish, or declare this pod's gang."
+            f"Drivers, heads and launchers that have no worker yet may hold only that, which is half of {limit}, "
+            "so that workers find room. Wait for one to get a worker or to finish, or declare this pod's gang."
         )
     if who:
         return f"That is the limit of {who.kind} {who.name}. Wait for their other pods to finish, or have it raised."

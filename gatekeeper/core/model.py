@@ -20,7 +20,8 @@ class Mode(StrEnum):
 class Reason(StrEnum):
     """Why a pod waits, in events, in `gatekeeper why` and in metrics. A message gives the numbers and the way out."""
 
-    #: A level of its queue's path has too little free. Way out: wait, request less, or raise the max.
+    #: A level of its queue's path has too little free, or it is a driver, and drivers with no worker hold half of a
+    #: level. Way out: wait, request less, or raise the max.
     QUOTA_EXCEEDED = "QuotaExceeded"
     #: It could not fit an empty queue, or its user's limit. Way out: request less, use another queue, or raise the max.
     EXCEEDS_MAX = "ExceedsMax"
@@ -40,7 +41,7 @@ class Reason(StrEnum):
     QUEUE_NOT_FOUND = "QueueNotFound"
     #: Its queue has children. Way out: name a leaf.
     QUEUE_NOT_LEAF = "QueueNotLeaf"
-    #: Its queue or an ancestor is invalid. Way out: correct that queue.
+    #: Its queue or an ancestor is invalid, and was never valid. Way out: correct that queue.
     QUEUE_INVALID = "QueueInvalid"
     #: The queue is closed to its namespace. Way out: use another, or add to `namespaces`.
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
@@ -51,8 +52,8 @@ class Reason(StrEnum):
     #: Its release is refused, keeps failing or timing out, or cannot be written: its annotations are too near 256 KiB,
     #: or its namespace is gone. Way out: correct what the message names.
     RELEASE_REFUSED = "ReleaseRefused"
-    #: It rules out every flavor that its queue has for it. Way out: change its node selector, its affinity or
-    #: `quota-gatekeeper.io/flavor`.
+    #: It rules out every flavor that its queue has for it, or requires the nodes of one that the queue does not list.
+    #: Way out: change its node selector, its affinity or `quota-gatekeeper.io/flavor`.
     NO_FLAVOR = "NoFlavor"
     #: Its queue limits devices, and one of its ResourceClaims does not exist yet or cannot be counted. Way out: create
     #: the claim, or its template.

@@ -136,6 +136,7 @@ class PodSpec(Wire):
     preemption_policy: str = ""
     scheduler_name: str = ""
     service_account_name: str = ""
+    subdomain: str = ""
     tolerations: tuple[Toleration, ...] = ()
 
     @property
@@ -184,10 +185,19 @@ class Namespace(Object):
     pass
 
 
+class _TemplateSpec(Wire):
+    subdomain: str = ""
+
+
+class JobTemplate(Object):
+    spec: _TemplateSpec = msgspec.field(default_factory=_TemplateSpec)
+
+
 class JobSpec(Wire):
     parallelism: int = 1
     completions: int | None = None
-    template: Object = msgspec.field(default_factory=Object)
+    completion_mode: str = ""
+    template: JobTemplate = msgspec.field(default_factory=JobTemplate)
 
 
 class UncountedPods(Wire):

@@ -26,6 +26,8 @@ class Minimum(NamedTuple):
 
 def tell(gangs: NativeGangs, singles: list[SinglePod], made: list[Workload], operated: list[Operated]) -> None:
     """What the controller would learn from its watches of objects, Jobs and succeeded pods."""
+    # An object that the files lack is not going to come.
+    gangs.patience = 0
     for each in operated:
         gangs.objects.put(each.kind, each.body)
     for workload in made:

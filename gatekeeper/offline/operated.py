@@ -12,7 +12,7 @@ from gatekeeper.offline import podspec
 from gatekeeper.offline.documents import Document
 from gatekeeper.offline.workloads import Made, copy_keys, refuse_too_many
 from gatekeeper.sources.gangs import Kind, Problem, Replicas, marks
-from gatekeeper.webhook import jobs
+from gatekeeper.sources.native.jobs import INDEX
 
 #: The types of condition, and Spark's states, of an object whose operator makes no more pods.
 _ENDINGS = ("complete", "completed", "succeeded", "failed")
@@ -94,7 +94,7 @@ class Operated:
             job = self.document.field(replicas.path.removesuffix(".spec.template"), wire.Object).metadata
             copy_keys(self.document, job, template)
         # Which index a pod gets is its operator's affair, and the first is always valid.
-        template.labels |= {jobs.INDEX: "0"} | self.labels.get(part, {})
+        template.labels |= {INDEX: "0"} | self.labels.get(part, {})
         # Each operator makes one application of a part, by an owner or by a label.
         template.owner_references = template.owner_references or [self._owner(part)]
         return template

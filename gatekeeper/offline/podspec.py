@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
+from gatekeeper import names
 from gatekeeper.core import quantity
 from gatekeeper.kube import wire
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources import forms
+from gatekeeper.sources import constraints, forms
 from gatekeeper.sources.gangs.templates import with_defaults
 
 #: By name, what each PriorityClass sets in a pod's spec. The default one is under the empty name too.
@@ -53,3 +56,14 @@ def _quantities(document: Document, written: Any, path: str) -> wire.Quantities:
         except ValueError as error:
             raise document.invalid(f"{path}.{name}: {error}") from None
     return amounts
+
+
+def gated(spec: wire.PodSpec) -> wire.PodSpec:
+    """The spec as the webhook leaves it: with our gate, and with a required node affinity in place of `nodeName`."""
+    spec = replace(spec, scheduling_gates=[*spec.scheduling_gates, wire.Gate(name=names.GATE)])
+    if not spec.node_name:
+        return spec
+    pin, terms = constraints.pin_to(spec.node_name), spec.required_terms or (wire.NodeSelectorTerm(),)
+    required = wire.NodeSelector(node_selector_terms=tuple(replace(term, match_fields=(pin,)) for term in terms))
+    nodes = wire.NodeAffinity(required_during_scheduling_ignored_during_execution=required)
+    return replace(spec, node_name="", affinity=wire.Affinity(node_affinity=nodes))

@@ -25,8 +25,8 @@ queue and no pod gets a warning.
 - Finished Jobs and other workloads, and pods that have finished or are being deleted, are left out.
 - An owner adds only the pods that it still lacks, so each pod counts once. A CronJob adds none if a run of it is there,
   and an operator's object leaves a role to that role's Jobs, StatefulSets or Deployments.
-- `kubectl get all` leaves out most custom kinds. Name those of your automatic gangs too, or their pods wait for a
-  missing object.
+- `kubectl get all` leaves out most custom kinds. Name those of your automatic gangs too, or their pods count as
+  ordinary pods, or wait if they have `quota-gatekeeper.io/gang: auto`.
 """
 
 import difflib
@@ -38,7 +38,7 @@ from typing import Any, NamedTuple
 from gatekeeper import names
 from gatekeeper.core.model import Eviction, Verdict
 from gatekeeper.kube import wire
-from gatekeeper.offline import devices, gangs, owners, queues, stray, workloads, yunikorn
+from gatekeeper.offline import devices, gangs, owners, podspec, queues, stray, workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid, uid_of
 from gatekeeper.offline.evictions import Evictions
 from gatekeeper.offline.operated import Operated
@@ -281,7 +281,7 @@ class Simulation:
                 if released := names.ADMITTED_AT in pod.metadata.annotations:
                     pod.metadata.annotations[names.ADMITTED_AT] = pods.timestamp(_NOW.timestamp())
                 # One that has yet to meet our webhook, in a cluster without it, is shown what it would do.
-                self._add(each.document, pod, admit=not (released or pods.is_gated(pod)))
+                self._add(each.document, pod, admit=not (released or pods.is_gated(pod) or pod.spec.node_name))
         self._decide()
         for each in saved:
             self._warn_of_notice(each.document, each.pod)
@@ -347,7 +347,7 @@ class Simulation:
     def _admit(self, document: Document, pod: wire.Pod) -> None:
         """What our webhook does to a new pod."""
         metadata, owner = pod.metadata, pod.metadata.controller
-        if metadata.namespace in _NEVER_GATED or pod.spec.node_name or (owner and owner.kind == "DaemonSet"):
+        if metadata.namespace in _NEVER_GATED or (owner and owner.kind == "DaemonSet"):
             return
         mutation = Mutation(gate(pod), [])
         if isinstance(self.source, QuotaQueues):
@@ -356,7 +356,7 @@ class Simulation:
             except annotations.Malformed as error:
                 raise document.invalid(f"pod {metadata.name} would be refused: {error}") from None
         if mutation.patch and not pods.is_gated(pod):
-            pod.spec.scheduling_gates = [*pod.spec.scheduling_gates, wire.Gate(name=names.GATE)]
+            pod.spec = podspec.gated(pod.spec)
         for warning in mutation.warnings:
             self._warn(document, warning)
 

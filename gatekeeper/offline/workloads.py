@@ -13,7 +13,8 @@ from gatekeeper.offline import podspec
 from gatekeeper.offline.documents import Document
 from gatekeeper.sources.annotations import Malformed
 from gatekeeper.sources.native import jobs
-from gatekeeper.webhook.jobs import INDEX, inherited
+from gatekeeper.sources.native.jobs import INDEX
+from gatekeeper.webhook.jobs import inherited
 from gatekeeper.webhook.mutation import check
 
 KINDS = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")

@@ -19,6 +19,19 @@ def of(spec: wire.PodSpec) -> Constraints | None:
     return _shared(labels, terms if is_small(terms) else (wire.NodeSelectorTerm(),))
 
 
+def pin_to(node: str) -> wire.Expression:
+    """The field requirement that stands for `nodeName` on a gated pod."""
+    return wire.Expression("metadata.name", "In", (node,))
+
+
+def only_node(spec: wire.PodSpec) -> str:
+    """The one node that a pod's required affinity names, or else nothing."""
+    if not (terms := spec.required_terms):
+        return ""
+    common = set.intersection(*(set(term.match_fields) for term in terms))
+    return min((field.values[0] for field in common if field.values and field == pin_to(field.values[0])), default="")
+
+
 def node_selector(constraints: Constraints | None) -> dict[str, str]:
     return {each.key: each.values[0] for each in constraints.selector} if constraints else {}
 

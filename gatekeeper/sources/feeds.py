@@ -40,7 +40,13 @@ class Wanted:
         self.rescan: set[str] = set()
         #: Collections that only some pods need. They are followed from then on, and no other pod waits for them.
         self.feeds: list[Feed] = []
+        #: The kinds of the source's own feeds that must be listed again, since it now keeps more of them.
+        self.relist: set[str] = set()
         self.on_change: Callable[[], None] = lambda: None
+
+    def again(self, kind: str) -> None:
+        self.relist.add(kind)
+        self.on_change()
 
     def pods_of(self, namespace: str) -> None:
         self.rescan.add(namespace)

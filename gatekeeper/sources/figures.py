@@ -10,6 +10,8 @@ from gatekeeper.core.tree import Queue
 
 #: Pods may request any number of resources that no queue limits. Only this many of those are shown.
 MOST_UNLIMITED = 8
+#: The end of the problem of a queue whose pods do not wait for it.
+STAYS_IN_FORCE = "its last valid settings stay in force"
 
 
 class Figures(NamedTuple):
@@ -82,11 +84,18 @@ def mode(queue: Queue) -> Mode:
 
 
 def problem(queue: Queue) -> str | None:
+    """Why a queue is not `Ready`, if it is not."""
     level = queue.invalid_by
     if level is None or level.spec is None:
-        return None
+        flaw = queue.spec.flaw if queue.spec else None
+        return flaw and f"{flaw}; {STAYS_IN_FORCE}"
     return (
         level.spec.problem
         if level is queue
         else f"its ancestor {short_name(level.name)} is invalid: {level.spec.problem}"
     )
+
+
+def is_at_fault(queue: Queue) -> bool:
+    """Whether the queue's `problem` is its own, and not an ancestor's."""
+    return queue.invalid_by in (queue, None) and problem(queue) is not None

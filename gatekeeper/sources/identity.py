@@ -59,7 +59,7 @@ def join(record: Pod, metadata: wire.Metadata, kinds: Kinds | None = None) -> bo
     automatic = annotations.is_automatic(metadata.annotations)
     size, reserve = annotations.minimum(metadata.annotations, record.demand)
     if size or reserve:
-        record.gang = GangSpec(size, reserve)
+        record.gang, record.driver = GangSpec(size, reserve), False
         return False
     return automatic
 

@@ -61,6 +61,7 @@ class Mirror:
         self._proof_wanted = asyncio.Event()
         #: The watches of the feeds that bear on quota, by the feed's `id`.
         self._bearing: dict[int, Watch[wire.Object]] = {}
+        self._watches: dict[str, Watch[wire.Object]] = {}
 
     @property
     def complete(self) -> bool:
@@ -92,6 +93,9 @@ class Mirror:
                     raise
                 _report(feed, error)
         self._source.flush()
+        while self._wanted.relist:
+            if watch := self._watches.get(self._wanted.relist.pop()):
+                await watch.list()
         if self._pods:
             try:
                 await self._nodes.load()
@@ -192,6 +196,9 @@ class Mirror:
     def _wants_more(self) -> None:
         self._rescan_wanted.set()
         self._feed_wanted.set()
+        while self._wanted.relist:
+            if watch := self._watches.get(self._wanted.relist.pop()):
+                watch.list_again()
 
     def _follow_wanted(self, tasks: asyncio.TaskGroup) -> None:
         for feed in self._wanted.feeds[len(self._tried) :]:
@@ -202,7 +209,7 @@ class Mirror:
         return feed.where if isinstance(feed.where, str) else await served_path(self._client, *feed.where)
 
     def _watch(self, feed: Feed, path: str) -> Watch[wire.Object]:
-        watch = Watch(self._client, path, feed.shape, feed.consumer, feed.params)
+        watch = self._watches[feed.kind] = Watch(self._client, path, feed.shape, feed.consumer, feed.params)
         watch.on_change, watch.on_restore = self._on_change, self.restored.set
         if feed.bears_on_quota:
             self._bearing[id(feed)] = watch

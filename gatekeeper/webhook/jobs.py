@@ -12,11 +12,11 @@ import msgspec
 from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.sources import annotations, pods
+from gatekeeper.sources.native.jobs import INDEX
 from gatekeeper.sources.native.source import QuotaQueues
 from gatekeeper.webhook.mutation import SETTINGS, Mutation, Operation, check, mutate, overruled, set_keys
 
 PLACES = ("labels", "annotations")
-INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 class _Spec(wire.Wire):

@@ -10,7 +10,7 @@ from gatekeeper.core.resources import APPLICATIONS, Size, resource_of
 from gatekeeper.core.spelling import nearest
 from gatekeeper.core.tree import Queue
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations, identity, pods
+from gatekeeper.sources import annotations, constraints, identity, pods
 from gatekeeper.sources.native.gangs import NO_KIND
 from gatekeeper.sources.native.placement import translate
 from gatekeeper.sources.native.source import QuotaQueues
@@ -18,6 +18,8 @@ from gatekeeper.sources.native.source import QuotaQueues
 Operation = dict[str, Any]
 
 _PREFIX = f"{names.GROUP}/"
+_NODE_AFFINITY = "/spec/affinity/nodeAffinity"
+_REQUIRED = f"{_NODE_AFFINITY}/requiredDuringSchedulingIgnoredDuringExecution"
 #: The keys that users write. Those of one setting are alternatives.
 SETTINGS = (
     (names.QUEUE,),
@@ -27,7 +29,8 @@ SETTINGS = (
     (names.FLAVOR,),
 )
 KEYS = tuple(key for setting in SETTINGS for key in setting)
-_ANNOTATIONS = (*KEYS, names.USER, names.ADMITTED_AT)
+_ANNOTATIONS = (*KEYS, names.USER, names.ADMITTED_AT, names.DEFAULT_QUEUE)
+_LABELS = (names.QUEUE, names.DEFAULT_QUEUE)
 
 
 class Mutation(NamedTuple):
@@ -41,12 +44,29 @@ def gate(pod: wire.Pod, stamps: dict[str, str] | None = None) -> list[Operation]
     if names.ADMITTED_AT in pod.metadata.annotations:
         patch.append({"op": "remove", "path": f"/metadata/annotations/{_escaped(names.ADMITTED_AT)}"})
     patch += set_keys("/metadata/annotations", pod.metadata.annotations, stamps or {})
-    # The API server refuses a gate on a pod that already has a node.
-    if not pods.is_gated(pod) and not pod.spec.node_name:
+    if pod.spec.node_name:
+        patch += _unbind(pod.spec)
+    if not pods.is_gated(pod):
         ours = {"name": names.GATE}
         path, value = ("/-", ours) if pod.spec.scheduling_gates else ("", [ours])
         patch.append({"op": "add", "path": f"/spec/schedulingGates{path}", "value": value})
     return patch
+
+
+def _unbind(spec: wire.PodSpec) -> list[Operation]:
+    """Turn `nodeName` into a required node affinity, since the API server refuses a gate on a pod with a node."""
+    pin = constraints.pin_to(spec.node_name)
+    patch: list[Operation] = [{"op": "remove", "path": "/spec/nodeName"}]
+    if not spec.required_terms:
+        parents = {"/spec/affinity": spec.affinity, _NODE_AFFINITY: spec.affinity and spec.affinity.node_affinity}
+        patch += ({"op": "add", "path": path, "value": {}} for path, value in parents.items() if value is None)
+        return [*patch, {"op": "add", "path": _REQUIRED, "value": {"nodeSelectorTerms": [{"matchFields": [pin]}]}}]
+    # An empty term selects no node, and must go on doing so.
+    return patch + [
+        {"op": "add", "path": f"{_REQUIRED}/nodeSelectorTerms/{index}/matchFields", "value": [*term.match_fields, pin]}
+        for index, term in enumerate(spec.required_terms)
+        if not term.is_empty
+    ]
 
 
 def check(metadata: wire.Metadata) -> None:
@@ -71,6 +91,8 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
     selector = annotations.node_selector(pod)
 
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}
+    if stamps and names.QUEUE not in metadata.labels:
+        stamps[names.DEFAULT_QUEUE] = stamps[names.QUEUE]
     # The stamp may come from the namespace's label, which nothing has checked.
     annotations.read({names.DEFAULT_QUEUE: queue}, names.DEFAULT_QUEUE, annotations.queue_path)
     if user:
@@ -131,7 +153,7 @@ def _misspelt(metadata: wire.Metadata) -> list[str]:
         if key.startswith(_PREFIX) and key not in _ANNOTATIONS:
             return [f"The annotation {quote(key)} has no effect. Did you mean {nearest(key, _ANNOTATIONS)}?"]
     misplaced = (key for key in _ANNOTATIONS if key in metadata.labels and key not in metadata.annotations)
-    return [f"{key} has no effect as a label: make it an annotation." for key in misplaced if key != names.QUEUE]
+    return [f"{key} has no effect as a label: make it an annotation." for key in misplaced if key not in _LABELS]
 
 
 def set_keys(path: str, present: dict[str, str], wanted: dict[str, str]) -> list[Operation]:

@@ -8,6 +8,7 @@ from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import Undecodable
+from gatekeeper.webhook.cleanup import TrainingJob
 from gatekeeper.webhook.jobs import Job
 from gatekeeper.webhook.mutation import Mutation
 
@@ -47,6 +48,9 @@ class Request(wire.Wire):
         pod = _decode(self.object, wire.Pod, "a pod that we can read")
         pod.metadata.namespace = self.namespace or pod.metadata.namespace
         return pod
+
+    def training_job(self) -> TrainingJob:
+        return _decode(self.object, TrainingJob, "a training job that we can read")
 
     def job(self, old: bool = False) -> Job:
         job = _decode(self.old_object if old else self.object, Job, "a Job that we can read")

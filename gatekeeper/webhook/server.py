@@ -16,7 +16,7 @@ from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sources import annotations
 from gatekeeper.sources.native.placement import default_queue_of
 from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.webhook import jobs, review
+from gatekeeper.webhook import cleanup, jobs, review
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
 from gatekeeper.webhook.users import user_of
 
@@ -126,6 +126,8 @@ class Webhook:
                 return jobs.create(job, default_queue, queues, user_of(creator, job.metadata, job.spec.template))
             case "UPDATE", "Job":
                 return jobs.update(request.job(), request.job(old=True))
+            case "CREATE", kind if kind in cleanup.KINDS:
+                return cleanup.default_policy(request.training_job())
         return Mutation([], [])
 
     async def _pod_mutation(self, queues: QuotaQueues, pod: wire.Pod, creator: str) -> Mutation:

@@ -7,7 +7,6 @@ metadata:
   # The operator copies these to every pod.
   annotations:
     quota-gatekeeper.io/queue: analytics
-    quota-gatekeeper.io/gang: auto
 spec:
   scheduler:
     spec:

@@ -16,7 +16,6 @@ spec:
             metadata:
               annotations:
                 quota-gatekeeper.io/queue: ml.training
-                quota-gatekeeper.io/gang: auto
             spec:
               restartPolicy: Never
               containers:
@@ -35,7 +34,6 @@ spec:
             metadata:
               annotations:
                 quota-gatekeeper.io/queue: ml.training
-                quota-gatekeeper.io/gang: auto
             spec:
               restartPolicy: Never
               containers:

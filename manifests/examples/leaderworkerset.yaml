@@ -13,7 +13,6 @@ spec:
       metadata:
         annotations:
           quota-gatekeeper.io/queue: ml.serving
-          quota-gatekeeper.io/gang: auto
       spec:
         containers:
           - name: main

@@ -6,9 +6,6 @@ metadata:
   name: pi
 spec:
   launcherCreationPolicy: WaitForWorkersReady
-  runPolicy:
-    # By default the workers outlive the job, and keep their quota.
-    cleanPodPolicy: Running
   sshAuthMountPath: /home/mpiuser/.ssh
   mpiReplicaSpecs:
     Launcher:
@@ -17,7 +14,6 @@ spec:
         metadata:
           annotations:
             quota-gatekeeper.io/queue: ml.training
-            quota-gatekeeper.io/gang: auto
         spec:
           securityContext: {runAsUser: 1000}
           containers:
@@ -32,7 +28,6 @@ spec:
         metadata:
           annotations:
             quota-gatekeeper.io/queue: ml.training
-            quota-gatekeeper.io/gang: auto
         spec:
           securityContext: {runAsUser: 1000}
           containers:

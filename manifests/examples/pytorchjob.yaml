@@ -12,7 +12,6 @@ spec:
         metadata:
           annotations:
             quota-gatekeeper.io/queue: ml.training
-            quota-gatekeeper.io/gang: auto
         spec:
           containers:
             - name: pytorch
@@ -27,7 +26,6 @@ spec:
         metadata:
           annotations:
             quota-gatekeeper.io/queue: ml.training
-            quota-gatekeeper.io/gang: auto
         spec:
           containers:
             - name: pytorch

@@ -17,7 +17,6 @@ spec:
       metadata:
         annotations:
           quota-gatekeeper.io/queue: ml.training
-          quota-gatekeeper.io/gang: auto
       spec:
         containers:
           - name: head
@@ -34,7 +33,6 @@ spec:
         metadata:
           annotations:
             quota-gatekeeper.io/queue: ml.training
-            quota-gatekeeper.io/gang: auto
         spec:
           containers:
             - name: worker

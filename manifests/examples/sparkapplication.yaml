@@ -12,14 +12,12 @@ spec:
   driver:
     annotations:
       quota-gatekeeper.io/queue: analytics
-      quota-gatekeeper.io/gang: auto
     serviceAccount: spark
     cores: 1
     memory: 1g
   executor:
     annotations:
       quota-gatekeeper.io/queue: analytics
-      quota-gatekeeper.io/gang: auto
     instances: 2
     cores: 2
     memory: 5g

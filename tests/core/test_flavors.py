@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.core.model import Constraints, Flavor, GangSpec, Mode, Role
+from gatekeeper.core.model import Constraints, Flavor, GangSpec, Mode, Reason, Role
 from gatekeeper.core.resources import Size
 from gatekeeper.core.selectors import Requirement, is_satisfiable, matches, union
 from tests.core.world import MINUTE, flavors, milli, pinned, pool
@@ -209,3 +209,45 @@ def test_a_union_selects_just_what_its_terms_do():
     assert [matches(both, {"pool": name, "capacity": "spot"}) for name in "abc"] == [True, True, False]
     assert not matches(both, {"pool": "a"})
     assert union([pool("a") + spot, pool("b")]) is None
+
+
+def on(key, operator, *values):
+    return Requirement(key, operator, values)
+
+
+SPOT_H100 = Flavor("spot", (*pool("h100"), on("spot", "Exists")), ("gpu",))
+OTHER_H100 = Flavor("steady", (*pool("h100"), on("spot", "DoesNotExist")), ("gpu",))
+
+
+@pytest.mark.parametrize(
+    ("constraints", "given"),
+    [
+        (None, "-"),
+        (Constraints(pool("general")), "-"),
+        (Constraints(pool("l4")), "l4"),
+        (Constraints((*pool("l4"), on("zone", "In", "a"))), "l4"),
+        (Constraints((), (pool("l4", "general"),)), "-"),
+        (Constraints((), (pool("l4"), pool("general"))), "-"),
+        (Constraints((), (pool("a100", "l4"),)), "l4"),
+        (Constraints(pool("h100")), "spot"),
+        (Constraints((on("spot", "Exists"),)), "-"),
+        (Constraints(pool("a100")), None),
+        (Constraints((*pool("h100"), on("spot", "DoesNotExist"))), None),
+    ],
+)
+def test_a_pod_without_a_gpu_takes_the_flavor_whose_nodes_it_requires(w, constraints, given):
+    w.queue("q", flavors=(*flavors("l4", "gpu"), SPOT_H100), unlisted_flavors=(*flavors("a100", "gpu"), OTHER_H100))
+    if w.create("p", pod={"constraints": constraints}, cpu=1):
+        assert w.given("p") == given
+    else:
+        assert (w.reason("p"), given) == (Reason.NO_FLAVOR, None)
+
+
+def test_a_pod_that_is_pinned_to_a_node_takes_that_nodes_flavor(w):
+    w.queue("q", flavors=flavors("a b"))
+    w.node("in-b", pool="b")
+    w.node("elsewhere", pool="c")
+    assert w.create("p", pod={"node": "in-b"}) + w.create("lost", pod={"node": "elsewhere"}) == "p"
+    assert w.given("p") == "b"
+    assert "pinned to node elsewhere" in w.why("lost").message
+    assert w.node("elsewhere", pool="a") == "lost"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.world import flavors, milli
+from tests.core.world import claim, flavors, milli
 
 
 def replicas(w, names, revision="v1", queue="q", cpu=1, **more):
@@ -76,3 +76,26 @@ def test_a_borrowers_priority_does_not_starve_a_queue_below_its_guarantee(w):
     w.queue("root", max={"cpu": 4}), w.queue("a", guaranteed={"cpu": 2}), w.queue("b")
     w.create("b1 b2 b3 b4 b5 b6", "b", cpu=1, pod={"priority": 9}), w.create("a1", "a", cpu=2)
     assert (w.end("b1"), w.reason("b5"), w.end("b2")) == ("", "SavingUp", "a1")
+
+
+def test_a_replicas_place_keeps_the_devices_of_the_claim_that_it_names(w):
+    w.queue("q", max={"gpu": 1})
+    replica = {"serving": True, "named": False, "claims": (claim("c", gpu=1),)}
+    assert w.create("db-0", app="db", pod=replica) == "db-0"
+    assert w.create("other", gpu=1) == ""
+    assert w.lose("db-0") == ""
+    assert w.create("db-0-again", app="db", pod=replica) == "db-0-again"
+    assert (w.used(resource="gpu"), w.reserved(resource="gpu")) == (1, 0)
+    assert w.lose("db-0-again") + w.wait(11) == "other"
+
+
+@pytest.mark.parametrize(("ceiling", "released"), [(2, ""), (2.5, ""), (3, "new")])
+def test_surge_ends_at_the_autoscalers_ceiling(w, ceiling, released):
+    w.queue("q", max={"cpu": 2}, surge=milli({"cpu": 1}), ceiling=milli({"cpu": ceiling}))
+    w.create("old-0 old-1", app="api", pod={"deployment": "api", "revision": "1"}, cpu=1)
+    w.wait(1)
+    assert w.create("new", app="api", pod={"deployment": "api", "revision": "2"}, cpu=1) == released
+    if not released:
+        assert "maxUnavailable: 1" in w.why("new").message
+        assert "more surge" not in w.why("new").message
+        assert w.queue("q", max={"cpu": 2}, surge=milli({"cpu": 1}), ceiling=milli({"cpu": 3})) == "new"

@@ -182,3 +182,25 @@ def test_a_queue_that_gains_children_keeps_releasing_its_backlog(w, restart):
     w.queue("ml.train", created=w.now), w.create("late", "ml", app="job", cpu=1)
     assert not (restart and w.restart())
     assert (w.end("a"), w.end("b"), w.reason("late")) == ("b", "", "QueueNotLeaf")
+
+
+def test_a_workloads_pods_count_for_their_own_users(w):
+    w.queue("q", user_limits={"*": milli({"cpu": 1})})
+    alice, bob = ({"user": user, "named": False} for user in ("alice", "bob"))
+    assert w.create("first", app="one", pod=alice, cpu=1) == "first"
+    assert w.create("old", app="two", pod=alice, cpu=1) == ""
+    assert w.create("new", app="two", pod=bob, cpu=1) == "new"
+    assert "limit of user alice" in w.why("old").message
+    assert w.create("more", app="one", pod=bob, cpu=1) == ""
+    assert w.end("first") == "old"
+    assert w.restart() == ""
+    assert w.end("new") == "more"
+
+
+def test_a_named_application_no_longer_counts_for_a_user_whose_pods_have_gone(w):
+    w.queue("q", user_limits={"*": milli({"cpu": 2})})
+    assert w.create("driver", app="etl", pod={"user": "alice"}, cpu=1) == "driver"
+    w.wait(1)
+    assert w.create("e1 e2", app="etl", pod={"user": "robot"}, cpu=1) == "e1"
+    assert w.create("own", pod={"user": "alice"}, cpu=2) == ""
+    assert sorted(w.end("driver").split()) == ["e2", "own"]

@@ -2,7 +2,7 @@
 
 from gatekeeper import names
 from gatekeeper.sources import annotations, identity
-from gatekeeper.webhook import jobs
+from gatekeeper.webhook import cleanup, jobs
 from tests.reference.markdown import code, table
 from tests.reference.source import comments, sections
 
@@ -13,6 +13,7 @@ def blocks():
     yield table(("Key", "Is", "Meaning"), rows)
     yield sections(annotations)
     yield sections(jobs)
+    yield sections(cleanup)
     yield sections(identity)
     yield f"{comments(identity)['APPLICATION_LABELS']} {code(*identity.APPLICATION_LABELS)}."
 

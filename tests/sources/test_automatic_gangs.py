@@ -151,10 +151,11 @@ def test_a_malformed_value_or_no_known_kind_is_said_only_of_a_pod_that_asks():
 
 def test_an_ordinary_pod_is_never_looked_up_in_the_table(monkeypatch):
     source = Gangs()
-    source.queue("other", gangs="Auto")
+    source.queue("other", gangs="Declared")
     monkeypatch.setattr(source.gangs.kinds, "locate", None)
-    add(source, "master", {})
-    assert (source.released(), source.asked_for) == (["master"], [])
+    add(source, "master", {"queue": "other"})
+    source.add("plain", labels={"app": "web"}, owner=("Job", "sweep"))
+    assert (source.released(), source.asked_for) == (["master", "plain"], [])
 
 
 def test_the_setting_is_inherited_and_a_change_asks_again_for_the_pods_that_it_affects():
@@ -266,3 +267,45 @@ def test_a_bad_row_ends_the_command_with_one_line(text, said):
     with pytest.raises(SystemExit, match=r"\Aerror: --gang-kinds: .*\Z") as ended:
         rows_of(text)
     assert said in str(ended.value)
+
+
+def test_a_pytorchjob_with_only_a_queue_waits_whole():
+    source = Gangs(cpu=4)
+    source.add("holder", gated=False, cpu="2")
+    for name in ("master", "w0", "w1"):
+        add(source, name, {})
+    source.store("PyTorchJob", "train", torch(workers=2))
+    assert source.released() == []
+    source.deleted("holder", None)
+    assert source.released() == ["master", "w0", "w1"]
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_member_by_default_waits_ten_seconds_for_its_object_however_old_the_pod_is(was_read):
+    source = Gangs(cpu=1)
+    source.now += 3600
+    add(source, "master", {})
+    if was_read:
+        source.store("PyTorchJob", "train", torch(workers=2))
+        assert source.released() == []
+        source.now += 3600
+        source.feed("PyTorchJob").consumer.deleted("uid-train", None)
+        source.flush()
+    source.now += 9
+    assert "cannot be read" in source.why_incomplete("master")
+    source.now += 1
+    assert source.released() == ["master"]
+    assert source.gangs.notice(source.engine.pod("master"))[0] == "GangUnreadable"
+
+
+@pytest.mark.parametrize(("least", "released"), [(0, 2), (1, 2), (None, 4)])
+def test_a_head_whose_gang_reserves_for_no_worker_is_a_lone_driver(least, released):
+    """With no minimum, the cluster has no workers at all."""
+    source = Gangs(cpu=4)
+    groups = [{"groupName": "w", "replicas": least, "minReplicas": least, "template": template(cpu="0.5")}]
+    spec = {"headGroupSpec": {"template": template()}, "workerGroupSpecs": [] if least is None else groups}
+    for name in "abcd":
+        source.add(name, labels={"ray.io/cluster": name, "ray.io/group": "headgroup", "ray.io/node-type": "head"})
+        source.store("RayCluster", name, spec)
+    assert len(source.released()) == released
+    assert [source.engine.pod(name).driver for name in "abcd"] == [least == 0] * 4

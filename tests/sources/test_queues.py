@@ -78,15 +78,14 @@ def test_a_flavor_with_no_pool_left_takes_no_pods_and_the_others_go_on(source):
     assert "NodePool 'spot' was not found" in figures.problem(queue)
 
 
-def test_a_missing_source_makes_that_subtree_alone_invalid(source):
-    source.put("CapacityQuota", "cq", {"limits": {"resources": {"cpu": 64, "nodes": 4}}})
+def test_a_source_that_never_existed_makes_that_subtree_alone_invalid(source):
     parent, child = source.queue("a", capacityFrom={"capacityQuota": "cq"}), source.queue("a.b", max={"cpu": "50%"})
     other = source.queue("other")
-    assert render(child.max) == {"cpu": "32"}
-    source.remove("CapacityQuota", "cq")
     assert "CapacityQuota 'cq' was not found" in figures.problem(parent)
     assert figures.problem(child).startswith("its ancestor a is invalid")
     assert figures.problem(other) is None
+    source.put("CapacityQuota", "cq", {"limits": {"resources": {"cpu": 64, "nodes": 4}}})
+    assert render(child.max) == {"cpu": "32"}
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,27 @@
 """Whether the queues can be stored and are valid, and whether pods wait for what will never come."""
 
+import re
 from collections.abc import Callable
 
 from gatekeeper import names
 from gatekeeper.cli.doctor import shapes
 from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
+from gatekeeper.core import selectors
 from gatekeeper.core.member import Member
-from gatekeeper.core.model import Reason, short_name
-from gatekeeper.core.resources import resource_of
+from gatekeeper.core.model import QueueSpec, Reason, short_name
+from gatekeeper.core.resources import Resources, resource_of
 from gatekeeper.core.spelling import nearest
+from gatekeeper.core.tree import Queue
 from gatekeeper.kube.listing import Listing
-from gatekeeper.sources import annotations
+from gatekeeper.sources import annotations, figures
 from gatekeeper.sources.native import quotaflavor
 from gatekeeper.sources.native.resolve import warnings
 from gatekeeper.sources.native.source import QuotaQueues
 
 #: Two resources' names that are this alike differ by a letter or so.
 _A_SLIP = 0.9
+_DIGITS = re.compile("[0-9]")
 #: The reasons that freed quota does not cure. An invalid queue has a finding of its own.
 _HOPELESS: dict[str, Callable[[str, str], Finding]] = {
     Reason.QUEUE_NOT_FOUND: fault,
@@ -35,8 +39,7 @@ async def definitions(facts: Facts) -> Findings:
     elif not await facts.serves(names.GROUP, "quotaqueues"):
         yield fault("The cluster does not serve QuotaQueue.", REINSTALL)
     elif not await facts.serves(*quotaflavor.WHERE):
-        message = "The cluster does not serve QuotaFlavor. Older manifests also lack a queue's newer fields."
-        yield warning(message, REINSTALL)
+        yield fault("The cluster does not serve QuotaFlavor.", REINSTALL)
     else:
         yield ok("The cluster serves QuotaQueue and QuotaFlavor.")
 
@@ -48,11 +51,9 @@ async def validity(facts: Facts) -> Findings:
         yield fault(f"YuniKorn's configuration is invalid: {problem}.", remedy)
     queues = [queue for _, queue in sorted(source.engine.tree.queues.items()) if queue.spec]
     for queue in queues:
-        if queue.spec and queue.spec.problem:
+        if queue.spec and (problem := queue.spec.problem or (queue.spec.flaw and figures.problem(queue))):
             name = short_name(queue.name)
-            yield fault(
-                f"Queue {name} is invalid: {queue.spec.problem}.", f"Correct it: kubectl edit quotaqueue {name}"
-            )
+            yield fault(f"Queue {name} is invalid: {problem}.", f"Correct it: kubectl edit quotaqueue {name}")
     # Siblings share a warning about their guarantees with their parent.
     for text, queue in {text: each for each in reversed(queues) for text in warnings(each)}.items():
         name = short_name(queue.name)
@@ -64,18 +65,45 @@ async def misspellings(facts: Facts) -> Findings:
     source = await facts.everything
     tree, ledger = source.engine.tree, source.engine.ledger
     for queue in sorted(tree.queues.values(), key=lambda queue: queue.name):
-        asked = set(map(resource_of, (*ledger.of(queue).charged, *ledger.demand(queue))))
-        unlimited = asked - {resource_of(key) for level in queue.path for key in level.max}
-        for resource in sorted(set(map(resource_of, queue.max)) - asked):
-            if meant := nearest(resource, unlimited, _A_SLIP):
-                name = short_name(queue.name)
-                message = f"Queue {name} limits {resource}, but its pods request {meant}, which it does not limit."
-                yield warning(message, f"If that is a slip, correct it: kubectl edit quotaqueue {name}")
+        account = ledger.of(queue)
+        used = {*account.charged, *ledger.demand(queue), *(key for level in queue.ancestors for key in level.max)}
+        for field, amounts in _amounts_of(queue).items():
+            known = set(map(resource_of, used if field == "max" else {*used, *queue.max}))
+            for resource in sorted(set(map(resource_of, amounts)) - known):
+                # Sizes of one device, such as nvidia.com/mig-1g.10gb and nvidia.com/mig-2g.10gb, are no slips.
+                others = (each for each in known if _DIGITS.sub("", each) != _DIGITS.sub("", resource))
+                if meant := nearest(resource, others, _A_SLIP):
+                    name = short_name(queue.name)
+                    message = f"Queue {name} has {resource} in its {field}, but its pods or its path have {meant}."
+                    yield warning(message, f"If that is a slip, correct it: kubectl edit quotaqueue {name}")
     defaults = source.namespaces.values if isinstance(source, QuotaQueues) else {}
     for namespace, default in sorted(defaults.items()):
         if default and not tree.at(default).exists and (verdict := source.engine.refusal(default, namespace, default)):
             yield warning(f"Namespace {namespace} has a default queue that does not exist.", verdict.message)
     yield ok("No limit or default queue looks misspelt.")
+
+
+def _amounts_of(queue: Queue) -> dict[str, Resources]:
+    spec = queue.spec or QueueSpec(queue.name)
+    user_max = spec.user_limits.get("*", {})
+    return {"max": spec.max, "guaranteed": spec.guaranteed, "userMax": user_max, "surge": spec.surge}
+
+
+async def shared_nodes(facts: Facts) -> Findings:
+    source = await facts.everything
+    # Nodes with equal labels share one map of them.
+    kinds = {id(node.labels): (name, node.labels) for name, node in sorted(source.nodes.store.values.items())[::-1]}
+    lists = {queue.spec.flavors for queue in source.engine.tree.queues.values() if queue.spec and queue.spec.flavors}
+    shared = {
+        tuple(sorted(flavor.name for flavor in flavors if selectors.matches(flavor.nodes, labels))): name
+        for flavors in lists
+        for name, labels in kinds.values()
+    }
+    for flavors, node in sorted(shared.items()):
+        if len(flavors) > 1:
+            message = f"Node {node} is of the flavors {some(flavors)}, which one queue lists. A pod there pays for one."
+            yield warning(message, "Keep the flavors' spec.nodes apart.")
+    yield ok("No two flavors of a queue share a node.")
 
 
 async def stuck_pods(facts: Facts) -> Findings:

@@ -57,6 +57,8 @@ class Minimum(NamedTuple):
     #: For `why`, such as "RayCluster demo: 1 headgroup, 2 gpu".
     source: str
     claim_templates: ClaimTemplates = ()
+    #: Whether the minimum is one pod, although the object has workers too: it reserves for none of them.
+    is_alone: bool = False
 
 
 class Membership(NamedTuple):
@@ -82,7 +84,8 @@ class Membership(NamedTuple):
             counts.append(f"{more} more")
         where = (f", group {self.part}" if self.part else "") + (f", stage {stage.name}" if stage.name else "")
         source = f"{self.kind.name} {self.name}{where}: {', '.join(counts) or 'no pods'}"
-        return Minimum(stage.roles, outline.floor, part, role, source, stage.claim_templates)
+        is_alone = stage.is_elastic and not outline.floor and sum(each.count for each in stage.roles) <= 1
+        return Minimum(stage.roles, outline.floor, part, role, source, stage.claim_templates, is_alone)
 
 
 class Outsider(NamedTuple):
@@ -100,6 +103,10 @@ class Kinds:
         self._kinds: dict[tuple[str, str], Kind] = {}
         for row in rows.read(extra) + _built_in():
             self._kinds.setdefault((row.group, row.kind), Kind(row))
+        places = [(kind, place) for kind in self if kind.is_gang for place in marks.each(kind.row.pods.name)]
+        self._gang_keys = frozenset(key for _, place in places if (key := place.label or place.annotation))
+        self._gang_owners = frozenset(kind.name for kind, place in places if place.owner)
+        self._names_any_pod = any(place.value for _, place in places)
         self._outsiders = [labels for kind in self for labels in kind.row.pods.outsiders]
 
     def __iter__(self) -> Iterator[Kind]:
@@ -111,6 +118,13 @@ class Kinds:
     def is_outsider(self, pod: wire.Metadata) -> bool:
         """Much cheaper than `locate`."""
         return any(marks.has(pod, labels) for labels in self._outsiders)
+
+    def may_be_in_gang(self, pod: wire.Metadata) -> bool:
+        """Whether `locate` could find a kind whose pods always need each other. Most pods are spared the search."""
+        keys, owners = self._gang_keys, self._gang_owners
+        if self._names_any_pod or not (keys.isdisjoint(pod.labels) and keys.isdisjoint(pod.annotations)):
+            return True
+        return bool(owners) and any(owner.kind in owners for owner in pod.owner_references)
 
     def locate(self, pod: wire.Pod) -> Membership | Outsider | None:
         """By the first row that knows the pod."""

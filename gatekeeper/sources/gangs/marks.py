@@ -13,7 +13,7 @@ def has(pod: wire.Metadata, labels: dict[str, str]) -> bool:
 
 def read(pod: wire.Metadata, places: Places | None, kind: str) -> str:
     """The name in the first place that has one, else empty."""
-    for place in _each(places):
+    for place in each(places):
         if place.label:
             text = pod.labels.get(place.label)
         elif place.annotation:
@@ -31,7 +31,7 @@ def read(pod: wire.Metadata, places: Places | None, kind: str) -> str:
 
 def write(pod: wire.Metadata, places: Places | None, text: str, owner: wire.OwnerReference) -> None:
     """In the first place that can say it."""
-    for place in _each(places):
+    for place in each(places):
         spellings = {meant: written for written, meant in place.values.items()} if place.values else {text: text}
         if text not in spellings or place.value not in (None, text):
             continue
@@ -44,5 +44,5 @@ def write(pod: wire.Metadata, places: Places | None, text: str, owner: wire.Owne
         return
 
 
-def _each(places: Places | None) -> tuple[Place, ...]:
+def each(places: Places | None) -> tuple[Place, ...]:
     return (places,) if isinstance(places, Place) else places or ()

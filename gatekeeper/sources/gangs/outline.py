@@ -28,6 +28,8 @@ class Stage(NamedTuple):
     #: The names of the rest.
     optional: tuple[str, ...]
     claim_templates: ClaimTemplates = ()
+    #: Whether some role has a minimum of 0.
+    is_elastic: bool = False
 
 
 class Outline(NamedTuple):
@@ -85,4 +87,5 @@ def _stage(name: str, members: list[Role], claims: dict[str, tuple[str, ...]]) -
     # A role that is in no stage belongs to the first, so that one need not list its optional ones.
     optional = tuple(role.name for role in members if name and not role.count)
     claim_templates = tuple((role.name, claims[role.name]) for role in members if claims.get(role.name))
-    return Stage(name, tuple(role for role in members if role.count), optional, claim_templates)
+    needed = tuple(role for role in members if role.count)
+    return Stage(name, needed, optional, claim_templates, len(needed) < len(members))

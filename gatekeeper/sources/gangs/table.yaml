@@ -2,7 +2,7 @@
 # it is built from. A user's rows have the same form and come first.
 #
 # group, kind, plural   The API version is found by discovery.
-# gang        false if its pods need not run together, so that `gangs: Auto` leaves them alone.
+# gang        false if its pods need not run together, so that only `quota-gatekeeper.io/gang: auto` makes them a gang.
 # copies      Which of the object's own labels and annotations the operator puts on its pods.
 # pods        How a pod names its object.
 #   labels      The row is only for pods that have all of these.

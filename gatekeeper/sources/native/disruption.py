@@ -21,18 +21,18 @@ _HIGHEST_USER_PRIORITY = 1_000_000_000
 _STATIC = "kubernetes.io/config.mirror"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-#: The labels of pods that take the rest of their application with them.
-_HEADS = frozenset(
+#: The labels of pods that only direct workers.
+_DRIVERS = frozenset(
     (
         ("spark-role", "driver"),
         ("ray.io/node-type", "head"),
-        ("leaderworkerset.sigs.k8s.io/worker-index", "0"),
-        ("training.kubeflow.org/job-role", "master"),
         ("training.kubeflow.org/job-role", "launcher"),
         ("dask.org/component", "scheduler"),
         ("dask.org/component", "job-runner"),
     )
 )
+#: The labels of pods that take the rest of their application with them.
+_HEADS = _DRIVERS | {("leaderworkerset.sigs.k8s.io/worker-index", "0"), ("training.kubeflow.org/job-role", "master")}
 
 
 def describe(record: Pod, pod: wire.Pod) -> None:
@@ -40,6 +40,7 @@ def describe(record: Pod, pod: wire.Pod) -> None:
     controller = pod.metadata.controller
     kind = controller.kind if controller else ""
     record.serving = bool(record.deployment) or kind == "StatefulSet"
+    record.driver = not _DRIVERS.isdisjoint(pod.metadata.labels.items())
     record.may_outrank = pod.spec.preemption_policy != "Never"
     # Any pod can claim such an owner, so it counts only for one that was let past the gate.
     if record.bypassed and (kind == "DaemonSet" or _runs_the_cluster(pod)):

@@ -1,6 +1,7 @@
 """The QuotaFlavors that there are, and which of them a queue can use."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
 
 from gatekeeper.core.model import Flavor
 from gatekeeper.kube import wire
@@ -11,45 +12,49 @@ from gatekeeper.sources.nodes import Nodes
 _LONGEST_ERROR = 400
 
 
+class _Object(NamedTuple):
+    #: Or why the object is invalid.
+    flavor: Flavor | str
+    spec: Any
+
+
 class Flavors:
     def __init__(self, nodes: Nodes, on_change: Callable[[str], None]) -> None:
-        self._nodes, self._on_change = nodes, on_change
+        self._nodes = nodes
         self._objects = Store(_declare, on_change)
-        #: Why they cannot be read, if they cannot.
-        self._unread: str | None = None
 
     def feed(self, needed: Callable[[str], bool]) -> Feed:
-        return Feed("QuotaFlavor", quotaflavor.WHERE, wire.CustomObject, self._objects, {}, needed, self._report)
+        return Feed("QuotaFlavor", quotaflavor.PATH, wire.CustomObject, self._objects, needed=needed)
 
-    def label_keys(self, names: Iterable[str]) -> frozenset[str]:
-        """The node labels that tell these flavors apart."""
-        flavors = (flavor for name in names if isinstance(flavor := self._objects.values.get(name), Flavor))
-        return frozenset(requirement.key for flavor in flavors for requirement in flavor.nodes)
+    def named(self, names: Iterable[str]) -> tuple[Flavor, ...]:
+        """The valid flavors among those of these names."""
+        found = filter(None, map(self._objects.values.get, names))
+        return tuple(each.flavor for each in found if isinstance(each.flavor, Flavor))
 
-    def find(self, names: Iterable[str]) -> tuple[tuple[Flavor, ...], str | None]:
-        """Those that exist, which go on being charged, and why a queue that lists them all is invalid, if it is."""
-        flavors = {name: self._objects.values.get(name) for name in names}
-        problem = next(filter(None, (self._problem(*each) for each in flavors.items())), None)
-        found = tuple(flavor for flavor in flavors.values() if isinstance(flavor, Flavor))
-        return found, problem and f"spec.flavors: {problem}"
+    def unlisted(self, listed: Collection[str]) -> tuple[Flavor, ...]:
+        """The other flavors that have `resources`."""
+        return tuple(flavor for flavor in self.named(sorted(self._objects.values.keys() - listed)) if flavor.resources)
 
-    def _problem(self, name: str, flavor: Flavor | str | None) -> str | None:
-        if flavor is None and self._unread:
-            return f"QuotaFlavors cannot be read ({self._unread}); apply this version's manifests or chart"
-        if flavor is None:
-            return f"QuotaFlavor {name} does not exist; create it or correct the name"
-        if isinstance(flavor, str):
-            return f"QuotaFlavor {name} is invalid: {flavor}"
-        if cause := self._nodes.why_unknown(flavor.nodes):
-            return f"what runs on {name} is not known until nodes are listed: {cause[:_LONGEST_ERROR]}"
+    def specs(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self._objects.values[name].spec for name in names}
+
+    def problem(self, names: Collection[str]) -> str | None:
+        """Why a queue that lists these flavors is invalid, if it is."""
+        for name in names:
+            if (found := self._objects.values.get(name)) is None:
+                return f"spec.flavors: QuotaFlavor {name} does not exist; create it or correct the name"
+            if isinstance(found.flavor, str):
+                return f"spec.flavors: QuotaFlavor {name} is invalid: {found.flavor}"
+        return self.why_uncounted(self.named(names))
+
+    def why_uncounted(self, flavors: Iterable[Flavor]) -> str | None:
+        """Why it is not known what runs on one of these flavors, if it is not."""
+        for flavor in flavors:
+            if cause := self._nodes.why_unknown(flavor.nodes):
+                cause = cause[:_LONGEST_ERROR]
+                return f"spec.flavors: what runs on {flavor.name} is not known until nodes are listed: {cause}"
         return None
 
-    def _report(self, problem: str | None) -> None:
-        problem = problem and problem[:_LONGEST_ERROR]
-        if problem != self._unread:
-            self._unread = problem
-            self._on_change("")
 
-
-def _declare(obj: wire.CustomObject) -> Flavor | str:
-    return quotaflavor.declare(obj.metadata.name, obj.spec)
+def _declare(obj: wire.CustomObject) -> _Object:
+    return _Object(quotaflavor.declare(obj.metadata.name, obj.spec), obj.spec)

@@ -5,6 +5,8 @@ import re
 from gatekeeper.kube import wire
 
 PATH = "/apis/batch/v1/jobs"
+#: The annotation that has the index of an Indexed Job's pod.
+INDEX = "batch.kubernetes.io/job-completion-index"
 #: Indexes that have used up their retries are written as "1,3-5". The API server takes any run of leading zeros.
 _INDEXES = re.compile(r"0*([0-9]{1,10})(?:-\+?0*([0-9]{1,10}))?")
 _ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
@@ -34,5 +36,12 @@ def pod_of(job: wire.Job) -> wire.Pod:
     own, template = job.metadata, job.spec.template.metadata
     owner = wire.OwnerReference(kind="Job", name=own.name, uid=own.uid, controller=True)
     labels, annotations = template.labels, template.annotations
+    if job.spec.completion_mode == "Indexed":
+        annotations = annotations | {INDEX: "0"}
     metadata = wire.Metadata(namespace=own.namespace, labels=labels, annotations=annotations, owner_references=[owner])
-    return wire.Pod(metadata=metadata)
+    return wire.Pod(metadata=metadata, spec=wire.PodSpec(subdomain=job.spec.template.spec.subdomain))
+
+
+def has_peers(pod: wire.Pod) -> bool:
+    """Whether a pod is of an Indexed Job with a subdomain, which is how such pods find each other."""
+    return bool(pod.spec.subdomain) and INDEX in pod.metadata.annotations

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import Undecodable
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Outline, Problem
+from gatekeeper.sources.native import jobs
 
 #: The most that `kubectl apply` can write. A larger spec is not even decoded.
 #: Limit (automatic gangs): Bytes in the `spec` of a gang's object.
@@ -31,6 +33,10 @@ class _Known(NamedTuple):
 class Objects:
     def __init__(self, wanted: Wanted, kinds: Kinds) -> None:
         self._wanted = wanted
+        #: Whether some queue has `gangs: All`. Until then nothing is kept of a Job that is no gang.
+        self.every_job = False
+        #: The kinds that the API server has neither listed nor refused yet.
+        self.unanswered: set[Kind] = set()
         self.stores = {kind: Store(partial(_reduce, kind), partial(self._changed, kind), _name_of) for kind in kinds}
         #: Its objects come from the watch that is there for every Job's progress.
         self.job = next(kind for kind in kinds if (kind.group, kind.name) == ("batch", "Job"))
@@ -44,10 +50,18 @@ class Objects:
     def want(self, kind: Kind) -> None:
         if kind not in self._problems:
             self._problems[kind] = "that kind has not been listed yet"
-            where, report = (kind.group, kind.plural), partial(self._report, kind)
-            self._wanted.feed(
-                Feed(kind.name, where, wire.Unparsed, self.stores[kind], report=report, bears_on_quota=False)
-            )
+            self.unanswered.add(kind)
+            feed = Feed(kind.name, (kind.group, kind.plural), wire.Unparsed, self.stores[kind], bears_on_quota=False)
+            self._wanted.feed(replace(feed, report=partial(self._report, kind)))
+
+    def want_every_job(self) -> None:
+        if not self.every_job:
+            self.every_job = True
+            self._wanted.again("Job")
+
+    def is_gang(self, membership: Membership, pod: wire.Pod, every_job: bool) -> bool:
+        """Whether a pod that says nothing of a gang is in one."""
+        return membership.kind.is_gang or (membership.kind is self.job and (every_job or jobs.has_peers(pod)))
 
     def put(self, kind: Kind, body: wire.CustomObject) -> None:
         """An object from a file. Nothing is then asked of a cluster for its kind."""
@@ -73,13 +87,14 @@ class Objects:
             return f"{problem}. Check that {kind.plural}.{kind.group} is installed and can be read"
         if replaced:
             return "the pod belongs to an earlier one of that name. Delete the pod"
-        if kind is self.job and not kind.is_gang:
+        if kind is self.job and not (kind.is_gang or self.every_job):
             return f"it does not exist, or its pod template lacks {names.GANG}: auto. Create it with that"
         return "it does not exist. Create it"
 
     def _report(self, kind: Kind, problem: str | None) -> None:
         problem = problem and problem[:_LONGEST_ERROR].rstrip(".")
         if problem != self._problems[kind]:
+            self.unanswered.discard(kind)
             self._problems[kind], self.outdated[kind] = problem, None
 
     def _changed(self, kind: Kind, name: str) -> None:

@@ -79,6 +79,8 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
     metadata, problem = pod.metadata, _NO_QUEUE
     try:
         queue = annotations.queue(metadata)
+        if names.DEFAULT_QUEUE in metadata.annotations and pods.is_gated(pod):
+            queue = _present_default(metadata, default_queue) or queue
     except Malformed as error:
         queue, problem = None, str(error)
         if pods.is_gated(pod):
@@ -96,7 +98,8 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
         return record
     if record.gated:
         record.obstacle = pods.no_room(metadata, queue) or record.obstacle
-    record.node, record.constraints = sys.intern(pod.spec.node_name), constraints.of(pod.spec)
+    record.node = sys.intern(constraints.only_node(pod.spec) if record.gated else pod.spec.node_name)
+    record.constraints = constraints.of(pod.spec)
     if record.gated and names.INDEX_NODE_LABELS in metadata.annotations:
         try:
             record.constraints = constraints.of(_with_index_labels(pod))
@@ -110,6 +113,13 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
             if record.gated and not record.obstacle:
                 record.obstacle = error.verdict(Reason.NO_FLAVOR)
     return record
+
+
+def _present_default(metadata: wire.Metadata, default_queue: str | None) -> str | None:
+    """The queue that a pod would be given now, unless someone has changed the default queue that it was given."""
+    if metadata.annotations[names.DEFAULT_QUEUE] != metadata.annotations.get(names.QUEUE):
+        return None
+    return annotations.read(metadata.labels, names.QUEUE, annotations.queue_path) or default_queue
 
 
 def user_of(pod: wire.Pod) -> str:

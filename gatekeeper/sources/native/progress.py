@@ -72,7 +72,7 @@ class Progresses:
                 declared = Progress(record.application, "", own, left, record.gang.size if record.gang else 0)
         self._engine.observe_progress(uid, declared)
         found = None if automatic is False else self._kinds.locate(pod)
-        if isinstance(found, Membership) and (automatic or found.kind.is_gang):
+        if isinstance(found, Membership) and (automatic or self._objects.is_gang(found, pod, self._objects.every_job)):
             own = EVERY_MEMBER if found.uid == uid else members
             self._automatic[uid + _AUTOMATIC] = _Automatic(metadata.namespace, found, own, left)
             self.show(uid + _AUTOMATIC)
@@ -104,15 +104,17 @@ class _Jobs:
     """The consumer of Jobs. It keeps nothing of one that has no part in a gang."""
 
     def __init__(self, progresses: Progresses, objects: Objects) -> None:
-        self._progresses, self._kind, self._outlines = progresses, objects.job, objects.stores[objects.job]
+        self._progresses, self._objects, self._outlines = progresses, objects, objects.stores[objects.job]
         self._uids: set[str] = set()
 
     def changed(self, unparsed: wire.Unparsed) -> None:
         spec = decode_or_skip(unparsed.spec, wire.JobSpec, jobs.PATH) or wire.JobSpec()
         status = decode_or_skip(unparsed.status, wire.JobStatus, jobs.PATH) or wire.JobStatus()
-        if is_outlined := self._kind.is_gang or names.GANG in spec.template.metadata.annotations:
+        job, objects = wire.Job(metadata=unparsed.metadata, spec=spec, status=status), self._objects
+        is_outlined = objects.every_job or objects.job.is_gang or names.GANG in spec.template.metadata.annotations
+        if is_outlined := is_outlined or bool(spec.template.spec.subdomain):
             self._outlines.changed(unparsed)
-        if self._progresses.of_job(wire.Job(metadata=unparsed.metadata, spec=spec, status=status)) or is_outlined:
+        if self._progresses.of_job(job) or is_outlined:
             self._uids.add(unparsed.metadata.uid)
 
     def deleted(self, uid: str, last: wire.Unparsed | None) -> None:

@@ -4,6 +4,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from fractions import Fraction
 from typing import Annotated, Any, TypeVar
 
@@ -29,6 +30,14 @@ SHORTEST_HALF_LIFE, LONGEST_HALF_LIFE = 1, 8760 * 3600
 _NAMESPACE_PATTERN = re.compile(r"[-a-z0-9*]{1,63}")
 _Quantities = Annotated[dict[str, Any], msgspec.Meta(max_length=MOST_RESOURCES)]
 _FewQuantities = Annotated[dict[str, Any], msgspec.Meta(max_length=16)]
+
+
+class Gangs(StrEnum):
+    """Which pods are in a gang although no annotation says so."""
+
+    DECLARED = "Declared"
+    AUTO = "Auto"
+    ALL = "All"
 
 
 class CapacityFrom(msgspec.Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
@@ -83,13 +92,16 @@ class Declared:
     max: dict[str, Fraction] = field(default_factory=dict)
     guaranteed: dict[str, Fraction] = field(default_factory=dict)
     capacity_from: CapacityFrom | None = None
-    #: Whether its gangs are `Auto`. `None` takes the nearest ancestor's.
-    automatic: bool | None = None
+    #: `None` takes the nearest ancestor's.
+    gangs: Gangs | None = None
     #: Those that it lists, best first, each with its own `capacityFrom`.
     flavors: dict[str, CapacityFrom | None] = field(default_factory=dict)
     #: Amounts and percentages alike.
     user_max: dict[str, int | Fraction] = field(default_factory=dict)
     surge: dict[str, int | Fraction] = field(default_factory=dict)
+    #: The object's spec and UID. A queue that stands in for a deleted one has neither.
+    written: dict[str, Any] = field(default_factory=dict)
+    uid: str = ""
 
 
 def path_of(object_name: str) -> str:
@@ -136,9 +148,8 @@ def _declare(name: str, fields: Any) -> Declared:
         if spec.mode is not None and spec.mode not in list(Mode):
             raise ValueError(f"{quote(spec.mode)} is not Enforce, Observe or Hold")
     with in_field("spec.gangs"):
-        if spec.gangs is not None and spec.gangs not in ("Auto", "Declared"):
-            raise ValueError(f"{quote(spec.gangs)} is not Auto or Declared")
-    automatic = None if spec.gangs is None else spec.gangs == "Auto"
+        if spec.gangs is not None and spec.gangs not in list(Gangs):
+            raise ValueError(f"{quote(spec.gangs)} is not Auto, All or Declared")
     settings = QueueSpec(
         name,
         max_applications=spec.max_applications,
@@ -163,11 +174,18 @@ def _declare(name: str, fields: Any) -> Declared:
     for entry in spec.flavors or ():
         most |= _amounts(f"flavors[{entry.name}].max", entry.max, entry.name)
         guaranteed |= _amounts(f"flavors[{entry.name}].guaranteed", entry.guaranteed, entry.name)
-    settings = replace(settings, max=_only(int, most), guaranteed=_only(int, guaranteed))
-    declared = Declared(
-        settings, _only(Fraction, most), _only(Fraction, guaranteed), spec.capacity_from, automatic, flavors=flavors
+    settings = replace(settings, max=only(int, most), guaranteed=only(int, guaranteed))
+    return Declared(
+        settings,
+        max=only(Fraction, most),
+        guaranteed=only(Fraction, guaranteed),
+        capacity_from=spec.capacity_from,
+        gangs=Gangs(spec.gangs) if spec.gangs else None,
+        flavors=flavors,
+        user_max=_amounts("userMax", spec.user_max),
+        surge=_amounts("surge", spec.surge),
+        written=fields,
     )
-    return replace(declared, user_max=_amounts("userMax", spec.user_max), surge=_amounts("surge", spec.surge))
 
 
 def _half_life(text: str | None) -> float | None:
@@ -204,7 +222,8 @@ def _check_capacity(path: str, source: CapacityFrom | None) -> None:
         raise ValueError(f"{path}.capacityFrom: set exactly one of nodePools and capacityQuota")
 
 
-def _only(kind: type[T], amounts: dict[str, int | Fraction]) -> dict[str, T]:
+def only(kind: type[T], amounts: dict[str, int | Fraction]) -> dict[str, T]:
+    """The plain amounts, with `int`, or the percentages, with `Fraction`."""
     return {resource: amount for resource, amount in amounts.items() if isinstance(amount, kind)}
 
 

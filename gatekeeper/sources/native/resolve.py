@@ -1,4 +1,5 @@
-"""Percentages and ceilings turned into amounts, from the root down."""
+"""Each queue's settings in force, from the root down: percentages and ceilings turned into amounts, or, for an
+invalid queue, its last valid settings."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -6,11 +7,13 @@ from fractions import Fraction
 from functools import cache
 
 from gatekeeper.core import resources
-from gatekeeper.core.model import Flavor, QueueSpec, parent_name, short_name
+from gatekeeper.core.model import Mode, QueueSpec, parent_name, short_name
 from gatekeeper.core.quantity import ONE, render
 from gatekeeper.core.resources import PODS, Key, Resources, flavor_of, in_words, resource_of
 from gatekeeper.core.tree import Queue
 from gatekeeper.sources.native.ceilings import Ceiling
+from gatekeeper.sources.native.flavors import Flavors
+from gatekeeper.sources.native.last_valid import LastValid
 from gatekeeper.sources.native.quotaqueue import CapacityFrom, Declared
 
 _REMEDIES = {
@@ -21,27 +24,26 @@ _REMEDIES = {
 }
 
 
-#: Gives the flavors of those names that exist, and why the queue is invalid, if it is.
-FindFlavors = Callable[[Iterable[str]], tuple[tuple[Flavor, ...], str | None]]
-
-
 def resolve(
-    queues: Iterable[Declared], ceiling: Callable[[CapacityFrom], Ceiling], find: FindFlavors
+    queues: Iterable[Declared],
+    ceiling: Callable[[CapacityFrom], Ceiling],
+    flavors: Flavors,
+    last_valid: Callable[[Declared], LastValid | None],
 ) -> dict[str, QueueSpec]:
     specs: dict[str, QueueSpec] = {}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
     #: Those at or below a ceiling that lacks a pool. Whatever that pool alone limited has no base, and counts as 0.
     short: set[str] = set()
-    find_once = cache(find)
+    named, unlisted, problem_of = cache(flavors.named), cache(flavors.unlisted), cache(flavors.problem)
     for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
         name = ancestor = queue.settings.name
         while (ancestor := parent_name(ancestor)) not in nearest:
             pass
         above, spec = nearest[ancestor], queue.settings
-        if queue.flavors:
-            flavors, problem = find_once(tuple(queue.flavors))
-            spec = replace(spec, flavors=flavors, problem=spec.problem or problem)
+        if listed := tuple(queue.flavors):
+            problem = spec.problem or problem_of(listed)
+            spec = replace(spec, flavors=named(listed), unlisted_flavors=unlisted(listed), problem=problem)
         try:
             capacity, closed, missing = _capacity(queue, ceiling)
             if missing or ancestor in short:
@@ -50,7 +52,7 @@ def resolve(
                 spec = replace(spec, warnings=missing)
             if queue.capacity_from or queue.max or queue.flavors:
                 parts = _of("max", queue.max, {**above, **capacity})
-                spec = replace(spec, max={**capacity, **spec.max, **parts, **closed})
+                spec = replace(spec, max={**capacity, **spec.max, **parts, **closed}, ceiling=capacity)
             if queue.guaranteed:
                 parts = _of("guaranteed", queue.guaranteed, {**above, **spec.max})
                 spec = replace(spec, guaranteed={**spec.guaranteed, **parts})
@@ -60,6 +62,15 @@ def resolve(
                 spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
         except ValueError as error:
             spec = replace(spec, problem=str(error))
+        if spec.problem and (last := last_valid(queue)):
+            spec = replace(
+                last.settings,
+                flaw=spec.problem,
+                problem=flavors.why_uncounted(last.settings.flavors or ()),
+                mode=Mode.HOLD if spec.mode is Mode.HOLD else last.settings.mode,
+                unlisted_flavors=unlisted(tuple(last.flavors)) if last.flavors else (),
+                warnings=(),
+            )
         specs[name], nearest[name] = spec, {**nearest[ancestor], **spec.max}
     return specs
 

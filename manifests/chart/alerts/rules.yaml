@@ -85,10 +85,12 @@ groups:
             and on (parent) label_replace(quota_gatekeeper_queue_ready == 0, "parent", "$1", "queue", "(.*)")
           )
         for: 10m
-        labels: {severity: warning}
+        labels: {severity: critical}
         annotations:
           summary: A queue is invalid.
-          description: No pod of {{ $labels.queue }} or its descendants is released.
+          description: >-
+            Edits of {{ $labels.queue }} have no effect. Its last valid settings stay in force, and if it was never
+            valid, its pods and its descendants' wait.
 
       - alert: QuotaGatekeeperPodsCannotRun
         expr: >-

@@ -16,7 +16,7 @@ Webhook, Policy or Both. Helm deletes the old way before the API server has take
 between them. So an upgrade that finds only the old way at work renders both, and the next one finishes the switch.
 */}}
 {{- define "gatekeeper.gating" -}}
-{{- $wanted := .Values.gating | default "Webhook" }}
+{{- $wanted := .Values.gating }}
 {{- $switching := false }}
 {{- with and .Release.IsUpgrade (include "gatekeeper.mutatingPolicyVersion" .) }}
 {{- $policy := lookup . "MutatingAdmissionPolicyBinding" "" "quota-gatekeeper" }}
@@ -35,19 +35,22 @@ between them. So an upgrade that finds only the old way at work renders both, an
 {{ if ne (include "gatekeeper.gating" .) "Webhook" }}true{{ end }}
 {{- end }}
 
-{{- define "gatekeeper.rule.pods" -}}
-{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
+{{- define "gatekeeper.rules.pods" -}}
+- {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
 {{- end }}
 
-{{- define "gatekeeper.rule.jobs" -}}
-{apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
+{{- define "gatekeeper.rules.jobs" -}}
+- {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
 {{- end }}
 
 {{- /* Conditions for the pods that can be gated. A Job meets them. */}}
 {{- define "gatekeeper.gateable" -}}
-# The API server refuses a pod that has both a node and a gate.
-- name: has-no-node
-  expression: object.spec.?nodeName.orValue('') == ''
+# A pod that is born with a node is gated too, and the node becomes its affinity. A mirror pod must keep its node.
+- name: has-no-node-that-it-may-keep
+  expression: |-
+    object.spec.?nodeName.orValue('') == '' ||
+    !({{ include "gatekeeper.cel.isMirror" . }} ||
+      {{ include "gatekeeper.cel.mayRelease" . }})
 - name: not-from-the-daemonset-controller
   expression: |-
     !({{ include "gatekeeper.cel.fromDaemonSetUser" . }} &&
@@ -89,4 +92,38 @@ between them. So an upgrade that finds only the old way at work renders both, an
 
 {{- define "gatekeeper.cel.fromServiceAccount" -}}
 request.userInfo.?username.orValue('').startsWith('system:serviceaccount:')
+{{- end }}
+
+{{- define "gatekeeper.cel.isMirror" -}}
+object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
+{{- end }}
+
+{{- /* CEL: whether the namespace has a default queue. Not for a matchCondition, which cannot see the namespace. */}}
+{{- define "gatekeeper.cel.hasDefaultQueue" -}}
+namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue()
+{{- end }}
+
+{{- /* The training jobs whose pods would outlive them: gatekeeper/webhook/cleanup.py. */}}
+{{- define "gatekeeper.rules.trainingJobs" -}}
+- {apiGroups: [kubeflow.org], apiVersions: [v2beta1], operations: [CREATE], resources: [mpijobs], scope: Namespaced}
+- {apiGroups: [kubeflow.org], apiVersions: [v1], operations: [CREATE], resources: [tfjobs], scope: Namespaced}
+{{- end }}
+
+{{- /* CEL: a training job's roles, by name. */}}
+{{- define "gatekeeper.cel.roles" -}}
+dyn(object).spec[?(request.kind.kind == 'MPIJob' ? 'mpiReplicaSpecs' : 'tfReplicaSpecs')].orValue({})
+{{- end }}
+
+{{- define "gatekeeper.leavesPodsRunning" -}}
+- name: would-leave-pods-running
+  expression: |-
+    !dyn(object).spec.?runPolicy.?cleanPodPolicy.hasValue() &&
+    [{{ include "gatekeeper.cel.roles" . }}.map(role, role.lowerAscii())]
+      .exists(roles, request.kind.kind == 'MPIJob' || 'ps' in roles && !('evaluator' in roles))
+{{- end }}
+
+{{- define "gatekeeper.cel.aRoleNamesQueue" -}}
+[{{ include "gatekeeper.cel.roles" . }}]
+  .exists(roles, roles.exists(role,
+    {{- include "gatekeeper.cel.namesQueue" "roles[role].?template" | nindent 4 }}))
 {{- end }}

@@ -62,3 +62,18 @@ spec:
   policyName: {{ last . }}
   validationActions: [{{ index . 1 }}]
 {{- end }}
+
+{{/* A ValidatingAdmissionPolicy that fails closed, after its binding and up to its matchConstraints. Takes a list: the
+root context and the policy's name. */}}
+{{- define "gatekeeper.denyingPolicy" -}}
+{{ include "gatekeeper.policyBinding" (list (first .) "Deny" (last .)) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ last . }}
+  labels:
+    {{- include "gatekeeper.labels" (first .) | nindent 4 }}
+spec:
+  failurePolicy: Fail
+{{- end }}

@@ -234,12 +234,13 @@ spec:
                       message: must be a duration such as 90s, 5m, 1h30m or 0s
                 gangs:
                   type: string
-                  enum: [Declared, Auto]
+                  enum: [Auto, All, Declared]
                   description: >-
-                    With Declared, a pod is in a gang only if its annotations say so. With Auto, so is a pod of
-                    a kind that runs as one, such as a JobSet or a RayCluster but not a Job or a StatefulSet,
-                    and the minimum is read from that object. The annotation quota-gatekeeper.io/gang with the
-                    value none opts a pod out. Declared, if no level sets it.
+                    Which pods are a gang although no annotation says so. Auto: those of a kind that runs as one, such
+                    as a JobSet or a RayCluster, and of an Indexed Job whose template has a subdomain. All: those of
+                    every other Job too. Declared: none. The minimum is read from the workload, and if that cannot be
+                    read for 10 s the pod is an ordinary pod. The annotation quota-gatekeeper.io/gang with the value
+                    none opts a pod out. Auto, if no level sets it.
                 gangTimeout:
                   type: string
                   maxLength: 32
@@ -325,6 +326,7 @@ spec:
                   description: >-
                     An allowance above this queue's max, only for a Deployment's pod that replaces a released pod
                     of an older revision, such as {cpu: 10%}. Written like max. A percentage is of this queue's max.
+                    It never passes the ceiling from capacityFrom.
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -413,10 +415,34 @@ spec:
                       type: object
                       description: In a leaf, used and flavors for each of its 64 heaviest users.
                       additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                lastValid:
+                  type: object
+                  description: >-
+                    The queue's last valid settings. They stay in force, under the next leader too, while an edit or
+                    a deleted flavor or pool makes the queue invalid. Only mode Hold then applies from the spec.
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    generation:
+                      type: integer
+                      format: int64
+                      description: The metadata.generation that had them.
+                    spec:
+                      type: object
+                      description: The spec, with percentages and capacityFrom resolved.
+                      x-kubernetes-preserve-unknown-fields: true
+                    flavors:
+                      type: object
+                      description: The spec of each QuotaFlavor that it lists, by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                    ceiling:
+                      type: object
+                      description: What capacityFrom gave, by RESOURCE or RESOURCE@FLAVOR.
+                      additionalProperties: {type: string}
                 conditions:
                   type: array
                   description: >-
-                    Ready is False, with the cause, while the queue or an ancestor is invalid and its pods wait.
+                    Ready is False, with the cause, while the queue is invalid, or is below one that was never valid.
+                    Only a queue that was never valid makes pods wait.
                     Warning is True while a valid queue has a setting that is probably a mistake, such as a
                     guarantee that cannot be honoured, a missing NodePool, or eviction without the right.
                   x-kubernetes-list-type: map

@@ -1,6 +1,6 @@
 {{- /* What gatekeeper/webhook/ does, inside the API server. e2e/test_gating.py holds the two to the same results. */}}
 
-{{- /* All of a policy up to its conditions. Takes a list: the root context, the policy's name and its rule. */}}
+{{- /* All of a policy up to its conditions. Takes a list: the root context, the policy's name and its rules. */}}
 {{- define "gatekeeper.mutatingPolicy" -}}
 {{- $root := first . -}}
 apiVersion: {{ include "gatekeeper.mutatingPolicyVersion" $root }}
@@ -28,7 +28,7 @@ spec:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" $root }}
     resourceRules:
-      - {{ include (last .) $root }}
+      {{- include (last .) $root | nindent 6 }}
 {{- end }}
 
 {{- /* Variables of both policies. Takes what has the pod's metadata and spec. */}}
@@ -54,7 +54,7 @@ spec:
 {{- fail (printf "gating: %s needs MutatingAdmissionPolicy, which this cluster does not serve (it is on from Kubernetes 1.36, and a beta feature in 1.34 and 1.35); use gating: Webhook, or tell helm template your cluster's --kube-version or --api-versions" .Values.gating) }}
 {{- end }}
 {{- if not .Values.yunikorn.namespace }}
-{{ include "gatekeeper.mutatingPolicy" (list . "quota-gatekeeper-jobs" "gatekeeper.rule.jobs") }}
+{{ include "gatekeeper.mutatingPolicy" (list . "quota-gatekeeper-jobs" "gatekeeper.rules.jobs") }}
   matchConditions:
     - name: is-new-or-would-lose-what-was-written
       expression: |-
@@ -108,8 +108,20 @@ spec:
             value: variables.userToWrite
           }])
 ---
+{{ include "gatekeeper.mutatingPolicy" (list . "quota-gatekeeper-training-jobs" "gatekeeper.rules.trainingJobs") }}
+  matchConditions:
+    {{- include "gatekeeper.leavesPodsRunning" . | nindent 4 }}
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          !({{ include "gatekeeper.cel.hasDefaultQueue" . }} ||
+            {{- include "gatekeeper.cel.aRoleNamesQueue" . | nindent 12 }}) ? [] :
+          (dyn(object).spec.?runPolicy.hasValue() ? [] : [JSONPatch{op: 'add', path: '/spec/runPolicy', value: {}}]) +
+          [JSONPatch{op: 'add', path: '/spec/runPolicy/cleanPodPolicy', value: 'Running'}]
+---
 {{- end }}
-{{ include "gatekeeper.mutatingPolicy" (list . "quota-gatekeeper" "gatekeeper.rule.pods") }}
+{{ include "gatekeeper.mutatingPolicy" (list . "quota-gatekeeper" "gatekeeper.rules.pods") }}
   matchConditions:
     {{- include "gatekeeper.gateable" . | nindent 4 }}
   variables:
@@ -127,6 +139,12 @@ spec:
     - name: ours
       expression: variables.queue.hasValue()
     {{- end }}
+    - name: terms
+      expression: |-
+        dyn(object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms
+          .orValue([]))
+    - name: pin
+      expression: "{'key': dyn('metadata.name'), 'operator': dyn('In'), 'values': dyn([object.spec.nodeName])}"
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -138,7 +156,27 @@ spec:
           (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) +
           [JSONPatch{op: 'add', path: '/metadata/annotations/quota-gatekeeper.io~1queue', value: variables.queue.value()},
            JSONPatch{op: 'add', path: '/metadata/annotations/quota-gatekeeper.io~1user', value: variables.user}] +
+          ({{ include "gatekeeper.cel.namesQueue" "object" | indent 10 | trim }} ? [] : [JSONPatch{
+            op: 'add', path: '/metadata/annotations/quota-gatekeeper.io~1default-queue', value: variables.queue.value()
+          }]) +
           {{- end }}
+          {{- $required := "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution" }}
+          (object.spec.?nodeName.orValue('') == '' ? [] :
+            [JSONPatch{op: 'remove', path: '/spec/nodeName'}] +
+            (has(object.spec.affinity) ? [] : [JSONPatch{op: 'add', path: '/spec/affinity', value: {}}]) +
+            (object.spec.?affinity.?nodeAffinity.hasValue() ? [] :
+              [JSONPatch{op: 'add', path: '/spec/affinity/nodeAffinity', value: {}}]) +
+            (size(variables.terms) > 0 ? [] : [JSONPatch{
+              op: 'add',
+              path: '{{ $required }}',
+              value: {'nodeSelectorTerms': [{'matchFields': [variables.pin]}]}
+            }]) +
+            variables.terms.transformList(index, term, has(term.matchExpressions) || has(term.matchFields), JSONPatch{
+              op: 'add',
+              path: '{{ $required }}/nodeSelectorTerms/' +
+                string(index) + (has(term.matchFields) ? '/matchFields/-' : '/matchFields'),
+              value: has(term.matchFields) ? dyn(variables.pin) : dyn([variables.pin])
+            })) +
           (has(object.spec.schedulingGates) ? [] : [JSONPatch{op: 'add', path: '/spec/schedulingGates', value: []}]) +
           ({{ include "gatekeeper.cel.gated" "object" }} ? [] :
             [JSONPatch{op: 'add', path: '/spec/schedulingGates/-', value: {'name': 'quota-gatekeeper.io/quota'}}])

@@ -64,7 +64,7 @@ spec:
       reason: Forbidden
       message: >-
         the annotation quota-gatekeeper.io/admitted-at is written only when a pod is released; remove it
-        from the new pod, or, for a copy of a running pod, leave out nodeName so that the copy queues
+        from the new pod
     - expression: >-
         !variables.wasGated ||
         {{ include "gatekeeper.cel.gated" "object" }} ||
@@ -99,42 +99,3 @@ spec:
         a new pod instead, or ask someone with the verb release on quotaqueues
 ---
 {{ include "gatekeeper.policyBinding" (list . "Deny" "quota-gatekeeper") }}
-{{- if not .Values.yunikorn.namespace }}
----
-# A DaemonSet's pods are not charged to their namespace's default queue, and anyone can write an owner.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: quota-gatekeeper-owners
-  labels:
-    {{- include "gatekeeper.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-        - {key: quota-gatekeeper.io/default-queue, operator: Exists}
-    resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [pods]
-        scope: Namespaced
-  matchConditions:
-    - name: gains-a-daemonset
-      expression: |-
-        {{ include "gatekeeper.cel.ownedByDaemonSet" "object" }} &&
-        (oldObject == null ||
-          !{{ include "gatekeeper.cel.ownedByDaemonSet" "oldObject" }})
-    - name: not-the-daemonset-controller
-      expression: |-
-        !({{ include "gatekeeper.cel.fromDaemonSetUser" . }})
-  validations:
-    - expression: {{ include "gatekeeper.cel.mayRelease" . }}
-      reason: Forbidden
-      message: >-
-        in a namespace with a default queue, only the DaemonSet controller may make a DaemonSet the
-        controller of a pod; remove that entry from metadata.ownerReferences
----
-{{ include "gatekeeper.policyBinding" (list . "Deny" "quota-gatekeeper-owners") }}
-{{- end }}

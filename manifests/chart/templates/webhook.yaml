@@ -56,7 +56,7 @@ webhooks:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" . }}
     rules:
-      - {{ include "gatekeeper.rule.pods" . }}
+      {{- include "gatekeeper.rules.pods" . | nindent 6 }}
     matchConditions:
       {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       - name: scheduled-by-yunikorn
@@ -73,8 +73,8 @@ webhooks:
         - {{ include "gatekeeper.notExempt" . }}
         - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
     rules:
-      - {{ include "gatekeeper.rule.pods" . }}
-      - {{ include "gatekeeper.rule.jobs" . }}
+      {{- include "gatekeeper.rules.pods" . | nindent 6 }}
+      {{- include "gatekeeper.rules.jobs" . | nindent 6 }}
     matchConditions:
       {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       - name: names-a-queue
@@ -89,12 +89,12 @@ webhooks:
         - {{ include "gatekeeper.notExempt" . }}
         - {key: quota-gatekeeper.io/default-queue, operator: Exists}
     rules:
-      - {{ include "gatekeeper.rule.pods" . }}
-      - {{ include "gatekeeper.rule.jobs" . }}
+      {{- include "gatekeeper.rules.pods" . | nindent 6 }}
+      {{- include "gatekeeper.rules.jobs" . | nindent 6 }}
     matchConditions:
       {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       {{- include "gatekeeper.jobWouldLoseItsQueue" . | nindent 6 }}
-  # A Job's user and its other keys. Without them its pods are still within their quota.
+  # A Job's user and its other keys, and a training job's cleanPodPolicy. Without them, pods are still within their quota.
   {{- range $name, $label := dict "job" "DoesNotExist" "default-queue-job" "Exists" }}
   - name: {{ $name }}.quota-gatekeeper.io
     failurePolicy: Ignore
@@ -104,7 +104,7 @@ webhooks:
         - {{ include "gatekeeper.notExempt" $ }}
         - {key: quota-gatekeeper.io/default-queue, operator: {{ $label }}}
     rules:
-      - {{ include "gatekeeper.rule.jobs" $ }}
+      {{- include "gatekeeper.rules.jobs" $ | nindent 6 }}
     matchConditions:
       - name: its-template-lacks-a-key-or-its-user
         expression: |-
@@ -113,6 +113,22 @@ webhooks:
           {{- include "gatekeeper.cel.jobNamesQueue" $ | nindent 10 }} &&
           {{- end }}
           {{- include "gatekeeper.cel.templateLacksItsUser" $ | nindent 10 }}
+  - name: training-{{ $name }}.quota-gatekeeper.io
+    failurePolicy: Ignore
+    {{- include "gatekeeper.webhook" $ | nindent 4 }}
+    namespaceSelector:
+      matchExpressions:
+        - {{ include "gatekeeper.notExempt" $ }}
+        - {key: quota-gatekeeper.io/default-queue, operator: {{ $label }}}
+    rules:
+      {{- include "gatekeeper.rules.trainingJobs" $ | nindent 6 }}
+    matchConditions:
+      {{- include "gatekeeper.leavesPodsRunning" $ | nindent 6 }}
+      {{- if eq $label "DoesNotExist" }}
+      - name: names-a-queue
+        expression: |-
+          {{- include "gatekeeper.cel.aRoleNamesQueue" $ | nindent 10 }}
+      {{- end }}
   {{- end }}
   {{- end }}
 {{- end }}
