@@ -66,10 +66,13 @@ def _common(
     - The proxy is `proxy-url`, else `HTTPS_PROXY`. `NO_PROXY` takes domains, addresses and CIDRs. Loopback is proxied
       only by `proxy-url`.
     - An `http://` server gets no credentials.
+    - `certificate-authority` may be a root or an intermediate authority. Without one, the system's roots are trusted.
+      So it is for an OIDC issuer's `idp-certificate-authority`.
+    - Unknown keys are ignored.
 
-    These are refused by name: a SOCKS proxy, any other `auth-provider`, a server without a scheme, settings that
-    contradict each other, and an unknown setting in the cluster or user in use. For SOCKS, run `kubectl proxy` and use
-    a context whose server is its address. kubectl's `kuberc` is not read, so its policy on plugins does not apply.
+    These are refused by name: a SOCKS proxy, any other `auth-provider`, a server without a scheme, and settings that
+    contradict each other. For SOCKS, run `kubectl proxy` and use a context whose server is its address. kubectl's
+    `kuberc` is not read, so its policy on plugins does not apply.
 
     ## As a tenant
 

@@ -1,6 +1,6 @@
 """The way to one cluster, with credentials that are kept fresh.
 
-kubernetes-asyncio supplies a pod's own settings, TLS and the pool of connections.
+kubernetes-asyncio supplies a pod's own settings and the pool of connections.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
 from kubernetes_asyncio.config import ConfigException, incluster_config
 
-from gatekeeper.kube import credentials, kubeconfig
+from gatekeeper.kube import credentials, kubeconfig, trust
 from gatekeeper.kube.credentials import Credential
 from gatekeeper.kube.errors import ClusterError, Unreachable
 from gatekeeper.kube.kubeconfig import Target
@@ -46,9 +46,9 @@ class Connection:
         self._proxy = proxy_for(self.server, target.cluster.proxy_url)
         self._credential = credential
         self._headers = _headers(target, credential)
-        self._pool = _pool(target, credential)
-        #: The pool of the certificate before this one, on which watches may still be running.
-        self._retired: RESTClientObject | None = None
+        #: The pool keeps each context's connections apart, so none with an earlier certificate is used again.
+        self._tls = _tls(target, credential)
+        self._pool = _pool()
         self._renewal: asyncio.Task[str | None] | None = None
         self._renewed = time.monotonic()
 
@@ -70,8 +70,7 @@ class Connection:
             if self._renewal:
                 self._renewal.cancel()
                 await asyncio.wait([self._renewal])
-            for pool in filter(None, (self._retired, self._pool)):
-                await pool.close()
+            await self._pool.close()
 
     async def send(
         self,
@@ -97,7 +96,8 @@ class Connection:
                 timeout=limits,
                 allow_redirects=False,
                 proxy=self._proxy,
-                server_hostname=self._pool.server_hostname,
+                ssl=self._tls,
+                server_hostname=self._target.cluster.tls_server_name or None,
             )
         # Its own text holds the proxy's password.
         except aiohttp.ClientHttpProxyError as error:
@@ -121,10 +121,7 @@ class Connection:
                 credential = await credentials.obtain(self._target)
             headers = _headers(self._target, credential)
             if credential.certificate != self._credential.certificate:
-                pool = _pool(self._target, credential)
-                if self._retired:
-                    await self._retired.close()
-                self._pool, self._retired = pool, self._pool
+                self._tls = _tls(self._target, credential)
             self._credential, self._headers = credential, headers
         except (OSError, ValueError) as error:
             failure = _one_line(error) or "timed out"
@@ -171,31 +168,35 @@ def _headers(target: Target, credential: Credential) -> list[tuple[str, str]]:
     return headers
 
 
-def _pool(target: Target, credential: Credential) -> RESTClientObject:
-    cluster, user, configuration = target.cluster, target.user, Configuration()
-    configuration.verify_ssl = not cluster.insecure_skip_tls_verify
-    configuration.tls_server_name = cluster.tls_server_name or None
-    # Go does not ask what Python 3.13 does, and the certificates of old EKS clusters have no key identifiers.
-    configuration.disable_strict_ssl_verification = True
+def _pool() -> RESTClientObject:
+    configuration = Configuration()
     # Left to aiohttp, the proxy and .netrc are looked up in a thread for every request.
     configuration.trust_env = False
+    return RESTClientObject(configuration)
+
+
+def _tls(target: Target, credential: Credential) -> ssl.SSLContext:
+    cluster, user = target.cluster, target.user
     try:
-        # The library takes only paths, and is done with them on return.
-        with (
-            _as_file(cluster.certificate_authority, cluster.authority()) as configuration.ssl_ca_cert,
-            _as_file(user.client_certificate, credential.certificate) as configuration.cert_file,
-            _as_file(user.client_key, credential.key) as configuration.key_file,
-        ):
-            return RESTClientObject(configuration)
+        context = trust.client_context(cluster.authority())
+        if credential.certificate:
+            with (
+                _as_file(user.client_certificate, credential.certificate) as certificate,
+                _as_file(user.client_key, credential.key) as key,
+            ):
+                context.load_cert_chain(certificate, key)
     except ssl.SSLError as error:
         raise ValueError(f"its certificate-authority, client-certificate or client-key is unusable: {error}") from error
+    if cluster.insecure_skip_tls_verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 @contextmanager
-def _as_file(path: str, content: bytes) -> Iterator[str | None]:
-    """Only inline data is copied, so a pod needs no writable directory."""
-    if path or not content:
-        yield path or None
+def _as_file(path: str, content: bytes) -> Iterator[str]:
+    """Yield `path`, or else a temporary file with `content`. The ssl module loads keys from files alone."""
+    if path:
+        yield path
         return
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, "pem").write_bytes(content)

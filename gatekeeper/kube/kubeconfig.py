@@ -1,6 +1,6 @@
 """Kubeconfig files, merged and checked by client-go's rules, so that we act where kubectl would, and as whom.
 
-kubernetes-asyncio's loader takes the last file's `current-context`, and drops the settings that it does not know.
+kubernetes-asyncio's loader takes the last file's `current-context`, and drops settings that kubectl follows, such as `as`.
 """
 
 import base64
@@ -19,8 +19,8 @@ from msgspec import field
 T = TypeVar("T")
 
 
-class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
-    """A setting that we do not know is refused: a later kubectl may act on it."""
+class _Settings(msgspec.Struct, rename="kebab"):
+    """Part of a kubeconfig. Unknown keys are ignored, as client-go ignores them: RKE1 writes `api-version`."""
 
     def _at_most_one(self, *names: str) -> None:
         if len(given := [name for name in names if getattr(self, name.replace("-", "_"))]) > 1:
@@ -115,9 +115,9 @@ class _Named(msgspec.Struct):
     """Only the entries in use are checked, so that one which we would refuse does not spoil the rest."""
 
     name: str = ""
-    cluster: dict[str, Any] = {}
-    user: dict[str, Any] = {}
-    context: dict[str, Any] = {}
+    cluster: Any = {}
+    user: Any = {}
+    context: Any = {}
 
 
 class _File(msgspec.Struct, rename="kebab"):
@@ -174,7 +174,7 @@ def pem(file: str, data: str) -> bytes:
 
 
 def read(file: Path) -> Any:
-    """A file's content as Go reads it: a null is as good as absent, and a date is a string."""
+    """A file's content as Go reads it: a null is as good as absent, and a date or a key is a string."""
     content = file.read_bytes()
     # JSON may be indented with tabs, which PyYAML refuses.
     with suppress(ValueError):
@@ -189,8 +189,8 @@ def read(file: Path) -> Any:
         raise ValueError(f"{file.name}: {error}") from error
 
 
-def _without_nulls(mapping: dict[Any, Any]) -> dict[Any, Any]:
-    return {key: value for key, value in mapping.items() if value is not None}
+def _without_nulls(mapping: dict[Any, Any]) -> dict[str, Any]:
+    return {str(key): value for key, value in mapping.items() if value is not None}
 
 
 class _Loader(yaml.SafeLoader):

@@ -6,7 +6,6 @@ kubernetes-asyncio would send the refresh token without checking the issuer's ce
 import asyncio
 import base64
 import os
-import ssl
 import tempfile
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ import aiohttp
 import msgspec
 import yaml
 
-from gatekeeper.kube import kubeconfig
+from gatekeeper.kube import kubeconfig, trust
 from gatekeeper.kube.proxy import proxy_for
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
@@ -70,8 +69,7 @@ async def _refresh(config: dict[str, str]) -> _Tokens:
         raise ValueError(f"the oidc id-token has expired, and cannot be refreshed without {' and '.join(missing)}")
     issuer, client, secret = config["idp-issuer-url"].rstrip("/"), config["client-id"], config.get("client-secret", "")
     pem = kubeconfig.pem(config.get("idp-certificate-authority", ""), config.get("idp-certificate-authority-data", ""))
-    tls = ssl.create_default_context(cadata=pem.decode() or None)
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    tls = trust.client_context(pem)
     grant = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
     basic = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
 

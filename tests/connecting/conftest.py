@@ -26,9 +26,9 @@ def b64(text):
 class Authority:
     """As on an EKS cluster from 1.16 or earlier, no certificate has a key identifier."""
 
-    def __init__(self):
-        self._key = ec.generate_private_key(ec.SECP256R1())
-        self.pem = self._sign("kubernetes", self._key, x509.BasicConstraints(ca=True, path_length=None))
+    def __init__(self, name="kubernetes", parent=None):
+        self._name, self._key = name, ec.generate_private_key(ec.SECP256R1())
+        self.pem = (parent or self)._sign(name, self._key, x509.BasicConstraints(ca=True, path_length=None))
 
     def issue(self, name):
         key = ec.generate_private_key(ec.SECP256R1())
@@ -37,16 +37,16 @@ class Authority:
         return self._sign(name, key, hosts), private.decode()
 
     def _sign(self, name, key, extension):
-        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("kubernetes", name))
+        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (self._name, name))
         now, day = datetime.now(UTC), timedelta(days=1)
         builder = x509.CertificateBuilder(issuer, subject, key.public_key(), 1, now - day, now + day)
         return builder.add_extension(extension, False).sign(self._key, hashes.SHA256()).public_bytes(PEM).decode()
 
 
 class Site:
-    def __init__(self, directory):
+    def __init__(self, directory, authority):
         self.directory = directory
-        self.authority = Authority()
+        self.authority = authority
         #: Of the last request.
         self.headers = self.path = self.peer = None
         self.status = 200
@@ -97,8 +97,13 @@ def environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-async def site(tmp_path):
-    site = Site(tmp_path)
+def authority():
+    return Authority()
+
+
+@pytest.fixture
+async def site(tmp_path, authority):
+    site = Site(tmp_path, authority)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=site.authority.pem)
     tls.load_cert_chain(site.write("".join(site.authority.issue("api.test")), "server.pem"))
     tls.verify_mode = ssl.CERT_OPTIONAL

@@ -2,7 +2,6 @@
 
 import json
 import os
-import ssl
 import tempfile
 
 import pytest
@@ -104,16 +103,17 @@ async def test_the_server_is_verified_unless_the_file_says_otherwise(site):
             await site.visit(cluster=wrong)
 
 
-async def test_an_old_eks_authority_is_trusted_under_the_defaults_of_python_3_13(site, monkeypatch):
-    create = ssl.create_default_context
-
-    def strict(*arguments, **options):
-        context = create(*arguments, **options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
-
-    monkeypatch.setattr(ssl, "create_default_context", strict)
-    assert await site.visit()
+async def test_unknown_keys_are_ignored_at_every_level(site):
+    answer = {"apiVersion": PLUGIN["apiVersion"], "status": {"token": "plugged"}}
+    variable = {"name": "ANSWER", "value": json.dumps(answer), "note": "x"}
+    plugin = PLUGIN | {"command": "printenv", "args": ["ANSWER"], "env": [variable], "timeout": 5}
+    config = site.config({"exec": plugin, "token-file": "absent", 7: "x"}, {"api-version": "v1"})
+    config["contexts"][0]["context"]["colour"] = "red"
+    # Each is a known key in another place.
+    config["contexts"][0]["user"] = config["users"][0]["cluster"] = "stray"
+    assert (await site.visit_with(site.write(config | {"tool": {True: 1}})))["Authorization"] == "Bearer plugged"
+    provider = {"name": "oidc", "version": 2}
+    assert (await site.visit({"token": "t", "auth-provider": provider}))["Authorization"] == "Bearer t"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,6 @@ async def test_an_old_eks_authority_is_trusted_under_the_defaults_of_python_3_13
         ({"token": "two\nlines"}, {}, "Authorization"),
         ({"token": "t", "username": "u"}, {}, "a token and a username"),
         ({"tokenFile": "absent"}, {}, "absent"),
-        ({"token-file": "t"}, {}, "user 'main'.*unknown field `token-file`"),
         ({"auth-provider": {"name": "azure"}}, {}, "auth-provider azure"),
         ({"auth-provider": {"name": "oidc"}, "exec": PLUGIN}, {}, "exec and auth-provider"),
         ({"exec": PLUGIN | {"apiVersion": "client.authentication.k8s.io/v1alpha1"}}, {}, "v1alpha1"),
@@ -135,7 +134,7 @@ async def test_an_old_eks_authority_is_trusted_under_the_defaults_of_python_3_13
         ({}, {"insecure-skip-tls-verify": "false"}, "Expected `bool`.*insecure-skip-tls-verify"),
         ({}, {"certificate-authority": "ca.crt"}, "certificate-authority and certificate-authority-data"),
         ({}, {"server": "127.0.0.1:1"}, "server as https://"),
-        ({}, {"pinned-key": "x"}, "cluster 'main'.*unknown field `pinned-key`"),
+        ({}, {"certificate-authority-data": b64("no PEM")}, "certificate-authority, .* is unusable"),
     ],
 )
 async def test_what_cannot_be_followed_is_refused_by_name(site, user, cluster, named):
