@@ -17,6 +17,7 @@ from e2e.harness.balancer import Balancer
 from e2e.harness.commands import Command
 from e2e.harness.definitions import definition
 from e2e.harness.product import Gatekeeper
+from e2e.harness.timings import shortened
 from e2e.harness.yunikorn import YuniKorn, leaf, queues_yaml
 from gatekeeper import names
 from gatekeeper.cli.doctor import checks, gating
@@ -311,8 +312,9 @@ async def test_with_the_controller_down_and_its_certificate_wrong(gatekeeper, cl
         await cluster.patch("Secret", names.CERTIFICATE_SECRET, {"data": encoded}, names.PRODUCT)
 
     # An hour's error in our clock does not hide a leader that renews.
+    ahead = SimpleNamespace(time=lambda: time.time() + 3600, monotonic=time.monotonic)
     with monkeypatch.context() as clock:
-        clock.setattr("gatekeeper.cli.doctor.controller.time", SimpleNamespace(time=lambda: time.time() + 3600))
+        clock.setattr("gatekeeper.cli.doctor.controller.time", ahead)
         await finds("leader", "ok")
     await gatekeeper.replicas[0].process.kill()
     monkeypatch.setattr(lease, "RENEW_EVERY", 0.1)
@@ -349,6 +351,17 @@ async def test_replicas_that_do_not_come_up_say_why(installed, plain_team, own_s
     own_sandbox.kubelets.revive(node)
     await team.cluster.patch("Deployment", names.PRODUCT, {"spec": {"replicas": 0}}, names.PRODUCT)
     await finds("replicas", "fault: The Deployment is scaled to 0")
+
+
+@pytest.mark.own_replicas
+async def test_just_after_an_install_the_first_leader_is_waited_for(gatekeeper, team, cluster, finds):
+    await team.node()
+    await team.apply(*(obj for obj in shipped() if obj["kind"] == "Deployment"))
+    await finds("replicas", "ok: 2 of 2")
+    await cluster.delete("Lease", names.LEASE, names.PRODUCT)
+    await gatekeeper.start(prelude=shortened(lease_duration=4))
+    (finding,) = await checks.findings_of(checks.CHECKS["leader"](Facts(cluster.client, None, None)))
+    assert finding.status == "ok", finding
 
 
 async def test_a_right_that_the_controller_lacks_is_as_grave_as_what_needs_it(installed, plain_team, finds):

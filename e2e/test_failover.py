@@ -5,7 +5,7 @@ import signal
 import ssl
 from base64 import b64decode
 from contextlib import asynccontextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 
 import aiohttp
 import pytest
@@ -46,6 +46,19 @@ async def test_after_a_crash_the_standby_waits_out_the_lease_and_frees_what_was_
     gap = datetime.fromisoformat(new["acquireTime"]) - datetime.fromisoformat(old["renewTime"])
     assert gap.total_seconds() >= old["leaseDurationSeconds"]
     assert new["leaseTransitions"] == old["leaseTransitions"] + 1
+
+
+async def test_a_replica_that_finds_no_lease_waits_out_the_term_of_a_paused_leader(team, gatekeeper):
+    await one_running_and_two_waiting(team)
+    (await gatekeeper.leader()).process.send_signal(signal.SIGSTOP)
+    await team.cluster.delete("Lease", names.LEASE, names.PRODUCT)
+    deleted = datetime.now(UTC)
+    await team.delete("first", grace=0)
+    await gatekeeper.start()
+
+    await team.expect(released={"second"}, gated={"third"}, timeout=90)
+    acquired = datetime.fromisoformat((await lease_spec(team.cluster))["acquireTime"])
+    assert (acquired - deleted).total_seconds() >= lease.DURATION
 
 
 @pytest.mark.own_replicas

@@ -102,6 +102,7 @@ async def test_a_job_with_a_year_out_of_range_still_runs_its_short_gang(team):
 async def test_a_strangers_lease_of_our_name_does_not_stop_the_commands(team, gatekeeper, cli):
     queue = await team.queue("q")
     await gatekeeper.stop()
+    await team.cluster.delete("Lease", names.LEASE, names.PRODUCT)
     metadata = {"name": names.LEASE, "annotations": {f"{names.GROUP}/settings": "["}}
     await team.apply({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
     assert queue in (await cli("queues")).stdout

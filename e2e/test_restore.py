@@ -6,6 +6,7 @@ from e2e.harness.pods import is_gated, template
 from gatekeeper import names
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.install import install
+from gatekeeper.sandbox.lease import vacate_lease
 from gatekeeper.sandbox.processes import free_port
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 
@@ -32,6 +33,7 @@ async def test_after_a_restore_the_books_are_those_of_the_restored_cluster(versi
     async with Sandbox.start(version, scheduler=False, controller_manager=False) as sandbox:
         cluster, port = sandbox.cluster, free_port()
         await install(cluster, port)
+        await vacate_lease(cluster)
         replica = await Replica.start(sandbox, webhook_port=port)
         await allow(1)
         await until_webhook_gates(cluster)

@@ -15,6 +15,7 @@ from e2e.harness.product import CHART, Gatekeeper
 from gatekeeper import names
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.control_plane import Sandbox
+from gatekeeper.sandbox.lease import vacate_lease
 from gatekeeper.sandbox.programs import program
 from gatekeeper.sandbox.replica import until_webhook_gates
 from gatekeeper.sandbox.waiting import in_background
@@ -61,6 +62,7 @@ def balancer():
 @pytest.fixture
 async def gatekeeper(cluster, own_sandbox, balancer, helm):
     async with in_background(balancer.run()):
+        await vacate_lease(cluster)
         yield (gatekeeper := Gatekeeper(cluster, own_sandbox, balancer))
         await gatekeeper.stop()
         await helm("uninstall", names.PRODUCT, HERE, "--ignore-not-found")

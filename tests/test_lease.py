@@ -127,16 +127,37 @@ async def test_an_outage_of_5_seconds_changes_no_leader_whenever_it_begins(link)
 
 
 @in_virtual_time
-async def test_a_rival_waits_out_the_longer_lease_of_an_older_version():
+async def test_a_rival_waits_as_long_as_the_record_said_even_if_it_is_then_deleted():
     record, _, rival = await leader_and_rival()
-    record.value["spec"]["leaseDurationSeconds"] = 15
-    assert await rival.seconds_to_acquire() > 15
+    record.value["spec"]["leaseDurationSeconds"] = 30
+    waited = asyncio.create_task(rival.seconds_to_acquire())
+    await asyncio.sleep(20)
+    record.value = None
+    assert 50 < await waited < 51
+
+
+@in_virtual_time
+async def test_a_replica_that_finds_no_lease_waits_until_a_paused_leaders_term_is_over():
+    record, leader, rival = await leader_and_rival()
+    record.value = None
+    assert DURATION < await rival.seconds_to_acquire() < DURATION + 2 * POLL_EVERY
+    assert not leader.lease.covers(0)
+
+
+@in_virtual_time
+async def test_a_replica_that_finds_no_lease_leaves_it_to_a_leader_that_puts_it_back():
+    record, leader, rival = await leader_and_rival()
+    record.value = None
+    async with in_background(leader.lease.hold()):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(rival.lease.acquire(), 5 * DURATION)
+    assert record.value["spec"]["holderIdentity"] == leader.lease.identity
 
 
 @in_virtual_time
 async def test_a_leader_that_finds_another_holder_stops_at_once():
     record, leader, rival = await leader_and_rival()
-    record.value = None
+    record.value["spec"]["holderIdentity"] = ""
     await rival.lease.acquire()
     with pytest.raises(LeaseLost, match="another replica"):
         await asyncio.wait_for(leader.lease.hold(), RENEW_EVERY + 1)

@@ -27,6 +27,7 @@ from gatekeeper.kube.client import MERGE
 from gatekeeper.kube.watch import Watch
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.install import install
+from gatekeeper.sandbox.lease import vacate_lease
 from gatekeeper.sandbox.processes import free_port
 from gatekeeper.sandbox.programs import program
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
@@ -93,6 +94,7 @@ class Bench:
         async with Sandbox.start(audit=True) as sandbox:
             self = cls(sandbox, free_port())
             await self.install()
+            await vacate_lease(self.cluster)
             async with in_background(Watch(sandbox.cluster.client, "/api/v1/pods", wire.Pod, self.seen).run()):
                 yield self
 

@@ -9,6 +9,7 @@ import pytest
 from gatekeeper import names
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.install import install
+from gatekeeper.sandbox.lease import vacate_lease
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 
 CHART = Path(__file__).parents[2] / "manifests" / "chart"
@@ -74,10 +75,10 @@ class Gatekeeper:
         return replica
 
     async def stop(self):
-        """Kill every replica. With none left to fence, the lease is deleted rather than waited out."""
+        """Kill every replica. With none left to fence, the lease is vacated rather than waited out."""
         for replica in self.replicas:
             await replica.process.kill()
-        await self._cluster.delete("Lease", names.LEASE, names.PRODUCT)
+        await vacate_lease(self._cluster)
 
     async def restart(self, *flags, server=None, prelude=""):
         """Replace all replicas with one, and wait until it leads and the webhook is live."""

@@ -8,6 +8,7 @@ TIMINGS = {
     "eviction_timeout": "gatekeeper.kube.eviction.TIMEOUT",
     "failing_after": "gatekeeper.controller.releaser.FAILING_AFTER",
     "first_back_off": "gatekeeper.core.unstarted.FIRST_PAUSE",
+    "lease_duration": "gatekeeper.kube.lease.DURATION",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",

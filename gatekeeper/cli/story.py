@@ -15,6 +15,7 @@ from gatekeeper.sandbox.cluster import Json
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.install import install
 from gatekeeper.sandbox.kubelets import EXIT_CODE
+from gatekeeper.sandbox.lease import vacate_lease
 from gatekeeper.sandbox.processes import free_port
 from gatekeeper.sandbox.programs import KUBERNETES, program
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
@@ -80,6 +81,7 @@ class _Story:
         _say("\nInstalling manifests/install.yaml, and starting the controller.", "")
         port = free_port()
         await install(self._cluster, port)
+        await vacate_lease(self._cluster)
         await self._apply("QuotaQueue", "team", {"max": {"cpu": 10, "memory": "100Gi"}})
         replica = await Replica.start(self._sandbox, webhook_port=port)
         await replica.until_leading()

@@ -1,6 +1,6 @@
 """Kubeconfig files, merged and checked by client-go's rules, so that we act where kubectl would, and as whom.
 
-kubernetes-asyncio's loader takes the last file's `current-context`, and drops settings that kubectl follows, such as `as`.
+kubernetes-asyncio's loader takes the last file's `current-context`, and drops settings such as impersonation.
 """
 
 import base64

@@ -6,6 +6,8 @@ always ends first, and a write whose timeout ends within the term cannot land in
 
 A rival waits for as long as the record says. So for a write with a long timeout the holder records a
 longer duration, and no renewal shortens the term until that timeout has ended.
+
+A missing record may have been deleted under a holder, so a rival waits it out like a held one.
 """
 
 import asyncio
@@ -79,18 +81,17 @@ class Lease:
     async def acquire(self, on_wait: Callable[[], None] = lambda: None) -> None:
         """`on_wait` is called after each try that fails."""
         seen: Record | None = None
-        free_at, failure = -math.inf, ""
+        free_at, failure = math.inf, ""
         while True:
             self._beat()
             pause = POLL_EVERY
             try:
                 self._record = await self._read()
                 spec = self._record["spec"] if self._record else None
-                if spec != seen:
-                    # A deleted lease may have been renewed since we last saw it, so it runs out afresh.
-                    last, seen, free_at = spec or seen or {}, spec, -math.inf
-                    if last.get("holderIdentity") not in (None, "", self.identity):
-                        free_at = time.monotonic() + last.get("leaseDurationSeconds", DURATION)
+                if spec != seen or free_at == math.inf:
+                    free_at, seen = time.monotonic() + self._wait_for(spec, seen), spec
+                    if spec is None:
+                        log.info("found no lease, and waits in case it was deleted under a leader")
                 if time.monotonic() >= free_at:
                     await self._write(self.identity)
                     # A process that was frozen just then wakes with a term that is already over.
@@ -132,6 +133,14 @@ class Lease:
         except (ClusterError, LeaseLost) as error:
             log.warning("cannot hand over the lease, so it has to run out", extra={"error": str(error)})
         self._ends = -math.inf
+
+    def _wait_for(self, spec: Record | None, previous: Record | None) -> float:
+        """Seconds until no other replica can be leading, counted from our first sight of the record's `spec`."""
+        if spec is None:
+            # A deleted lease may have been taken or renewed since we saw `previous`, so it runs out afresh.
+            return float(max(DURATION, (previous or {}).get("leaseDurationSeconds", 0)))
+        is_held = spec.get("holderIdentity") not in (None, "", self.identity)
+        return float(spec.get("leaseDurationSeconds", DURATION)) if is_held else 0.0
 
     async def _renew(self, holder: str) -> None:
         try:

@@ -23,14 +23,19 @@ async def install(cluster: Cluster, webhook_port: int, manifest: str | None = No
     documents = yaml.safe_load_all(shipped_manifest() if manifest is None else manifest)
     objects = [adapted(obj, webhook_port) for obj in documents if obj and obj["kind"] != "Deployment"]
     # Helm renders no namespace.
-    if not await cluster.find("Namespace", names.PRODUCT):
-        await cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names.PRODUCT}})
+    await ensure_namespace(cluster)
     await cluster.apply(*objects)
     for obj in objects:
         if obj["kind"] == "CustomResourceDefinition":
             name = obj["metadata"]["name"]
             await until(partial(_established, cluster, name), f"{name} to be established")
     return objects
+
+
+async def ensure_namespace(cluster: Cluster) -> None:
+    """Create the controller's namespace, unless it exists."""
+    if not await cluster.find("Namespace", names.PRODUCT):
+        await cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names.PRODUCT}})
 
 
 def adapted(obj: Json, webhook_port: int) -> Json:

@@ -7,6 +7,7 @@ import traceback
 from collections import Counter
 from typing import NamedTuple
 
+from gatekeeper import names
 from tests.fuzz.audit import Audit
 from tests.fuzz.clock import Clock
 from tests.fuzz.faults import Faults
@@ -46,6 +47,8 @@ class Simulation:
         self._seed, self._trace, self._random = seed, trace, random.Random(seed)
         self._clock = clock = Clock()
         self._store = store = Store(clock)
+        # No replica has led yet, and a missing Lease would be waited out.
+        store.create("leases", names.LEASE, names.PRODUCT, spec={"holderIdentity": "", "leaseDurationSeconds": 0})
         self._troubles = Troubles(clock)
         self._queues = queues = Queues(self._random, store, lambda *change: recount.queue_changed(*change))
         charges, may_evict = Charges(queues.flavors, queues.gpu_flavors), self._random.random() < 0.9

@@ -64,11 +64,22 @@ async def _causes(facts: Facts, deployment: shapes.Deployment) -> dict[str, str]
 
 
 async def leader(facts: Facts) -> Findings:
+    await _wait_for_first_lease(facts)
     if holder := await _leader(facts):
         yield ok(f"{holder} holds the Lease.")
     else:
         remedy = f"{_read_logs(await facts.home)} Meanwhile, gatekeeper release POD frees an urgent pod."
         yield fault("No replica holds the Lease, so no pod is released.", remedy)
+
+
+async def _wait_for_first_lease(facts: Facts) -> None:
+    """Give ready replicas time to create a missing Lease. After an install they first wait for one lease's length."""
+    ends = time.monotonic() + lease.DURATION + 2 * lease.RENEW_EVERY
+    while await facts.lease() is None and time.monotonic() < ends:
+        deployment = await facts.deployment
+        if not (deployment and deployment.status.ready_replicas):
+            return
+        await asyncio.sleep(lease.POLL_EVERY)
 
 
 async def _leader(facts: Facts) -> str | None:
@@ -77,8 +88,8 @@ async def _leader(facts: Facts) -> str | None:
         return None
     if abs(time.time() - record.spec.renew_time.timestamp()) < record.spec.lease_duration_seconds:
         return record.spec.holder_identity
-    # Our clock may be the one that is wrong. An older leader renews half as often.
-    await asyncio.sleep(3 * lease.RENEW_EVERY)
+    # Our clock may be the one that is wrong.
+    await asyncio.sleep(2 * lease.RENEW_EVERY)
     later = await facts.lease()
     return later.spec.holder_identity if later and later.spec.renew_time != record.spec.renew_time else None
 
