@@ -91,7 +91,7 @@ def without_rights(*resources):
     objects = shipped()
     for role in objects:
         if role["kind"] == "ClusterRole":
-            for rule in role["rules"]:
+            for rule in (rule for rule in role["rules"] if "resources" in rule):
                 rule["resources"] = [each for each in rule["resources"] if each not in resources] or ["none"]
     return yaml.safe_dump_all(objects)
 
@@ -371,10 +371,12 @@ async def test_a_right_that_the_controller_lacks_is_as_grave_as_what_needs_it(in
     await finds("features", "warning: Queue .*evicting asks for eviction.*pods/eviction.* -> .*eviction.enabled")
     await team.queue("evicting", wait=False, eviction={"whenBorrowing": False})
 
-    await installed.install(without_rights("events", "statefulsets", "resourceclaims", "rayclusters"))
+    await installed.install(without_rights("events", "tokenreviews", "statefulsets", "resourceclaims", "rayclusters"))
     dra = "resourceclaims, " * bool(await served_path(team.cluster.client, "resource.k8s.io", "resourceclaims"))
     await finds(
-        "rights", r"fault: .* may not create events\.", f"warning: .* may not list and watch {dra}statefulsets, so"
+        "rights",
+        r"fault: .* may not create events, create tokenreviews\.",
+        f"warning: .* may not list and watch {dra}statefulsets, so",
     )
     await finds("features", "ok")
     await team.queue("gpu", wait=False, max={"gpu.example.com.deviceclass.resource.k8s.io/devices": 8})
@@ -398,7 +400,7 @@ async def test_every_shipped_policy_is_missed_and_so_is_the_definition_of_flavor
     await finds("definitions", "warning: The cluster does not serve QuotaFlavor")
 
 
-async def test_gating_by_policy_needs_no_webhook_and_no_certificate(installed, plain_team, cluster, finds):
+async def test_gating_by_policy_needs_a_certificate_but_no_webhook(installed, plain_team, cluster, finds):
     await installed.stop()
     await installed.install(await installed.render(gating="Both"))
     await finds("gating", "warning: Both the webhook and the policy")
@@ -408,10 +410,11 @@ async def test_gating_by_policy_needs_no_webhook_and_no_certificate(installed, p
     await finds("gating", f"fault: .* left from another mode.* -> kubectl delete {WEBHOOKS.lower()} quota-gatekeeper")
 
     await installed.install(by_policy)
+    await cluster.delete("Secret", names.CERTIFICATE_SECRET, names.PRODUCT)
+    await finds("certificate", "fault: .* has no current certificate")
+    await installed.start()
     for check in ("rights", "policies", "gating", "certificate", "dry-run"):
         await finds(check, "ok")
-    await installed.install(by_policy.replace("~1user", "~1other"))
-    await finds("dry-run", f"warning: .* gets no {names.USER}")
     await cluster.delete("MutatingAdmissionPolicy", f"{names.PRODUCT}-jobs")
     await finds("gating", "fault: .* a Job's own queue is ignored")
     await cluster.delete("MutatingAdmissionPolicyBinding", names.PRODUCT)

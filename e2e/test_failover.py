@@ -174,7 +174,9 @@ async def test_a_standby_writes_nothing_and_takes_over_with_the_present_queues_a
     # However slow the machine is, the watch is not given up.
     async with standing_by(gatekeeper, sandbox, "import gatekeeper.sources.proof as p; p.PATIENCE = 60") as pair:
         proxy, hand_over = pair
-        with proxy.fault(lambda request: request.method != "GET", wire.pass_on) as writes:
+        with proxy.fault(
+            lambda request: request.method != "GET" and not wire.is_review(request), wire.pass_on
+        ) as writes:
             await one_running_and_two_waiting(team)
             for stream in proxy.watches(lambda request: request.path.endswith("/quotaqueues")):
                 stream.stall()
@@ -273,7 +275,7 @@ async def test_healthz_fails_when_a_loop_is_stuck(gatekeeper, loop, defect):
     ("module", "method"),
     [
         ("core.engine", "Engine.decide"),
-        pytest.param("webhook.certificates", "Certificates._publish", marks=pytest.mark.webhook),
+        ("webhook.certificates", "Certificates._reconcile"),
     ],
 )
 @pytest.mark.own_replicas

@@ -30,6 +30,7 @@ async def test_bad_credentials_are_named(failure, sandbox, tmp_path):
 async def test_missing_rights_are_listed(failure, cluster):
     line = await failure(await cluster.kubeconfig_for("default", "default"))
     assert "may not list pods, watch pods, patch pods" in line
+    assert "create tokenreviews, create subjectaccessreviews" in line
     assert "apply manifests/install.yaml" in line
 
 

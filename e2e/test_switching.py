@@ -10,6 +10,7 @@ import pytest
 
 from e2e.harness.balancer import Balancer
 from e2e.harness.commands import Command, post_renderer
+from e2e.harness.definitions import definition
 from e2e.harness.pods import is_gated
 from e2e.harness.product import CHART, Gatekeeper
 from gatekeeper import names
@@ -74,10 +75,10 @@ def deploy(gatekeeper, cluster, helm, balancer, tmp_path):
     renderer = post_renderer(tmp_path, balancer.port)
     running = []
 
-    async def run(gating):
+    async def run(gating, *flags):
         if gating == "Policy":
             await gatekeeper.require_policies()
-        await helm("upgrade", "--install", *RELEASE, f"--post-renderer={renderer}", f"--set=gating={gating}")
+        await helm("upgrade", "--install", *RELEASE, f"--post-renderer={renderer}", f"--set=gating={gating}", *flags)
         deployment = await cluster.get("Deployment", names.PRODUCT, names.PRODUCT)
         arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
         if arguments != running:
@@ -116,7 +117,7 @@ async def stream(team, queue, pause, stored=math.inf):
 async def test_no_pod_is_refused_or_slips_past_a_switch_either_way(deploy, gatekeeper, plain_team):
     await gatekeeper.require_policies()
     # A replica outlives the rights that only the webhook needs.
-    gatekeeper.tolerate("secrets|mutatingwebhookconfigurations")
+    gatekeeper.tolerate("mutatingwebhookconfigurations")
     assert await deploy("Webhook") == {"Webhook"}
     queue = await plain_team.queue("q", max={"pods": 3})
     async with stream(plain_team, queue, pause=0.03, stored=10) as born_gated:
@@ -138,7 +139,9 @@ async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(
     team = plain_team
     # No kubelet stops the replica when its Deployment and its rights go.
     gatekeeper.tolerate("is forbidden")
-    await deploy(gating)
+    await team.apply(definition("monitoring.coreos.com", "ServiceMonitor", "servicemonitors", "v1", "Namespaced"))
+    await team.cluster.path("ServiceMonitor")
+    await deploy(gating, "--set=serviceMonitor.enabled=true")
     flavor = await team.flavor("spot", {"spot": "true"})
     queue = await team.queue("q", max={"pods": 0}, flavors=[{"name": flavor}])
     label = {"app.kubernetes.io/name": names.PRODUCT, "app.kubernetes.io/version": "1"}

@@ -23,6 +23,7 @@ VARYING = re.compile(r"\b(\d+[ms])+\b|\b\d+\.\d+\b|(?<=\bl4-)[ab]\b")
 
 class Controller(NamedTuple):
     metrics_address: str
+    token: None = None
 
 
 def blocks(language):

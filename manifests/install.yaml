@@ -677,6 +677,19 @@ spec:
                         format: int64
                         description: The metadata.generation that the condition describes.
 ---
+# Source: quota-gatekeeper/templates/metrics-readers.yaml
+# The right to read the replicas' metrics. Only a ClusterRoleBinding can grant it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quota-gatekeeper-metrics-reader
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+---
 # Source: quota-gatekeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -695,6 +708,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To learn whether a token may read /metrics.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # An event on a workload needs its UID, which the pods of these do not have.
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
@@ -848,7 +864,6 @@ spec:
     app.kubernetes.io/name: quota-gatekeeper
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
-    - {name: metrics, port: 8080, targetPort: metrics}
 ---
 # Source: quota-gatekeeper/templates/deployment.yaml
 apiVersion: apps/v1

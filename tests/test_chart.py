@@ -143,6 +143,8 @@ def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
         **{kind.plural: {"list", "watch"} for kind in Kinds()},
         **{plural: {"get", "list", "watch"} for plural in INDIRECT_OWNERS},
         "deployments": {"get"},
+        "tokenreviews": {"create"},
+        "subjectaccessreviews": {"create"},
         "nodepools": {"list", "watch"},
         "capacityquotas": {"list", "watch"},
         **{plural: {"list", "watch"} for plural in ("deviceclasses", "resourceclaims", "resourceclaimtemplates")},
@@ -169,6 +171,8 @@ def test_the_controller_reads_the_kinds_of_the_table_and_of_the_users_rows(rende
         "autoscaling.x-k8s.io",
         "admissionregistration.k8s.io",
         "resource.k8s.io",
+        "authentication.k8s.io",
+        "authorization.k8s.io",
     }
     assert sorted(
         (group, resource, rule["verbs"])
@@ -196,7 +200,7 @@ def test_the_schema_knows_every_field_of_a_row() -> None:
 
 @pytest.mark.parametrize("ports", [{}, {"webhook": 10250, "metrics": 65535}])
 def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render, ports: dict[str, int]) -> None:
-    chart = render(ports=ports)
+    chart = render(ports=ports, metrics={"open": True})
     configuration, service = chart.one("MutatingWebhookConfiguration"), chart.one("Service")
     assert configuration["metadata"]["name"] == names.WEBHOOK_CONFIGURATION
     assert service["metadata"]["name"] == names.SERVICE
@@ -390,6 +394,8 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
         "events": {"create", "patch"},
         "namespaces": {"list", "watch"},
         "quotaqueues": {"release"},
+        "tokenreviews": {"create"},
+        "subjectaccessreviews": {"create"},
         **{plural: {"get"} for plural in ("deployments", *INDIRECT_OWNERS)},
         configuration: {"get", "list", "watch", "patch"},
         "yk:configmaps": {"list", "watch"},
@@ -398,17 +404,27 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
 
 def test_monitoring_objects_are_rendered_only_on_request(render: Render) -> None:
     usual = {found["kind"] for found in render().objects}
-    for value, kind in zip(MONITORING, ("ServiceMonitor", "PrometheusRule", "ConfigMap"), strict=True):
-        assert {found["kind"] for found in render(**{value: {"enabled": True}}).objects} - usual == {kind}
+    added = ({"ServiceMonitor", "Secret"}, {"PrometheusRule"}, {"ConfigMap"})
+    for value, kinds in zip(MONITORING, added, strict=True):
+        assert {found["kind"] for found in render(**{value: {"enabled": True}}).objects} - usual == kinds
 
 
-def test_the_service_monitor_selects_the_metrics_port(render: Render) -> None:
+def test_the_service_monitor_selects_the_tls_port(render: Render) -> None:
     chart = render(serviceMonitor={"enabled": True, "labels": {"release": "theirs"}, "interval": "1m"})
     monitor, service = chart.one("ServiceMonitor"), chart.one("Service")
     assert monitor["metadata"]["labels"] == service["metadata"]["labels"] | {"release": "theirs"}
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     ports = {port["port"]: port["name"] for port in service["spec"]["ports"]}
-    assert monitor["spec"]["endpoints"] == [{"port": ports[8080], "interval": "1m", "honorLabels": True}]
+    (endpoint,) = monitor["spec"]["endpoints"]
+    assert endpoint.items() >= {"port": ports[443], "scheme": "https", "interval": "1m", "honorLabels": True}.items()
+    assert endpoint["tlsConfig"]["serverName"] == f"{names.SERVICE}.ours.svc"
+
+
+def test_the_plain_port_is_in_the_service_only_for_open_metrics(render: Render) -> None:
+    for is_open, ports in ((False, [443]), (True, [443, 8080])):
+        chart = render(metrics={"open": is_open})
+        assert [port["port"] for port in chart.one("Service")["spec"]["ports"]] == ports
+        assert ("--metrics-open" in chart.container["args"]) == is_open
 
 
 def test_the_prometheus_rule_is_the_rule_file(render: Render) -> None:
@@ -476,6 +492,7 @@ def test_the_dashboards_configmaps_hold_the_files_unchanged(render: Render) -> N
         ({"daemonSetControllerUsers": []}, "daemonSetControllerUsers"),
         ({"resources": {"memory": "1Gi"}}, "memory"),
         ({"nodeSelector": {"spot": False}}, "spot"),
+        ({"metrics": {"open": "false"}}, "open"),
         ({"serviceMonitor": {"interval": 30}}, "interval"),
         ({"prometheusRule": {"runbookUrl": "docs/runbook.md"}}, "runbookUrl"),
         ({"dashboards": {"labels": {"grafana_dashboard": 1}}}, "grafana_dashboard"),
@@ -518,14 +535,16 @@ def test_gating_by_policy_is_refused_in_one_line_where_none_is_served(helm: Helm
     assert (result.returncode, result.stdout) == (1, "")
 
 
-def test_gating_by_policy_has_no_webhook_certificate_port_or_their_rights(helm: Helm, render: Render) -> None:
-    chart = with_policies(helm, gating="Policy", certManager={"enabled": True})
-    assert not chart.all("MutatingWebhookConfiguration") + chart.all("Certificate") + chart.all("Issuer")
-    assert chart.container["args"] == ["run", "--gating=Policy", "--metrics-address=:8080", "--log-level=info"]
-    for ports in (chart.container["ports"], chart.one("Service")["spec"]["ports"]):
-        assert [port["name"] for port in ports] == ["metrics"]
-    usual = render().rights().items()
-    assert chart.rights() == {key: verbs for key, verbs in usual if not re.search("secrets|webhook", key)}
+@pytest.mark.parametrize("external", [False, True])
+def test_gating_by_policy_keeps_the_certificate_and_its_port(helm: Helm, render: Render, external: bool) -> None:
+    usual = render(certManager={"enabled": external})
+    chart = with_policies(helm, gating="Policy", certManager={"enabled": external})
+    assert not chart.all("MutatingWebhookConfiguration")
+    for kind in ("Certificate", "Issuer", "Service"):
+        assert chart.all(kind) == usual.all(kind)
+    assert chart.container["ports"] == usual.container["ports"]
+    assert set(chart.container["args"]) ^ set(usual.container["args"]) == {"--gating=Policy", "--shutdown-delay=5"}
+    assert chart.rights() == {key: verbs for key, verbs in usual.rights().items() if "webhook" not in key}
 
 
 def test_uninstall_knows_every_object_that_the_chart_can_render(helm: Helm) -> None:

@@ -153,6 +153,11 @@ def is_eviction(request):
     return request.path.endswith("/eviction") and "dryRun" not in request.query
 
 
+def is_review(request):
+    """A question about a token or a right. It is a POST, and writes nothing."""
+    return request.path.endswith("reviews")
+
+
 def is_lease(request):
     return "/leases" in request.path
 

@@ -62,11 +62,13 @@ class Gatekeeper:
     async def metric(self, name, /, **labels):
         return await (await self.leader()).metric(name, **labels)
 
-    async def start(self, *flags, server=None, wait=True, prelude=""):
+    async def start(self, *flags, server=None, wait=True, prelude="", plain_metrics=False):
         """Add a replica behind the Service, and wait until it is ready."""
         self._need_sandbox()
         gating = () if self.has_webhook else ("--gating=Policy",)
-        replica = await Replica.start(self._sandbox, *gating, *flags, server=server, prelude=prelude)
+        replica = await Replica.start(
+            self._sandbox, *gating, *flags, server=server, prelude=prelude, plain_metrics=plain_metrics
+        )
         self._replicas.append(replica)
         if not (flags or server or prelude):
             self._plain.add(replica)

@@ -45,30 +45,40 @@ class Prometheus:
     async def scraping(cls, *replicas, labels=None):
         """Returns once each has been scraped. A replica that is given twice counts as two instances.
 
-        `labels` has more labels for some replicas' targets.
+        `labels` has more labels for some replicas' targets. Each is read as `Replica.get` reads it.
         """
-        labels = labels or {}
+        labels, token = labels or {}, replicas[0].token
         targets = [
             {
-                "targets": [replica.metrics_address],
+                "targets": [replica.webhook_address if token else replica.metrics_address],
                 "labels": {"instance": f"replica-{index}", **labels.get(replica, {})},
             }
             for index, replica in enumerate(replicas)
         ]
+        job = {"job_name": "any-name", "static_configs": targets}
+        if token:
+            job |= {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
+            job |= {"authorization": {"credentials": token}}
+        async with cls.running(job) as self:
+            await self.expect("sum(up)", [len(replicas)])
+            yield self
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, *jobs):
+        """Run Prometheus with these scrape configurations."""
         # A scrape may take no longer than the interval, and a failed one blanks every series until the next.
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(RULES)],
-            "scrape_configs": [{"job_name": "any-name", "static_configs": targets}],
+            "scrape_configs": list(jobs),
         }
         binary = await program("prometheus")
         with Processes.open() as processes:
             file, address = processes.directory / "prometheus.yaml", f"{LOOPBACK}:{free_port()}"
             file.write_text(yaml.safe_dump(config))
             flags = f"--config.file={file}", f"--storage.tsdb.path={file.parent}", f"--web.listen-address={address}"
-            self = cls(processes.spawn("prometheus", [binary, *flags]), address)
-            await self.expect("sum(up)", [len(replicas)])
-            yield self
+            yield cls(processes.spawn("prometheus", [binary, *flags]), address)
 
     async def get(self, path, **params):
         self._process.check()

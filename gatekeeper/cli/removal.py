@@ -23,7 +23,7 @@ REST = {
     "apps": ("deployments",),
     _ADMISSION: ("validatingadmissionpolicybindings", "validatingadmissionpolicies"),
     "rbac.authorization.k8s.io": ("clusterrolebindings", "rolebindings", "clusterroles", "roles"),
-    "": ("services", "serviceaccounts", "resourcequotas", "configmaps"),
+    "": ("services", "secrets", "serviceaccounts", "resourcequotas", "configmaps"),
     "policy": ("poddisruptionbudgets",),
     "flowcontrol.apiserver.k8s.io": ("flowschemas",),
     "cert-manager.io": ("certificates", "issuers"),

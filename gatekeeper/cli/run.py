@@ -28,12 +28,17 @@ def run(
         typer.Option(help="Where its Lease, Secret and Service are. Default: the pod's, else quota-gatekeeper."),
     ] = None,
     gating: Annotated[
-        Gating, typer.Option(help="What gates new pods. With Policy, there is no webhook to serve and no certificate.")
+        Gating, typer.Option(help="What gates new pods. With Policy, /mutate is not served.")
     ] = Gating.WEBHOOK,
-    webhook_address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Serves /mutate, over TLS.")] = ":8443",
+    webhook_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Serves /mutate and /metrics, over TLS. /metrics needs a token.")
+    ] = ":8443",
     metrics_address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
+        str, typer.Option(metavar="HOST:PORT", help="Serves /healthz and /readyz, without TLS.")
     ] = ":8080",
+    metrics_open: Annotated[
+        bool, typer.Option("--metrics-open", help="Serve /metrics at --metrics-address too, to anyone.")
+    ] = False,
     ignore_gate: IgnoreGate = None,
     gang_kinds: GangKinds = "",
     yunikorn_namespace: YunikornNamespace = None,
@@ -49,7 +54,7 @@ def run(
 
     In a pod with no kubeconfig, it uses the pod's service account. Logs are JSON lines on standard error.
     """
-    webhook = _address(webhook_address, "--webhook-address") if gating is Gating.WEBHOOK else None
+    webhook = _address(webhook_address, "--webhook-address")
     metrics = _address(metrics_address, "--metrics-address")
 
     import uvloop
@@ -60,7 +65,16 @@ def run(
     logs.configure(log_level)
     settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace, rows_of(gang_kinds))
     options = process.Options(
-        settings, kubeconfig, context, namespace, webhook, metrics, external_certificate, shutdown_delay
+        settings,
+        kubeconfig,
+        context,
+        namespace,
+        serves_webhook=gating is Gating.WEBHOOK,
+        webhook_address=webhook,
+        metrics_address=metrics,
+        metrics_open=metrics_open,
+        external_certificate=external_certificate,
+        shutdown_delay=shutdown_delay,
     )
     uvloop.run(process.run(options))
 

@@ -83,7 +83,8 @@ class _Story:
         await install(self._cluster, port)
         await vacate_lease(self._cluster)
         await self._apply("QuotaQueue", "team", {"max": {"cpu": 10, "memory": "100Gi"}})
-        replica = await Replica.start(self._sandbox, webhook_port=port)
+        # Open, so that the tutorial's reader needs no token.
+        replica = await Replica.start(self._sandbox, "--metrics-open", webhook_port=port, plain_metrics=True)
         await replica.until_leading()
         await until_webhook_gates(self._cluster)
         return replica

@@ -1,10 +1,9 @@
-"""/healthz, /readyz and /metrics."""
+"""/healthz and /readyz."""
 
 import time
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 #: Each loop comes round every few seconds, whatever the API server does.
 STUCK_AFTER = 45.0
@@ -27,9 +26,7 @@ class Health:
         return next((f"the {loop} loop is stuck" for loop in stuck), None)
 
 
-def application(
-    health: Health, not_ready: Callable[[], str | None], metrics: Callable[[], Awaitable[bytes]]
-) -> web.Application:
+def application(health: Health, not_ready: Callable[[], str | None]) -> web.Application:
     def probe(problem: Callable[[], str | None]) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
             text = problem()
@@ -37,11 +34,7 @@ def application(
 
         return handle
 
-    async def scrape(request: web.Request) -> web.Response:
-        return web.Response(body=await metrics(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
-
     routes = web.Application()
     routes.router.add_get("/healthz", probe(health.problem))
     routes.router.add_get("/readyz", probe(not_ready))
-    routes.router.add_get("/metrics", scrape)
     return routes

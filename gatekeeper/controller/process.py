@@ -1,4 +1,4 @@
-"""`gatekeeper run`: every replica serves the probes and the webhook, if there is one, and stands for leader.
+"""`gatekeeper run`: every replica serves the probes, the metrics and any webhook, and stands for leader.
 
 Every task is in a task group that ends here, so one that dies takes the process with it.
 """
@@ -17,11 +17,12 @@ from pathlib import Path
 from aiohttp import web
 
 from gatekeeper import __version__, names
-from gatekeeper.controller import probes
+from gatekeeper.controller import probes, scraping
 from gatekeeper.controller.leader import Term
 from gatekeeper.controller.metrics import Metrics
 from gatekeeper.controller.pacing import bound_collection_pauses
-from gatekeeper.controller.preflight import check_rights, warn_of_older_manifests
+from gatekeeper.controller.preflight import check_rights, needed
+from gatekeeper.controller.scrapers import Scrapers
 from gatekeeper.controller.settings import Settings
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
@@ -43,9 +44,13 @@ class Options:
     kubeconfig: Path | None
     context: str | None
     namespace: str | None
-    #: `None` if a policy adds the gate.
-    webhook_address: Address | None
+    #: False if a policy adds the gate.
+    serves_webhook: bool
+    #: With TLS, for /mutate and /metrics.
+    webhook_address: Address
+    #: Plain, for the probes, and with `metrics_open` for /metrics too.
     metrics_address: Address
+    metrics_open: bool
     external_certificate: bool
     shutdown_delay: float
 
@@ -64,7 +69,8 @@ class _Process:
         # A kubeconfig's own namespace is wherever its user last worked, and says nothing of ours.
         self._namespace = options.namespace or (client.namespace if client.in_pod else None) or names.PRODUCT
         own_queues = options.settings.yunikorn_namespace is None
-        self._configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
+        configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
+        self._configuration = configuration if options.serves_webhook else None
         self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
         #: The queues are followed with no webhook too, since each term inherits what it knows of them.
         self._webhook_source = QuotaQueues(time.time) if own_queues else None
@@ -98,16 +104,12 @@ class _Process:
         bound_collection_pauses()
 
         async with AsyncExitStack() as stack:
-            pages = probes.application(self._health, self._not_ready, self._metrics.render)
-            await stack.enter_async_context(_serve(pages, options.metrics_address, "--metrics-address"))
-            if options.webhook_address:
-                reviews, tls = webhook.application(), self._certificates.context
-                await stack.enter_async_context(_serve(reviews, options.webhook_address, "--webhook-address", tls))
+            await stack.enter_async_context(_serve(self._plain_pages(), options.metrics_address, "--metrics-address"))
+            pages, tls = self._tls_pages(webhook), self._certificates.context
+            await stack.enter_async_context(_serve(pages, options.webhook_address, "--webhook-address", tls))
             log.info("started", extra={"version": __version__, "identity": self._lease.identity})
             async with asyncio.TaskGroup() as group:
-                tasks = []
-                if options.webhook_address:
-                    tasks.append(group.create_task(self._certificates.run(), name="certificates"))
+                tasks = [group.create_task(self._certificates.run(), name="certificates")]
                 if mirror:
                     tasks.append(group.create_task(mirror.run(), name="the webhook's watches"))
                     tasks.append(group.create_task(webhook.follow_queues(), name="the webhook's queues"))
@@ -119,17 +121,27 @@ class _Process:
                 for task in tasks:
                     task.cancel()
 
+    def _plain_pages(self) -> web.Application:
+        pages = probes.application(self._health, self._not_ready)
+        if self._options.metrics_open:
+            pages.add_routes([scraping.open_route(self._metrics.render)])
+        return pages
+
+    def _tls_pages(self, webhook: Webhook) -> web.Application:
+        pages = webhook.application() if self._options.serves_webhook else web.Application()
+        pages.add_routes([scraping.protected_route(self._metrics.render, Scrapers(self._client))])
+        return pages
+
     async def _prepare(self, mirror: Mirror | None) -> None:
         """A busy API server is waited for. Any other failure needs a person, and ends the process."""
-        options, webhook = self._options, self._options.webhook_address is not None
-        written = self._configuration if webhook and not options.external_certificate else None
+        yunikorn, external = self._options.settings.yunikorn_namespace, self._options.external_certificate
+        rights = needed(self._namespace, yunikorn, self._configuration, external)
         backoff = Backoff()
         while True:
             try:
-                await check_rights(self._client, self._namespace, options.settings.yunikorn_namespace, written, webhook)
+                await check_rights(self._client, self._namespace, rights)
                 if mirror:
                     await mirror.load(lenient=True)
-                    await warn_of_older_manifests(self._client)
                 return
             except ApiError as error:
                 if not error.transient:
@@ -140,8 +152,8 @@ class _Process:
     def _not_ready(self) -> str | None:
         if self._stop.is_set():
             return "stopping"
-        if self._options.webhook_address and not self._certificates.ready.is_set():
-            return "the webhook has no trusted certificate yet"
+        if not self._certificates.ready.is_set():
+            return "there is no trusted certificate yet"
         return None
 
     async def _stand_for_leader(self) -> None:

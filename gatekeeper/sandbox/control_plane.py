@@ -65,6 +65,8 @@ class Sandbox:
         self.port = free_port()
         self.server = f"https://{LOOPBACK}:{self.port}"
         self.kubeconfig = self._kubeconfig("admin")
+        #: The bearer token of each of `_USERS`.
+        self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         #: The API server's own, with its authority. A proxy that serves them is trusted by the sandbox's kubeconfigs.
         self.certificate = self.directory / "apiserver.crt"
         self.key = self.directory / "apiserver.key"
@@ -140,7 +142,7 @@ class Sandbox:
         cluster = {"server": self.server, "certificate-authority": str(self.certificate)}
         with (self.directory / "tokens.csv").open("w") as tokens:
             for user, (name, group) in _USERS.items():
-                token = secrets.token_hex(16)
+                token = self.tokens[user]
                 print(token, name, name, group, sep=",", file=tokens)
                 write_kubeconfig(self._kubeconfig(user), cluster, token)
         (self.directory / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
@@ -159,6 +161,8 @@ class Sandbox:
                 *common,
                 # The webhook knows the DaemonSet controller by its user name.
                 "--use-service-account-credentials",
+                # Without it, no Secret of a service account gets its token.
+                f"--service-account-private-key-file={self.key}",
                 # It would find no heartbeats, and evict every pod.
                 "--controllers=*,-node-lifecycle-controller",
                 # By default it creates a directory under /usr.

@@ -18,11 +18,14 @@ _PROBE_TIMEOUT = aiohttp.ClientTimeout(total=5)
 
 
 class Replica:
-    def __init__(self, process: Process, webhook_port: int, metrics_port: int) -> None:
+    def __init__(self, process: Process, webhook_port: int, metrics_port: int, token: str | None) -> None:
         #: For its pid, its log, and stopping, killing or signalling it.
         self.process = process
         self.webhook_port = webhook_port
+        self.webhook_address = f"{LOOPBACK}:{webhook_port}"
         self.metrics_address = f"{LOOPBACK}:{metrics_port}"
+        #: What /metrics is read with at the webhook's address. With `None`, it is read at the plain address.
+        self.token = token
 
     @classmethod
     async def start(
@@ -32,10 +35,12 @@ class Replica:
         webhook_port: int | None = None,
         server: str | None = None,
         prelude: str = "",
+        plain_metrics: bool = False,
     ) -> Self:
         """Spawn `gatekeeper run`, without waiting for it.
 
         `server` replaces the API server's URL. `prelude` is Python that the process runs first.
+        `plain_metrics` has /metrics read at the plain address, for a process that serves it there.
         """
         entry = ("-c", f"{prelude}\nimport gatekeeper.__main__") if prelude else ("-m", "gatekeeper")
         kubeconfig = await sandbox.cluster.kubeconfig_for(names.PRODUCT, names.PRODUCT, server)
@@ -47,20 +52,26 @@ class Replica:
             *("--metrics-address", f"{LOOPBACK}:{metrics_port}"),
             *flags,
         ]
-        return cls(sandbox.processes.spawn("gatekeeper", command), webhook_port, metrics_port)
+        token = None if plain_metrics else sandbox.tokens["admin"]
+        return cls(sandbox.processes.spawn("gatekeeper", command), webhook_port, metrics_port, token)
 
     async def get(self, path: str) -> tuple[int, str]:
-        """The status and body of a page at the metrics address."""
-        url = f"http://{self.metrics_address}{path}"
+        """The status and body of a probe or of /metrics, each from the address that serves it."""
+        url, headers = f"http://{self.metrics_address}{path}", {}
+        if path == "/metrics" and self.token:
+            url, headers = f"https://{self.webhook_address}{path}", {"Authorization": f"Bearer {self.token}"}
         try:
-            async with aiohttp.request("GET", url, timeout=_PROBE_TIMEOUT) as response:
+            # Not verified: the server is our own child on loopback, and must be readable while its Secret is not.
+            async with aiohttp.request("GET", url, headers=headers, ssl=False, timeout=_PROBE_TIMEOUT) as response:
                 return response.status, await response.text()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unreachable(f"no answer from {url} ({str(error) or 'timed out'})") from error
 
     async def metric(self, name: str, /, **labels: str) -> float | None:
         """The sum of the samples that have this name and at least these labels. None if there are none."""
-        _, text = await self.get("/metrics")
+        status, text = await self.get("/metrics")
+        if status != 200:
+            raise Unreachable(f"/metrics answered {status}: {text.strip()}")
         values = [
             sample.value
             for family in text_string_to_metric_families(text)

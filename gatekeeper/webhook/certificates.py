@@ -1,4 +1,4 @@
-"""Keeps the served certificate, its Secret and the webhook configuration's `caBundle` in agreement.
+"""Keeps the served certificate, its Secret and any webhook configuration's `caBundle` in agreement.
 
 The Secret is the authority. Every replica reconciles, and every write is a compare-and-swap.
 """
@@ -53,16 +53,20 @@ class _Configuration(wire.Object):
 
 
 class Certificates:
-    def __init__(self, client: Client, namespace: str, configuration: str, external: bool) -> None:
-        """With `external`, someone else writes the Secret and the `caBundle`, and we only read the Secret."""
+    def __init__(self, client: Client, namespace: str, configuration: str | None, external: bool) -> None:
+        """`configuration` names the webhook configuration, and is `None` where the certificate serves only /metrics.
+
+        With `external`, someone else writes the Secret and the `caBundle`, and we only read the Secret.
+        """
         self._client = client
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
-        self._configuration = configuration
+        #: The webhook configuration whose `caBundle` we write, if any.
+        self._configuration = None if external else configuration
         self._configuration_path = f"{_CONFIGURATIONS}/{configuration}"
         self._external = external
         self._host = f"{names.SERVICE}.{namespace}.svc"
         self._served: x509.Data = {}
-        #: The bundle that the configuration has, and since when we know it to.
+        #: The bundle that clients have been given to trust, and since when we know that.
         self._published = (b"", 0.0)
         self._changed = asyncio.Event()
         self._current: ssl.SSLContext | None = None
@@ -74,7 +78,7 @@ class Certificates:
 
     async def run(self) -> None:
         watched = {self._secrets: names.CERTIFICATE_SECRET} | (
-            {} if self._external else {_CONFIGURATIONS: self._configuration}
+            {_CONFIGURATIONS: self._configuration} if self._configuration else {}
         )
         async with asyncio.TaskGroup() as tasks:
             for path, name in watched.items():
@@ -101,7 +105,7 @@ class Certificates:
     async def _reconcile(self) -> float:
         """Reads afresh, since acting on a stale watch would undo another replica's renewal."""
         # In this order, a bundle from an outdated Secret meets an outdated configuration, and is refused.
-        configuration = None if self._external else await self._client.find(self._configuration_path, _Configuration)
+        configuration = await self._read_configuration()
         now = datetime.now(UTC)
         secret = await self._client.find(f"{self._secrets}/{names.CERTIFICATE_SECRET}", _Secret)
         # A deleted or emptied Secret comes back as it was, so that nothing has to be trusted anew.
@@ -119,12 +123,18 @@ class Certificates:
             self.expires = certificate.not_valid_after_utc.timestamp()
             log.info("serving a certificate", extra={"expires": certificate.not_valid_after_utc.isoformat()})
         self._served = data
-        if not self._external:
+        if self._configuration:
             await self._publish(configuration, data["ca.crt"])
             if not self.ready.is_set() and (left := READY_DELAY - self._published_for(data["ca.crt"])) > 0:
                 return left
+        elif not self._external and self._published[0] != data["ca.crt"]:
+            # Scrapers read the bundle from the Secret itself.
+            self._published = (data["ca.crt"], time.monotonic())
         self.ready.set()
         return TRUST_DELAY if "next.crt" in data else CHECK_EVERY
+
+    async def _read_configuration(self) -> _Configuration | None:
+        return await self._client.find(self._configuration_path, _Configuration) if self._configuration else None
 
     async def _store(self, old: _Secret | None, data: x509.Data) -> None:
         labels = {"app.kubernetes.io/name": names.PRODUCT}

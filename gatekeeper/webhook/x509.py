@@ -1,7 +1,7 @@
-"""The webhook's certificate, as the data of its Secret.
+"""The certificate of the webhook and of /metrics, as the data of its Secret.
 
     tls.crt, tls.key    what is served
-    ca.crt              what the API server is to trust: every authority that has not expired
+    ca.crt              what the API server and scrapers are to trust: every authority that has not expired
     next.crt, next.key  during a renewal, the successor. It is served only once it is trusted
 
 Each certificate has an authority of its own, whose key is thrown away.

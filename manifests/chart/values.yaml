@@ -50,7 +50,7 @@ yunikorn:
   namespace: ""
 
 certManager:
-  # Have a self-signed Issuer of cert-manager's issue the webhook's certificate. Otherwise the controller issues its
+  # Have a self-signed Issuer of cert-manager's issue the replicas' certificate. Otherwise the controller issues its
   # own. cert-manager's lasts ten years, because its renewal has no overlap: pod creations can fail for a moment.
   # Tested only as far as what the chart renders.
   enabled: false
@@ -60,8 +60,12 @@ flowSchema:
   # a burst of releases.
   enabled: true
 
+metrics:
+  # Serve /metrics on ports.metrics too, with no TLS and no token. Any pod can then read every queue's name and usage.
+  open: false
+
 serviceMonitor:
-  # Have the Prometheus Operator scrape the replicas.
+  # Have the Prometheus Operator scrape the replicas, with the token of a service account that may only read metrics.
   enabled: false
   # What your Prometheus's serviceMonitorSelector asks for.
   labels: {}
@@ -98,9 +102,9 @@ daemonSetControllerUsers:
 # free, and an upgrade stops an old replica before it starts a new one.
 hostNetwork: false
 ports:
-  # Where a replica serves the webhook. The Service's port stays 443.
+  # Where a replica serves the webhook and metrics, over TLS. The Service's port stays 443.
   webhook: 8443
-  # Where a replica serves metrics and probes. The Service's port stays 8080.
+  # Where a replica serves its probes. With metrics.open it serves metrics there too, at the Service's port 8080.
   metrics: 8080
 
 openshift:

@@ -1,10 +1,10 @@
-"""Processes that each run all of `gatekeeper run` but its two servers, as under `gating: Policy`."""
+"""Processes that each run all of `gatekeeper run` but its servers and certificate, as under `gating: Policy`."""
 
 import random
 import signal
 import time
 from contextlib import ExitStack, contextmanager, nullcontext
-from unittest.mock import Mock, patch
+from unittest.mock import AsyncMock, Mock, patch
 
 from gatekeeper.controller import process
 from gatekeeper.controller.settings import Settings
@@ -13,7 +13,7 @@ from tests.fuzz.clock import Loop
 from tests.fuzz.network import Connection
 from tests.fuzz.recount import Violation
 
-_OPTIONS = process.Options(Settings(), None, None, None, None, (None, 0), False, 0)
+_OPTIONS = process.Options(Settings(), None, None, None, False, (None, 0), (None, 0), False, False, 0)
 
 
 class Replica:
@@ -40,6 +40,7 @@ class Replicas:
                 (time, "time", self._clock.time),
                 (client.Connection, "open", self._connect),
                 (process, "_serve", lambda *arguments: nullcontext()),
+                (process, "Certificates", lambda *arguments: Mock(run=AsyncMock())),
                 (process, "bound_collection_pauses", Mock()),
                 (process, "gc", Mock()),
                 (listing, "PAGE", self._random.choice((20, 500))),

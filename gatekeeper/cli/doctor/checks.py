@@ -21,9 +21,9 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "policies": gating.policies,
     #: Nothing that adds the gate, or what is left of another mode.
     "gating": gating.objects,
-    #: A certificate that expires or is not trusted.
+    #: A certificate that is missing, expires or is not trusted.
     "certificate": gating.certificate,
-    #: That a trial pod is refused, or gets no gate or no user.
+    #: That a trial pod is refused, or gets no gate.
     "dry-run": gating.dry_run,
     #: An invalid queue or YuniKorn configuration, a missing pool, or guarantees that cannot all be honoured.
     "queues": queues.validity,

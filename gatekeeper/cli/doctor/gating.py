@@ -81,9 +81,7 @@ async def _has_policy(facts: Facts, name: str) -> bool:
 
 
 async def certificate(facts: Facts) -> Findings:
-    if (configuration := (await facts.webhooks).get(await facts.webhook_name)) is None:
-        yield ok("There is no webhook, so none is needed.")
-        return
+    configuration = (await facts.webhooks).get(await facts.webhook_name)
     home, now = await facts.home, datetime.now(UTC)
     secret = await facts.client.find(f"/api/v1/namespaces/{home}/secrets/{names.CERTIFICATE_SECRET}", shapes.Secret)
     renew = (
@@ -92,9 +90,8 @@ async def certificate(facts: Facts) -> Findings:
     if (served := x509.usable(secret.data if secret else {}, f"{names.SERVICE}.{home}.svc", now)) is None:
         yield fault(f"The Secret {home}/{names.CERTIFICATE_SECRET} has no current certificate.", renew)
         return
-    if distrusting := [
-        each.name for each in configuration.webhooks if not _trusts(each.client_config.ca_bundle, served)
-    ]:
+    entries = configuration.webhooks if configuration else []
+    if distrusting := [each.name for each in entries if not _trusts(each.client_config.ca_bundle, served)]:
         message = f"The caBundle of {some(distrusting)} does not vouch for the certificate."
         yield fault(message, f"{renew} No deployment tool may revert caBundle.")
     lasts = f"The certificate lasts until {served.not_valid_after_utc:%Y-%m-%d}."
@@ -131,9 +128,6 @@ async def dry_run(facts: Facts) -> Findings:
             )
         return
     if pods.is_gated(stored):
-        if names.USER not in stored.metadata.annotations and not (await facts.settings).yunikorn_namespace:
-            message = f"A pod in namespace {namespace} gets no {names.USER}, so it is not counted for its creator."
-            yield warning(message, "Upgrade both the image and the manifests to this version.")
         yield ok(f"A pod of a queue in namespace {namespace} gets the gate.")
     else:
         remedy = "If the checks above pass, a selector leaves the namespace out, or another webhook drops gates."

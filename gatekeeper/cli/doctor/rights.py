@@ -52,7 +52,7 @@ async def of_the_controller(facts: Facts) -> Findings:
     name = await facts.webhook_name
     webhook = deployment.flag("--gating") != "Policy" if deployment else name in await facts.webhooks
     external = deployment is not None and deployment.flag("--external-certificate") is not None
-    needed = preflight.needed(home, settings.yunikorn_namespace, name if webhook and not external else None, webhook)
+    needed = preflight.needed(home, settings.yunikorn_namespace, name if webhook else None, external)
     needed += [Right("get", "coordination.k8s.io", "leases", home, names.LEASE), Right("list", "", "namespaces")]
     optional: list[tuple[str, str]] = []
     if yunikorn := settings.yunikorn_namespace:

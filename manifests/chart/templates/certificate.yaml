@@ -1,4 +1,4 @@
-{{- if and .Values.certManager.enabled (include "gatekeeper.gatesByWebhook" .) }}
+{{- if .Values.certManager.enabled }}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

@@ -1,8 +1,7 @@
-{{- /* `helm upgrade --reuse-values` brings no default for a value that the installed chart lacked. */ -}}
-{{- $webhookPort := (.Values.ports).webhook | default 8443 | int -}}
-{{- $metricsPort := (.Values.ports).metrics | default 8080 | int -}}
+{{- $webhookPort := int .Values.ports.webhook -}}
+{{- $metricsPort := int .Values.ports.metrics -}}
 {{- $webhook := include "gatekeeper.gatesByWebhook" . -}}
-{{- if and $webhook (eq $webhookPort $metricsPort) -}}
+{{- if eq $webhookPort $metricsPort -}}
 {{- fail (printf "ports.webhook and ports.metrics are both %d; give each its own" $webhookPort) -}}
 {{- end -}}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
@@ -60,12 +59,14 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
-            {{- if $webhook }}
-            - --webhook-address=:{{ $webhookPort }}
-            {{- else }}
+            {{- if not $webhook }}
             - --gating=Policy
             {{- end }}
+            - --webhook-address=:{{ $webhookPort }}
             - --metrics-address=:{{ $metricsPort }}
+            {{- if .Values.metrics.open }}
+            - --metrics-open
+            {{- end }}
             {{- if $webhook }}
             # The API server goes on calling a stopping replica until it hears that the endpoint is gone.
             - --shutdown-delay=5
@@ -81,7 +82,7 @@ spec:
             - {{ printf "--gang-kinds=%s" (toJson .) | toJson }}
             {{- end }}
             {{- end }}
-            {{- if and $webhook .Values.certManager.enabled }}
+            {{- if .Values.certManager.enabled }}
             - --external-certificate
             {{- end }}
             {{- range .Values.extraArgs }}
@@ -92,9 +93,7 @@ spec:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
-            {{- if $webhook }}
             - {name: webhook, containerPort: {{ $webhookPort }}}
-            {{- end }}
             - {name: metrics, containerPort: {{ $metricsPort }}}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
@@ -153,10 +152,10 @@ spec:
   selector:
     {{- include "gatekeeper.selector" . | nindent 4 }}
   ports:
-    {{- if $webhook }}
     - {name: webhook, port: 443, targetPort: webhook}
-    {{- end }}
+    {{- if .Values.metrics.open }}
     - {name: metrics, port: 8080, targetPort: metrics}
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

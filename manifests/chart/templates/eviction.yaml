@@ -1,4 +1,4 @@
-{{- if (.Values.eviction).enabled }}
+{{- if .Values.eviction.enabled }}
 {{- if .Values.yunikorn.namespace }}
 {{- fail "eviction.enabled cannot go with yunikorn.namespace: YuniKorn preempts by itself" }}
 {{- end }}

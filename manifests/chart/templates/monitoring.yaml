@@ -13,7 +13,15 @@ spec:
     matchLabels:
       {{- include "gatekeeper.selector" $ | nindent 6 }}
   endpoints:
-    - port: metrics
+    - port: webhook
+      scheme: https
+      tlsConfig:
+        ca:
+          secret: {name: quota-gatekeeper-tls, key: ca.crt}
+        # Prometheus calls each replica by its address, which the certificate does not name.
+        serverName: quota-gatekeeper.{{ $.Release.Namespace }}.svc
+      authorization:
+        credentials: {name: quota-gatekeeper-metrics-reader, key: token}
       interval: {{ .interval }}
       # The usage counter's namespace is the pods', and would be renamed for ours.
       honorLabels: true

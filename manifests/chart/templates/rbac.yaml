@@ -43,13 +43,16 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To learn whether a token may read /metrics.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # An event on a workload needs its UID, which the pods of these do not have.
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
   - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
-  {{- with (.Values.openshift).sccs }}
+  {{- with .Values.openshift.sccs }}
   # OpenShift admits a pod again when its gate comes off, on our rights and its service account's.
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]
@@ -115,7 +118,6 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
-  {{- if include "gatekeeper.gatesByWebhook" . }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [quota-gatekeeper-tls]
@@ -124,7 +126,6 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
-  {{- end }}
   {{- end }}
 ---
 {{ include "gatekeeper.binding" (list . "Role" "quota-gatekeeper" .Release.Namespace) }}
