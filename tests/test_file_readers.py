@@ -1,4 +1,4 @@
-"""Whatever a well-formed file holds, `simulate` and `import-yunikorn` answer, or name the file and the cause."""
+"""Whatever a well-formed file holds, `simulate` and `import` answer, or name the file and the cause."""
 
 import copy
 import json
@@ -84,9 +84,11 @@ def files(draw):
 @settings(max_examples=400)
 @given(files())
 def test_any_document_gets_an_answer_or_its_cause(text):
-    for command in ("simulate", "import-yunikorn"):
+    for command in ("simulate", "import"):
         result = CliRunner().invoke(app, [command, "-"], input=text, catch_exceptions=False)
-        errors = [line for line in result.stderr.splitlines() if not line.startswith(("warning: ", "not carried"))]
+        errors = [
+            line for line in result.stderr.splitlines() if not line.startswith(("warning: ", "not carried", "next: "))
+        ]
         assert result.exit_code == bool(errors)
         assert all(line.startswith("error: (stdin):") for line in errors)
 

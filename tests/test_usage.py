@@ -26,7 +26,7 @@ def test_help_lists_every_flag_with_no_stray_markup(name):
         ("why", "Missing argument"),
         ("simulate", "Missing argument"),
         ("import", "Missing argument"),
-        ("import-yunikorn", "Missing argument"),
+        ("import - --mode Hold", "'Hold' is not one of"),
         ("release", "name one pod"),
         ("queues -o xml", "'xml' is not one of"),
         ("run --shutdown-delay -1", "Invalid value for '--shutdown-delay'"),

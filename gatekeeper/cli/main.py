@@ -21,7 +21,6 @@ for command in (
     why.why,
     doctor.doctor,
     simulate.simulate,
-    imports.import_yunikorn,
     release.release,
     uninstall.uninstall,
     run.run,

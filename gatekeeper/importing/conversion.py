@@ -28,8 +28,8 @@ _GROUPS = {
 _NAMESPACED = ("LocalQueue", "ResourceQuota")
 
 
-def of_all(documents: list[Document]) -> Plan:
-    """Its queues observe, and pass `simulate`. Raises Invalid."""
+def of_all(documents: list[Document], mode: Mode) -> Plan:
+    """Plan the queues for all `documents`. The queues are in `mode`, and pass `simulate`. Raises Invalid."""
     plan = Plan()
     originals: dict[str, Original] = {}
     configuration, labels, skipped = [], {}, Counter[str]()
@@ -56,14 +56,7 @@ def of_all(documents: list[Document]) -> Plan:
         yunikorn.read(plan, configuration)
     plan.losses += (loss for _, original in sorted(originals.items()) for loss in original.losses())
     plan.losses += (f"{count} of the kind {kind}, which is not imported" for kind, count in sorted(skipped.items()))
-    _finish(plan)
-    return plan
-
-
-def of_yunikorn(documents: list[Document]) -> Plan:
-    """Its queues enforce. Raises Invalid."""
-    yunikorn.read(plan := Plan(), documents, limits_only=True)
-    plan.name_queues()
+    _finish(plan, mode)
     return plan
 
 
@@ -79,7 +72,7 @@ def _register(originals: dict[str, Original], original: Original) -> None:
         raise original.document.invalid(f"there are more than {MOST_OBJECTS:,} objects to import")
 
 
-def _finish(plan: Plan) -> None:
+def _finish(plan: Plan, mode: Mode) -> None:
     plan.name_queues()
     plan.queues.sort(key=lambda draft: draft.name.split("."))
     # A namespace with a default queue may use another only if a list names it.
@@ -88,7 +81,7 @@ def _finish(plan: Plan) -> None:
             draft.spec.setdefault("namespaces", ["*"])
     # On each, so that any part of the output is safe to apply alone.
     for draft in plan.drafts():
-        draft.spec = {"mode": Mode.OBSERVE.value, **draft.spec}
+        draft.spec = {"mode": mode.value, **draft.spec}
     if plan.root:
         plan.warnings.append(f"the queue {ROOT} replaces any that you have, and your other queues inherit its mode")
     simulation = Simulation(plan.documents(), (), Kinds(()))

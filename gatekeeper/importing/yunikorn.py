@@ -23,25 +23,19 @@ from gatekeeper.sources.yunikorn.queue import NO_TERMS, Queue
 from gatekeeper.sources.yunikorn.source import YuniKorn
 
 
-def read(plan: Plan, documents: list[Document], limits_only: bool = False) -> None:
-    """With `limits_only` the queues get no `userMax` and no `eviction`, which is what `import-yunikorn` prints."""
+def read(plan: Plan, documents: list[Document]) -> None:
+    """Add the queues of YuniKorn's configuration to the plan, and what does not carry over."""
     configuration = yunikorn.configure(YuniKorn(time.time, "", percentages=True), documents)
     document, queues = documents[-1], list(configuration.root.subtree())
     preempts = configuration.preempts and any(queue.terms.guaranteed for queue in queues)
     plan.warnings += configuration.warnings
     plan.losses += _general_losses(configuration)
-    if preempts and limits_only:
-        plan.losses.append(
-            "preemption: a queue below its guarantee gets freed quota first, but no pod is evicted for it"
-        )
 
     drafts: dict[Queue, Draft] = {}
     paths: dict[str, str] = {}
     for queue in queues:
-        spec = _limits(queue)
-        if not limits_only:
-            evicts = preempts and queue.is_leaf and queue.victims
-            spec |= present(userMax=_user_max(queue), eviction=evicts and {"whenBorrowing": True})
+        evicts = preempts and queue.is_leaf and queue.victims
+        spec = _limits(queue) | present(userMax=_user_max(queue), eviction=evicts and {"whenBorrowing": True})
         plan.losses += (f"queue {queue.path}: {loss}" for loss in _losses(queue, "userMax" in spec))
         name = ".".join(map(word_for, queue.path.split(".")[1:])) if queue.path != ROOT else ROOT
         # The file is its user's to edit, and pods name these paths, so we choose no new one.

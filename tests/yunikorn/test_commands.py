@@ -62,7 +62,7 @@ CHART_VALUES = {
 def test_the_charts_values_are_found_wherever_they_are_kept(where):
     text = yaml.safe_dump(CHART_VALUES[where])
     assert simulate(text) == simulate(TEXT)
-    assert run("import-yunikorn", stdin=text).stdout == run("import-yunikorn", stdin=TEXT).stdout
+    assert run("import", stdin=text).stdout == run("import", stdin=TEXT).stdout
 
 
 def test_a_bare_configuration_is_cut_whole_from_among_other_documents():
@@ -93,9 +93,9 @@ QUOTA_QUEUE = "{apiVersion: quota-gatekeeper.io/v1alpha1, kind: QuotaQueue, meta
         ("simulate", partition('[{name: "\\e[2J"}]'), r"'\x1b[2J' is not"),
         ("simulate", yaml.safe_dump({"configuration": yaml.safe_load(TEXT)}), "write 'configuration: |'"),
         ("simulate", yaml.safe_dump({"a": VALUES, "b": {"configuration": OTHER}}), "already given"),
-        ("import-yunikorn", QUOTA_QUEUE, "neither partitions nor a ConfigMap"),
-        ("import-yunikorn", partition("[{name: a_b}, {name: a-b}]"), "would both be the QuotaQueue a-b"),
-        ("import-yunikorn", partition("[{name: _}]"), "queue root._:"),
+        ("import", QUOTA_QUEUE, "it gives no queue"),
+        ("import", partition("[{name: a_b}, {name: a-b}]"), "would both be the QuotaQueue a-b"),
+        ("import", partition("[{name: _}]"), "queue root._:"),
     ],
 )
 def test_invalid_input_ends_with_its_cause(command, text, cause):
@@ -108,12 +108,13 @@ def test_imported_queues_give_the_same_tree_and_the_rest_is_listed():
     child = "{name: b, maxapplications: 2, resources: {guaranteed: {vcore: 500m}}, properties: {priority.offset: 1}}"
     parent = f"{{name: a, submitacl: jo, resources: {{max: {{vcore: 2, memory: 100, pods: 0}}}}, queues: [{child}]}}"
     text = partition(f"[{parent}]", limits="[{users: [jo], maxapplications: 1}]")
-    result = run("import-yunikorn", stdin=text)
+    result = run("import", "--mode", "Enforce", stdin=text)
     assert simulate(result.stdout) == simulate(text)
     assert "maxApplications: 2" in result.stdout
+    assert {queue["spec"]["mode"] for queue in yaml.safe_load_all(result.stdout)} == {"Enforce"}
+    assert run("import", stdin=text).stdout == result.stdout.replace("mode: Enforce", "mode: Observe")
     for loss in (
         "placement rules",
-        "preemption",
         "root: limits",
         "root.a: submitacl",
         "root.a.b: properties: priority",
