@@ -112,6 +112,20 @@ async def test_a_renewal_fails_no_request(team, gatekeeper, cluster):
     assert data.keys() == {"ca.crt", "tls.crt", "tls.key"}
 
 
+@pytest.mark.own_replicas
+async def test_with_no_webhook_the_certificate_is_renewed_all_the_same(gatekeeper, cluster):
+    await gatekeeper.install(await gatekeeper.render(gating="Policy"))
+    await store(cluster, aged := issue(age=300))
+    replica = await gatekeeper.start(prelude=shortened(trust_delay=1))
+
+    async def renewed():
+        data = await stored(cluster)
+        return await served(replica, data["ca.crt"]) == data["tls.crt"] != aged["tls.crt"]
+
+    await until(renewed, "a new certificate to be served")
+    assert aged["ca.crt"] in (await stored(cluster))["ca.crt"]
+
+
 async def test_a_wiped_ca_bundle_comes_back_and_nothing_else_changes(gatekeeper, cluster):
     before = (await cluster.get(*CONFIGURATION))["webhooks"]
     await set_bundle(cluster, None)
