@@ -5,7 +5,7 @@ import signal
 import ssl
 from base64 import b64decode
 from contextlib import asynccontextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 
 import aiohttp
 import pytest
@@ -46,6 +46,19 @@ async def test_after_a_crash_the_standby_waits_out_the_lease_and_frees_what_was_
     gap = datetime.fromisoformat(new["acquireTime"]) - datetime.fromisoformat(old["renewTime"])
     assert gap.total_seconds() >= old["leaseDurationSeconds"]
     assert new["leaseTransitions"] == old["leaseTransitions"] + 1
+
+
+async def test_a_replica_that_finds_no_lease_waits_out_the_term_of_a_paused_leader(team, gatekeeper):
+    await one_running_and_two_waiting(team)
+    (await gatekeeper.leader()).process.send_signal(signal.SIGSTOP)
+    await team.cluster.delete("Lease", names.LEASE, names.PRODUCT)
+    deleted = datetime.now(UTC)
+    await team.delete("first", grace=0)
+    await gatekeeper.start()
+
+    await team.expect(released={"second"}, gated={"third"}, timeout=90)
+    acquired = datetime.fromisoformat((await lease_spec(team.cluster))["acquireTime"])
+    assert (acquired - deleted).total_seconds() >= lease.DURATION
 
 
 @pytest.mark.own_replicas
@@ -161,7 +174,9 @@ async def test_a_standby_writes_nothing_and_takes_over_with_the_present_queues_a
     # However slow the machine is, the watch is not given up.
     async with standing_by(gatekeeper, sandbox, "import gatekeeper.sources.proof as p; p.PATIENCE = 60") as pair:
         proxy, hand_over = pair
-        with proxy.fault(lambda request: request.method != "GET", wire.pass_on) as writes:
+        with proxy.fault(
+            lambda request: request.method != "GET" and not wire.is_review(request), wire.pass_on
+        ) as writes:
             await one_running_and_two_waiting(team)
             for stream in proxy.watches(lambda request: request.path.endswith("/quotaqueues")):
                 stream.stall()
@@ -260,7 +275,7 @@ async def test_healthz_fails_when_a_loop_is_stuck(gatekeeper, loop, defect):
     ("module", "method"),
     [
         ("core.engine", "Engine.decide"),
-        pytest.param("webhook.certificates", "Certificates._publish", marks=pytest.mark.webhook),
+        ("webhook.certificates", "Certificates._reconcile"),
     ],
 )
 @pytest.mark.own_replicas

@@ -9,6 +9,7 @@ import pytest
 from gatekeeper import names
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.install import install
+from gatekeeper.sandbox.lease import vacate_lease
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 
 CHART = Path(__file__).parents[2] / "manifests" / "chart"
@@ -61,11 +62,13 @@ class Gatekeeper:
     async def metric(self, name, /, **labels):
         return await (await self.leader()).metric(name, **labels)
 
-    async def start(self, *flags, server=None, wait=True, prelude=""):
+    async def start(self, *flags, server=None, wait=True, prelude="", plain_metrics=False):
         """Add a replica behind the Service, and wait until it is ready."""
         self._need_sandbox()
         gating = () if self.has_webhook else ("--gating=Policy",)
-        replica = await Replica.start(self._sandbox, *gating, *flags, server=server, prelude=prelude)
+        replica = await Replica.start(
+            self._sandbox, *gating, *flags, server=server, prelude=prelude, plain_metrics=plain_metrics
+        )
         self._replicas.append(replica)
         if not (flags or server or prelude):
             self._plain.add(replica)
@@ -74,10 +77,10 @@ class Gatekeeper:
         return replica
 
     async def stop(self):
-        """Kill every replica. With none left to fence, the lease is deleted rather than waited out."""
+        """Kill every replica. With none left to fence, the lease is vacated rather than waited out."""
         for replica in self.replicas:
             await replica.process.kill()
-        await self._cluster.delete("Lease", names.LEASE, names.PRODUCT)
+        await vacate_lease(self._cluster)
 
     async def restart(self, *flags, server=None, prelude=""):
         """Replace all replicas with one, and wait until it leads and the webhook is live."""
