@@ -208,9 +208,26 @@ async def test_slips_that_leave_every_queue_valid(team, finds):
     await team.cluster.patch("Namespace", team.namespace, {"metadata": {"labels": {names.DEFAULT_QUEUE: queue[:-1]}}})
     await finds(
         "spelling",
-        f"warning: Queue {queue} limits nvidia.com/gpus, but its pods request nvidia.com/gpu, which",
+        f"warning: Queue {queue} has nvidia.com/gpus in its max, but its pods or its path have nvidia.com/gpu",
         f"warning: Namespace {team.namespace} has .* mean {queue}.* correct the default-queue label",
     )
+
+
+async def test_a_slip_is_found_where_an_ancestor_limits_the_right_resource(team, finds):
+    await team.queue("org", max={"nvidia.com/gpu": 8, "nvidia.com/mig-1g.10gb": 8})
+    await team.queue("org.sliced", max={"nvidia.com/mig-2g.10gb": 1})
+    await finds("spelling", "ok")
+    queue = await team.queue("org.ml", max={"nvidia.com/gpus": 1})
+    await finds("spelling", f"warning: Queue {queue} has nvidia.com/gpus in its max, .* have nvidia.com/gpu\\.")
+
+
+async def test_a_node_of_two_listed_flavors(team, finds):
+    spot, l4 = await team.flavor("spot", {"capacity": "spot"}), await team.flavor("l4", {"gpu": "l4"})
+    await team.queue("ml", flavors=[{"name": spot}, {"name": l4}])
+    await team.node("apart", labels={"gpu": "l4"})
+    await finds("flavors", "ok")
+    node = await team.node("both", labels={"gpu": "l4", "capacity": "spot"})
+    await finds("flavors", f"warning: Node {node} is of the flavors {l4}, {spot}")
 
 
 async def test_flavors_that_are_missing_and_pods_that_have_none_or_a_malformed_annotation(team, finds):
@@ -397,7 +414,7 @@ async def test_every_shipped_policy_is_missed_and_so_is_the_definition_of_flavor
         "warning: .*-workloads is missing",
     )
     await cluster.delete("CustomResourceDefinition", f"quotaflavors.{names.GROUP}")
-    await finds("definitions", "warning: The cluster does not serve QuotaFlavor")
+    await finds("definitions", "fault: The cluster does not serve QuotaFlavor")
 
 
 async def test_gating_by_policy_needs_a_certificate_but_no_webhook(installed, plain_team, cluster, finds):

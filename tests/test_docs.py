@@ -14,7 +14,12 @@ from gatekeeper.core.lifecycle import GANG, POD, GangEvent, PodEvent
 ROOT = Path(__file__).parent.parent
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
-    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    for path in [
+        ROOT / "README.md",
+        ROOT / "CONTRIBUTING.md",
+        ROOT / "CHANGELOG.md",
+        *sorted(ROOT.glob("docs/**/*.md")),
+    ]
 }
 BLOCKS = {
     f"{page}:{text.count(chr(10), 0, block.start()) + 1}": block[2]

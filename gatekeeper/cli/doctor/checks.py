@@ -9,7 +9,7 @@ from gatekeeper.cli.reader import denied_right
 from gatekeeper.kube.errors import ClusterError
 
 CHECKS: dict[str, Callable[[Facts], Findings]] = {
-    #: A missing CRD. QuotaFlavor's is only a warning.
+    #: A missing CRD.
     "definitions": queues.definitions,
     #: A right that the controller's service account lacks.
     "rights": rights.of_the_controller,
@@ -27,8 +27,10 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "dry-run": gating.dry_run,
     #: An invalid queue or YuniKorn configuration, a missing pool, or guarantees that cannot all be honoured.
     "queues": queues.validity,
-    #: A limit on a near miss of the resource that pods request, or a default queue that does not exist.
+    #: A near miss of a resource that pods request or an ancestor limits, or a default queue that does not exist.
     "spelling": queues.misspellings,
+    #: A node that is of two flavors which one queue lists.
+    "flavors": queues.shared_nodes,
     #: A queue that asks for eviction, flavors or devices, where the controller lacks the right.
     "features": rights.for_what_queues_ask,
     #: Pods whose queue does not exist or can never take them, that have no flavor, or whose annotation is malformed.

@@ -26,9 +26,19 @@ POLICIES = {
     names.PRODUCT: ("Deny", "whoever may edit a pod can remove its gate"),
     f"{names.PRODUCT}-queues": ("Deny", "a queue with a bad amount is accepted, and then invalid"),
     f"{names.PRODUCT}-owners": ("Deny", "a pod can escape its default queue by naming a DaemonSet as its owner"),
+    f"{names.PRODUCT}-node-names": ("Deny", "a pod can skip the gate by naming its node"),
+    f"{names.PRODUCT}-daemonsets": ("Deny", "a tenant's DaemonSet can pass any max"),
+    f"{names.PRODUCT}-placeholders": ("Deny", "a pod can escape its charge by posing as a YuniKorn placeholder"),
+    f"{names.PRODUCT}-controller": ("Deny", "the controller's account can change any pod's image"),
+    f"{names.PRODUCT}-ca-bundle": ("Deny", "the controller's account can point its webhook at any object"),
     f"{names.PRODUCT}-workloads": ("Warn", "nobody is told of a key that does not reach a workload's pods"),
 }
-_FOR_YUNIKORN = (names.PRODUCT,)
+_FOR_YUNIKORN = {names.PRODUCT, *(f"{names.PRODUCT}-{each}" for each in ("placeholders", "controller", "ca-bundle"))}
+#: Each MutatingAdmissionPolicy besides the gate's own, and what happens without it.
+_MUTATIONS = {
+    f"{names.PRODUCT}-jobs": "a Job's own queue is ignored",
+    f"{names.PRODUCT}-training-jobs": "an MPIJob's workers keep their quota after it has ended",
+}
 _BY_US = re.compile(rf"""(webhook|policy) ["'][-a-z.]*{names.PRODUCT}""", re.IGNORECASE)
 _ROUTE = (
     "If the checks above pass, the API server cannot reach the replicas: open ports.webhook to it, set hostNetwork, "
@@ -37,8 +47,11 @@ _ROUTE = (
 
 
 async def policies(facts: Facts) -> Findings:
-    expected = _FOR_YUNIKORN if (await facts.settings).yunikorn_namespace else POLICIES
-    for name in expected:
+    expected = set(_FOR_YUNIKORN if (await facts.settings).yunikorn_namespace else POLICIES)
+    deployment = await facts.deployment
+    if not await facts.webhooks or (deployment and deployment.flag("--external-certificate") is not None):
+        expected.remove(f"{names.PRODUCT}-ca-bundle")
+    for name in sorted(expected):
         action, consequence = POLICIES[name]
         policy = await facts.client.find(f"/apis/{ADMISSION}/v1/validatingadmissionpolicies/{name}", wire.Object)
         path = f"/apis/{ADMISSION}/v1/validatingadmissionpolicybindings/{name}"
@@ -65,10 +78,11 @@ async def objects(facts: Facts) -> Findings:
     elif by_policy and served in webhooks:
         remedy = "Finish the switch, as docs/guides/gating.md says."
         yield warning("Both the webhook and the policy are installed.", remedy)
-    jobs = f"{names.PRODUCT}-jobs"
-    if by_policy and not (await facts.settings).yunikorn_namespace and not await _has_policy(facts, jobs):
-        message = f"The MutatingAdmissionPolicy {jobs} or its binding is missing, so a Job's own queue is ignored."
-        yield fault(message, REINSTALL)
+    if by_policy and not (await facts.settings).yunikorn_namespace:
+        for name, consequence in _MUTATIONS.items():
+            if not await _has_policy(facts, name):
+                message = f"The MutatingAdmissionPolicy {name} or its binding is missing, so {consequence}."
+                yield fault(message, REINSTALL)
     yield ok(f"New pods are gated by {'a MutatingAdmissionPolicy' if by_policy else 'the webhook'}.")
 
 
