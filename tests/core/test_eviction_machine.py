@@ -37,7 +37,7 @@ rules = st.fixed_dictionaries(
         "surge": st.sampled_from([0, 0, 2]),
         "backfill_for": st.sampled_from([None, None, 0]),
         "max_applications": st.sampled_from([None] * 5 + [3]),
-        "mode": st.sampled_from([None] * 15 + [Mode.HOLD]),
+        "mode": st.sampled_from([None] * 13 + list(Mode)),
     }
 )
 picks = st.integers(0, 1000)
@@ -55,9 +55,12 @@ class App:
     minimum: int = 0
     revision: int = 0
     has_budget: bool = False
-    #: Whether its gang may be short for another cause than an eviction, or hold a reservation past a max.
+    #: Whether its gang may be short for another cause than an eviction.
     disturbed: bool = False
+    #: Whether a queue was edited since its gang's admission, so that its reservation may be past a max.
     squeezed: bool = False
+    #: Until when its gang may keep quota for members that it lacks.
+    keeps_until: float = 0
 
 
 @dataclass(eq=False)
@@ -79,6 +82,7 @@ class Order:
     pods: list
     begun: bool = False
     written: list = field(default_factory=list)
+    is_checked: bool = False
 
 
 def within(queue, level):
@@ -107,10 +111,12 @@ class Cluster(RuleBasedStateMachine):
         most=limits,
         choice=st.sampled_from([None, "First", "Any"]),
         half_life=st.sampled_from([None, None, 3600]),
+        observes=st.sampled_from([False] * 5 + [True]),
     )
-    def start(self, queues, most, choice, half_life):
+    def start(self, queues, most, choice, half_life, observes):
         self.now, self.queues, self.choice, self.half_life = 1000.0, queues, choice, half_life
-        self.queues["root"] |= {"max": most, "mode": None}
+        # A list of flavors that only observes holds no pod to a flavor, and the recount reads flavors from the pods.
+        self.queues["root"] |= {"max": most, "mode": Mode.OBSERVE if observes and not choice else None}
         self.pods, self.apps, self.serial, self.evictions = {}, [], itertools.count(), 0
         self.slow = False
         self.restart()
@@ -198,9 +204,11 @@ class Cluster(RuleBasedStateMachine):
 
     @rule(level=st.sampled_from(LEVELS[1:]), new=rules)
     def change_quota(self, level, new):
-        self.queues[level] = new
         for app in self.apps:
             app.squeezed = True
+            if self.observes(app.queue):
+                app.keeps_until = self.now + TIMEOUT
+        self.queues[level] = new
         self.engine.configure({level: self.spec(level)})
         self.decide()
 
@@ -217,6 +225,8 @@ class Cluster(RuleBasedStateMachine):
     def restart(self):
         for order in getattr(self, "orders", []):
             order.pods[0].app.disturbed |= order.begun
+        for app in self.apps:
+            app.keeps_until = self.now + TIMEOUT
         self.engine, self.orders = Engine(), []
         self.engine.permit_eviction(True)
         self.engine.configure({level: self.spec(level) for level in LEVELS})
@@ -285,6 +295,8 @@ class Cluster(RuleBasedStateMachine):
 
     def end(self, pod, succeeded=False):
         del self.pods[pod.uid]
+        if pod.admitted_at and not succeeded:
+            pod.app.keeps_until = self.now + TIMEOUT
         self.engine.forget(pod.uid, self.now, succeeded)
 
     def decide(self):
@@ -299,7 +311,18 @@ class Cluster(RuleBasedStateMachine):
                 self.release(release)
             sets = self.engine.take_evictions()
             assert expected or not (releases or sets), "the engine had claimed to have no work"
-            self.orders += [Order(it, [self.pods[pod.uid] for pod in it.pods]) for each in sets for it in each]
+            earlier = len(self.orders)
+            for each in sets:
+                orders = [Order(it, [self.pods[pod.uid] for pod in it.pods]) for it in each]
+                if any(it.observed for it in each):
+                    self.check_report(orders)
+                else:
+                    self.orders += orders
+            for order in self.orders[earlier:]:
+                # A gang loses its reservation when it is chosen, and then goes whatever becomes of the request.
+                if kept_for := self.may_keep(order.pods[0].app):
+                    self.check_eviction(order, kept_for)
+                    order.is_checked = True
             if self.orders and not self.slow:
                 self.send()
             elif not (releases or sets):
@@ -310,7 +333,8 @@ class Cluster(RuleBasedStateMachine):
         """One write, for the first pod that has had none."""
         order = self.orders[0]
         if not order.begun and self.engine.confirm_eviction(order.eviction, self.now):
-            self.check_eviction(order)
+            if not order.is_checked:
+                self.check_eviction(order)
             order.begun = True
         due = [pod for pod in order.pods if order.begun and self.engine.is_evicting(pod.uid)]
         if len(due) <= 1:
@@ -349,12 +373,33 @@ class Cluster(RuleBasedStateMachine):
     def amounts(self, level, part):
         return {key: n for key, n in self.queues[level][part].items() if self.has(key)}
 
+    def observes(self, level):
+        return next(filter(None, (self.queues[each]["mode"] for each in reversed(path(level)))), None) is Mode.OBSERVE
+
+    def is_held(self, queue):
+        return any(self.queues[level]["mode"] is Mode.HOLD for level in path(queue))
+
+    def limits(self, level):
+        return {} if self.observes(level) else self.amounts(level, "max")
+
+    def places(self, level):
+        return math.inf if self.observes(level) else self.queues[level]["max_applications"] or math.inf
+
+    def may_keep(self, app):
+        """For how many members a gang may hold a reservation."""
+        lacks = app.minimum - sum(pod.app is app for pod in self.staying())
+        return max(lacks, 0) if self.now < app.keeps_until else 0
+
     def release(self, release):
         pods = [self.pods[pod.uid] for pod in release.pods]
         app = pods[0].app
         before = {level: held(self.running(level)) for level in path(app.queue)}
         if app.minimum and not self.of_running(app) and len(pods) >= app.minimum:
-            app.disturbed = app.squeezed = False
+            app.disturbed, app.squeezed = False, app.squeezed and not release.gang
+        # A queue that observes applies no gang rules.
+        app.disturbed |= self.observes(app.queue)
+        is_prepaid = not release.gang and self.may_keep(app)
+        assert is_prepaid or not self.is_held(app.queue), "a release went through a hold"
         for pod in pods:
             pod.admitted_at, pod.flavors = self.now, tuple(it.name for it in release.flavors.get(pod.uid, ()))
             assert bool(pod.flavors) == bool(self.choice and (app.size["gpu"] or app.kind == "sharers"))
@@ -362,9 +407,9 @@ class Cluster(RuleBasedStateMachine):
         old = held(pod for pod in self.of_running(app) if pod.revision != pods[0].revision)["cpu"]
         for level in path(app.queue):
             after, surge = held(self.running(level)), {"cpu": min(self.queues[level]["surge"], old)}
-            for key, most in self.amounts(level, "max").items():
+            for key, most in self.limits(level).items():
                 fits = after[key] <= max(most + surge.get(key, 0), before[level][key])
-                assert fits or (app.minimum and app.squeezed), "a release passed a max"
+                assert fits or (is_prepaid and app.squeezed), "a release passed a max"
 
     def of_running(self, app):
         return [pod for pod in self.of(app) if pod.admitted_at]
@@ -373,14 +418,35 @@ class Cluster(RuleBasedStateMachine):
         for level in LEVELS:
             used, recount = account(self.engine, level).used, held(self.running(level))
             assert [used.get(key, 0) for key in KEYS] == [1000 * recount[key] for key in KEYS]
-        for pod in self.pods.values():
-            assert pod.admitted_at or self.engine.explain(pod.uid), f"{pod} fits, but waits"
+        for pod in (pod for pod in self.pods.values() if not pod.admitted_at):
+            assert (verdict := self.engine.explain(pod.uid)), f"{pod} fits, but waits"
+            assert verdict.max is None or not self.observes(verdict.queue), f"{pod} waits for a level that observes"
+            if self.observes(pod.app.queue):
+                assert verdict.reason not in ("Reclaiming", "BackingOff", "GangIncomplete"), f"{pod} waits in Observe"
 
-    def check_eviction(self, order):
+    def check_report(self, orders):
+        """A set of evictions is only reported if a level observes, and then only of pods that the rules let go."""
+        assert all(order.eviction.observed for order in orders), "a part of a set was only reported"
+        claimant, levels = orders[0].eviction.claimant, [order.pods[0].app.queue for order in orders]
+        wants = claimant and self.pods[claimant.uid].app
+        assert any(map(self.observes, levels + (path(wants.queue) if wants else []))), "a set was only reported"
+        for order in orders:
+            app = order.pods[0].app
+            if wants is None:
+                assert any(not pod.node and pod.admitted_at + UNSTARTED <= self.now for pod in order.pods)
+            elif wants.queue == app.queue:
+                assert self.queues[app.queue]["ranks"]
+                assert app.priority < wants.priority
+            else:
+                assert self.queues[app.queue]["borrows"]
+
+    def check_eviction(self, order, kept_for=0):
+        """`kept_for`: for how many members the victims' gang has just given up a reservation."""
         victims = [pod for pod in order.pods if self.engine.is_evicting(pod.uid)]
         if not victims:
             return
         app, own = victims[0].app, self.queues[victims[0].app.queue]
+        assert not self.observes(app.queue), "an eviction from a queue that observes"
         chosen = [pod for each in self.orders for pod in each.pods if self.engine.is_evicting(pod.uid)]
         left = [pod for pod in self.of_running(app) if pod.deleted_at is None and pod not in victims]
         assert len(left) >= app.minimum or all(pod in chosen for pod in left), "a gang was cut below its minimum"
@@ -395,11 +461,15 @@ class Cluster(RuleBasedStateMachine):
         wants = claimant.app
         if wants.minimum and claimant.admitted_at is None:
             claimant = next(pod for pod in self.of(wants) if not pod.admitted_at)
-        assert claimant.admitted_at is None, "an eviction for nobody"
-        assert not any(self.queues[level]["mode"] for level in path(wants.queue))
-        self.check_room(claimant, chosen)
-        contested = self.contested(wants, victims, chosen)
-        assert contested or app.minimum, "a victim could have been spared"
+        assert claimant.admitted_at is None or (kept_for and claimant.admitted_at == self.now), "an eviction for nobody"
+        assert not self.is_held(wants.queue), "an eviction for a queue on hold"
+        assert not self.observes(wants.queue), "an eviction for a queue that observes"
+        if claimant.admitted_at is None:
+            self.check_room(claimant, chosen)
+        contested = self.contested(wants, victims, chosen, kept_for)
+        assert contested, "a victim could have been spared"
+        if 0 < app.minimum < len(victims):
+            assert self.contested(wants, victims[: app.minimum], chosen, 0), "a gang went, where its extras would do"
         if wants.queue == app.queue:
             assert own["ranks"]
             assert app.priority < wants.priority
@@ -426,43 +496,137 @@ class Cluster(RuleBasedStateMachine):
                 stays = [pod for pod in self.staying(level) if pod not in chosen]
                 after, before = held(stays + new), held(stays)
                 surge = {"cpu": self.queues[level]["surge"] * (app.kind == "deployment")}
-                if any(before[k] < after[k] > n + surge.get(k, 0) for k, n in self.amounts(level, "max").items()):
+                if any(before[k] < after[k] > n + surge.get(k, 0) for k, n in self.limits(level).items()):
                     return False
             return True
 
         assert any(map(fits, [(pool,) for pool in POOLS] if self.choice else [()])), "the whole set lets nobody in"
 
-    def contested(self, wants, victims, chosen):
-        """The keys in which a level of the request's would stay past its max, were these victims spared."""
-        keys = set()
-        for level in set(path(wants.queue)) & set(path(victims[0].app.queue)):
+    def contested(self, wants, victims, chosen, kept_for):
+        """The keys in which a level of the request's would stay past its max, were these victims spared.
+
+        Their gang gave up its reservation for `kept_for` members when it was chosen, and would have that too.
+        """
+        keys, app = set(), victims[0].app
+        kept = held([Fake("", app, 0, 0, flavors=victims[0].flavors)] * kept_for)
+        for level in set(path(wants.queue)) & set(path(app.queue)):
             going = [pod for pod in self.running(level) if pod not in victims and (pod in chosen or pod.evicted)]
-            stays = held(pod for pod in self.running(level) if pod not in going)
+            stays = held(pod for pod in self.running(level) if pod not in going) + kept
             reserved = account(self.engine, level).reserved
-            for key, most in self.amounts(level, "max").items():
+            for key, most in self.limits(level).items():
                 if held(victims)[key] and stays[key] + reserved.get(key, 0) / 1000 > most:
                     keys.add(key)
             places = len({pod.app for pod in self.running(level) if pod not in going})
-            if places + reserved.get("applications", 0) / 1000 > (self.queues[level]["max_applications"] or 99):
+            if places + reserved.get("applications", 0) / 1000 > self.places(level):
                 keys.add("applications")
         return keys
 
+    # Guarantees, once all is quiet.
+
     def check_no_guarantee_is_unmet(self):
-        """Where one plain pod would do, and may go, it has gone."""
-        plain = [pod for pod in self.pods.values() if pod.app.kind == "job" and not pod.app.size["gpu"]]
-        for pod in (pod for pod in plain if not pod.admitted_at):
-            verdict, leaf, cpu = self.engine.explain(pod.uid), pod.app.queue, pod.app.size["cpu"]
-            is_owed = held(self.running(leaf))["cpu"] + cpu <= self.queues[leaf]["guaranteed"].get("cpu", 0)
-            if verdict.reason != "QuotaExceeded" or not is_owed:
+        """No request waits that its queue is owed, if evicting some borrowers would let it in."""
+        for app in (app for app in self.apps if not self.observes(app.queue)):
+            for new in itertools.filterfalse(self.is_behind_a_saver, self.requests(app)):
+                for victims in self.evictable_for(new):
+                    assert self.is_known_fault(new, victims), f"{app} could have had {victims} evicted"
+
+    def requests(self, app):
+        """The pods of an application's next release, once for each flavor that they may take."""
+        running = self.of_running(app)
+        if len(running) == len(self.of(app)) or self.is_held(app.queue):
+            return []
+        has_flavor = self.choice and (app.size["gpu"] or app.kind == "sharers")
+        choices = [(pool,) for pool in POOLS] if has_flavor else [()]
+        if app.minimum and running:
+            choices = [running[0].flavors]
+        return [[Fake("", app, 0, 0, flavors=it)] * max(app.minimum - len(running), 1) for it in choices]
+
+    def lacks(self, new, victims=()):
+        """Each level and key that has no room for these pods of one application, once the victims have gone."""
+        found, app = set(), new[0].app
+        for level in path(app.queue):
+            stays = [pod for pod in self.running(level) if pod not in victims]
+            after, before, apps = held(stays + new), held(stays), {pod.app for pod in stays}
+            found |= {(level, key) for key, most in self.limits(level).items() if before[key] < after[key] > most}
+            if app not in apps and len(apps) >= self.places(level):
+                found.add((level, "applications"))
+        return found
+
+    def is_behind_a_saver(self, new):
+        """Whether free quota that these pods need may be saved up for a request in strict order, which never pauses."""
+        app = new[0].app
+        for other in (other for other in self.apps if other is not app and self.is_strict(other.queue)):
+            if other.queue == app.queue and other.priority < app.priority:
                 continue
-            for victim in (it for it in plain if it.admitted_at and it.app.queue != leaf and not it.app.has_budget):
-                after = {level: held(it for it in self.running(level) if it is not victim)["cpu"] for level in LEVELS}
-                theirs = set(path(victim.app.queue)) - set(path(leaf))
-                may_go = self.queues[victim.app.queue]["borrows"] and all(
-                    after[level] >= self.queues[level]["guaranteed"].get("cpu", 0) for level in theirs
-                )
-                fits = all(after[level] + cpu <= self.queues[level]["max"].get("cpu", 99) for level in path(leaf))
-                assert not (may_go and fits), f"{pod} could have had {victim} evicted"
+            below = [level for level in path(app.queue) if level not in path(other.queue)]
+            for theirs, level in itertools.product(self.requests(other), path(app.queue)[: -len(below) or None]):
+                for key, most in self.limits(level).items():
+                    free, needs = most - held(self.running(level))[key], (held(new)[key], held(theirs)[key])
+                    if all(needs) and 0 < free < sum(needs) and all(self.beyond(it, key) >= 0 for it in below):
+                        return True
+        return False
+
+    def is_strict(self, queue):
+        return any(self.queues[level]["backfill_for"] == 0 for level in path(queue))
+
+    def is_owed(self, level, unit):
+        """Whether a level is guaranteed something that these pods use, and with them is within each such guarantee."""
+        holds = held([pod for pod in self.running(level) if pod not in unit] + unit)
+        used = [(key, n) for key, n in self.amounts(level, "guaranteed").items() if held(unit)[key]]
+        return bool(used) and all(holds[key] <= n for key, n in used)
+
+    def units(self):
+        """What may be evicted together: a pod of no gang, a gang's extra, or a whole gang."""
+        for app in self.apps:
+            pods = self.of_running(app)
+            if pods and self.queues[app.queue]["borrows"] and not (app.has_budget or self.observes(app.queue)):
+                yield from ([pod] for pod in pods[app.minimum :])
+                if app.minimum:
+                    yield pods
+
+    def evictable_for(self, new):
+        """Each set of up to three borrowed units that makes room for these pods, and has none to spare."""
+        queue, lacked = new[0].app.queue, self.lacks(new)
+
+        def is_borrowed(unit):
+            theirs = [level for level in path(unit[0].app.queue) if level not in path(queue)]
+            ours = [level for level in path(queue) if level not in path(unit[0].app.queue)]
+            keys = {key for level, key in lacked if within(unit[0].app.queue, level) and held(unit)[key]}
+            return (
+                any(self.is_owed(level, new) for level in ours)
+                and not any(self.is_owed(level, unit) for level in theirs)
+                and any(all(self.beyond(level, key) > 0 for level in theirs) for key in keys)
+            )
+
+        units, found = list(filter(is_borrowed, self.units())), []
+        for chosen in itertools.chain(*(itertools.combinations(units, count) for count in (1, 2, 3))):
+            victims = set(itertools.chain(*chosen))
+            if not any(each <= victims for each in found) and not self.lacks(new, victims):
+                found.append(victims)
+        return found
+
+    def beyond(self, level, key):
+        """How much more a level holds than it is guaranteed."""
+        return held(self.running(level))[key] - self.amounts(level, "guaranteed").get(key, 0)
+
+    def is_known_fault(self, new, victims):
+        """Whether an expected failure names why these victims stay. Each condition goes when its test passes."""
+        queue, lacked = new[0].app.queue, self.lacks(new)
+        # test_known_faults.py: test_a_full_max_applications_does_not_stop_an_eviction_that_frees_a_place
+        if any(key == "applications" for _, key in lacked):
+            return True
+        for other in {pod.app.queue for pod in victims}:
+            keys = {key for level, key in lacked if within(other, level)}
+            ours = [level for level in path(queue) if level not in path(other) and self.is_owed(level, new)]
+            # test_eviction_faults.py: test_a_guarantee_of_gpus_holds_when_cpus_are_short_too
+            if not any(keys <= self.amounts(level, "guaranteed").keys() for level in ours):
+                return True
+            # test_eviction_faults.py: test_a_pod_that_straddles_its_queues_guarantee_is_borrowed
+            for level in set(path(other)) - set(path(queue)):
+                gone = held(self.running(level)) - held(pod for pod in self.running(level) if pod not in victims)
+                if any(gone[key] > self.beyond(level, key) for key in keys if gone[key]):
+                    return True
+        return False
 
     def teardown(self):
         """With workloads that never end, evictions stop. Once they have ended, nothing is left."""

@@ -7,6 +7,7 @@ import itertools
 import math
 import os
 import sys
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,9 @@ from tests.core.world import account, next_deadline
 LEAVES = ("root.a.x", "root.a.y", "root.b", "root.c.z")
 LEVELS = ("root", "root.a", "root.c", *LEAVES)
 TIMEOUT, SETTLES, RETRY = 600, 10, 30
+#: A new leader keeps quota this long for the waiting members of a gang that is half released.
+TIME_TO_FINISH = 10
+RESOURCES = ("cpu", "gpu")
 NAMES = itertools.count()
 
 leaves = st.sampled_from(LEAVES)
@@ -40,6 +44,22 @@ now_or_later = st.sampled_from([True, True, False])
 
 
 @dataclass
+class Reservation:
+    """The most that the manual lets one role of a gang hold for members that are not released."""
+
+    minimum: Counter = field(default_factory=Counter)
+    kept: Counter = field(default_factory=Counter)
+    lapses: float = 0
+
+    def at(self, now):
+        return self.kept if now < self.lapses else Counter()
+
+    def keep(self, amounts, now, lapses):
+        if amounts:
+            self.kept, self.lapses = self.at(now) + amounts, max(self.lapses, lapses)
+
+
+@dataclass
 class App:
     queue: str
     name: str = field(default_factory=lambda: f"app{next(NAMES)}")
@@ -55,12 +75,21 @@ class App:
     ran: bool = False
     last_loss: float = -1e9
     last_arrival: float = 0
-    #: Whether a max was lowered or a pod grew since its admission, so that its reservation may be past a max.
-    squeezed: bool = False
+    #: By role. A gang that is declared by a size or a reserve has one, with no name.
+    reservations: dict = field(default_factory=lambda: defaultdict(Reservation))
+    #: By role, a size that none of its pods has passed.
+    largest: dict = field(default_factory=lambda: defaultdict(Counter))
 
     @property
     def is_gang(self):
         return bool(self.size or self.reserve or self.roles)
+
+    @property
+    def counts(self):
+        """How many members of each role its minimum has."""
+        if self.roles:
+            return {role: count for role, (count, _) in self.roles.items()}
+        return {"": self.size} if self.is_gang else {}
 
 
 @dataclass
@@ -76,10 +105,16 @@ class Fake:
     charged: bool = False
     admitted_at: float | None = None
     refused_until: float = 0
+    #: The resources in which its gang's reservation paid for all of its last release.
+    prepaid: frozenset = frozenset()
 
 
 def milli(amounts):
     return Size({name: 1000 * n for name, n in amounts.items()})
+
+
+def total(pods):
+    return sum((Counter(pod.size) for pod in pods), Counter())
 
 
 def within(queue, level):
@@ -135,7 +170,8 @@ class Cluster(RuleBasedStateMachine):
     def change_owner(self, pick):
         self.send_all()
         app = self.pick(pick, self.apps)
-        app.name, app.squeezed = f"app{next(NAMES)}", True
+        app.name = f"app{next(NAMES)}"
+        self.adopt(app)
         for pod in self.pods.values():
             if pod.app is app:
                 self.untold[pod.uid], pod.refused_until = None, 0
@@ -175,13 +211,16 @@ class Cluster(RuleBasedStateMachine):
         if cpu != pod.size["cpu"]:
             pod.size, pod.refused_until = pod.size | {"cpu": cpu}, 0
         self.untold[pod.uid] = None
-        self.squeeze()
+        pod.app.largest[pod.role] |= Counter(pod.size)
         self.tell()
 
     @rule(level=st.sampled_from(LEVELS), new=rules)
     def change_quota(self, level, new):
+        observed = [app for app in self.apps if self.observes(app.queue)]
         self.queues[level] = new
-        self.squeeze()
+        for app in observed:
+            if not self.observes(app.queue):
+                self.adopt(app, afresh=False)
         self.engine.configure({level: self.spec(level)})
         self.tell()
 
@@ -218,6 +257,7 @@ class Cluster(RuleBasedStateMachine):
         self.untold = dict.fromkeys(sorted(self.pods))
         for app in self.apps:
             self.tell_finished(app)
+            self.adopt(app)
         self.tell()
 
     # Playing the API server.
@@ -225,6 +265,7 @@ class Cluster(RuleBasedStateMachine):
     def add(self, app, size, priority=0, role=""):
         pod = Fake(f"p{next(self.serial)}", app, size, priority, self.now, role=role)
         app.last_arrival = self.now
+        app.largest[role] |= Counter(size)
         if not any(other is app for other in self.apps):
             self.apps.append(app)
         self.pods[pod.uid], self.untold[pod.uid] = pod, None
@@ -237,7 +278,7 @@ class Cluster(RuleBasedStateMachine):
             pod.app.finished.append(pod)
             self.tell_finished(pod.app)
         elif pod.charged:
-            pod.app.last_loss = self.now
+            self.lose(pod)
         if not pod.driver:
             pod.app.needs_worker = False
 
@@ -251,16 +292,13 @@ class Cluster(RuleBasedStateMachine):
         if not self.engine.confirm(release, self.now):
             for pod in self.running():
                 if not pod.admitted_at and not self.engine.is_releasing(pod.uid):
-                    pod.charged, pod.app.last_loss = False, self.now
+                    self.lose(pod)
             return
-        app = pods[0].app
-        for level in self.path(app):
-            over = [name for name, most in self.limit(level).items() if self.use(level, name) > most]
-            assert app.is_gang or not any(pods[0].size[name] for name in over), "a write passed a max"
-        assert app.is_gang or not self.is_held(app), "a write went through a hold"
+        self.check_write(pods)
         if outcome == "refused":
             pod = pods.pop()
-            pod.charged, pod.refused_until, app.last_loss = False, self.now + RETRY, self.now
+            pod.refused_until = self.now + RETRY
+            self.lose(pod)
             self.engine.refused(pod.uid, "no", self.now, pod.refused_until)
         for pod in pods:
             self.unknown.append(pod) if outcome == "unknown" else self.apply(pod)
@@ -275,10 +313,6 @@ class Cluster(RuleBasedStateMachine):
             pod.admitted_at, self.untold[pod.uid] = self.now, None
             if pod.driver:
                 self.add(pod.app, pod.app.worker)
-
-    def squeeze(self):
-        for pod in self.running():
-            pod.app.squeezed = True
 
     def spec(self, level):
         own = self.queues[level]
@@ -314,10 +348,11 @@ class Cluster(RuleBasedStateMachine):
                 else:
                     self.engine.forget(uid, self.now, bool(succeeded))
             self.untold = {}
+            self.note_minimums()
             expected = self.engine.has_work or (next_deadline(self.engine) or math.inf) <= self.now
             for release in self.engine.decide(self.now):
                 assert expected, "a release was due, but the engine had claimed to have no work"
-                self.release([self.pods[pod.uid] for pod in release.pods])
+                self.release([self.pods[pod.uid] for pod in release.pods], release.gang)
                 self.unsent.append(release)
             if not self.slow and (self.unsent or self.unknown):
                 while self.unknown:
@@ -361,8 +396,9 @@ class Cluster(RuleBasedStateMachine):
         return any(self.queues[level]["mode"] is Mode.HOLD for level in self.path(app))
 
     def fits(self, app, need):
-        if self.is_held(app):
-            return False
+        return not self.is_held(app) and self.has_room(app, need)
+
+    def has_room(self, app, need):
         for level in (level for level in self.path(app) if not self.observes(level)):
             own = self.queues[level]
             if any(need[name] and self.use(level, name) + need[name] > most for name, most in own["max"].items()):
@@ -371,22 +407,88 @@ class Cluster(RuleBasedStateMachine):
                 return False
         return True
 
-    def release(self, pods):
-        app = pods[0].app
-        need = {name: sum(pod.size[name] for pod in pods) for name in ("cpu", "gpu")}
+    def members(self, app, role):
+        return [pod for pod in self.running(app=app) if pod.role == role]
+
+    def reserve(self, app, lapses):
+        """Keep the part of a gang's minimum that no released member fills, as far as it is kept already or free."""
+        for role, count in app.counts.items():
+            own, members = app.reservations[role], self.members(app, role)
+            if app.roles:
+                sizes = [app.largest[role] | Counter(app.roles[role][1])] * count
+            else:
+                sizes = [pod.size for pod in self.waiting(app)]
+            lacking = max(count - len(members), 0)
+            unfilled = Counter({name: sum(sorted(it[name] for it in sizes)[::-1][:lacking]) for name in RESOURCES})
+            unfilled |= Counter(app.reserve) - total(members)
+            own.minimum = total(members) + (unfilled | own.at(self.now))
+            free = Counter({name: self.free(app, name) for name in RESOURCES})
+            own.keep((unfilled & free) - own.at(self.now), self.now, lapses)
+
+    def free(self, app, name):
+        return min(self.limit(level).get(name, math.inf) - self.use(level, name) for level in self.path(app))
+
+    def adopt(self, app, afresh=True):
+        """Rebuild the reservation of a gang that the engine did not see admitted."""
+        if afresh:
+            app.reservations.clear()
+        if members := self.running(app=app):
+            # The workers of a driver declare no gang.
+            first = min((pod.admitted_at or self.now for pod in members if pod.driver or not app.reserve), default=0)
+            self.reserve(app, max(first + TIMEOUT, self.now + TIME_TO_FINISH))
+
+    def lose(self, pod):
+        """A charged pod has failed or gone, or its release was taken back. Its part of the minimum is kept."""
+        app = pod.app
+        pod.charged, app.last_loss = False, self.now
+        if pod.role in app.counts:
+            own = app.reservations[pod.role]
+            gap = own.minimum - total(self.members(app, pod.role)) - own.at(self.now)
+            own.keep(Counter(pod.size) & gap, self.now, self.now + TIMEOUT)
+
+    def note_minimums(self):
+        """While a role has no more members than its count, all that they hold is part of its minimum."""
+        for app in self.apps:
+            for role, count in app.counts.items():
+                if len(members := self.members(app, role)) <= count:
+                    app.reservations[role].minimum |= total(members)
+
+    def release(self, pods, admits):
+        app, need = pods[0].app, total(pods)
         starts = not self.running(app=app) and self.now >= app.last_loss + TIMEOUT and not self.observes(app.queue)
         if starts:
             # Extras that outlive a gang, and are too few to form another, are ordinary requests.
             leftovers = app.ran and len(self.waiting(app)) < app.size
-            app.squeezed, app.ran = False, True
+            app.ran = True
             assert len(pods) + len(app.finished) >= app.size or leftovers, "a gang was admitted in part"
             if pods[0].driver and app.reserve:
-                need = {name: max(amount, app.reserve[name]) for name, amount in need.items()}
-        assert self.fits(app, need) or (app.squeezed and app.is_gang), "a release passed a max"
+                need |= Counter(app.reserve)
+        if not self.running(app=app) and admits:
+            app.reservations.clear()
+        unpaid, draws = Counter(), False
+        for role in {pod.role for pod in pods}:
+            own, size = app.reservations[role], total(pod for pod in pods if pod.role == role)
+            unpaid += size - own.at(self.now)
+            draws |= bool(size & own.at(self.now))
+            own.kept -= size
+        unpaid |= need - total(pods)
+        assert self.has_room(app, Counter({name: need[name] for name in unpaid})), "a release passed a max"
+        is_prepaid = draws and not admits and all(self.free(app, name) == math.inf for name in unpaid)
+        assert is_prepaid or not self.is_held(app), "a release went through a hold"
         if not (app.is_gang or app.worker):
             self.check_order(pods[0])
         for pod in pods:
-            pod.charged = True
+            pod.charged, pod.prepaid = True, frozenset(RESOURCES - unpaid.keys() if draws else ())
+        if admits:
+            self.reserve(app, self.now + TIMEOUT)
+
+    def check_write(self, pods):
+        """Only what a reservation has paid for may pass a max or a hold that was set after the decision."""
+        app = pods[0].app
+        unpaid = {name for pod in pods for name in total([pod]) if name not in pod.prepaid}
+        assert all(self.free(app, name) >= 0 for name in unpaid), "a write passed a max"
+        is_prepaid = all(pod.prepaid for pod in pods) and all(self.free(app, name) == math.inf for name in unpaid)
+        assert is_prepaid or not self.is_held(app), "a write went through a hold"
 
     def check_order(self, pod):
         for other in self.waiting():
@@ -400,9 +502,11 @@ class Cluster(RuleBasedStateMachine):
         for level in LEVELS:
             queue = account(self.engine, level)
             gangs = [pod for pod in self.pods.values() if within(pod.app.queue, level) and pod.app.is_gang]
-            for resource in ("cpu", "gpu"):
+            apps = [app for app in self.apps if within(app.queue, level)]
+            kept = sum((own.at(self.now) for app in apps for own in app.reservations.values()), Counter())
+            for resource in RESOURCES:
                 assert queue.used.get(resource, 0) == 1000 * self.use(level, resource)
-                assert queue.reserved.get(resource, 0) >= 0
+                assert 0 <= queue.reserved.get(resource, 0) <= 1000 * kept[resource], "too much is reserved"
                 assert gangs or not queue.reserved
             assert queue.used.get("applications", 0) == 1000 * self.applications(level)
             assert queue.admitted == len(self.running(level))

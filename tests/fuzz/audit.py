@@ -41,6 +41,19 @@ class Audit:
                 yield "promise 3", f"{pod.name} waits, and has no event"
 
     def _left_waiting(self):
+        for pod in self._fitting():
+            if not self._recount.may_back_off(pod.workload):
+                yield "promise 3", f"{pod.name} fits, yet waits as {self._recount.told.get(pod.uid)}"
+
+    def awaits_a_pause(self):
+        """Whether a workload fits and may still be backing off, so that it is too early to judge it."""
+        may_back_off = self._recount.may_back_off
+        if not any(pod.gated and may_back_off(pod.workload) for pod in self._recount.pods):
+            return False
+        return any(may_back_off(pod.workload) for pod in self._fitting())
+
+    def _fitting(self):
+        """The first waiting pod of each workload that has room, beside all that may be saved up for others."""
         rules, tally = self._recount.rules, self._recount.tally
         waiting = {pod.workload: pod for pod in reversed(self._recount.pods) if pod.gated}
         needs = {workload: self._needs(workload) for workload in waiting if rules.takes_pods(workload.queue)}
@@ -55,11 +68,8 @@ class Audit:
         limits = {key: most - saved[key] for key, most in rules.limits.items()}
         for workload in needs:
             self._recount.counts["waiting workloads audited"] += 1
-            if workload not in self._recount.unstarted and self._fits(workload, needs[workload], limits):
-                yield (
-                    "promise 3",
-                    f"{waiting[workload].name} fits, yet waits as {self._recount.told.get(waiting[workload].uid)}",
-                )
+            if self._fits(workload, needs[workload], limits):
+                yield waiting[workload]
 
     def _needs(self, workload):
         """No less than its next release would be charged, in each flavor that it may take."""

@@ -6,6 +6,7 @@ ago, or when the present troubles began. What the controller has done itself is 
 
 import math
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from tests.fuzz.pods import NO_FLAVOR
 from tests.fuzz.rules import Rules, Tally, path, seconds
@@ -14,12 +15,21 @@ from tests.fuzz.rules import Rules, Tally, path, seconds
 LAG = 2.0
 #: Timestamps have whole seconds, and a replica's clock is a little off.
 ROUNDING = 1.5
+#: After an eviction for no node, an application's next pods wait this long, and twice as long after each further try.
+FIRST_PAUSE, LONGEST_PAUSE = 60, 3600
 
 
 class Violation(AssertionError):
     def __init__(self, rule, detail):
         super().__init__(f"{rule}: {detail}")
         self.rule = rule
+
+
+class Pause(NamedTuple):
+    """The longest that a workload may back off."""
+
+    began: float = -math.inf
+    seconds: float = 0
 
 
 class Troubles:
@@ -53,8 +63,8 @@ class Recount:
         #: By UID, the reason of an object's latest event.
         self.told = {}
         self.victims, self.refusals = [], []
-        #: The workloads that have lost a pod which had no node, and so may be backing off.
-        self.unstarted = set()
+        #: The latest pause of each workload that has had a pod evicted for finding no node.
+        self._pauses = {}
         self.counts = Counter()
 
     @property
@@ -70,6 +80,10 @@ class Recount:
             if pod.ended < when:
                 return
             yield pod
+
+    def may_back_off(self, workload):
+        pause = self._pauses.get(workload, Pause())
+        return self._clock.now < pause.began + pause.seconds + LAG
 
     def queue_changed(self, name, spec):
         self._log(f"queue {name}: {spec}")
@@ -150,14 +164,26 @@ class Recount:
         members = [it for it in self.pods_since(since) if it.workload is workload]
         if workload.needs_members and len(members) < len(workload.minimum()):
             raise Violation("promise 1", f"{pod.name} was released before its gang existed")
-        # During troubles a reservation may lapse, or a member be refused, before the first write is applied.
-        if self._clock.now > self._troubles.until and all(it.live for it in members):
-            others, flavors = workload.minimum(), self.charges.flavors_of(pod)
-            others.remove(pod.role)
-            rest = [charge for role in others for charge in self.charges.of(workload, role, flavors)]
-            self.tally.add(rest)
-            self._check_room(pod, rest, since, "promise 1", f"the gang of {pod.name}")
-            self.tally.add(rest, -1)
+        others, flavors = workload.minimum(), self.charges.flavors_of(pod)
+        others.remove(pod.role)
+        rest = [charge for role in others for charge in self.charges.of(workload, role, flavors)]
+        later = [charge for it in self._released_after_lapse(pod, since) for charge in self.pods[it]]
+        self.counts["gangs admitted in troubles"] += self._clock.now <= self._troubles.until
+        self.counts["gangs whose reservation may have lapsed before their first write"] += bool(later)
+        self.tally.add(later, -1)
+        self.tally.add(rest)
+        self._check_room(pod, rest, since, "promise 1", f"the gang of {pod.name}")
+        self.tally.add(rest, -1)
+        self.tally.add(later)
+
+    def _released_after_lapse(self, pod, since):
+        """The pods that may have been given a gang's reservation, since its first write took over `gangTimeout`.
+
+        The gang was admitted no earlier than `since`, and than `pod` was created.
+        """
+        timeout = min(seconds(rules.nearest(pod.workload.queue, "gangTimeout")) for rules in self.rules_since(since))
+        lapses = max(since, pod.created) + timeout
+        return [it for it in self.pods if it is not pod and it.released and it.written >= lapses]
 
     # Evictions.
 
@@ -184,7 +210,14 @@ class Recount:
         self.counts[f"evictions {cause}"] += 1
         self.victims.append(pod)
         if causes["with no node"]:
-            self.unstarted.add(pod.workload)
+            self._pause(pod)
+
+    def _pause(self, victim):
+        """Start the back-off of a victim's workload. Pods that were released before its last one began are no new try."""
+        last = self._pauses.get(victim.workload, Pause())
+        if (victim.released or victim.created) + ROUNDING >= last.began:
+            longest = min(2 * last.seconds, LONGEST_PAUSE) or FIRST_PAUSE
+            self._pauses[victim.workload] = Pause(self._clock.now, longest)
 
     def _unit(self, pod, since):
         """It, or all of its gang that has been released."""

@@ -115,14 +115,18 @@ class Simulation:
             self._clock.advance(left + 0.001)
 
     def _rest(self, findings, quiet=3):
-        """A finding counts once it has outlasted every reservation, and the pace of events and status."""
+        """A finding counts once it has outlasted every reservation, and the pace of events and status.
+
+        The rest also outlasts each back-off that keeps a workload waiting, or one that never ends would go unseen.
+        """
         self._log("at rest")
         found, first_look = [], -1.0
         while True:
             self._settle(quiet)
             latest = list(findings())
-            if not latest:
+            if not (latest or self._audit.awaits_a_pause()):
                 return
+            self._recount.counts["looks at a workload that backs off"] += not latest
             found = [each for each in found if each in latest]
             if not found or self._recount.last_change > first_look:
                 found, first_look = latest, self._clock.now
@@ -139,7 +143,7 @@ class Simulation:
             if not (workload.is_serving and pod.is_running and pod.node) or workload.is_gang:
                 continue
             is_over = any(recount.tally.used[key] > rules.limits.get(key, 1e9) for key, _, _ in charges)
-            if is_over or not rules.takes_pods(workload.queue) or workload in recount.unstarted:
+            if is_over or not rules.takes_pods(workload.queue) or recount.may_back_off(workload):
                 continue
             # Only a budget has kept it from a request that is entitled to its quota.
             if any(it.workload is workload for it in recount.refusals):
