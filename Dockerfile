@@ -3,7 +3,7 @@ RUN python -m venv /opt/gatekeeper
 WORKDIR /src
 COPY . .
 # The sandbox and the demo download programs and run them, which no controller needs.
-RUN rm -r gatekeeper/sandbox gatekeeper/cli/story.py
+RUN rm -r gatekeeper/sandbox gatekeeper/sandbox/story.py
 RUN /opt/gatekeeper/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim

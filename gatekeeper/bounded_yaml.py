@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 
 NULLS = ("", "~", "null", "Null", "NULL")
 TEXT = "tag:yaml.org,2002:str"

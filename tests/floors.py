@@ -12,16 +12,16 @@ ENVIRONMENT = Path(".venv/floors")
 TOOLS = ("hypothesis", "pytest", "pytest-asyncio")
 #: Between them, they use every dependency.
 TESTS = (
-    "tests/connecting",
-    "tests/test_events.py",
-    "tests/test_metrics.py",
-    "tests/test_simulate.py",
-    "tests/test_usage.py",
-    "tests/test_watch.py",
-    "tests/test_webhook.py",
-    "tests/test_x509.py",
-    "tests/yunikorn/test_commands.py",
-    "tests/yunikorn/test_placement.py",
+    "tests/kube/connecting",
+    "tests/controller/test_events.py",
+    "tests/controller/test_metrics.py",
+    "tests/offline/test_simulate.py",
+    "tests/cli/test_usage.py",
+    "tests/kube/test_watch.py",
+    "tests/webhook/test_webhook.py",
+    "tests/webhook/test_x509.py",
+    "tests/sources/yunikorn/test_commands.py",
+    "tests/sources/yunikorn/test_placement.py",
 )
 
 

@@ -20,7 +20,7 @@ from gatekeeper.kube.client import Client
 from gatekeeper.kube.release import remove_gate
 from gatekeeper.kube.watch import Watch
 from gatekeeper.sandbox.processes import LOOPBACK
-from gatekeeper.sources import pods
+from gatekeeper.sources.pods import pods
 from gatekeeper.webhook.certificates import Certificates
 from gatekeeper.webhook.server import Webhook
 

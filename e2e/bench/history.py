@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from e2e.bench.width import CYCLES, ROUNDS, RUNNING, Backlog, amounts
 from gatekeeper.core.backlog.index import Index
-from gatekeeper.core.model import QueueSpec
+from gatekeeper.core.model.records import QueueSpec
 
 HALF_LIVES = {"24h": 86_400, "1h": 3600}
 TICKS = 24 * 60

@@ -32,8 +32,8 @@ from gatekeeper.sandbox.processes import free_port
 from gatekeeper.sandbox.programs import program
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 from gatekeeper.sandbox.waiting import in_background, until
-from gatekeeper.sources import pods
-from gatekeeper.sources.native.quotaqueue import API_VERSION
+from gatekeeper.sources.pods import pods
+from gatekeeper.sources.queues.quotaqueue import API_VERSION
 
 BACKLOG = 2000
 #: The floor's rate is the best that it reaches with any of these.

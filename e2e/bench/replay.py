@@ -24,10 +24,10 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.listing import Listing
 from gatekeeper.kube.watch import Watch
 from gatekeeper.sandbox.waiting import in_background, until
-from gatekeeper.sources.mirror import Mirror
-from gatekeeper.sources.native.quotaqueue import PATH
-from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.sources.pods import PODS
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods.pods import PODS
+from gatekeeper.sources.queues.quotaqueue import PATH
+from gatekeeper.sources.sync.mirror import Mirror
 from gatekeeper.sources.yunikorn.source import YuniKorn
 
 LARGE, SMALL = 150_000, 15_000

@@ -14,9 +14,9 @@ from collections import Counter, defaultdict, deque
 from gatekeeper import names
 from gatekeeper.kube.decoding import decode
 from gatekeeper.sources import nodes
-from gatekeeper.sources.native import quotaflavor
-from gatekeeper.sources.native.quotaqueue import API_VERSION, PATH
-from gatekeeper.sources.pods import timestamp
+from gatekeeper.sources.pods.pods import timestamp
+from gatekeeper.sources.queues import quotaflavor
+from gatekeeper.sources.queues.quotaqueue import API_VERSION, PATH
 
 #: Children at each of five levels: 2,004 queues, and 210 for a tenth of the size.
 FAN_OUT = {150_000: (4, 4, 4, 5, 5), 15_000: (2, 2, 3, 4, 3)}

@@ -5,8 +5,8 @@ import time
 
 from gatekeeper.controller.leader import STEPS
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import EvictionRules, GangSpec, Pod, QueueSpec
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.records import EvictionRules, GangSpec, Pod, QueueSpec
+from gatekeeper.core.model.resources import Size
 
 PODS, QUEUES, NOW = 50_000, 500, 1e9
 EACH = PODS // QUEUES

@@ -7,8 +7,8 @@ from collections import deque
 from dataclasses import replace
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import GangSpec, Pod, QueueSpec
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.records import GangSpec, Pod, QueueSpec
+from gatekeeper.core.model.resources import Size
 
 PODS, RUNNING = 20_000, 4000
 ROUNDS, CYCLES = 15, 200

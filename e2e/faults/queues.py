@@ -6,7 +6,7 @@ from e2e.faults.observer import DEVICES, GPU, POOL
 from e2e.harness.team import EVICTION
 from gatekeeper import names
 from gatekeeper.kube.discovery import served_path
-from tests.sources.claims import device_class
+from tests.sources.pipeline.claims import device_class
 
 HIGH = "soak-high"
 

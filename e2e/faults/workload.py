@@ -12,7 +12,7 @@ from gatekeeper import names
 from gatekeeper.kube.client import JSON, MERGE, METADATA_ONLY
 from gatekeeper.kube.errors import ApiError, Unreachable
 from gatekeeper.sandbox.waiting import until
-from tests.sources.claims import API, claim, exactly, naming
+from tests.sources.pipeline.claims import API, claim, exactly, naming
 
 #: Live pods. About a third of them fit.
 POPULATION = 220

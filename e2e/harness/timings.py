@@ -1,19 +1,19 @@
 """The product's timings that a test may shorten. Every other replica keeps the shipped ones."""
 
 TIMINGS = {
-    "deletions_quiet": "gatekeeper.sources.native.deletions.QUIET",
-    "discovery_interval": "gatekeeper.sources.mirror.DISCOVERY_INTERVAL",
+    "deletions_quiet": "gatekeeper.sources.queues.deletions.QUIET",
+    "discovery_interval": "gatekeeper.sources.sync.mirror.DISCOVERY_INTERVAL",
     "events_kept_for": "gatekeeper.controller.events.KEPT_FOR",
     "eviction_right_every": "gatekeeper.controller.evictor.RIGHT_EVERY",
     "eviction_timeout": "gatekeeper.kube.eviction.TIMEOUT",
     "failing_after": "gatekeeper.controller.releaser.FAILING_AFTER",
-    "first_back_off": "gatekeeper.core.unstarted.FIRST_PAUSE",
+    "first_back_off": "gatekeeper.core.eviction.policies.unstarted.FIRST_PAUSE",
     "lease_duration": "gatekeeper.kube.lease.DURATION",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
     "stuck_after": "gatekeeper.controller.probes.STUCK_AFTER",
-    "takeover_lists_wait": "gatekeeper.sources.mirror.TAKEOVER_LISTS_WAIT",
+    "takeover_lists_wait": "gatekeeper.sources.sync.mirror.TAKEOVER_LISTS_WAIT",
     "tick": "gatekeeper.controller.leader.TICK",
     "trust_delay": "gatekeeper.webhook.certificates.TRUST_DELAY",
 }

@@ -6,7 +6,7 @@ import msgspec
 
 from e2e.harness.pods import is_gated, is_live
 from gatekeeper import names
-from gatekeeper.core.resources import render
+from gatekeeper.core.model.resources import render
 from gatekeeper.kube import wire
 from gatekeeper.sources.gangs import Kinds
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from e2e.gangs.test_recipes import example
 from e2e.operators.running import Operator, needs
 from e2e.operators.samples import request
-from e2e.test_recipes import example
 from gatekeeper import names
 
 pytestmark = needs("DASK")

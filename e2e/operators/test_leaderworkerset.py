@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
+from e2e.gangs.test_recipes import example
 from e2e.operators.running import Operator, needs
-from e2e.test_recipes import example
 
 pytestmark = needs("LWS")
 SAMPLES = "docs/examples/sample"

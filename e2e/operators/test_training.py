@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from e2e.gangs.test_recipes import example
 from e2e.operators.running import Operator, needs
 from e2e.operators.samples import request
-from e2e.test_recipes import example
 
 pytestmark = needs("TRAINING")
 

@@ -12,17 +12,17 @@ from gatekeeper.cli import status, workloads
 from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
-from gatekeeper.core import quantity
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Principal, Reason, Verdict, short_name
-from gatekeeper.core.resources import flavor_of, resource_of
-from gatekeeper.core.scene import WAS_REFUSED
+from gatekeeper.core.eviction.scene import WAS_REFUSED
+from gatekeeper.core.model import quantity
+from gatekeeper.core.model.records import Principal, Reason, Verdict, short_name
+from gatekeeper.core.model.resources import flavor_of, resource_of
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
-from gatekeeper.sources import identity, pods
-from gatekeeper.sources.native import disruption
-from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.gangs import identity
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods import disruption, pods
 
 _HOLDERS = 5
 _VICTIMS = 10

@@ -10,14 +10,14 @@ from gatekeeper.cli import status, tree
 from gatekeeper.cli.cluster import find_controller, namespace_or_default, queue_named, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, columns, requests, safe
-from gatekeeper.core import resources
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import ROOT, Pod, Reason, short_name
-from gatekeeper.core.views import Portion
+from gatekeeper.core.model import resources
+from gatekeeper.core.model.records import ROOT, Pod, Reason, short_name
+from gatekeeper.core.view import Portion
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.events import Event
-from gatekeeper.sources import identity
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.gangs import identity
+from gatekeeper.sources.pipeline.source import Source
 
 
 class Entry(msgspec.Struct, rename="camel"):

@@ -11,15 +11,15 @@ from gatekeeper import names
 from gatekeeper.cli import flavors
 from gatekeeper.cli.reader import right_in
 from gatekeeper.cli.terminal import complain, may_not
-from gatekeeper.core.tree import Tree
+from gatekeeper.core.quota.tree import Tree
 from gatekeeper.kube import rights, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.events import Recorder, Subject
 from gatekeeper.kube.release import pod_path, remove_gate
-from gatekeeper.sources import constraints
-from gatekeeper.sources.native.placement import translate
-from gatekeeper.sources.pods import is_gated, timestamp
+from gatekeeper.sources.pods import constraints
+from gatekeeper.sources.pods.placement import translate
+from gatekeeper.sources.pods.pods import is_gated, timestamp
 
 T = TypeVar("T")
 

@@ -11,15 +11,15 @@ import msgspec
 
 from gatekeeper import names
 from gatekeeper.controller.settings import Settings
-from gatekeeper.core.model import ROOT, short_name
-from gatekeeper.core.tree import Queue, Tree
+from gatekeeper.core.model.records import ROOT, short_name
+from gatekeeper.core.quota.tree import Queue, Tree
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, ClusterError, Undecodable
 from gatekeeper.kube.listing import Listing
 from gatekeeper.kube.release import pod_path
-from gatekeeper.sources.pods import is_gated
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods.pods import is_gated
 
 
 class _LeaseSpec(wire.Wire):

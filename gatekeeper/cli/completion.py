@@ -7,7 +7,7 @@ from pathlib import Path
 from gatekeeper.cli import tree
 from gatekeeper.cli.cluster import find_controller
 from gatekeeper.cli.reader import Reader
-from gatekeeper.core.model import ROOT, short_name
+from gatekeeper.core.model.records import ROOT, short_name
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError
 

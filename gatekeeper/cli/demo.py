@@ -22,9 +22,9 @@ def demo(
     """
     import asyncio
 
-    if not find_spec("gatekeeper.cli.story"):
+    if not find_spec("gatekeeper.sandbox"):
         raise ClusterError("this build leaves out the demo and its sandbox: in a checkout, run make demo")
 
-    from gatekeeper.cli.story import play
+    from gatekeeper.sandbox.story import play
 
     asyncio.run(play(keep, kubernetes))

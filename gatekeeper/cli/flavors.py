@@ -3,17 +3,17 @@
 import time
 
 from gatekeeper.cli.terminal import complain
-from gatekeeper.core.model import Flavor
-from gatekeeper.core.tree import Tree
+from gatekeeper.core.model.records import Flavor
+from gatekeeper.core.quota.tree import Tree
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.kube.listing import Listing
 from gatekeeper.kube.release import Steering
-from gatekeeper.sources import steering
-from gatekeeper.sources.native import quotaflavor, quotaqueue
-from gatekeeper.sources.native.placement import translate
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods import steering
+from gatekeeper.sources.pods.placement import translate
+from gatekeeper.sources.queues import quotaflavor, quotaqueue
 
 
 async def read_tree(client: Client) -> Tree | None:

@@ -28,7 +28,7 @@ def import_queues(
     Standard error lists every field and kind that does not carry over, and how to put pods in the queues. Exits with 1,
     and prints no object, for invalid input such as cohorts in a cycle, or if there is no queue.
     """
-    from gatekeeper.core.model import Mode
+    from gatekeeper.core.model.records import Mode
     from gatekeeper.importing import conversion
     from gatekeeper.offline import documents
 

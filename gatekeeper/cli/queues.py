@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from gatekeeper.cli.cluster import Controller
     from gatekeeper.cli.reader import Reader
     from gatekeeper.cli.tree import Row
-    from gatekeeper.sources.mirror import Mirror
-    from gatekeeper.sources.source import Source
+    from gatekeeper.sources.pipeline.source import Source
+    from gatekeeper.sources.sync.mirror import Mirror
 
 _REFRESH = 1.0
 #: A busy queue's status is written no more often.
@@ -90,7 +90,7 @@ async def _from_the_pods(screen: _Screen, mirror: "Mirror", source: "Source", na
 
     from gatekeeper.cli import status, tree
     from gatekeeper.cli.cluster import queue_named
-    from gatekeeper.sources.native.disruption import NO_RIGHT
+    from gatekeeper.sources.pods.disruption import NO_RIGHT
 
     def show() -> None:
         source.flush()

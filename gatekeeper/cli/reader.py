@@ -11,9 +11,9 @@ from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.listing import Listing
 from gatekeeper.sources.feeds import Feed
-from gatekeeper.sources.mirror import Mirror
-from gatekeeper.sources.pods import PODS
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods.pods import PODS
+from gatekeeper.sources.sync.mirror import Mirror
 
 #: The API server words a refusal like this, whichever authorizer it has.
 _DENIAL = re.compile(r'cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?')

@@ -57,7 +57,7 @@ async def _release(client: "Client", name: str | None, yes: bool, namespace: str
     from gatekeeper.cli import by_hand, terminal, workloads
     from gatekeeper.cli.cluster import gated_pods, namespace_or_default
     from gatekeeper.cli.reader import Reader
-    from gatekeeper.sources.pods import is_gated
+    from gatekeeper.sources.pods.pods import is_gated
 
     reader, workload, nothing = Reader(client), None, "no pod is gated"
     if name:

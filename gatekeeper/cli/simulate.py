@@ -80,7 +80,7 @@ def _rows(given: str) -> tuple[Any, ...]:
 
 def _print_json(simulation: "Simulation") -> None:
     from gatekeeper.cli import terminal, tree
-    from gatekeeper.core.resources import render
+    from gatekeeper.core.model.resources import render
 
     engine = simulation.source.engine
     queues = (tree.as_json(row) for row in tree.rows_of(engine.ledger, engine.tree.root) if row.queue.exists)
@@ -121,8 +121,8 @@ def _print_text(simulation: "Simulation") -> None:
     from rich.padding import Padding
 
     from gatekeeper.cli import terminal, tree
-    from gatekeeper.core.model import short_name
-    from gatekeeper.core.resources import PODS, render
+    from gatekeeper.core.model.records import short_name
+    from gatekeeper.core.model.resources import PODS, render
 
     output = terminal.console()
     engine = simulation.source.engine

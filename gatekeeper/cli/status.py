@@ -3,15 +3,15 @@
 import msgspec
 
 from gatekeeper.cli import tree
-from gatekeeper.core import quantity
-from gatekeeper.core.model import short_name
-from gatekeeper.core.resources import Resources
-from gatekeeper.core.tree import Queue
+from gatekeeper.core.model import quantity
+from gatekeeper.core.model.records import short_name
+from gatekeeper.core.model.resources import Resources
+from gatekeeper.core.quota.tree import Queue
 from gatekeeper.kube import wire
-from gatekeeper.sources.figures import FlavorFigures
-from gatekeeper.sources.native.disruption import NOT_PERMITTED
-from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods.disruption import NOT_PERMITTED
+from gatekeeper.sources.queues.figures import FlavorFigures
 
 
 class _Condition(wire.Condition):

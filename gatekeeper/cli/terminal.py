@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gatekeeper.core.resources import PODS
+from gatekeeper.core.model.resources import PODS
 
 _PIPE_WIDTH = 10_000
 

@@ -7,14 +7,14 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from gatekeeper.cli.terminal import table, text
-from gatekeeper.core import quantity, resources
-from gatekeeper.core.ledger import Ledger
-from gatekeeper.core.model import Mode, Principal, short_name
-from gatekeeper.core.tree import Queue
-from gatekeeper.sources import figures
-from gatekeeper.sources.figures import Figures, FlavorFigures
+from gatekeeper.core.model import quantity, resources
+from gatekeeper.core.model.records import Mode, Principal, short_name
+from gatekeeper.core.quota.ledger import Ledger
+from gatekeeper.core.quota.tree import Queue
 from gatekeeper.sources.forms import is_extended
-from gatekeeper.sources.native.resolve import warnings
+from gatekeeper.sources.queues import figures
+from gatekeeper.sources.queues.figures import Figures, FlavorFigures
+from gatekeeper.sources.queues.resolve import warnings
 
 _BAR = 8
 

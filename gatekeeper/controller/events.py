@@ -19,15 +19,15 @@ from cachetools import TTLCache
 
 from gatekeeper.controller.pacing import Rate
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Pod, Reason
-from gatekeeper.core.views import Cause
+from gatekeeper.core.model.records import Pod, Reason
+from gatekeeper.core.view import Cause
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import METADATA_ONLY, Client
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import ClusterError
 from gatekeeper.kube.events import Recorder, Subject
-from gatekeeper.sources import owners
-from gatekeeper.sources.pods import timestamp
+from gatekeeper.sources.pods import owners
+from gatekeeper.sources.pods.pods import timestamp
 
 log = logging.getLogger(__name__)
 

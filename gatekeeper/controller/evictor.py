@@ -15,7 +15,7 @@ from contextlib import suppress
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.pacing import Rate
-from gatekeeper.core.model import Eviction, EvictionCause, Pod
+from gatekeeper.core.model.records import Eviction, EvictionCause, Pod
 from gatekeeper.kube import budgets, wire
 from gatekeeper.kube import eviction as write
 from gatekeeper.kube.client import Client
@@ -23,8 +23,8 @@ from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
 from gatekeeper.kube.release import pod_path
 from gatekeeper.kube.rights import allowed
-from gatekeeper.sources.native.disruption import EVICTED
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods.disruption import EVICTED
 
 log = logging.getLogger(__name__)
 

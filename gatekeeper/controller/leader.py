@@ -17,9 +17,9 @@ from gatekeeper.controller.survey import Survey
 from gatekeeper.controller.usage import Meter
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
-from gatekeeper.sources.mirror import Mirror
-from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.sync.mirror import Mirror
 
 log = logging.getLogger(__name__)
 

@@ -47,14 +47,14 @@ from gatekeeper import __version__
 from gatekeeper.controller import usage
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.controller.survey import Survey
-from gatekeeper.core.ledger import Ledger
-from gatekeeper.core.model import Eviction, EvictionCause, Reason, Release
-from gatekeeper.core.quantity import ONE
-from gatekeeper.core.resources import flavor_of, resource_of
-from gatekeeper.core.tree import Queue
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import Eviction, EvictionCause, Reason, Release
+from gatekeeper.core.model.resources import flavor_of, resource_of
+from gatekeeper.core.quota.ledger import Ledger
+from gatekeeper.core.quota.tree import Queue
 from gatekeeper.kube.client import Client
-from gatekeeper.sources import figures
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.queues import figures
 
 PREFIX = "quota_gatekeeper_"
 

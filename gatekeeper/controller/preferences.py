@@ -3,8 +3,8 @@
 from fractions import Fraction
 from typing import Any
 
-from gatekeeper.core.model import Pod
-from gatekeeper.core.resources import Resources
+from gatekeeper.core.model.records import Pod
+from gatekeeper.core.model.resources import Resources
 from gatekeeper.sources.forms import OVERCOMMITTED
 from gatekeeper.sources.nodes import INSTANCE_TYPE
 

@@ -27,8 +27,8 @@ from gatekeeper.controller.settings import Settings
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease, LeaseLost
-from gatekeeper.sources.mirror import Mirror
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.sync.mirror import Mirror
 from gatekeeper.webhook.certificates import Certificates
 from gatekeeper.webhook.server import Webhook
 

@@ -18,14 +18,14 @@ from gatekeeper import names
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.preferences import preferences
-from gatekeeper.core.model import Pod, Release, short_name
+from gatekeeper.core.model.records import Pod, Release, short_name
 from gatekeeper.kube import release as write
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
-from gatekeeper.sources import constraints, pods, steering
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods import constraints, pods, steering
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import msgspec
 from gatekeeper import names
 from gatekeeper.kube.decoding import decode
 from gatekeeper.sources.gangs import Kinds
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.protocols import Clock
-from gatekeeper.sources.source import Source
 from gatekeeper.sources.yunikorn.source import YuniKorn
 
 _ANNOTATION = f"{names.GROUP}/settings"

@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.controller.pacing import Pace, Rate
-from gatekeeper.core.ledger import Ledger
-from gatekeeper.core.resources import render
-from gatekeeper.core.tree import Queue
+from gatekeeper.core.model.resources import render
+from gatekeeper.core.quota.ledger import Ledger
+from gatekeeper.core.quota.tree import Queue
 from gatekeeper.kube.client import METADATA_ONLY, Client
 from gatekeeper.kube.errors import ClusterError
-from gatekeeper.sources import figures
-from gatekeeper.sources.native import quotaqueue
-from gatekeeper.sources.native.disruption import NO_RIGHT, NOT_PERMITTED
-from gatekeeper.sources.native.history import history_of, past_of
-from gatekeeper.sources.native.queues import Stored
-from gatekeeper.sources.native.resolve import warnings
-from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.sources.pods import timestamp
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods.disruption import NO_RIGHT, NOT_PERMITTED
+from gatekeeper.sources.pods.pods import timestamp
+from gatekeeper.sources.queues import figures, quotaqueue
+from gatekeeper.sources.queues.history import history_of, past_of
+from gatekeeper.sources.queues.queues import Stored
+from gatekeeper.sources.queues.resolve import warnings
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from gatekeeper.controller.events import Due, Events, addressee
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.ledger import Account
-from gatekeeper.core.model import Pod, Reason, short_name
-from gatekeeper.core.resources import Key
-from gatekeeper.core.views import Cause
+from gatekeeper.core.model.records import Pod, Reason, short_name
+from gatekeeper.core.model.resources import Key
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.view import Cause
 
 EVERY = 0.5
 #: The share of a core that it may take. A huge backlog makes its figures older, not releases slower.

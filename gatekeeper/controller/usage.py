@@ -23,10 +23,10 @@ from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
 from gatekeeper.controller.pacing import Pace
-from gatekeeper.core.resources import APPLICATIONS, PODS
-from gatekeeper.core.tree import Queue
-from gatekeeper.sources.figures import MOST_UNLIMITED
-from gatekeeper.sources.source import Source
+from gatekeeper.core.model.resources import APPLICATIONS, PODS
+from gatekeeper.core.quota.tree import Queue
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.queues.figures import MOST_UNLIMITED
 
 NAME = "quota_gatekeeper_usage_seconds"
 #: As a label: a queue that does not exist, and the namespaces that came after the bound on series was reached.

@@ -7,15 +7,15 @@ missed. The caller must not `decide` before it has passed on every queue and eve
 import itertools
 from collections.abc import Mapping
 
-from gatekeeper.core import admission, explain, fit
-from gatekeeper.core.application import Application, Request
-from gatekeeper.core.lifecycle import Ending, PodEvent, PodState
-from gatekeeper.core.member import Member
-from gatekeeper.core.meter import Usage
-from gatekeeper.core.model import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
-from gatekeeper.core.tree import Queue
-from gatekeeper.core.unstarted import Unstarted
-from gatekeeper.core.views import Views
+from gatekeeper.core.eviction.policies.unstarted import Unstarted
+from gatekeeper.core.model.lifecycle import Ending, PodEvent, PodState
+from gatekeeper.core.model.records import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.quota.meter import Usage
+from gatekeeper.core.quota.tree import Queue
+from gatekeeper.core.rules import admission, explain, fit
+from gatekeeper.core.view import Views
+from gatekeeper.core.workloads.application import Application, Request
+from gatekeeper.core.workloads.member import Member
 
 
 class Engine(Views):

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from gatekeeper.core.model import ROOT, Mode
+from gatekeeper.core.model.records import ROOT, Mode
 from gatekeeper.importing import resourcequota, volcano, yunikorn
 from gatekeeper.importing.kueue import queues as kueue
 from gatekeeper.importing.kueue.access import Namespaces

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 from gatekeeper.importing.section import Section
 from gatekeeper.offline.documents import Document
 from gatekeeper.sources import forms

@@ -8,10 +8,10 @@ from itertools import count
 from typing import Any
 
 from gatekeeper import names
-from gatekeeper.core.model import ROOT
+from gatekeeper.core.model.records import ROOT
 from gatekeeper.offline.documents import Document, Invalid
 from gatekeeper.sources import forms
-from gatekeeper.sources.native import quotaqueue
+from gatekeeper.sources.queues import quotaqueue
 
 #: A `backfillFor` for systems that never save up.
 A_YEAR = "8760h"

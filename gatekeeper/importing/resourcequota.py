@@ -8,7 +8,7 @@ Each namespace with ResourceQuotas that have no scopes gets a queue. Its `max` i
 
 import re
 
-from gatekeeper.core import resources
+from gatekeeper.core.model import resources
 from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import Plan
 from gatekeeper.sources import forms

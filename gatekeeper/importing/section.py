@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from gatekeeper.core import quantity
+from gatekeeper.core.model import quantity
 from gatekeeper.offline.documents import Document, Invalid
 
 T = TypeVar("T")

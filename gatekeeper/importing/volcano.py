@@ -10,8 +10,8 @@
 from typing import Any
 
 from gatekeeper import names
-from gatekeeper.core import resources
-from gatekeeper.core.model import ROOT
+from gatekeeper.core.model import resources
+from gatekeeper.core.model.records import ROOT
 from gatekeeper.importing.original import Original, is_requested
 from gatekeeper.importing.plan import A_YEAR, Plan, present
 from gatekeeper.importing.section import Section

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gatekeeper import names
-from gatekeeper.core import resources
-from gatekeeper.core.model import ROOT
+from gatekeeper.core.model import resources
+from gatekeeper.core.model.records import ROOT
 from gatekeeper.importing.plan import Draft, Plan, present, word_for
 from gatekeeper.offline import yunikorn
 from gatekeeper.offline.documents import Document

@@ -4,11 +4,11 @@ from typing import Any
 
 from gatekeeper.kube import wire
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources.native import claims
-from gatekeeper.sources.native.claims import ResourceClaim, ResourceClaimTemplate
-from gatekeeper.sources.native.devices import Devices
-from gatekeeper.sources.native.dra import API_VERSION, Followed, State, name_of
-from gatekeeper.sources.pods import is_gated
+from gatekeeper.sources.devices import claims
+from gatekeeper.sources.devices.claims import ResourceClaim, ResourceClaimTemplate
+from gatekeeper.sources.devices.dra import API_VERSION, Followed, State, name_of
+from gatekeeper.sources.pipeline.devices import Devices
+from gatekeeper.sources.pods.pods import is_gated
 
 KINDS = ("DeviceClass", "ResourceClaim", "ResourceClaimTemplate")
 #: The versions that have the same fields.

@@ -11,10 +11,10 @@ from dataclasses import replace
 from msgspec import structs
 
 from gatekeeper import names
-from gatekeeper.core.model import Eviction, Release
+from gatekeeper.core.model.records import Eviction, Release
 from gatekeeper.kube import wire
-from gatekeeper.sources import pods
-from gatekeeper.sources.source import Source, evicts
+from gatekeeper.sources.pipeline.source import Source, evicts
+from gatekeeper.sources.pods import pods
 
 
 class Evictions:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gatekeeper import names
-from gatekeeper.core.gang import Terms
-from gatekeeper.core.model import Pod, Role
-from gatekeeper.core.resources import NOTHING, Resources, add, raise_to
+from gatekeeper.core.model.records import Pod, Role
+from gatekeeper.core.model.resources import NOTHING, Resources, add, raise_to
+from gatekeeper.core.workloads.gangs.gang import Terms
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import SinglePod, Workload
-from gatekeeper.sources import identity
-from gatekeeper.sources.native.gangs import NativeGangs
+from gatekeeper.sources.gangs import identity
+from gatekeeper.sources.pipeline.gangs import NativeGangs
 
 
 class Minimum(NamedTuple):

@@ -12,7 +12,7 @@ from gatekeeper.offline import podspec
 from gatekeeper.offline.documents import Document
 from gatekeeper.offline.workloads import Made, copy_keys, refuse_too_many
 from gatekeeper.sources.gangs import Kind, Problem, Replicas, marks
-from gatekeeper.sources.native.jobs import INDEX
+from gatekeeper.sources.gangs.jobs import INDEX
 
 #: The types of condition, and Spark's states, of an object whose operator makes no more pods.
 _ENDINGS = ("complete", "completed", "succeeded", "failed")

@@ -7,9 +7,9 @@ from gatekeeper.kube import wire
 from gatekeeper.offline.documents import uid_of
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import Made, Workload
-from gatekeeper.sources import pods
 from gatekeeper.sources.gangs import Kinds, Membership
-from gatekeeper.sources.identity import APPLICATION_LABELS
+from gatekeeper.sources.gangs.identity import APPLICATION_LABELS
+from gatekeeper.sources.pods import pods
 
 
 def is_live(pod: wire.Pod) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from gatekeeper import names
-from gatekeeper.core import quantity
+from gatekeeper.core.model import quantity
 from gatekeeper.kube import wire
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources import constraints, forms
+from gatekeeper.sources import forms
 from gatekeeper.sources.gangs.templates import with_defaults
+from gatekeeper.sources.pods import constraints
 
 #: By name, what each PriorityClass sets in a pod's spec. The default one is under the empty name too.
 Priorities = Mapping[str, Mapping[str, Any]]

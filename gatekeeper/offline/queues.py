@@ -4,10 +4,10 @@ import difflib
 from typing import Any
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources.native import quotaflavor, quotaqueue
-from gatekeeper.sources.native.resolve import warnings
+from gatekeeper.sources.queues import quotaflavor, quotaqueue
+from gatekeeper.sources.queues.resolve import warnings
 
 #: Ours, with the fields of their specs.
 KINDS = {"QuotaQueue": quotaqueue.FIELDS, "QuotaFlavor": quotaflavor.FIELDS}

@@ -36,17 +36,17 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from gatekeeper import names
-from gatekeeper.core.model import Eviction, Verdict
+from gatekeeper.core.model.records import Eviction, Verdict
 from gatekeeper.kube import wire
 from gatekeeper.offline import devices, gangs, owners, podspec, queues, stray, workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid, uid_of
 from gatekeeper.offline.evictions import Evictions
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import Made, SinglePod, Workload
-from gatekeeper.sources import annotations, pods
 from gatekeeper.sources.gangs import Kinds
-from gatekeeper.sources.native.source import QuotaQueues
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods import annotations, pods
 from gatekeeper.sources.yunikorn.source import YuniKorn
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
 

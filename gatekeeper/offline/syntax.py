@@ -10,7 +10,7 @@ import msgspec
 
 from gatekeeper import bounded_yaml
 from gatekeeper.bounded_yaml import Malformed, Parsed, Refused
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 
 #: Limit (files): Bytes in a file for `simulate` or `import`, with aliases expanded.
 LARGEST = 64 << 20

@@ -11,9 +11,9 @@ from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.offline import podspec
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources.annotations import Malformed
-from gatekeeper.sources.native import jobs
-from gatekeeper.sources.native.jobs import INDEX
+from gatekeeper.sources.gangs import jobs
+from gatekeeper.sources.gangs.jobs import INDEX
+from gatekeeper.sources.pods.annotations import Malformed
 from gatekeeper.webhook.jobs import inherited
 from gatekeeper.webhook.mutation import check
 

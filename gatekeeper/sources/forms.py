@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import msgspec
 
-from gatekeeper.core.model import ROOT
-from gatekeeper.core.quantity import LONGEST_TEXT, quote
+from gatekeeper.core.model.quantity import LONGEST_TEXT, quote
+from gatekeeper.core.model.records import ROOT
 
 #: Limit (queues): Levels in a queue's name.
 DEEPEST_QUEUE = 16

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from gatekeeper.core import quantity
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.resources import Resources, Size
-from gatekeeper.core.selectors import Term
+from gatekeeper.core.model import quantity
+from gatekeeper.core.model.resources import Resources, Size
+from gatekeeper.core.model.selectors import Term
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Store
 from gatekeeper.sources.forms import OVERCOMMITTED

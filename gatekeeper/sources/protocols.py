@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Protocol
 
-from gatekeeper.core.model import Pod, QueueSpec
+from gatekeeper.core.model.records import Pod, QueueSpec
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Feed
 

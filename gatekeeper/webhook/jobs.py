@@ -11,9 +11,9 @@ import msgspec
 
 from gatekeeper import names
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations, pods
-from gatekeeper.sources.native.jobs import INDEX
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.gangs.jobs import INDEX
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods import annotations, pods
 from gatekeeper.webhook.mutation import SETTINGS, Mutation, Operation, check, mutate, overruled, set_keys
 
 PLACES = ("labels", "annotations")

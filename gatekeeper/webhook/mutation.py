@@ -4,16 +4,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gatekeeper import names
-from gatekeeper.core.model import short_name
-from gatekeeper.core.quantity import quote
-from gatekeeper.core.resources import APPLICATIONS, Size, resource_of
-from gatekeeper.core.spelling import nearest
-from gatekeeper.core.tree import Queue
+from gatekeeper.core.model.quantity import quote
+from gatekeeper.core.model.records import short_name
+from gatekeeper.core.model.resources import APPLICATIONS, Size, resource_of
+from gatekeeper.core.model.spelling import nearest
+from gatekeeper.core.quota.tree import Queue
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations, constraints, identity, pods
-from gatekeeper.sources.native.gangs import NO_KIND
-from gatekeeper.sources.native.placement import translate
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.gangs import identity
+from gatekeeper.sources.pipeline.gangs import NO_KIND
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods import annotations, constraints, pods
+from gatekeeper.sources.pods.placement import translate
 
 Operation = dict[str, Any]
 

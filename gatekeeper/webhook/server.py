@@ -13,9 +13,9 @@ from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError
-from gatekeeper.sources import annotations
-from gatekeeper.sources.native.placement import default_queue_of
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods import annotations
+from gatekeeper.sources.pods.placement import default_queue_of
 from gatekeeper.webhook import cleanup, jobs, review
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
 from gatekeeper.webhook.users import user_of

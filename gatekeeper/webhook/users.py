@@ -2,7 +2,7 @@
 
 from gatekeeper import names
 from gatekeeper.kube import wire
-from gatekeeper.sources import pods
+from gatekeeper.sources.pods import pods
 
 
 def user_of(creator: str, made: wire.Metadata, pod: wire.Pod) -> str:

@@ -6,7 +6,7 @@ it in the random tests.
 
 import pytest
 
-from gatekeeper.core.model import EvictionRules, Mode
+from gatekeeper.core.model.records import EvictionRules
 from tests.core.world import MINUTE, account, next_deadline
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import GangSpec, Mode, Pod, Progress, QueueSpec, Role
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.records import GangSpec, Mode, Pod, Progress, QueueSpec, Role
+from gatekeeper.core.model.resources import Size
 from tests.core.world import account, next_deadline
 
 LEAVES = ("root.a.x", "root.a.y", "root.b", "root.c.z")

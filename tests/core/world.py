@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Claim, Constraints, Flavor, GangSpec, Pod, Progress, QueueSpec
-from gatekeeper.core.resources import Size
-from gatekeeper.core.selectors import Requirement
+from gatekeeper.core.model.records import Claim, Constraints, Flavor, GangSpec, Pod, Progress, QueueSpec
+from gatekeeper.core.model.resources import Size
+from gatekeeper.core.model.selectors import Requirement
 
 MINUTE = 60
 

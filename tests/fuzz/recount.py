@@ -213,7 +213,7 @@ class Recount:
             self._pause(pod)
 
     def _pause(self, victim):
-        """Start the back-off of a victim's workload. Pods that were released before its last one began are no new try."""
+        """Start a back-off for a victim's workload. Pods released before the last back-off began are no new try."""
         last = self._pauses.get(victim.workload, Pause())
         if (victim.released or victim.created) + ROUNDING >= last.began:
             longest = min(2 * last.seconds, LONGEST_PAUSE) or FIRST_PAUSE

@@ -3,11 +3,11 @@
 from unittest.mock import patch
 
 from gatekeeper.controller import releaser
-from gatekeeper.core import fit
-from gatekeeper.core.eviction import Chooser
+from gatekeeper.core.eviction.choose import Chooser
+from gatekeeper.core.rules import fit
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
-from gatekeeper.sources.mirror import Mirror
+from gatekeeper.sources.sync.mirror import Mirror
 
 
 def no_max():

@@ -1,7 +1,7 @@
 """Volcano, ResourceQuota and YuniKorn."""
 
 from tests.importing.commands import GPU, imported, resource_quota, volcano
-from tests.yunikorn.cluster import partition
+from tests.sources.yunikorn.cluster import partition
 
 DEVICES = "gpu.nvidia.com.deviceclass.resource.k8s.io/devices"
 

@@ -1,7 +1,8 @@
 """The keys on pods and namespaces, from the comments on their names."""
 
 from gatekeeper import names
-from gatekeeper.sources import annotations, identity
+from gatekeeper.sources.gangs import identity
+from gatekeeper.sources.pods import annotations
 from gatekeeper.webhook import cleanup, jobs
 from tests.reference.markdown import code, table
 from tests.reference.source import comments, sections

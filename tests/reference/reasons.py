@@ -1,7 +1,7 @@
 """Wait reasons, from their enumeration. Any other event has `#: Event NAME: ...` above the line that names it."""
 
 from gatekeeper.controller import events
-from gatekeeper.core.model import Reason
+from gatekeeper.core.model.records import Reason
 from tests.reference.markdown import code, table
 from tests.reference.source import comments, marked, sections
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gatekeeper.cli import tree
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from tests.reference.pages import DIRECTORY, PAGES, render
 
 

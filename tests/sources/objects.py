@@ -6,7 +6,7 @@ import msgspec
 
 from gatekeeper import names
 from gatekeeper.kube import wire
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 
 NOW = 1_800_000_000.0
 

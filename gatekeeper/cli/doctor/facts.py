@@ -16,8 +16,8 @@ from gatekeeper.controller.settings import Settings
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ApiError, Undecodable
-from gatekeeper.sources.mirror import Mirror
-from gatekeeper.sources.source import Source
+from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.sync.mirror import Mirror
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ApiError
-from gatekeeper.sources import pods
+from gatekeeper.sources.pods import pods
 from gatekeeper.webhook import x509
 
 #: The same as the alert's.

@@ -7,15 +7,15 @@ from contextlib import suppress
 from gatekeeper.cli.doctor import shapes
 from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import Findings, ok, some, warning
-from gatekeeper.core import quantity, resources
-from gatekeeper.core.resources import Resources
-from gatekeeper.core.tree import Queue
+from gatekeeper.core.model import quantity, resources
+from gatekeeper.core.model.resources import Resources
+from gatekeeper.core.quota.tree import Queue
 from gatekeeper.kube import wire
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.listing import Listing
 from gatekeeper.sources import forms
-from gatekeeper.sources.native import ceilings
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.queues import ceilings
 
 _POD_COUNTS = ("pods", "count/pods")
 

@@ -7,17 +7,17 @@ from gatekeeper import names
 from gatekeeper.cli.doctor import shapes
 from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
-from gatekeeper.core import selectors
-from gatekeeper.core.member import Member
-from gatekeeper.core.model import QueueSpec, Reason, short_name
-from gatekeeper.core.resources import Resources, resource_of
-from gatekeeper.core.spelling import nearest
-from gatekeeper.core.tree import Queue
+from gatekeeper.core.model import selectors
+from gatekeeper.core.model.records import QueueSpec, Reason, short_name
+from gatekeeper.core.model.resources import Resources, resource_of
+from gatekeeper.core.model.spelling import nearest
+from gatekeeper.core.quota.tree import Queue
+from gatekeeper.core.workloads.member import Member
 from gatekeeper.kube.listing import Listing
-from gatekeeper.sources import annotations, figures
-from gatekeeper.sources.native import quotaflavor
-from gatekeeper.sources.native.resolve import warnings
-from gatekeeper.sources.native.source import QuotaQueues
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
+from gatekeeper.sources.pods import annotations
+from gatekeeper.sources.queues import figures, quotaflavor
+from gatekeeper.sources.queues.resolve import warnings
 
 #: Two resources' names that are this alike differ by a letter or so.
 _A_SLIP = 0.9

@@ -8,12 +8,12 @@ from gatekeeper import names
 from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
 from gatekeeper.controller import preflight
-from gatekeeper.core.model import QueueSpec, short_name
+from gatekeeper.core.model.records import QueueSpec, short_name
 from gatekeeper.kube import eviction
 from gatekeeper.kube.rights import Right, allowed
 from gatekeeper.sources.gangs import Kinds
-from gatekeeper.sources.native import ceilings, quotaflavor
-from gatekeeper.sources.source import evicts
+from gatekeeper.sources.pipeline.source import evicts
+from gatekeeper.sources.queues import ceilings, quotaflavor
 
 _DRA = [("resource.k8s.io", plural) for plural in ("resourceclaims", "resourceclaimtemplates", "deviceclasses")]
 

@@ -8,19 +8,20 @@ import math
 from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
-from gatekeeper.core import admission, fairness, fit, needs
-from gatekeeper.core.agenda import Agenda
-from gatekeeper.core.application import Application, Effects, Request
 from gatekeeper.core.backlog.branch import Branch
 from gatekeeper.core.backlog.search import Search, Unfinished
-from gatekeeper.core.dependents import Dependents
-from gatekeeper.core.ledger import Account
-from gatekeeper.core.member import with_turn
-from gatekeeper.core.model import DRIVERS, Principal
-from gatekeeper.core.refusal import Gauge, Thresholds
-from gatekeeper.core.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
-from gatekeeper.core.saving import Firsts, Savings
-from gatekeeper.core.timers import Timers
+from gatekeeper.core.model.agenda import Agenda
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.records import DRIVERS, Principal
+from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
+from gatekeeper.core.model.timers import Timers
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.rules import admission, fairness, fit
+from gatekeeper.core.rules.refusal import Gauge, Thresholds
+from gatekeeper.core.rules.saving import Firsts, Savings
+from gatekeeper.core.workloads import charges
+from gatekeeper.core.workloads.application import Application, Effects, Request
+from gatekeeper.core.workloads.member import with_turn
 
 
 class Reclaimer(Protocol):
@@ -156,7 +157,7 @@ class Backlog:
             branch.line.touch(key)
         else:
             branch.line.add(key, request)
-        most = needs.at_most(request)
+        most = charges.at_most(request)
         level: Branch | None = branch
         while level and raise_to(level.largest, most):
             level.is_roomy, level = False, level.parent
@@ -229,7 +230,7 @@ class Backlog:
 
         def until_owed(child: Account, request: Request) -> Thresholds | None:
             need = reclaimer.need_of(request) if reclaimer else None
-            return fairness.until_owed(child, need or needs.given(request, fit.choose(request, savings)))
+            return fairness.until_owed(child, need or charges.given(request, fit.choose(request, savings)))
 
         kind = "victims" if reclaimer else savings is None
         return Search(kind, test, self._order, until_owed).first(branch, {}) if branch else None
@@ -275,10 +276,10 @@ class Backlog:
 
         def test(request: Request) -> Thresholds | None:
             role = request.role
-            if (amount := needs.amounts(request, level).get(key, 0)) > free:
+            if (amount := charges.amounts(request, level).get(key, 0)) > free:
                 return self._other_reason(request)
             if role and key in role.reserved:
-                return {Gauge(_scarcity, level, key, None, role): 1 - needs.at_most(request).get(resource_of(key), 0)}
+                return {Gauge(_scarcity, level, key, None, role): 1 - charges.at_most(request).get(resource_of(key), 0)}
             return {Gauge(_scarcity, level, key): 1 - amount}
 
         search = Search((level, key), test, self._order, lambda child, _: fairness.until_owed_in(child, key))

@@ -3,14 +3,14 @@
 from collections.abc import Hashable
 from typing import Any, Self
 
-from gatekeeper.core import fairness
-from gatekeeper.core.application import Request
 from gatekeeper.core.backlog.index import Index
-from gatekeeper.core.ledger import Account
-from gatekeeper.core.member import with_turn
-from gatekeeper.core.model import Principal
-from gatekeeper.core.refusal import Thresholds
-from gatekeeper.core.resources import Key
+from gatekeeper.core.model.records import Principal
+from gatekeeper.core.model.resources import Key
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.rules import fairness
+from gatekeeper.core.rules.refusal import Thresholds
+from gatekeeper.core.workloads.application import Request
+from gatekeeper.core.workloads.member import with_turn
 
 
 class Branch:

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
-from gatekeeper.core.refusal import Thresholds
+from gatekeeper.core.rules.refusal import Thresholds
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ costs the depth of the indexes, whatever the size of the backlog.
 
 from collections.abc import Callable, Hashable
 
-from gatekeeper.core import fairness
-from gatekeeper.core.application import Request
 from gatekeeper.core.backlog.branch import Branch
 from gatekeeper.core.backlog.index import Index, tick
-from gatekeeper.core.ledger import Account
-from gatekeeper.core.refusal import Thresholds, lower
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.rules import fairness
+from gatekeeper.core.rules.refusal import Thresholds, lower
+from gatekeeper.core.workloads.application import Request
 
 #: What is left of a full level is short of one resource after one release, and of another after the next.
 _FAILURES_KEPT = 8

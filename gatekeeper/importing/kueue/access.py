@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from gatekeeper.core.quantity import ONE, quote
+from gatekeeper.core.model.quantity import ONE, quote
 from gatekeeper.importing.kueue.quotas import Member
 from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import Plan

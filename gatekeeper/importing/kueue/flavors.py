@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gatekeeper.core import quantity, resources
+from gatekeeper.core.model import quantity, resources
 from gatekeeper.importing.kueue.quotas import Group, Member, Pair
 from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import Plan, present

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 
-from gatekeeper.core.quantity import ONE
+from gatekeeper.core.model.quantity import ONE
 from gatekeeper.importing.kueue import access, quotas
 from gatekeeper.importing.kueue.flavors import Flavors
 from gatekeeper.importing.kueue.quotas import Member
 from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import A_YEAR, Plan
 from gatekeeper.importing.section import Section
-from gatekeeper.sources.annotations import MOST_RESOURCES
+from gatekeeper.sources.pods.annotations import MOST_RESOURCES
 
 #: Where a member names its cohort, in each API version.
 _PARENT = {"ClusterQueue": ("cohortName", "cohort"), "Cohort": ("parentName", "parent")}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 from gatekeeper.importing.original import Original, is_requested
 from gatekeeper.importing.plan import Draft
 from gatekeeper.importing.section import Section

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 from gatekeeper.sources.gangs import spark
 from gatekeeper.sources.gangs.values import Value, first
 

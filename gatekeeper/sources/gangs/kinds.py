@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gatekeeper.core.model import Role
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.records import Role
+from gatekeeper.core.model.resources import Size
 from gatekeeper.kube import wire
 from gatekeeper.sources.gangs import marks, outline, replicas, roles, rows
 from gatekeeper.sources.gangs.outline import ClaimTemplates, Outline

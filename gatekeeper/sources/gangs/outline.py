@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gatekeeper.core.model import Role
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.records import Role
+from gatekeeper.core.model.resources import Size
 from gatekeeper.sources.gangs import roles, templates
 from gatekeeper.sources.gangs.expressions import Scope
 from gatekeeper.sources.gangs.rows import Row

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.resources import Size
 from gatekeeper.kube import wire
 from gatekeeper.sources.gangs import marks, roles, templates
 from gatekeeper.sources.gangs.rows import Row

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model.resources import Size
 from gatekeeper.kube import wire
 from gatekeeper.sources.gangs import templates
 from gatekeeper.sources.gangs.expressions import MOST_ENTRIES, Expression, Scope

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from gatekeeper.core import quantity
+from gatekeeper.core.model import quantity
 from gatekeeper.sources import forms
 from gatekeeper.sources.gangs.expressions import Expression
 from gatekeeper.sources.gangs.values import NAME

@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 
-from gatekeeper.core import quantity
-from gatekeeper.core.model import Constraints
-from gatekeeper.core.resources import Size
+from gatekeeper.core.model import quantity
+from gatekeeper.core.model.records import Constraints
+from gatekeeper.core.model.resources import Size
 from gatekeeper.kube import wire
-from gatekeeper.sources import constraints, forms
-from gatekeeper.sources.annotations import MOST_RESOURCES
+from gatekeeper.sources import forms
 from gatekeeper.sources.gangs.values import Value
-from gatekeeper.sources.size import measure
+from gatekeeper.sources.pods import constraints
+from gatekeeper.sources.pods.annotations import MOST_RESOURCES
+from gatekeeper.sources.pods.size import measure
 
 MOST_CONTAINERS = MOST_CLAIMS = 128
 #: Limit (automatic gangs): Containers, requests and limits, in all of one object's templates.

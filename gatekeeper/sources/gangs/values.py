@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from gatekeeper.core import quantity
+from gatekeeper.core.model import quantity
 
 #: What a role or an object may be called. Such text is safe in a message and in a URL.
 NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import re2
 
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 from gatekeeper.sources.yunikorn.document import Fields
 
 USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*\$?")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from gatekeeper.core import quantity
-from gatekeeper.core.quantity import ONE, quote
+from gatekeeper.core.model import quantity
+from gatekeeper.core.model.quantity import ONE, quote
 from gatekeeper.sources import forms
-from gatekeeper.sources.annotations import MOST_RESOURCES
+from gatekeeper.sources.pods.annotations import MOST_RESOURCES
 from gatekeeper.sources.yunikorn.document import Fields
 
 Amounts = Mapping[str, int]

@@ -10,12 +10,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from gatekeeper import names
-from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import ROOT, GangSpec, Pod, short_name
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.records import ROOT, GangSpec, Pod, short_name
 from gatekeeper.kube import wire
-from gatekeeper.sources import pods
 from gatekeeper.sources.feeds import Feed
+from gatekeeper.sources.pods import pods
 from gatekeeper.sources.protocols import Clock, Gangs, Steps
 from gatekeeper.sources.yunikorn import submissions
 from gatekeeper.sources.yunikorn.partition import REMAINING, Partition, Seat

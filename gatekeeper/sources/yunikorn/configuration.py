@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gatekeeper.core.model import ROOT
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
+from gatekeeper.core.model.records import ROOT
 from gatekeeper.kube import wire
 from gatekeeper.sources.yunikorn import document, rules
 from gatekeeper.sources.yunikorn.document import Fields, Invalid

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from gatekeeper import bounded_yaml
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
 
 _DIALECT = bounded_yaml.Dialect(
     resolve=lambda text, tag: None if text in bounded_yaml.NULLS and tag != bounded_yaml.TEXT else text,

@@ -3,8 +3,8 @@
 from collections import ChainMap
 from typing import NamedTuple
 
-from gatekeeper.core.quantity import ONE, quote
-from gatekeeper.core.resources import APPLICATIONS, Resources
+from gatekeeper.core.model.quantity import ONE, quote
+from gatekeeper.core.model.resources import APPLICATIONS, Resources
 from gatekeeper.sources.yunikorn import amounts
 from gatekeeper.sources.yunikorn.access import GROUP_NAME, USER_NAME
 from gatekeeper.sources.yunikorn.amounts import Amounts

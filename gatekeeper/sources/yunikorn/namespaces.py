@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from gatekeeper.kube import wire
-from gatekeeper.sources.annotations import MOST_RESOURCES
+from gatekeeper.sources.pods.annotations import MOST_RESOURCES
 from gatekeeper.sources.yunikorn import amounts
 from gatekeeper.sources.yunikorn.amounts import Amounts
 from gatekeeper.sources.yunikorn.queue import Terms

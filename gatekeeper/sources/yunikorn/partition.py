@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gatekeeper.core.model import ROOT, QueueSpec, parent_name
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
+from gatekeeper.core.model.records import ROOT, QueueSpec, parent_name
 from gatekeeper.sources.yunikorn import access, amounts
 from gatekeeper.sources.yunikorn.access import Unplaced, User
 from gatekeeper.sources.yunikorn.configuration import Configuration

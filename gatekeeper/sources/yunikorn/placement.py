@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from gatekeeper.core.dependents import Dependents
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import Pod
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.records import Pod
 from gatekeeper.kube import wire
-from gatekeeper.sources import pods
 from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.sources.pods import pods
 from gatekeeper.sources.protocols import Clock, Placement
 from gatekeeper.sources.yunikorn import namespaces
 from gatekeeper.sources.yunikorn.applications import Applications

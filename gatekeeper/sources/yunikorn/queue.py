@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gatekeeper.core.model import ROOT
-from gatekeeper.core.quantity import quote
-from gatekeeper.core.resources import add
+from gatekeeper.core.model.quantity import quote
+from gatekeeper.core.model.records import ROOT
+from gatekeeper.core.model.resources import add
 from gatekeeper.sources.yunikorn import amounts, limits
 from gatekeeper.sources.yunikorn.access import Acl, read_acl
 from gatekeeper.sources.yunikorn.amounts import Amounts

@@ -3,7 +3,7 @@
 import logging
 from concurrent import futures
 
-from gatekeeper.core.model import QueueSpec
+from gatekeeper.core.model.records import QueueSpec
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Feed, Store
 from gatekeeper.sources.protocols import Queues, Steps

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from gatekeeper.core.model import ROOT
-from gatekeeper.core.quantity import quote
+from gatekeeper.core.model.quantity import quote
+from gatekeeper.core.model.records import ROOT
 from gatekeeper.sources.yunikorn.access import Filter, Unplaced, User
 from gatekeeper.sources.yunikorn.document import Fields
 from gatekeeper.sources.yunikorn.queue import DEEPEST_QUEUE, NAME, Queue

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.sources.feeds import Wanted
+from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.protocols import Clock
-from gatekeeper.sources.source import Source
 from gatekeeper.sources.yunikorn.placement import YuniKornPlacement
 from gatekeeper.sources.yunikorn.queues import YuniKornQueues
 

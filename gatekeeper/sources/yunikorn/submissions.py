@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gatekeeper.core.model import GangSpec, Pod
+from gatekeeper.core.model.records import GangSpec, Pod
 from gatekeeper.kube import wire
-from gatekeeper.sources import annotations
+from gatekeeper.sources.pods import annotations
 from gatekeeper.sources.yunikorn.queue import DEEPEST_QUEUE
 
 PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"

@@ -1,4 +1,4 @@
-{{- /* What gatekeeper/webhook/ does, inside the API server. e2e/test_gating.py holds the two to the same results. */}}
+{{- /* What gatekeeper/webhook/ does, inside the API server. e2e/admission/test_gating.py holds the two to the same results. */}}
 
 {{- /* All of a policy up to its conditions. Takes a list: the root context, the policy's name and its rules. */}}
 {{- define "gatekeeper.mutatingPolicy" -}}

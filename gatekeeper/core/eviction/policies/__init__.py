@@ -1,0 +1,1 @@
+"""The causes of an eviction, one to a module."""

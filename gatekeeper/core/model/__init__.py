@@ -1,0 +1,1 @@
+"""The core's values and small data structures. Nothing here knows a rule."""

@@ -1,0 +1,34 @@
+"""Work that events and deadlines have only marked, to be done a step at a time so that no call takes long."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from gatekeeper.core.model.timers import Timers
+
+T = TypeVar("T")
+
+
+class Agenda:
+    def __init__(self, timers: Timers[T], expire: Callable[[T, float], None]) -> None:
+        self._timers, self._expire = timers, expire
+        self._chores: list[tuple[dict[Any, None], Callable[[Any, float], None]]] = []
+
+    def chore(self, do: Callable[[T, float], None]) -> dict[T, None]:
+        """The set in which to mark things for `do`, latest first. Chores go in the order in which they were added."""
+        self._chores.append(({}, do))
+        return self._chores[-1][0]
+
+    @property
+    def has_work(self) -> bool:
+        return any(marked for marked, _ in self._chores)
+
+    def step(self, now: float) -> bool:
+        """False if there was nothing to do."""
+        if due := self._timers.pop_due(now):
+            self._expire(due, now)
+            return True
+        for marked, do in self._chores:
+            if marked:
+                do(marked.popitem()[0], now)
+                return True
+        return False

@@ -1,0 +1,119 @@
+"""Which flavors a pod may take, and which one a released pod is charged to.
+
+A pod's candidates are the listed flavors whose `resources` it requests, or else those that have none, or else the
+flavors whose nodes its selector or affinity requires. With none of these, the pod has no flavor. A list further up,
+the pod's node selector, affinity and annotation then rule candidates out. `fit.choose` takes the first with room.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gatekeeper.core.model import selectors
+from gatekeeper.core.model.records import Constraints, Flavor, Pod, short_name
+
+
+class Candidates(NamedTuple):
+    #: Best first. With none, all are ruled out.
+    names: tuple[str, ...]
+    #: The flavors for pods that request what it does, before any was ruled out.
+    suited: tuple[str, ...]
+    #: Whether it has required affinity terms. A release can only narrow those, and cannot add another.
+    has_terms: bool
+
+
+class Offer:
+    """The flavors of a queue. It never changes, and queues with the same flavors share one."""
+
+    def __init__(
+        self,
+        flavors: tuple[Flavor, ...],
+        unlisted: tuple[Flavor, ...],
+        barred: tuple[tuple[str, str], ...],
+        steers: bool,
+    ) -> None:
+        self.flavors, self.unlisted = {flavor.name: flavor for flavor in flavors}, unlisted
+        #: For a flavor that a list further up lacks, that list's queue.
+        self.barred = dict(barred)
+        #: False while every level with a list only observes. Pods are then charged to flavors, but not held to them.
+        self.steers = steers
+        self._resources = tuple(dict.fromkeys(resource for flavor in flavors for resource in flavor.resources))
+
+    def candidates(self, pod: Pod, labels: Mapping[str, str] | None) -> Candidates | None:
+        """The flavors that a gated pod may take. `labels` are those of the node that the pod is pinned to, if any."""
+        found = self.candidates_for(_requested(pod), pod.constraints, pod.flavors)
+        if found is None or labels is None:
+            return found
+        return found._replace(names=tuple(n for n in found.names if selectors.matches(self.flavors[n].nodes, labels)))
+
+    def candidates_for(
+        self, requested: Collection[str], constraints: Constraints | None, wish: tuple[str, ...]
+    ) -> Candidates | None:
+        return _candidates(self, tuple(filter(requested.__contains__, self._resources)), constraints, wish)
+
+    def ruled_out(self, name: str, constraints: Constraints | None, wish: tuple[str, ...]) -> str | None:
+        """Why a pod may not take a flavor that suits it."""
+        if name not in self.flavors:
+            return "the pod requires its nodes, but the queue does not list it"
+        if level := self.barred.get(name):
+            return f"queue {short_name(level)} does not list it"
+        if wish and name not in wish:
+            return f"the pod's flavor annotation names only {', '.join(wish)}"
+        if constraints:
+            both = self.flavors[name].nodes + constraints.selector
+            if not selectors.is_satisfiable(both):
+                return "the pod's node selector rules it out"
+            if constraints.terms is not None and not any(selectors.is_satisfiable(both + t) for t in constraints.terms):
+                return "the pod's node affinity rules it out"
+        return None
+
+    def can_hold_to_any(self, candidates: Candidates, names: Collection[str]) -> bool:
+        """Whether a release can leave the choice among these to the scheduler."""
+        return not candidates.has_terms or selectors.union([self.flavors[name].nodes for name in names]) is not None
+
+    def of_released(self, pod: Pod, labels: Mapping[str, str] | None, so_far: tuple[str, ...]) -> tuple[str, ...]:
+        """Until its node's `labels` are known, all that it was given. Then one, even if its node is of several."""
+        given = () if pod.bypassed else pod.flavors
+        if labels is None:
+            return so_far if so_far and (pod.bound or not given) else given
+        suited = self.candidates_for(_requested(pod), pod.constraints, ())
+        for name in given or (suited.suited if suited else ()):
+            if name in self.flavors and selectors.matches(self.flavors[name].nodes, labels):
+                return (name,)
+        return given[:1]
+
+
+offer = lru_cache(4096)(Offer)
+
+
+def _requested(pod: Pod) -> Collection[str]:
+    return {*pod.demand, *(name for claim in pod.claims for name in claim.devices)} if pod.claims else pod.demand
+
+
+@lru_cache(4096)
+def _candidates(
+    offer: Offer, requested: tuple[str, ...], constraints: Constraints | None, wish: tuple[str, ...]
+) -> Candidates | None:
+    flavors = offer.flavors.values()
+    suited = tuple(flavor.name for flavor in flavors if any(name in requested for name in flavor.resources))
+    suited = suited or tuple(flavor.name for flavor in flavors if not flavor.resources)
+    if not suited and constraints:
+        suited = _required((*flavors, *offer.unlisted), constraints)
+    if not suited:
+        return None
+    in_order = (name for name in dict.fromkeys(wish) or suited if name in suited)
+    names = tuple(name for name in in_order if not offer.ruled_out(name, constraints, wish))
+    return Candidates(names, suited, bool(constraints and constraints.terms is not None))
+
+
+def _required(flavors: Sequence[Flavor], constraints: Constraints) -> tuple[str, ...]:
+    """The flavors whose nodes a pod asks for, if its constraints allow no other node."""
+    keys, found = {requirement.key for flavor in flavors for requirement in flavor.nodes}, set[str]()
+    terms = (constraints.selector + term for term in constraints.terms or ((),))
+    for term in {tuple(requirement for requirement in term if requirement.key in keys) for term in terms}:
+        asked = {requirement.key for requirement in term}
+        named = [flavor for flavor in flavors if any(requirement.key in asked for requirement in flavor.nodes)]
+        if not selectors.is_within(term, [flavor.nodes for flavor in named]):
+            return ()
+        found.update(flavor.name for flavor in named if selectors.is_satisfiable(term + flavor.nodes))
+    return tuple(flavor.name for flavor in flavors if flavor.name in found)

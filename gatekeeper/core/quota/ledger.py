@@ -1,0 +1,203 @@
+"""What each queue has been charged. Only `Ledger` changes that.
+
+    used      the assignments of released live pods
+    reserved  what is kept for pods that are not released yet, such as a gang's other members
+    charged   used + reserved: what counts against a max. It may be above it: a max was lowered, or a
+              pod skipped the gate
+
+A level's figures include all its descendants'. A claim that pods share is charged once at each level.
+"""
+
+import heapq
+import itertools
+from dataclasses import dataclass, field
+from typing import Self
+
+from gatekeeper.core.model.records import Past, Principal
+from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess
+from gatekeeper.core.quota.average_use import Average
+from gatekeeper.core.quota.tree import Queue
+from gatekeeper.core.workloads.member import Share
+
+#: Of a leaf's users, only so many of the heaviest have their past stored.
+_USERS_STORED = 64
+
+
+@dataclass(slots=True)
+class Change:
+    """What one step does to the ledger. It is posted once, however many pods the step moves."""
+
+    charged: dict[Key, int] = field(default_factory=dict)
+    reserved: Resources = NOTHING
+    claimed: Resources = NOTHING
+    #: How many more pods hold each.
+    shared: dict[Share, int] | None = None
+    demand: dict[Key, int] = field(default_factory=dict)
+    admitted: int = 0
+    waiting: int = 0
+    bypassed: int = 0
+    #: When the pod that this puts in line was created, and when this releases one.
+    arrived: float | None = None
+    served: float | None = None
+
+
+class Account:
+    """One queue's amounts."""
+
+    def __init__(self, queue: Queue, parent: Self | None) -> None:
+        self.queue, self.parent = queue, parent
+        self.ancestors: tuple[Self, ...] = parent.path if parent else ()
+        self.charged: dict[Key, int] = {}
+        self.reserved: dict[Key, int] = {}
+        #: The part of `reserved` that is for requests for which pods are being evicted.
+        self.claimed: dict[Key, int] = {}
+        #: Each user's and group's part of `charged`.
+        self.principals: dict[Principal, dict[Key, int]] = {}
+        #: How many charged pods hold each share: in all, and of each principal.
+        self.shared: dict[tuple[Principal | None, Share], int] = {}
+        #: How many of those are being evicted. `victims.Leaving` keeps this.
+        self.shared_by_victims: dict[Share, int] = {}
+        #: Its own past and its users'. It belongs to the queue, and outlasts the account.
+        self.past: dict[Principal | None, Average] = {}
+        #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
+        self.own_demand: dict[Key, int] = {}
+        self.admitted = self.waiting = self.bypassed = 0
+        #: Its own applications and its children's open accounts.
+        self.holders = 0
+        self.unserved_since = 0.0
+        #: Differs after any change here, so that a reader can skip a queue that has had none.
+        self.version = 0
+
+    @property
+    def path(self) -> tuple[Self, ...]:
+        return (self,) + self.ancestors  # noqa: RUF005, twice as fast
+
+    @property
+    def used(self) -> Resources:
+        return excess(self.charged, self.reserved)
+
+    def keeps(self, share: Share, principal: Principal | None) -> bool:
+        """Whether it is charged for that, and will be once the victims have gone."""
+        return self.shared.get((principal, share), 0) > (0 if principal else self.shared_by_victims.get(share, 0))
+
+    def charged_to(self, principal: Principal | None) -> Resources:
+        return self.principals.get(principal, NOTHING) if principal else self.charged
+
+
+class Ledger:
+    """A queue has an account only while it or a descendant has an application."""
+
+    def __init__(self) -> None:
+        self.accounts: dict[Queue, Account] = {}
+        self._versions = itertools.count(1)
+        self._pasts: dict[str, dict[Principal | None, Average]] = {}
+
+    def of(self, queue: Queue) -> Account:
+        """Its account, or else an empty one."""
+        return self.accounts.get(queue) or Account(queue, self.of(queue.parent) if queue.parent else None)
+
+    def demand(self, queue: Queue) -> Resources:
+        """What all its waiting pods request. This walks its subtree."""
+        demand: dict[Key, int] = {}
+        for account in filter(None, map(self.accounts.get, queue.subtree())):
+            add(demand, account.own_demand)
+        return demand
+
+    def open(self, queue: Queue) -> Account:
+        if (account := self.accounts.get(queue)) is None:
+            account = self.accounts[queue] = Account(queue, self.open(queue.parent) if queue.parent else None)
+            account.past = self._pasts.pop(queue.name, account.past)
+        account.holders += 1
+        return account
+
+    def close(self, account: Account) -> list[Queue]:
+        """Undo one `open`. Returns the queues that this leaves without an account."""
+        account.holders -= 1
+        if account.holders:
+            return []
+        del self.accounts[account.queue]
+        if account.past and account.queue.exists:
+            self._pasts[account.queue.name] = account.past
+        return [account.queue, *(self.close(account.parent) if account.parent else ())]
+
+    def post(self, account: Account, principals: tuple[Principal, ...], change: Change, now: float) -> set[str]:
+        """Returns the claims that some level has begun or ceased to be charged for."""
+        version, arrived, claims = next(self._versions), change.arrived, set[str]()
+        add(account.own_demand, change.demand)
+        for level in account.path:
+            level.version = version
+            if change.served is not None:
+                level.unserved_since = change.served
+            elif arrived is not None and (arrived < level.unserved_since or not level.waiting):
+                level.unserved_since = arrived
+            level.admitted += change.admitted
+            level.waiting += change.waiting
+            level.bypassed += change.bypassed
+            if change.reserved:
+                add(level.reserved, change.reserved)
+            if change.claimed:
+                add(level.claimed, change.claimed)
+            if change.charged or change.shared:
+                for principal in (None, *principals):
+                    _charge(level, principal, change, claims, now)
+        return claims
+
+    def move(
+        self, account: Account, old: tuple[Principal, ...], new: tuple[Principal, ...], whole: Change, now: float
+    ) -> None:
+        """An application, all of whose charge is `whole`, has other principals."""
+        undone = Change({key: -n for key, n in whole.charged.items()})
+        undone.shared = {share: -n for share, n in (whole.shared or {}).items()}
+        for level in account.path:
+            for principals, change in ((old, undone), (new, whole)):
+                for principal in principals:
+                    _charge(level, principal, change, set(), now)
+
+    # The past.
+
+    def past(self, queue: Queue, now: float) -> Past | None:
+        """This is also when what has decayed to nothing is dropped."""
+        account = self.of(queue)
+        averages, amounts = account.past or self._pasts.get(queue.name, {}), {}
+        for principal, average in list(averages.items()):
+            if queue.half_life:
+                average.advance(now, account.charged_to(principal), queue.capacity, queue.half_life)
+                amounts[principal] = {key: n for key, n in average.rounded().items() if key != APPLICATIONS}
+            if not (queue.half_life and (amounts[principal] or account.charged_to(principal))):
+                del averages[principal]
+        if not (own := amounts.pop(None, None)):
+            return None
+        heaviest = heapq.nlargest(_USERS_STORED, amounts.items(), key=lambda item: _weight(item[1], own))
+        return Past(now, own, {principal.name: each for principal, each in heaviest if principal and each})
+
+    def remember(self, queue: Queue, past: Past) -> None:
+        averages = self.accounts[queue].past if queue in self.accounts else self._pasts.setdefault(queue.name, {})
+        # A user whose first pod was the cause of the write had no past to store yet.
+        averages.update({principal: Average(past.at) for principal in averages})
+        averages[None] = Average(past.at, dict(past.amounts))
+        for name, amounts in past.users.items():
+            averages[Principal("user", name)] = Average(past.at, dict(amounts))
+
+    def forget_past(self, name: str) -> None:
+        self._pasts.pop(name, None)
+
+
+def _charge(level: Account, principal: Principal | None, change: Change, claims: set[str], now: float) -> None:
+    queue, charged = level.queue, level.principals.setdefault(principal, {}) if principal else level.charged
+    if queue.half_life and (principal is None or (queue.is_leaf and principal.kind == "user")):
+        average = level.past.get(principal) or level.past.setdefault(principal, Average(now))
+        average.advance(now, charged, queue.capacity, queue.half_life)
+    add(charged, change.charged)
+    if change.shared:
+        for share, more in change.shared.items():
+            was_held = (principal, share) in level.shared
+            add(level.shared, {(principal, share): more})
+            if was_held != ((principal, share) in level.shared):
+                add(charged, {share.key: share.amount}, -1 if was_held else 1)
+                claims.add(share.claim)
+    if principal and not charged:
+        del level.principals[principal]
+
+
+def _weight(amounts: Resources, total: Resources) -> float:
+    return max((amount / total[key] for key, amount in amounts.items() if key in total), default=0)

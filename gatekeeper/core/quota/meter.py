@@ -1,0 +1,53 @@
+"""What released pods have held, times for how long: the figures for a bill."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.resources import Size
+from gatekeeper.core.workloads.member import Member
+
+#: By queue, namespace and flavor, and then by resource: whole units times seconds.
+Usage = dict[tuple[str, str, str], dict[str, float]]
+
+
+@dataclass(slots=True, eq=False)
+class _Row:
+    """Pods of one size are counted together, so that an event does no sums by resource."""
+
+    since: float
+    #: Whether its holders share it, as they do a claim.
+    shared: bool
+    holders: int = 0
+    seconds: float = 0.0
+
+    def count(self, sign: int, now: float) -> None:
+        if now > self.since:
+            self.seconds += (min(self.holders, 1) if self.shared else self.holders) * (now - self.since)
+            self.since = now
+        self.holders += sign
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, str, str, Size, Hashable], _Row] = {}
+
+    def count(self, queue: str, member: Member, sign: int, now: float) -> None:
+        """A charged member comes or goes. One that may still land on several flavors is billed to none of them."""
+        pod = member.pod
+        flavor = member.flavors[0] if len(member.flavors) == 1 else ""
+        for uid, size in (("", member.demand), *pod.claims):
+            key = queue, pod.namespace, flavor, size, uid
+            (self._rows.get(key) or self._rows.setdefault(key, _Row(now, bool(uid)))).count(sign, now)
+
+    def take(self, now: float) -> Usage:
+        """Since the last call."""
+        usage: Usage = defaultdict(lambda: defaultdict(float))
+        for (queue, namespace, flavor, size, _), row in self._rows.items():
+            row.count(0, now)
+            for resource, amount in size.items():
+                usage[queue, namespace, flavor][resource] += amount / ONE * row.seconds
+            row.seconds = 0.0
+        self._rows = {key: row for key, row in self._rows.items() if row.holders}
+        return {key: dict(amounts) for key, amounts in usage.items()}

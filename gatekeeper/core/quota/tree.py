@@ -1,0 +1,277 @@
+"""Which queues there are, and the settings in force in each. Only `Tree` changes them.
+
+A name has a node for as long as a spec or a pod needs one, so the pods of a deleted queue still
+count against its ancestors.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Self, TypeVar
+
+from gatekeeper.core.model.patterns import Patterns
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import (
+    DRIVERS,
+    ROOT,
+    EvictionRules,
+    Flavor,
+    Mode,
+    Principal,
+    QueueSpec,
+    parent_name,
+    short_name,
+)
+from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, flavor_of, resource_of
+from gatekeeper.core.model.spelling import Names
+from gatekeeper.core.quota.flavors import Offer, offer
+
+T = TypeVar("T")
+
+BACKFILL_FOR = 5 * 60.0
+GANG_TIMEOUT = 15 * 60.0
+EVICTION = EvictionRules(when_borrowing=False, when_outranked=False, when_unstarted_for=0.0, min_runtime=5 * 60.0)
+
+
+class Queue:
+    def __init__(self, name: str, parent: Self | None) -> None:
+        self.name, self.parent = name, parent
+        #: From its parent up to the root.
+        self.ancestors: tuple[Self, ...] = parent.path if parent else ()
+        self.children: dict[str, Queue] = {}
+        self.spec: QueueSpec | None = None
+        self.specs_below = 0
+        #: Whether pods are in it.
+        self.in_use = False
+        self.namespaces: Patterns | None = None
+        #: The sum of its children's guarantees.
+        self.promised: dict[Key, int] = {}
+        #: Its own guarantee, or in a resource where it has none, what it has promised.
+        self.guaranteed: Resources = NOTHING
+        #: Grows with every change of the settings here or above.
+        self.generation = 0
+        #: The last generation that changed what is worked out for each of its pods (`_for_members`).
+        self.rearranged = 0
+        #: When the first object below it was created.
+        self.first_child = math.inf
+        #: The shortest half-life that its children, or its users, are ordered by. 0 if none has one.
+        self.pace = parent.half_life if parent else 0.0
+        self.inherit()
+
+    def inherit(self) -> None:
+        """Work out the settings in force from the spec and the parent's."""
+        spec, parent = self.spec or QueueSpec(self.name), self.parent
+        self.mode: Mode = spec.mode or (parent.mode if parent else Mode.ENFORCE)
+        self.backfill_for: float = _nearest(spec.backfill_for, parent.backfill_for if parent else BACKFILL_FOR)
+        self.gang_timeout: float = _nearest(spec.gang_timeout, parent.gang_timeout if parent else GANG_TIMEOUT)
+        self.prefer_fitting_nodes: bool = _nearest(
+            spec.prefer_fitting_nodes, bool(parent and parent.prefer_fitting_nodes)
+        )
+        #: The topmost level of its path that is on hold, and that is invalid.
+        self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
+        self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
+        self.observed: bool = self.mode is Mode.OBSERVE or bool(parent and parent.observed)
+        self.overdraft, self.weight = spec.overdraft, spec.weight
+        self.surges: bool = bool(spec.surge or (parent and parent.surges))
+        self.eviction: EvictionRules = parent.eviction if parent else EVICTION
+        if own := {name: rule for name, rule in spec.eviction._asdict().items() if rule is not None}:
+            self.eviction = self.eviction._replace(**own)
+        self.half_life: float = _nearest(spec.usage_half_life, parent.half_life if parent else 0.0)
+        self.limits_users: bool = bool(spec.user_limits or spec.group_limits or (parent and parent.limits_users))
+        self.counts_users = self.limits_users or bool(self.half_life)
+        enforces = self.mode is not Mode.OBSERVE
+        self.limits_devices: bool = (spec.limits_devices and enforces) or bool(parent and parent.limits_devices)
+        self.any_flavor: bool = _nearest(spec.any_flavor, bool(parent and parent.any_flavor))
+        self.offer: Offer | None = _offer(self) if spec.flavors is not None else parent.offer if parent else None
+        #: The levels of its path that have a list of namespaces, from the root down.
+        self.guards: tuple[Queue, ...] = (parent.guards if parent else ()) + ((self,) if self.namespaces else ())
+
+        #: What would bind if the level enforced it, and what does.
+        self.max: Resources = spec.max
+        if spec.max_applications is not None:
+            self.max = {**spec.max, APPLICATIONS: spec.max_applications * ONE}
+        self.limit: Resources = self.max if enforces else NOTHING
+        #: How far a rollout may pass each max.
+        self.surge: Resources = _surge(spec) if spec.surge else NOTHING
+        #: The same two, laid out for the checks that every event makes.
+        self.max_by_flavor: dict[str, dict[Key, int]] = {}
+        for key, most in self.max.items():
+            self.max_by_flavor.setdefault(flavor_of(key), {})[key] = most
+        self.limited = [(key, resource_of(key), most) for key, most in self.limit.items() if key != APPLICATIONS]
+        #: The tightest limit on the path: what could fit if nothing ran.
+        self.capacity: Resources = parent.capacity if parent else NOTHING
+        if self.limit:
+            self.capacity = {**self.capacity} | {k: min(n, self.capacity.get(k, n)) for k, n in self.limit.items()}
+        self.requires_limits = any(key.startswith("limits.") for key in self.capacity)
+
+    @property
+    def flavors(self) -> tuple[Flavor, ...]:
+        return tuple(self.offer.flavors.values()) if self.offer else ()
+
+    def max_for(self, principal: Principal) -> Resources:
+        if self.spec is None:
+            return NOTHING
+        if principal.kind == DRIVERS.kind:
+            whole = self.max_for(Principal("user", principal.name)) if principal.name else self.max
+            return {key: most // 2 for key, most in whole.items() if key != APPLICATIONS}
+        if principal.kind == "group":
+            return self.spec.group_limits.get(principal.name, NOTHING)
+        return self.spec.user_limits.get(principal.name, self.spec.user_limits.get("*", NOTHING))
+
+    @property
+    def path(self) -> tuple[Self, ...]:
+        """From itself up to the root. It is not kept, since what holds itself is freed only by a full collection."""
+        return self, *self.ancestors
+
+    @property
+    def exists(self) -> bool:
+        """Whether it has a spec or is the ancestor of one, and is not just a name that a pod uses."""
+        return self.spec is not None or self.specs_below > 0 or self.parent is None
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.specs_below == 0 and self.parent is not None
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its settings are as someone meant them. A missing or invalid queue has lost its guarantee, and its
+        own word on eviction, so none of its pods is evicted."""
+        return self.exists and not self.invalid_by
+
+    def was_leaf_at(self, time: float) -> bool:
+        """As far as the objects' creation times show."""
+        return self.spec is not None and max(time, self.spec.created) < self.first_child
+
+    def contains(self, other: Self) -> bool:
+        return other is self or self in other.ancestors
+
+    def subtree(self) -> Iterator["Queue"]:
+        """Parents before their children."""
+        stack: list[Queue] = [self]
+        while stack:
+            yield (queue := stack.pop())
+            stack += queue.children.values()
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.root = Queue(ROOT, None)
+        self.queues = {ROOT: self.root}
+        #: The short names of the queues that take pods.
+        self.leaves = Names()
+        #: How many queues set a rule by which pods are evicted for others.
+        self.lenders = 0
+        self._generations = itertools.count(1)
+
+    def at(self, name: str) -> Queue:
+        """Its node, or else one that is not in the tree, with the settings that it would inherit."""
+        return self.queues.get(name) or Queue(name, self.at(parent_name(name)))
+
+    def use(self, name: str) -> Queue:
+        """Keep a node for this name until it is given up."""
+        (queue := self._ensure(name)).in_use = True
+        return queue
+
+    def give_up(self, queue: Queue) -> None:
+        queue.in_use = False
+        self._prune(queue)
+
+    def configure(self, changes: Mapping[str, QueueSpec | None]) -> dict[Queue, bool]:
+        """Set or remove specs. Returns the queues affected, and whether more than amounts changed."""
+        changed = [self._ensure(name) for name in changes]
+        before = {level: _rules(level) for queue in changed for level in queue.path}
+        generation = next(self._generations)
+        for queue in changed:
+            self.lenders += _lends(changes[queue.name]) - _lends(queue.spec)
+            _set_spec(queue, changes[queue.name])
+
+        affected: dict[Queue, bool] = {}
+        for top in sorted(changed, key=lambda queue: len(queue.ancestors)):
+            if top not in affected:
+                for queue in top.subtree():
+                    rules = before.setdefault(queue, _rules(queue))
+                    queue.inherit()
+                    affected[queue] = rules != _rules(queue) or affected.get(queue.parent or queue, False)
+        for level in sorted(before, key=lambda queue: -len(queue.ancestors)):
+            self.leaves.set(short_name(level.name), level.exists and level.is_leaf)
+            _sum_up_children(level)
+            rules = _rules(level)
+            affected[level] = affected.get(level, False) or before[level] != rules
+            level.generation = generation
+            if before[level][0] != rules[0]:
+                level.rearranged = generation
+        for queue in changed:
+            self._prune(queue)
+        return affected
+
+    def _ensure(self, name: str) -> Queue:
+        if (queue := self.queues.get(name)) is None:
+            parent = self._ensure(parent_name(name))
+            queue = self.queues[name] = parent.children[name] = Queue(name, parent)
+        return queue
+
+    def _prune(self, queue: Queue) -> None:
+        while queue.parent and not (queue.spec or queue.children or queue.in_use):
+            if self.queues.get(queue.name) is queue:
+                del self.queues[queue.name], queue.parent.children[queue.name]
+            queue = queue.parent
+
+
+def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
+    for ancestor in queue.ancestors:
+        ancestor.specs_below += (spec is not None) - (queue.spec is not None)
+    queue.spec, queue.namespaces = spec, None
+    if spec and spec.namespaces is not None:
+        queue.namespaces = Patterns(spec.namespaces)
+
+
+def _lends(spec: QueueSpec | None) -> bool:
+    return bool(spec and spec.eviction.for_others)
+
+
+def _sum_up_children(queue: Queue) -> None:
+    queue.promised, queue.first_child, queue.pace = {}, math.inf, queue.half_life
+    for child in queue.children.values():
+        add(queue.promised, child.guaranteed)
+        queue.first_child = min(queue.first_child, child.first_child, child.spec.created if child.spec else math.inf)
+        if child.half_life:
+            queue.pace = min(queue.pace or child.half_life, child.half_life)
+    queue.guaranteed = {**queue.promised, **(queue.spec.guaranteed if queue.spec else {})}
+
+
+def _offer(queue: Queue) -> Offer:
+    """The order is the nearest list's. Lists that only observe count only if they all do."""
+    lists = [(level, level.spec.flavors) for level in queue.path if level.spec and level.spec.flavors is not None]
+    enforced = [(level, listed) for level, listed in lists if level.mode is not Mode.OBSERVE]
+    (owner, nearest), *above = enforced or lists
+    names = [(level.name, {flavor.name for flavor in listed}) for level, listed in above]
+    barred = tuple((flavor.name, level) for flavor in nearest for level, listed in names if flavor.name not in listed)
+    return offer(nearest, owner.spec.unlisted_flavors if owner.spec else (), barred, bool(enforced))
+
+
+def _surge(spec: QueueSpec) -> Resources:
+    """The allowance above each max, which ends at the autoscaler's ceiling: past that, no node can come."""
+    allowed = {key: spec.surge.get(resource_of(key), 0) for key in spec.max}
+    return allowed | {key: min(allowed[key], max(most - spec.max[key], 0)) for key, most in spec.ceiling.items()}
+
+
+def _for_members(queue: Queue) -> tuple[object, ...]:
+    """The settings from which something is worked out for each pod when it joins the queue."""
+    eviction = queue.eviction, queue.eviction.when_unstarted_for and (queue.mode, queue.is_known)
+    return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), eviction
+
+
+def _rules(queue: Queue) -> tuple[object, ...]:
+    """Everything but a queue's own amounts that a refusal can rest on."""
+    spec = queue.spec or QueueSpec(queue.name)
+    return (
+        _for_members(queue),
+        (spec.namespaces, spec.user_limits, spec.group_limits, spec.guaranteed.keys(), queue.limits_devices),
+        (queue.held_by, queue.invalid_by, queue.mode, queue.backfill_for, queue.surge),
+        # A request saves up only in the flavors that it could ever fit.
+        (queue.capacity if queue.offer else queue.capacity.keys(), queue.overdraft.keys()),
+    )
+
+
+def _nearest(own: T | None, inherited: T) -> T:
+    return inherited if own is None else own

@@ -1,0 +1,336 @@
+"""Which application and queue each pod is in, and what that puts in the ledger.
+
+Every change ends in `_settle`, which posts it and tells the backlog.
+"""
+
+import itertools
+from collections.abc import Callable, Hashable, Mapping
+
+from gatekeeper.core.backlog.backlog import Backlog
+from gatekeeper.core.model.agenda import Agenda
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.lifecycle import Ending, GangEvent, PodEvent, PodState
+from gatekeeper.core.model.records import Pod, QueueSpec, Verdict
+from gatekeeper.core.model.timers import Timers
+from gatekeeper.core.quota.ledger import Account, Ledger
+from gatekeeper.core.quota.meter import Meter
+from gatekeeper.core.quota.tree import Queue, Tree
+from gatekeeper.core.roster.gang_states import Reviews
+from gatekeeper.core.rules import admission
+from gatekeeper.core.workloads import charges
+from gatekeeper.core.workloads.application import Application, BackOff, Effects, Reclaim, Request
+from gatekeeper.core.workloads.member import Member
+
+#: A pod this long past its deletion time is on a dead node, and no longer charged.
+DEAD_NODE_GRACE = 60.0
+
+
+class Roster:
+    def __init__(self, tree: Tree, ledger: Ledger, backlog: Backlog) -> None:
+        self._tree, self._ledger, self._backlog = tree, ledger, backlog
+        self.members: dict[str, Member] = {}
+        #: Each member's application. A pod that skipped the gate and has no queue to be charged to has none.
+        self.homes: dict[str, Application] = {}
+        self.unbound: dict[str, Pod] = {}
+        self.timers: Timers[str | Application] = Timers()
+        self._applications: dict[Hashable, Application] = {}
+        self._arrivals = itertools.count()
+        self.meter = Meter()
+        #: Called once a released member has come or changed, and with no application once any member has gone.
+        self.on_member: Callable[[Member, Application | None, float], None] = lambda member, application, now: None
+        #: By an application's key. They outlast the application, which is empty between two tries.
+        self._backoffs: dict[Hashable, BackOff] = {}
+        #: Each node's labels, and the pods on it that may be charged to a flavor.
+        self._nodes: dict[str, Mapping[str, str]] = {}
+        self._on_nodes: Dependents[str] = Dependents()
+        #: Pods that never passed the gate. Where they are charged depends on which queues exist.
+        self._bypassed: dict[str, None] = {}
+
+        self.agenda = Agenda(self.timers, self._expire)
+        self._to_refresh = self.agenda.chore(self._refresh)
+        self._with_new_rules = self.agenda.chore(self._apply_rules)
+        self._with_new_amounts: dict[Account, None] = self.agenda.chore(
+            lambda account, now: backlog.new_amounts(account)
+        )
+        self._to_rehome = self.agenda.chore(self._rehome)
+        self.reviews = Reviews(self.agenda, self._settle, self._regroup)
+
+    def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
+        affected = self._tree.configure(changes)
+        for queue, new_rules in affected.items():
+            if account := self._ledger.accounts.get(queue):
+                (self._with_new_rules if new_rules else self._with_new_amounts)[account] = None
+            elif not queue.exists:
+                self._ledger.forget_past(queue.name)
+        if any(affected.values()):
+            self._to_rehome.update(self._bypassed)
+        if stale := {
+            queue for queue in affected if queue.rearranged == queue.generation and queue in self._ledger.accounts
+        }:
+            self._to_refresh.update({uid: None for uid, home in self.homes.items() if home.account.queue in stale})
+
+    def observe_node(self, name: str, labels: Mapping[str, str] | None) -> None:
+        before = self._nodes.pop(name, None)
+        if labels is not None:
+            self._nodes[name] = labels
+            if labels != before:
+                self._to_refresh.update(dict.fromkeys(self._on_nodes.of(name)))
+
+    def observe(self, pod: Pod, now: float) -> None:
+        member = self.members.get(pod.uid)
+        if pod.deleted_at is not None:
+            will_not_run = pod.gated and (member is None or member.waits)
+            if will_not_run or pod.deleted_at + DEAD_NODE_GRACE <= now:
+                self.forget(pod.uid, Ending.LOST, now)
+                return
+            self.timers.set(pod.uid, pod.deleted_at + DEAD_NODE_GRACE)
+        if member is None or member.waits:
+            if member is None or pod != member.pod:
+                self._place(pod, now)
+        elif pod.gated:
+            # Our release is under way, or this is from before it. The charge stays where it was made.
+            member.newer = pod if pod != member.pod else None
+        elif (application := self.homes.get(pod.uid)) and self._stays(application, member.pod, pod):
+            member.advance(PodEvent.SEEN_UNGATED)
+            member.newer = None
+            if pod != member.pod:
+                self._update(member, application, pod, now)
+        elif pod != member.pod:
+            self._place(pod, now)
+
+    def forget(self, uid: str, ending: Ending, now: float) -> None:
+        if member := self.members.pop(uid, None):
+            self.timers.cancel(uid)
+            self.unbound.pop(uid, None)
+            self._bypassed.pop(uid, None)
+            self._on_nodes.note(uid)
+            if application := self.homes.pop(uid, None):
+                self._bill(member, application, -1, now)
+                # A standby cannot tell the leader's victims from a drain's, and must keep no place for those.
+                in_doubt = (
+                    self.reviews.stands_by and member.pod.serving and application.account.queue.eviction.for_others
+                )
+                ending = Ending.EVICTED if in_doubt or member.state is PodState.EVICTING else ending
+                application.leave(member, ending, now, effects := Effects())
+                self._settle(application, effects, now)
+                self.on_member(member, None, now)
+
+    def charge(self, request: Request, choice: charges.Choice, now: float) -> list[Member]:
+        """Charge a request's first member, or admit its gang and charge the chosen ones."""
+        application, effects, members = request.application, Effects(served=now), request.members[:1]
+        if gang := request.gang:
+            application.set_reclaim(request, None, effects)
+            charges.reserve_in(choice)
+            members = gang.admit(application.charged, application.account.queue.gang_timeout)
+            for role in gang.roles.values():
+                role.reservation.keep(role.need, now + gang.timeout)
+        application.dequeue(members, effects)
+        for member in members:
+            member.advance(PodEvent.DECIDED)
+            if candidates := member.candidates:
+                member.assign(next((flavors for _, flavors in choice if flavors[0] in candidates.names), ()))
+        application.charge(members, effects)
+        self._settle(application, effects, now)
+        return members
+
+    def take_back(self, members: list[Member], admission: bool, now: float, refusal: Verdict | None = None) -> None:
+        """Return members of one application, none of whose writes was applied, to its line."""
+        application, effects = self.homes[members[0].pod.uid], Effects()
+        gang, all_of_it = application.gang, admission or len(application.charged) == len(members)
+        if gang and gang.is_admitted and all_of_it:
+            gang.advance(GangEvent.EMPTIED)
+        for member in members:
+            member.advance(PodEvent.TAKEN_BACK)
+            member.write_failure = refusal
+        application.uncharge(members, Ending.LOST, now, effects)
+        for member in members:
+            member.assign(())
+            self._line_up(member, application.account.queue)
+            application.enqueue(member, effects)
+        self._settle(application, effects, now)
+        for member in members:
+            if newer := member.newer:
+                member.newer = None
+                self.observe(newer, now)
+
+    # What eviction does to an application.
+
+    def reclaim(self, request: Request, reclaim: Reclaim | None, now: float) -> Request:
+        """Reserve for a gang or for a request's first member, or no longer. Returns the request that has it."""
+        application, effects = request.application, Effects()
+        if request.gang is None:
+            application.dequeue([member := request.members[0]], effects)
+            member.claimant = reclaim is not None
+            application.enqueue(member, effects)
+            request = application.requests[member.kind]
+        if reclaim or request.gang:
+            application.set_reclaim(request, reclaim, effects)
+        self._settle(application, effects, now)
+        return request
+
+    def evict_gang(self, application: Application, now: float) -> None:
+        if application.gang:
+            application.gang.advance(GangEvent.CHOSEN)
+            self.review(application, now)
+
+    def review(self, application: Application, now: float) -> None:
+        application.touch_all(effects := Effects())
+        self._settle(application, effects, now)
+
+    def back_off(self, key: Hashable, backoff: BackOff | None, now: float) -> None:
+        self._backoffs.pop(key, None)
+        if backoff:
+            self._backoffs[key] = backoff
+        if application := self._applications.get(key):
+            application.backoff = backoff
+            self.review(application, now)
+
+    def _regroup(self, application: Application) -> None:
+        """A pod's place among the victims rests on whether it is in a gang. One that declares it always was."""
+        if application.account.queue.eviction.for_others:
+            self._to_refresh.update({member.pod.uid: None for member in application.charged if not member.declares})
+
+    # Chores, which all come before any release.
+
+    def _expire(self, due: str | Application, now: float) -> None:
+        if isinstance(due, Application):
+            self._settle(due, Effects(), now)
+        elif (pod := self.members[due].newer or self.members[due].pod).deleted_at is not None:
+            self.observe(pod, now)
+        elif self.members[due].write_failure:
+            self._place(pod, now)
+
+    def _refresh(self, uid: str, now: float) -> None:
+        """Its queue or its node has changed. One whose release is under way is seen to when that ends."""
+        if (application := self.homes.get(uid)) is None:
+            return
+        member = self.members[uid]
+        if member.waits:
+            application.dequeue([member], effects := Effects())
+            self._line_up(member, application.account.queue)
+            application.enqueue(member, effects)
+            self._settle(application, effects, now)
+        elif not member.pod.gated:
+            self._update(member, application, member.pod, now)
+
+    def _apply_rules(self, account: Account, now: float) -> None:
+        self.reviews.new_rules(account)
+        self._backlog.new_rules(account)
+
+    def _rehome(self, uid: str, now: float) -> None:
+        member, home = self.members.get(uid), self.homes.get(uid)
+        if member and self._home(member.pod) != (home.account.queue.name if home else None):
+            self._place(member.pod, now)
+
+    # Where a pod belongs.
+
+    def _home(self, pod: Pod) -> str | None:
+        """A pod that skipped the gate must not be able to spend a queue that it could not have joined."""
+        if not pod.bypassed or pod.queue == pod.default_queue:
+            return pod.queue
+        queue = self._tree.queues.get(pod.queue)
+        usable = queue and queue.exists and not admission.closed_to(queue, pod.namespace, pod.default_queue)
+        return pod.queue if usable else pod.default_queue
+
+    def _stays(self, application: Application, was: Pod, pod: Pod) -> bool:
+        same = was.application == pod.application and was.role == pod.role and was.serving == pod.serving
+        return same and application.account.queue.name == self._home(pod)
+
+    def _place(self, pod: Pod, now: float) -> None:
+        """Take a pod out of its application, if it has one, and put it where it now belongs.
+
+        It leaves no share behind, since it is still using that quota.
+        """
+        known, old, left = self.members.get(pod.uid), self.homes.pop(pod.uid, None), None
+        if known and old:
+            self._bill(known, old, -1, now)
+            old.leave(known, Ending.SUCCEEDED, now, left := Effects())
+        member = self.members[pod.uid] = Member(pod, known.arrival if known else next(self._arrivals))
+        self._index(pod)
+        new = None
+        if (home := self._home(pod)) is not None:
+            new = self.homes[pod.uid] = self._application(self._tree.use(home), pod)
+            joined = left if left and new is old else Effects()
+            joined.arrived = pod.created if pod.gated else None
+            if pod.gated:
+                member.had_leaf = bool(known and known.had_leaf and old and old.account is new.account)
+                self._line_up(member, new.account.queue)
+            else:
+                member.assign(self._flavors(pod, new, known.flavors if known else ()))
+                self._bill(member, new, 1, now)
+            new.join(member, joined)
+            self._settle(new, joined, now)
+        if old and left and old is not new:
+            self._settle(old, left, now)
+        if known and not known.waits:
+            self.on_member(known, None, now)
+        if new and not pod.gated:
+            self.on_member(member, new, now)
+
+    def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
+        flavors = self._flavors(pod, application, member.flavors)
+        self._bill(member, application, -1, now)
+        application.update(member, pod, flavors, now, effects := Effects())
+        self._bill(member, application, 1, now)
+        self._settle(application, effects, now)
+        self._index(pod)
+        self.on_member(member, application, now)
+
+    def _flavors(self, pod: Pod, application: Application, so_far: tuple[str, ...]) -> tuple[str, ...]:
+        if (offer := application.account.queue.offer) is None:
+            return ()
+        if pod.node:
+            self._on_nodes.note(pod.uid, pod.node)
+        return offer.of_released(pod, self._nodes.get(pod.node), so_far)
+
+    def _bill(self, member: Member, application: Application, sign: int, now: float) -> None:
+        if not member.pod.gated:
+            self.meter.count(application.account.queue.name, member, sign, now)
+
+    def _line_up(self, member: Member, queue: Queue) -> None:
+        """Work out what a waiting member's queue makes of it. That is part of its kind, so it must be in no request."""
+        pod, member.candidates = member.pod, None
+        if queue.offer:
+            if pod.node:
+                self._on_nodes.note(pod.uid, pod.node)
+            member.candidates = queue.offer.candidates(pod, self._nodes.get(pod.node))
+        member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(pod.created)
+
+    def _application(self, queue: Queue, pod: Pod) -> Application:
+        key = (queue, pod.application) if pod.application else None
+        if (application := self._applications.get(key)) is None:
+            application = Application(self._ledger.open(queue), key, pod)
+            if key:
+                self._applications[key], application.backoff = application, self._backoffs.get(key)
+        return application
+
+    def _index(self, pod: Pod) -> None:
+        if pod.bypassed:
+            self._bypassed[pod.uid] = None
+        else:
+            self._bypassed.pop(pod.uid, None)
+        if pod.gated or pod.bound or pod.admitted_at is None:
+            self.unbound.pop(pod.uid, None)
+        else:
+            self.unbound[pod.uid] = pod
+
+    def _settle(self, application: Application, effects: Effects, now: float, reviewed: bool = False) -> None:
+        """Post a change, after working out what else follows from it for the application."""
+        if application.gang:
+            self.reviews.settle(application, effects, now, reviewed)
+        application.settle(effects, now)
+        self.timers.set(application, effects.deadline)
+        claims = self._ledger.post(application.account, application.principals, effects, now)
+        for principals, change in effects.of_others:
+            self._ledger.move(application.account, application.principals, principals, change, now)
+            self._backlog.moved(application.principals, principals)
+        if (principals := application.rightful_principals()) != (old := application.principals):
+            self._ledger.move(application.account, old, principals, application.whole_charge(True), now)
+            self._backlog.moved(old, principals)
+            application.principals = principals
+            application.touch_all(effects)
+        self._backlog.posted(application, effects, claims)
+        if application.is_over:
+            self._applications.pop(application.key, None)
+            for queue in self._ledger.close(application.account):
+                self._tree.give_up(queue)

@@ -1,0 +1,246 @@
+"""A refusal in words: the reason, the numbers and the way out. Nothing is decided here.
+
+Messages end up in events, which a pod's owner can read, so they name no other namespace's pods.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from gatekeeper.core.model.lifecycle import GangState
+from gatekeeper.core.model.quantity import render
+from gatekeeper.core.model.records import DRIVERS, ROOT, EvictionCause, Pod, Reason, Verdict, short_name
+from gatekeeper.core.model.resources import Key, flavor_of, in_words, resource_of
+from gatekeeper.core.quota.flavors import Offer
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.quota.tree import Tree
+from gatekeeper.core.rules import fit
+from gatekeeper.core.rules.fairness import within_guarantee
+from gatekeeper.core.rules.refusal import Refusal
+from gatekeeper.core.rules.saving import Saving, Savings
+from gatekeeper.core.workloads import charges
+from gatekeeper.core.workloads.application import Application, Request
+from gatekeeper.core.workloads.member import Member
+
+_VICTIMS_NAMED = 5
+
+
+def verdict(
+    tree: Tree, request: Request, refusal: Refusal, victims: Mapping[Member, Application] | None = None
+) -> Verdict:
+    """`victims` are those that would be chosen, for an engine that only looks."""
+    why, level = refusal.reason, refusal.queue.name if refusal.queue else None
+    if refusal.message:
+        message = refusal.message
+    elif why is Reason.GANG_INCOMPLETE:
+        message = _incomplete(request)
+    elif why is Reason.RECLAIMING:
+        message = _reclaiming(request, refusal, victims or (request.reclaim.victims if request.reclaim else {}))
+    elif why is Reason.NO_FLAVOR:
+        message = _no_flavor(request)
+    elif refusal.key is None:
+        return of_queue(tree, refusal, request.pod.namespace, request.pod.default_queue)
+    elif why is Reason.LIMITS_REQUIRED:
+        message = (
+            f"Queue {short_name(level or ROOT)} limits {refusal.key}, so every container must set it. "
+            f"Create {'every pod of the gang' if request.gang else 'the pod'} again with resources.{refusal.key}."
+        )
+    else:
+        message = _shortage(request, refusal)
+        flavor = flavor_of(refusal.key)
+        if others := [
+            name for p in charges.parts(request) if flavor in p.flavors for name in p.flavors if name != flavor
+        ]:
+            message += f" Its other flavors have no room either: {', '.join(others)}."
+    if (gang := request.gang) and (origin := max((spec.origin for spec in gang.declared), default="")):
+        message += f" Its minimum is from {origin}."
+    return Verdict(why, message, level, refusal.key, refusal.wanted, refusal.free, refusal.max)
+
+
+def of_queue(tree: Tree, refusal: Refusal, namespace: str, default_queue: str | None) -> Verdict:
+    why, queue = refusal.reason, refusal.queue
+    assert queue is not None
+    name = short_name(queue.name)
+    if why is Reason.QUEUE_NOT_FOUND:
+        return _not_found(tree, queue.name, namespace if queue.name == default_queue else None)
+    if why is Reason.QUEUE_NOT_LEAF:
+        example = f", such as {leaf}" if (leaf := tree.leaves.first("" if name == ROOT else f"{name}.")) else ""
+        message = f"Queue {name} is a parent and takes no pods. Set the pod's queue annotation to a leaf{example}."
+    elif why is Reason.QUEUE_INVALID:
+        message = f"Queue {name} is invalid: {queue.spec and queue.spec.problem}. Ask its administrator to correct it."
+    elif why is Reason.QUEUE_HELD:
+        message = f"Queue {name} is on hold and releases nothing. Ask its administrator to set its mode to Enforce."
+    else:
+        cause = "" if queue.namespaces else f", whose default queue is {short_name(default_queue or '')}"
+        message = (
+            f"Queue {name} is closed to namespace {namespace}{cause}. "
+            "Use another queue, or ask its administrator to add the namespace to spec.namespaces."
+        )
+    return Verdict(why, message, queue.name)
+
+
+def _not_found(tree: Tree, queue: str, default_of: str | None) -> Verdict:
+    name = short_name(queue)
+    guess = f" Did you mean {near}?" if (near := tree.leaves.nearest(name)) else ""
+    cause = f"the default-queue label of namespace {default_of}" if default_of else "the pod's queue annotation"
+    return Verdict(Reason.QUEUE_NOT_FOUND, f"Queue {name} does not exist.{guess} Create it, or correct {cause}.", queue)
+
+
+def of_flavors(request: Request, member: Member, savings: Savings) -> dict[str, str]:
+    """`request` is the one that stands in line for the member."""
+    if (offer := request.application.account.queue.offer) is None:
+        return {}
+    pod, phrases = member.pod, {}
+    part_of = {name: part for part in charges.parts(request) for name in part.flavors}
+    for name, flavor in offer.flavors.items():
+        if name in part_of:
+            refusal = fit.check_need(request, part_of[name].need(name), savings)
+            phrases[name] = _in_brief(refusal) if refusal else "has room"
+        elif member.candidates and name in member.candidates.suited:
+            phrases[name] = (
+                "the rest of its gang rules it out" if name in member.candidates.names else _out(offer, name, pod)
+            )
+        elif flavor.resources:
+            phrases[name] = f"only for pods that request {' or '.join(flavor.resources)}"
+        else:
+            phrases[name] = "another flavor is for what this pod requests"
+    return phrases
+
+
+def _out(offer: Offer, flavor: str, pod: Pod) -> str:
+    """Why a pod may not take a flavor that suits it."""
+    return offer.ruled_out(flavor, pod.constraints, pod.flavors) or f"the pod is pinned to node {pod.node}, of another"
+
+
+def _in_brief(refusal: Refusal) -> str:
+    assert refusal.queue is not None
+    resource = resource_of(refusal.key or "")
+    wanted, free, most = (render(resource, n or 0) for n in (refusal.wanted, refusal.free, refusal.max))
+    verb = {Reason.EXCEEDS_MAX: "can never have enough", Reason.SAVING_UP: "is saving up"}.get(refusal.reason)
+    name = short_name(refusal.queue.name)
+    return f"queue {name} {verb or 'is short of'} {resource}: wanted {wanted}, free {free}, max {most}"
+
+
+def _no_flavor(request: Request) -> str:
+    queue = request.application.account.queue
+    offer, name = queue.offer, short_name(queue.name)
+    assert offer is not None
+    for member in request.members if request.gang else request.members[:1]:
+        if (candidates := member.candidates) and not candidates.names:
+            pod = member.pod
+            causes = "; ".join(f"{it}: {_out(offer, it, pod)}" for it in candidates.suited)
+            subject = f"pod {pod.name} of this pod's gang" if request.gang else "this pod"
+            return f"Queue {name} has no flavor for {subject} ({causes}). Undo one of those, or use another queue."
+    return (
+        f"Queue {name} has no flavor that all of this pod's gang can use, and its members must share one. "
+        f"Let their node selectors, affinity and flavor annotations agree on one of {', '.join(offer.flavors)}."
+    )
+
+
+def _reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, Application]) -> str:
+    assert refusal.queue is not None
+    names = sorted(member.pod.name for member in victims if member.pod.namespace == request.pod.namespace)
+    named = f" ({', '.join(names[:_VICTIMS_NAMED])}{', ...' * (len(names) > _VICTIMS_NAMED)})" if names else ""
+    queues = Counter(short_name(application.account.queue.name) for application in victims.values())
+    counts = ", ".join(f"{count} in queue {name}" for name, count in queues.most_common(_VICTIMS_NAMED))
+    whom = f"for it: {counts}{named}" if victims else "for another request, and leave enough for it too"
+    return (
+        f"Queue {short_name(refusal.queue.name)} is short of {in_words(refusal.key or '')} for this "
+        f"{'gang' if request.gang else 'pod'}. Pods are being evicted {whom}. It is released once they have ended."
+    )
+
+
+def eviction(
+    request: Request, leaf: Account, namespace: str, keys: list[Key], whole: bool
+) -> tuple[EvictionCause, str]:
+    """For the victims in that leaf and namespace."""
+    pod, name = request.pod, short_name(request.application.account.queue.name)
+    whom = f"pod {pod.name}" if pod.namespace == namespace else "a pod of another namespace"
+    whom, gang = f"the gang of {whom}" if request.gang else whom, " Its gang goes whole." * whole
+    if leaf is request.application.account:
+        return EvictionCause.OUTRANKED, f"Its quota in queue {name} goes to {whom}, of priority {pod.priority}.{gang}"
+    what = " and ".join(sorted(set(map(in_words, keys))))
+    return EvictionCause.BORROWING, (
+        f"Queue {short_name(leaf.queue.name)} was borrowing {what} that queue {name} is guaranteed, "
+        f"and needs for {whom}.{gang}"
+    )
+
+
+def _shortage(request: Request, refusal: Refusal) -> str:
+    assert refusal.queue is not None
+    name, key, subject = short_name(refusal.queue.name), refusal.key or "", "this pod"
+    wanted, free, most = (render(resource_of(key), n or 0) for n in (refusal.wanted, refusal.free, refusal.max))
+    what = in_words(key)
+    if gang := request.gang:
+        subject = f"this pod's gang of {gang.size}" if gang.size else "this pod's whole gang"
+        if gang.state is GangState.GROWING and refusal.reason is not Reason.EXCEEDS_MAX:
+            subject = f"what {subject} still lacks"
+    if refusal.reason is Reason.EXCEEDS_MAX:
+        whose = f" That is the limit of {who.kind} {who.name}." if (who := refusal.principal) else ""
+        return (
+            f"Queue {name} can never have enough {what} for {subject}: wanted {wanted}, max {most}.{whose} "
+            "Request less, use another queue, or have the max raised."
+        )
+    if isinstance(saving := refusal.detail, Saving):
+        kept, needed = (render(resource_of(key), n) for n in (min(saving.amount, refusal.free or 0), saving.amount))
+        return (
+            f"Queue {name} is saving up {what}: {subject} wants {wanted}, but {kept} of the {free} that are free (max "
+            f"{most}) are kept for {_saver(request, saving)}, which needs {needed} and goes first. "
+            "Wait for that, or use a higher priority class."
+        )
+    numbers = f"wanted {wanted}, free {free}, max {most}"
+    return f"Queue {name} is short of {what} for {subject}: {numbers}. {_advice(request, refusal)}"
+
+
+def _saver(request: Request, saving: Saving) -> str:
+    saver, where = saving.saver, f"in queue {short_name(saving.leaf.queue.name)}"
+    if not saver.members or saver.pod.namespace != request.pod.namespace:
+        return f"a request {where}"
+    return f"{'the gang of ' if saver.gang else ''}pod {saver.pod.name} {where}"
+
+
+def _advice(request: Request, refusal: Refusal) -> str:
+    pod = request.pod
+    if (who := refusal.principal) and who.kind == DRIVERS.kind:
+        limit = "their user's limit" if who.name else "the queue's max"
+        return (
+            f"Drivers, heads and launchers that have no worker yet may hold only that, which is half of {limit}, "
+            "so that workers find room. Wait for one to get a worker or to finish, or declare this pod's gang."
+        )
+    if who:
+        return f"That is the limit of {who.kind} {who.name}. Wait for their other pods to finish, or have it raised."
+    if refusal.reason is Reason.MAX_APPLICATIONS:
+        return "Wait for a running application to finish, or have maxApplications raised."
+    if (serving := request.application.serving) and serving.replaced_by(request.members[0]):
+        more = "have the queue given more surge"
+        if _passes_ceiling(request, refusal):
+            more = "have the autoscaler's ceiling raised, which no surge may pass"
+        return (
+            f"It is a surge pod of the rollout of Deployment {pod.deployment}, whose old pods keep their quota "
+            f"until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or {more}."
+        )
+    leaf = request.application.account
+    if refusal.queue is not leaf.queue and within_guarantee(leaf, refusal.key or "", refusal.wanted or 1):
+        return "Its own queue is guaranteed that much, and gets it back as borrowers finish or are evicted."
+    return "Wait for running pods to finish, request less, or have the max raised."
+
+
+def _passes_ceiling(request: Request, refusal: Refusal) -> bool:
+    """Whether the release would take some level past what the autoscaler can buy."""
+    key, wanted = refusal.key or "", refusal.wanted or 0
+    ceilings = ((level, level.queue.spec.ceiling) for level in request.application.account.path if level.queue.spec)
+    return any(key in ceiling and level.charged.get(key, 0) + wanted > ceiling[key] for level, ceiling in ceilings)
+
+
+def _incomplete(request: Request) -> str:
+    gang = request.gang
+    assert gang is not None
+    if not gang.size:
+        return "A member of this pod's gang waits as ReleaseRefused. Correct that pod, or delete it."
+    message = f"Only {gang.size - gang.missing} of {gang.size} members of this pod's gang exist and can be released."
+    if len(sizes := sorted({spec.size for spec in gang.declared if spec.size})) > 1:
+        message += f" Its members disagree about gang-size, from {sizes[0]} to {sizes[-1]}, and the largest counts."
+    if not request.pod.application:
+        return f"{message} The pod has no owner and names no application: give all members one application annotation."
+    return (
+        f"{message} Create the others or lower gang-size. If they come only once these run, use gang-reserve instead."
+    )

@@ -1,0 +1,55 @@
+"""What a rule answers when it keeps a request waiting: why, and until when."""
+
+from collections.abc import Callable, Hashable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from gatekeeper.core.model.records import Principal, Reason
+from gatekeeper.core.model.resources import Key
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.quota.tree import Queue
+
+
+class Gauge(NamedTuple):
+    """An amount that a refusal rests on, such as what is free of a resource at some level."""
+
+    #: Reads it, as the requests under that account see it.
+    read: Callable[["Gauge", Account], float | Fraction]
+    account: Account
+    key: Key
+    principal: Principal | None = None
+    #: Whatever else `read` needs.
+    detail: Any = None
+
+
+#: A refusal stands until one of these gauges reaches its amount, and the backlog asks no rule again before that.
+#: It does ask when the request's first member changes, when its queue gets new rules (`tree._rules`), when its gang
+#: keeps a share or is reviewed while it forms, and when its application's `Standing` improves.
+Thresholds = dict[Gauge, int | Fraction]
+
+
+def lower(until: Thresholds, thresholds: Thresholds) -> None:
+    """Make `until` end no later than `thresholds` do."""
+    for gauge, amount in thresholds.items():
+        if amount < until.setdefault(gauge, amount):
+            until[gauge] = amount
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    #: The level whose setting or limit it is.
+    queue: Queue | None = None
+    key: Key | None = None
+    wanted: int | None = None
+    free: int | None = None
+    max: int | None = None
+    principal: Principal | None = None
+    until: Thresholds | None = None
+    #: What else its message rests on, or the message itself from a rule that has its own words.
+    detail: Hashable = None
+    message: str = ""
+
+    @property
+    def lacks_room(self) -> bool:
+        """Whether a level has too little free, so that saving up or eviction could help."""
+        return self.reason is Reason.QUOTA_EXCEEDED and self.principal is None

@@ -1,0 +1,206 @@
+"""The engine's parts, and the questions that they answer. Nothing here changes them, nor may a caller."""
+
+import heapq
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from gatekeeper.core.backlog.backlog import Backlog
+from gatekeeper.core.eviction.choose import Plan
+from gatekeeper.core.eviction.making_room import Reclaims
+from gatekeeper.core.eviction.orders import Evictions
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import Mode, Pod, Reason, Verdict
+from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add, raise_to, summed
+from gatekeeper.core.quota.ledger import Account, Ledger
+from gatekeeper.core.quota.tree import Tree
+from gatekeeper.core.roster.roster import Roster
+from gatekeeper.core.rules import admission, explain, fairness
+from gatekeeper.core.rules.refusal import Refusal
+from gatekeeper.core.workloads.application import Application, Request
+from gatekeeper.core.workloads.member import Member
+
+_SHORT = (Reason.QUOTA_EXCEEDED, Reason.RECLAIMING)
+_FIRST_REQUESTS = 20
+
+
+class Cause(NamedTuple):
+    """A verdict without the cost of a message, and without the numbers that change with every pod."""
+
+    reason: str
+    detail: Hashable
+
+
+class Portion(NamedTuple):
+    """An application's released pods, or its waiting ones."""
+
+    queue: str
+    pods: list[Pod]
+    #: With what is reserved for its gang, or would be.
+    size: Resources
+    #: Why the first of them waits.
+    reason: str | None = None
+
+
+class Views:
+    def __init__(self) -> None:
+        self.tree, self.ledger, self._backlog = Tree(), Ledger(), Backlog()
+        self._roster = Roster(self.tree, self.ledger, self._backlog)
+        self._evictions = Evictions(self._roster, self._backlog)
+        self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
+        #: Released pods that no node holds yet.
+        self.unbound: Mapping[str, Pod] = self._roster.unbound
+        #: The accounts of the queues in which pods wait.
+        self.backlogged: Collection[Account] = self._backlog.requests.keys()
+
+    def uids(self) -> Collection[str]:
+        return self._roster.members.keys()
+
+    def pod(self, uid: str) -> Pod | None:
+        return member.pod if (member := self._roster.members.get(uid)) else None
+
+    def latest(self, uid: str) -> Pod | None:
+        """As it was last observed. While its release is under way, `pod` has it as it was decided."""
+        return (member.newer or member.pod) if (member := self._roster.members.get(uid)) else None
+
+    def flavors(self, uid: str) -> tuple[str, ...]:
+        """Those that a charged pod is charged in."""
+        return member.flavors if (member := self._roster.members.get(uid)) else ()
+
+    def user(self, uid: str) -> str:
+        """The user that a pod counts for."""
+        principals = home.principals_of(self._roster.members[uid].pod) if (home := self._roster.homes.get(uid)) else ()
+        return next((principal.name for principal in principals if principal.kind == "user"), "")
+
+    def holders(self, queue: str, key: Key) -> Iterator[tuple[Pod, int, int]]:
+        """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
+        level = self.tree.queues[queue]
+        for application in dict.fromkeys(self._roster.homes.values()):
+            if (members := list(application.charged)) and level.contains(application.account.queue):
+                amount = ONE if key == APPLICATIONS else _charge(application).get(key, 0)
+                if amount:
+                    yield members[0].pod, len(members), amount
+
+    def holding(self) -> Iterator[Portion]:
+        """Each application that is charged. Walks all pods."""
+        for application in dict.fromkeys(self._roster.homes.values()):
+            if pods := [member.pod for member in application.charged]:
+                yield Portion(application.account.queue.name, pods, _charge(application))
+
+    def waiting(self, now: float) -> Iterator[Portion]:
+        """Each application that waits, in line order within its queue. Walks all waiting pods."""
+        lines: dict[Application, tuple[list[Member], Cause | None]] = {}
+        for account in self.backlogged:
+            for members, cause in sorted(self.survey(account), key=lambda group: self._order(group[0][0], now)):
+                lines.setdefault(self._roster.homes[members[0].pod.uid], ([], cause))[0].extend(members)
+        for application, (members, cause) in lines.items():
+            size = summed(member.assignment for member in members)
+            for claim in {claim for member in members for claim in member.pod.claims}:
+                add(size, claim.devices)
+            if application.forming and application.gang:
+                raise_to(size, application.gang.need())
+            yield Portion(application.account.queue.name, [each.pod for each in members], size, cause and cause.reason)
+
+    def explain(self, uid: str) -> Verdict | None:
+        """Why a pod waits. `None` if it does not, or is about to be released."""
+        if (member := self._roster.members.get(uid)) is None or not member.waits:
+            return None
+        request, refusal = self._check(self._roster.homes[uid].requests[member.kind])
+        if refusal is None or not refusal.lacks_room:
+            return refusal and explain.verdict(self.tree, request, refusal)
+        if isinstance(outlook := self._reclaims.outlook(request), Plan):
+            return explain.verdict(self.tree, request, refusal._replace(reason=Reason.RECLAIMING), outlook.members())
+        verdict = explain.verdict(self.tree, request, refusal)
+        return (
+            verdict._replace(message=f"{verdict.message} Nothing is evicted for it: {outlook}.") if outlook else verdict
+        )
+
+    def victims(self, uid: str, now: float) -> list[Pod]:
+        """The pods that are being evicted for a waiting pod, or would be by an engine that decides."""
+        if (member := self._roster.members.get(uid)) is None or not member.waits:
+            return []
+        request = self._check(self._roster.homes[uid].requests[member.kind])[0]
+        if request.reclaim:
+            return [victim.pod for victim in request.reclaim.victims]
+        outlook = self._reclaims.outlook(request)
+        return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
+
+    def unmet(self, account: Account) -> list[Key]:
+        """Where one of a leaf's first requests is within its guarantee, and held by an ancestor's max."""
+        if not account.queue.guaranteed:
+            return []
+        in_line = (request for request in self._backlog.requests.get(account, ()) if request.in_line)
+        keys = []
+        for request in heapq.nsmallest(_FIRST_REQUESTS, in_line, key=lambda request: request.rank):
+            it = admission.check(request, None)
+            if it and it.key and it.reason in _SHORT and not it.principal and it.queue is not account.queue:
+                more = 0 if request.reclaim else it.wanted or 0
+                keys += [it.key] * fairness.within_guarantee(account, it.key, more)
+        return sorted(set(keys))
+
+    def explain_flavors(self, uid: str) -> dict[str, str]:
+        """For each flavor of a waiting pod's queue, why not."""
+        if (member := self._roster.members.get(uid)) is None or not member.waits:
+            return {}
+        request = self._check(self._roster.homes[uid].requests[member.kind])[0]
+        if self.refusal(request.application.account.queue.name, member.pod.namespace, member.pod.default_queue, False):
+            return {}
+        return explain.of_flavors(request, member, self._backlog.savings)
+
+    def survey(self, account: Account) -> Iterator[tuple[list[Member], Cause | None]]:
+        """A queue's waiting pods, in line order, in groups that wait for the same cause.
+
+        The engine may be used between two items. That only makes the rest slightly out of date.
+        """
+        for request in sorted(self._requests(account), key=lambda request: request.members[0].rank):
+            if request.members:
+                checked, it = self._check(request)
+                level, excuse = it and (it.queue or account.queue).name, self._reclaims.excuse(checked)
+                detail = it and (level, it.principal, it.key, it.max, it.detail, it.message, excuse)
+                yield request.members, it and Cause(it.reason, detail)
+
+    def version(self, account: Account) -> Hashable:
+        """Differs once anything has changed that the reasons of a queue's own pods rest on."""
+        levels = (level for level in account.path if level is account or level.queue.limit or level.principals)
+        pauses = [
+            (saving.saver, saving.ripe, saving.paused_until) for _, saving in self._backlog.savings.on_path(account)
+        ]
+        return account.queue.generation, self._reclaims.news, *(level.version for level in levels), *pauses
+
+    def refusal(
+        self, name: str, namespace: str, default_queue: str | None, as_if_enforced: bool = True
+    ) -> Verdict | None:
+        """Why a queue would not take a new pod from this namespace. Without `as_if_enforced`, why it will not."""
+        queue = self.tree.at(name)
+        refusal = admission.queue_refuses(queue, namespace, default_queue)
+        if refusal and queue.mode is Mode.OBSERVE and not as_if_enforced:
+            refusal = admission.binds_anyway(queue, namespace, default_queue, observes=True)
+        return refusal and explain.of_queue(self.tree, refusal, namespace, default_queue)
+
+    def place(self, uid: str, now: float) -> tuple[int, int] | None:
+        """A waiting pod's place among its queue's waiting pods, and their number. This walks the queue."""
+        if (member := self._roster.members.get(uid)) is None or not member.waits:
+            return None
+        line = [other for request in self._requests(self._roster.homes[uid].account) for other in request.members]
+        own = self._order(member, now)
+        return 1 + sum(self._order(other, now) < own for other in line), len(line)
+
+    def _order(self, member: Member, now: float) -> tuple[int, int, int]:
+        """In a leaf's line as it stands. Where users take turns, each release can change it."""
+        home = self._roster.homes[member.pod.uid]
+        turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals_of(member.pod))
+        return -member.pod.priority, turn, member.rank
+
+    def _requests(self, account: Account) -> list[Request]:
+        filed = self._backlog.requests.get(account, ())
+        return [request for request in filed if request.members and request is not request.application.gang_request]
+
+    def _check(self, request: Request) -> tuple[Request, Refusal | None]:
+        """Of the request that stands in line for this one, which is its gang's while that forms."""
+        if (whole := request.application.gang_request) and whole.in_line and not request.members[0].obstacle:
+            request = whole
+        return request, admission.check(request, self._backlog.savings)
+
+
+def _charge(application: Application) -> Resources:
+    whole = application.whole_charge()
+    return summed([whole.charged, *({share.key: share.amount} for share in whole.shared or {})])

@@ -1,0 +1,442 @@
+"""The pods of one application, and the requests that its waiting ones make.
+
+A request is the waiting members that are interchangeable. Only its first is ever a candidate, so a
+Job of 10,000 pods is one entry in its queue's line. While a gang forms, one request stands for all.
+"""
+
+import math
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import NamedTuple, Self
+
+from gatekeeper.core.model.lifecycle import Ending, GangState
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import DRIVERS, Claim, Mode, Pod, Principal
+from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, summed
+from gatekeeper.core.quota.ledger import Account, Change
+from gatekeeper.core.workloads.gangs.gang import Gang
+from gatekeeper.core.workloads.gangs.role import GangRole
+from gatekeeper.core.workloads.member import Member, by_rank, joint_rank, total
+from gatekeeper.core.workloads.serving import Serving
+
+_AN_APPLICATION = {APPLICATIONS: ONE}
+
+
+@dataclass(slots=True, eq=False)
+class Reclaim:
+    """What is reserved for a request while pods are evicted for it, and those of them that have yet to end."""
+
+    amounts: Resources
+    victims: dict[Member, "Application"]
+
+
+@dataclass(slots=True, eq=False)
+class BackOff:
+    """Of an application, by its key, whose pods found no node."""
+
+    key: Hashable
+    pause: float = 0.0
+    began: float = 0.0
+    until: float = 0.0
+    forgotten_at: float = 0.0
+    is_waiting: bool = False
+    #: Flavors, the latest last.
+    failed: tuple[str, ...] = ()
+
+
+class Request:
+    __slots__ = ("application", "members", "reclaim")
+
+    def __init__(self, application: "Application", members: list[Member]) -> None:
+        self.application = application
+        #: In line order. It is over once there are none.
+        self.members = members
+        self.reclaim: Reclaim | None = None
+
+    @property
+    def pod(self) -> Pod:
+        return self.members[0].pod
+
+    @property
+    def rank(self) -> int:
+        return joint_rank(self.members)
+
+    @property
+    def gang(self) -> Gang | None:
+        """Set if this is a gang's request for its whole minimum."""
+        return self.application.gang if self is self.application.gang_request else None
+
+    @property
+    def in_line(self) -> bool:
+        """Whether it may be released itself, as neither an obstacle nor another request comes first."""
+        if not self.members or self.members[0].obstacle:
+            return False
+        return (self is self.application.gang_request) == self.application.forming
+
+    @property
+    def principals(self) -> tuple[Principal, ...]:
+        """Whose limits bind the request."""
+        return self.application.principals_of(self.members[0].pod)
+
+    @property
+    def role(self) -> GangRole | None:
+        """Set if this is a member's own request, in a gang whose reservation it may draw on."""
+        gang = self.application.gang
+        return gang.roles[self.pod.role] if gang and self is not self.application.gang_request else None
+
+    def need(self) -> Resources:
+        """What releasing it would add to its queue's charge, over all flavors and without shared claims."""
+        if (gang := self.application.gang) is None:
+            return self.members[0].assignment
+        return excess(self.members[0].assignment, role.reserved) if (role := self.role) else gang.need()
+
+    @property
+    def claims(self) -> Collection[Claim]:
+        if self is self.application.gang_request and (gang := self.gang):
+            return {claim for role in gang.roles.values() for _, claims in role.chosen_alike for claim in claims}
+        return self.members[0].pod.claims
+
+    def unlimited(self) -> Collection[Key]:
+        if gang := self.gang:
+            return [key for role in gang.roles.values() for key in role.chosen_unlimited]
+        return self.pod.unlimited
+
+
+@dataclass(slots=True)
+class Effects(Change):
+    """A change to the ledger, and the requests that it has touched."""
+
+    requests: dict[Request, None] = field(default_factory=dict)
+    #: Whether something has changed that may help any request of the application.
+    helps_all: bool = False
+    #: Whether a pod that keeps its place was lost.
+    lost_replica: bool = False
+    #: The parts of the charge that belong to other principals than the application's.
+    of_others: tuple[tuple[tuple[Principal, ...], Change], ...] = ()
+    #: When something of the application's next changes by itself.
+    deadline: float | None = None
+
+    def wake_at(self, when: float | None) -> None:
+        if when is not None:
+            self.deadline = min(when, self.deadline or when)
+
+
+class Standing(NamedTuple):
+    """What the rules read of an application as a whole."""
+
+    forming: bool = False
+    running: bool = False
+    needs_more_to_finish: bool = False
+
+    def may_free_requests_of(self, before: Self) -> bool:
+        gains = self.needs_more_to_finish > before.needs_more_to_finish
+        return gains or self.running != before.running or self.forming != before.forming
+
+
+# There are only eight, so applications share them.
+_standing = cache(Standing)
+
+
+class Application:
+    __slots__ = (
+        *("_reserved", "_standing", "account", "backoff", "charged", "claimed", "gang", "gang_request"),
+        *("key", "name", "named", "principals", "requests", "serving", "unreleasable"),
+        *("_user", "_user_since", "_users_pods", "_workers"),
+    )
+
+    def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
+        self.account, self.key, self.name, self.named = account, key, pod.application, pod.named
+        #: The user and group of its earliest released pod, that pod's release time, and the user's charged pods.
+        self._user, self._user_since, self._users_pods = _identity(pod.user, pod.group), math.inf, 0
+        #: Its charged pods that are no drivers.
+        self._workers = 0
+        #: Whom the ledger charges for it.
+        self.principals: tuple[Principal, ...] = ()
+        self.serving: Serving | None = None
+        self.backoff: BackOff | None = None
+        #: The sum of its requests' reclaims.
+        self.claimed: Resources = NOTHING
+        self.requests: dict[Hashable, Request] = {}
+        self.charged: dict[Member, None] = {}
+        #: Waiting members whose release the API server is known to refuse.
+        self.unreleasable = 0
+        self.gang: Gang | None = None
+        self.gang_request: Request | None = None
+        #: As of the last `settle`.
+        self._reserved: Resources = NOTHING
+        self._standing = _standing()
+
+    @property
+    def asks_as_one(self) -> bool:
+        return self.gang is not None and self.gang.state is not GangState.ADMITTED
+
+    @property
+    def forming(self) -> bool:
+        """Whether one request stands for all its members. A queue that only observes applies no gang rules."""
+        return self.asks_as_one and self.account.queue.mode is not Mode.OBSERVE
+
+    @property
+    def needs_more_to_finish(self) -> bool:
+        """Running, but as a lone driver, or as a gang below its minimum."""
+        if not (self.named and self.charged):
+            return False
+        gang = self.gang
+        return len(self.charged) == 1 or bool(gang and gang.is_admitted and not gang.at_minimum)
+
+    @property
+    def is_over(self) -> bool:
+        return not (self.charged or self.requests or self._reserved)
+
+    def rightful_principals(self) -> tuple[Principal, ...]:
+        """Whom the ledger should charge. Nobody, in a queue that has no use for principals."""
+        queue, is_lone = self.account.queue, bool(self.charged) and not self._workers
+        if not (is_lone or queue.counts_users):
+            return ()
+        if self.charged and (not self._users_pods or self._user_since == -math.inf):
+            first = min((member.pod for member in self.charged), key=_released_at)
+            self._user, self._user_since = _identity(first.user, first.group), _released_at(first)
+            self._users_pods = sum((member.pod.user, member.pod.group) == self._user for member in self.charged)
+        return _principals(*self._user, queue.limits_users, bool(queue.half_life), is_lone)
+
+    def principals_of(self, pod: Pod) -> tuple[Principal, ...]:
+        """Whose limits bind a pod's release."""
+        queue = self.account.queue
+        if not (pod.driver or queue.counts_users):
+            return ()
+        has_begun = self.charged or (self.gang and self.gang.is_admitted)
+        user, group = self._user if has_begun and self._pays_for(pod) else (pod.user, pod.group)
+        return _principals(user, group, queue.limits_users, bool(queue.half_life), pod.driver and not self._workers)
+
+    def _pays_for(self, pod: Pod) -> bool:
+        """Whether a pod counts for the application's user, as an executor does for its driver's, or for its own."""
+        return self.named or pod.driver or pod.gang is not None
+
+    def whole_charge(self, of_its_principals: bool = False) -> Change:
+        """With `of_its_principals`, without the members that count for their own users."""
+        members = [member for member in self.charged if not of_its_principals or member.principals is None]
+        parts = [*(member.assignment for member in members), self._reserved]
+        whole = Change(summed([*parts, _AN_APPLICATION] if self.charged else parts))
+        whole.shared = Counter(share for member in members for share in member.shares)
+        return whole
+
+    def touch_all(self, effects: Effects) -> None:
+        effects.requests.update(dict.fromkeys(self.requests.values()))
+        if self.gang_request:
+            effects.requests[self.gang_request] = None
+
+    def _kept(self) -> Resources:
+        """What it is charged for pods that are not released."""
+        reserved = self.gang.reserved if self.gang else NOTHING
+        if self.serving and self.serving.kept:
+            reserved = summed((reserved, self.serving.kept.amounts))
+        return summed((reserved, self.claimed)) if self.claimed else reserved
+
+    def set_reclaim(self, request: Request, reclaim: Reclaim | None, effects: Effects) -> None:
+        add(
+            change := dict(reclaim.amounts if reclaim else NOTHING),
+            request.reclaim.amounts if request.reclaim else {},
+            -1,
+        )
+        add(claimed := dict(self.claimed), change)
+        add(change, effects.claimed)
+        self.claimed, effects.claimed, request.reclaim, effects.requests[request] = claimed, change, reclaim, None
+
+    def _keep(self, effects: Effects) -> None:
+        if (reserved := self._kept()) != self._reserved:
+            add(change := dict(reserved), self._reserved, -1)
+            add(effects.charged, change)
+            add(change, effects.reserved)
+            effects.reserved, self._reserved = change, reserved
+
+    def settle(self, effects: Effects, now: float) -> None:
+        """Add what has become of all that is kept for it, and touch every request if anything may have helped them."""
+        self._keep(effects)
+        if self.serving and (effects.lost_replica or self.serving.kept):
+            add(change := dict(effects.charged), effects.claimed, -1)
+            for share, more in (effects.shared or {}).items():
+                holders = self.account.shared.get((None, share), 0)
+                add(change, {share.key: share.amount}, bool(holders + more) - bool(holders))
+            effects.wake_at(self.serving.settle(change, effects.lost_replica, now))
+            self._keep(effects)
+        if self.gang and (self.account.queue.offer or self.gang.flavors):
+            effects.helps_all |= self.gang.note_flavors()
+        before, standing = self._standing, _standing(self.forming, bool(self.charged), self.needs_more_to_finish)
+        self._standing = standing
+        if effects.helps_all or (standing is not before and standing.may_free_requests_of(before)):
+            effects.requests.update(dict.fromkeys(self.requests.values()))
+        if self.gang_request and (standing.forming or before.forming):
+            effects.requests[self.gang_request] = None
+
+    def join(self, member: Member, effects: Effects) -> None:
+        if self.serving is None and (member.pod.serving or member.pod.deployment):
+            self.serving = Serving()
+        self._declare(member, 1)
+        if member.waits:
+            self.enqueue(member, effects)
+        else:
+            self.charge([member], effects)
+
+    def leave(self, member: Member, ending: Ending, now: float, effects: Effects) -> None:
+        if member.waits:
+            self.dequeue([member], effects)
+        else:
+            self.uncharge([member], ending, now, effects)
+            if ending is Ending.LOST and member.pod.serving and member.pod.admitted_at is not None:
+                effects.lost_replica = effects.helps_all = True
+        self._declare(member, -1)
+
+    def _declare(self, member: Member, sign: int) -> None:
+        if spec := member.declares:
+            add((self.gang or self._form_gang()).declared, {spec: sign})
+
+    def _form_gang(self) -> Gang:
+        gang = self.gang = Gang()
+        self.gang_request = Request(self, gang.candidates)
+        waiting = (member for request in self.requests.values() for member in request.members)
+        for member in sorted((member for member in waiting if not member.obstacle), key=by_rank):
+            gang.add_candidate(member)
+        for member in self.charged:
+            gang.count_released(member, 1)
+        gang.charge(self.charged)
+        return gang
+
+    def disband(self, effects: Effects) -> None:
+        assert self.gang_request is not None
+        self.set_reclaim(self.gang_request, None, effects)
+        self.gang_request.members, effects.requests[self.gang_request] = [], None
+        self.gang = self.gang_request = None
+
+    def enqueue(self, member: Member, effects: Effects) -> None:
+        if (request := self.requests.get(kind := member.kind)) is None:
+            request = self.requests[kind if kind is member else _shared(kind)] = Request(self, [])
+        insort(request.members, member, key=by_rank)
+        if request.members[0] is member:
+            effects.requests[request] = None
+        if self.gang and not member.obstacle:
+            self.gang.add_candidate(member)
+        self.unreleasable += member.pod.unreleasable
+        effects.waiting += 1
+        add(effects.demand, member.demand)
+
+    # The next three take a whole gang at once, and do their sums once.
+
+    def dequeue(self, members: list[Member], effects: Effects) -> None:
+        for member in members:
+            request = self.requests[kind := member.kind]
+            if request.members[0] is member:
+                del request.members[0]
+                effects.requests[request] = None
+            else:
+                del request.members[bisect_left(request.members, member.rank, key=by_rank)]
+            if not request.members:
+                del self.requests[kind]
+            if member.claimant:
+                member.claimant = False
+                self.set_reclaim(request, None, effects)
+            if self.gang and not member.obstacle:
+                self.gang.remove_candidate(member)
+            self.unreleasable -= member.pod.unreleasable
+        effects.waiting -= len(members)
+        add(effects.demand, total(members), -1)
+
+    def charge(self, members: list[Member], effects: Effects) -> None:
+        if not self.charged:
+            add(effects.charged, _AN_APPLICATION)
+        for member in members:
+            self.charged[member] = None
+            self._count(member, 1, effects)
+        add(effects.charged, total(members))
+        if self.gang:
+            self.gang.charge(members)
+
+    def uncharge(self, members: list[Member], ending: Ending, now: float, effects: Effects) -> None:
+        for member in members:
+            del self.charged[member]
+            self._count(member, -1, effects)
+        if not self.charged:
+            add(effects.charged, _AN_APPLICATION, -1)
+        add(effects.charged, total(members), -1)
+        if self.gang:
+            for member in members:
+                self.gang.uncharge(member, self.gang.roles[member.pod.role].size_of(member, -1), ending, now)
+            effects.helps_all |= ending is Ending.LOST and bool(self.gang.reserved)
+
+    def update(self, member: Member, pod: Pod, flavors: tuple[str, ...], now: float, effects: Effects) -> None:
+        """A charged pod has changed, but not its application or its role."""
+        # First, since a gang that this makes counts the members that it finds.
+        if pod.gang and not pod.bypassed and not self.gang:
+            self._form_gang()
+        before, role = member.assignment, self.gang.roles[pod.role] if self.gang else None
+        had = role.size_of(member, -1) if role else before
+        self._count(member, -1, effects)
+        self._declare(member, -1)
+        member.pod = pod
+        member.assign(flavors)
+        self._declare(member, 1)
+        self._count(member, 1, effects)
+        if member.assignment != before:
+            add(effects.charged, before, -1)
+            add(effects.charged, member.assignment)
+        if self.gang and role and (has := role.size_of(member, 1)) != had:
+            self.gang.uncharge(member, excess(had, has), Ending.SUCCEEDED, now)
+            role.charge(excess(has, had))
+
+    def _count(self, member: Member, sign: int, effects: Effects) -> None:
+        effects.admitted += sign
+        self._count_for_user(member, sign, effects)
+        if member.pod.bypassed:
+            effects.bypassed += sign
+        if member.pod.claims:
+            effects.shared = effects.shared or {}
+            add(effects.shared, dict.fromkeys(member.shares, sign))
+        if self.serving:
+            self.serving.count(member, sign)
+            effects.helps_all |= self.account.queue.surges
+        if self.gang:
+            self.gang.count_released(member, sign)
+
+    def _count_for_user(self, member: Member, sign: int, effects: Effects) -> None:
+        pod = member.pod
+        self._workers += 0 if pod.driver else sign
+        if (pod.user, pod.group) == self._user:
+            self._user_since = min(self._user_since if self._users_pods else math.inf, _released_at(pod))
+            self._users_pods += sign
+        elif _released_at(pod) < self._user_since:
+            self._user_since = -math.inf
+        if sign > 0:
+            member.principals = None if self._pays_for(pod) else self.principals_of(pod)
+        if member.principals is not None and member.principals != self.principals:
+            own = Change({key: sign * amount for key, amount in member.assignment.items()})
+            own.shared = dict.fromkeys(member.shares, sign)
+            effects.of_others += ((member.principals, own),)
+
+
+def _released_at(pod: Pod) -> float:
+    return math.inf if pod.gated else pod.admitted_at or pod.created
+
+
+@lru_cache(1024)
+def _shared(kind: Hashable) -> Hashable:
+    """A kind is as large as the request that it is the key of, and most applications have the same few."""
+    return kind
+
+
+@lru_cache(1024)
+def _identity(user: str, group: str) -> tuple[str, str]:
+    """Applications share equal ones."""
+    return user, group
+
+
+@lru_cache(1024)
+def _principals(user: str, group: str, limited: bool, takes_turns: bool, is_lone: bool) -> tuple[Principal, ...]:
+    """Where users take turns, the pods that have none take one together."""
+    applies = {
+        Principal("user", user): takes_turns or (limited and user),
+        Principal("group", group): (takes_turns or limited) and group,
+        DRIVERS._replace(name=user): is_lone and limited,
+        DRIVERS: is_lone,
+    }
+    return tuple(principal for principal, does in applies.items() if does)

@@ -1,0 +1,1 @@
+"""Gangs: their roles, their minimum and their reservation."""

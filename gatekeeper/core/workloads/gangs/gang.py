@@ -1,0 +1,176 @@
+"""A gang's members by role, and its way through the states of `lifecycle.GANG`."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from operator import attrgetter
+from typing import NamedTuple, Self
+
+from gatekeeper.core.model.lifecycle import GANG, Ending, GangEvent, GangState
+from gatekeeper.core.model.records import GangSpec, Role
+from gatekeeper.core.model.resources import NOTHING, Key, Resources, excess, flavor_of, least, raise_to, summed
+from gatekeeper.core.workloads.gangs.role import GangRole
+from gatekeeper.core.workloads.member import Member, by_rank
+
+
+class Terms(NamedTuple):
+    """The minimum that some members declare. Where they disagree, the largest wins."""
+
+    size: int
+    reserve: Resources
+    roles: dict[str, Role]
+    floor: Resources
+
+    @classmethod
+    def of(cls, specs: Collection[GangSpec]) -> Self:
+        reserve, floor = dict[Key, int](), dict[Key, int]()
+        for spec in specs:
+            raise_to(reserve, spec.reserve or NOTHING)
+            raise_to(floor, spec.floor or NOTHING)
+        roles = sorted((role for spec in specs for role in spec.roles), key=_count)
+        return cls(max((spec.size for spec in specs), default=0), reserve, {role.name: role for role in roles}, floor)
+
+    def at_most(self, other: Self) -> Self:
+        roles = {
+            name: min(role, other.roles[name], key=_count) for name, role in self.roles.items() if name in other.roles
+        }
+        return type(self)(
+            min(self.size, other.size), least(self.reserve, other.reserve), roles, least(self.floor, other.floor)
+        )
+
+
+_count = attrgetter("count")
+_NO_TERMS = Terms.of(())
+
+
+class Gang:
+    def __init__(self) -> None:
+        self.state = GangState.FORMING
+        #: How many members declare each.
+        self.declared: dict[GangSpec, int] = {}
+        self.roles: defaultdict[str, GangRole] = defaultdict(GangRole)
+        #: Every role's, in line order, and when the latest was created.
+        self.candidates: list[Member] = []
+        self.last_arrival = 0.0
+        self.placeholders = 0
+        #: Candidates with a claim whose devices are not known.
+        self.missing_claims: dict[Member, None] = {}
+        #: Once it is admitted, those that it is charged in.
+        self.flavors: frozenset[str] = frozenset()
+
+        #: What it asks for, which `minimum` works out, and what it was admitted on.
+        self.terms = self.admitted_terms = _NO_TERMS
+        #: Its `gang-size` less the members that have run, and how many of those do not exist.
+        self.size = self.missing = 0
+        self.timeout, self._keeps_shares = 0.0, True
+        #: Candidates that came while it lacked no member.
+        self._extras: set[Member] = set()
+        #: Roles whose released members have changed since the last `settle`.
+        self._changed: set[GangRole] = set()
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.state is GangState.ADMITTED or self.state is GangState.GROWING
+
+    def advance(self, event: GangEvent) -> None:
+        self.state = GANG[self.state][event]
+        if not self.is_admitted:
+            self.admitted_terms, self._extras = _NO_TERMS, set()
+            for role in self.roles.values():
+                role.form_again()
+
+    def admit(self, released: Collection[Member], timeout: float) -> list[Member]:
+        """Take its terms as final, and return the chosen members. The caller reserves for each role's `need`."""
+        chosen = [member for role in self.roles.values() for member in role.candidates[: role.chosen]]
+        self.admitted_terms, self.timeout = self.terms, max(spec.timeout or timeout for spec in self.declared)
+        self._keeps_shares = all(spec.keeps_shares for spec in self.declared)
+        self._extras = set(self.candidates[len(chosen) :]) if self.size else set()
+        for name, role in self.roles.items():
+            role.admit(member for member in released if member.pod.role == name)
+        self._changed.update(self.roles.values())
+        self.advance(GangEvent.ADMITTED)
+        return sorted(chosen, key=by_rank)
+
+    # Members come and go.
+
+    def add_candidate(self, member: Member) -> None:
+        insort(self.candidates, member, key=by_rank)
+        (role := self.roles[member.pod.role]).add_candidate(member)
+        if member.pod.missing_claim:
+            self.missing_claims[member] = None
+        self.last_arrival = max(self.last_arrival, member.pod.created)
+        if self.is_admitted and 0 < self.size <= role.running:
+            self._extras.add(member)
+
+    def remove_candidate(self, member: Member) -> None:
+        first = self.candidates[0] is member
+        del self.candidates[0 if first else bisect_left(self.candidates, member.rank, key=by_rank)]
+        self.roles[member.pod.role].remove_candidate(member)
+        self._extras.discard(member)
+        self.missing_claims.pop(member, None)
+
+    def count_released(self, member: Member, sign: int) -> None:
+        if member.pod.placeholder:
+            self.placeholders += sign
+        else:
+            (role := self.roles[member.pod.role]).count_released(member, sign)
+            self._changed.add(role)
+
+    def charge(self, members: Iterable[Member]) -> None:
+        sizes = defaultdict[GangRole, list[Resources]](list)
+        for member in members:
+            role = self.roles[member.pod.role]
+            sizes[role].append(role.size_of(member, 1))
+            member.completions_before = role.completions
+        for role, each in sizes.items():
+            role.charge(summed(each))
+
+    def uncharge(self, member: Member, size: Resources, ending: Ending, now: float) -> None:
+        role = self.roles[member.pod.role]
+        replaced = self._keeps_shares or not role.completions
+        role.uncharge(member, size, ending if replaced else Ending.SUCCEEDED, now + self.timeout)
+
+    def settle(self, now: float) -> float | None:
+        """Call after its members or the time have changed. Returns when a share next lapses."""
+        changed, self._changed = self._changed, set()
+        if not self.is_admitted:
+            return None
+        for role in changed:
+            role.note_if_complete()
+        # A scheduler's placeholders stand for the reservation, so it lasts as long as they do.
+        if self.placeholders:
+            return None
+        lapses = [role.reservation.lapse(now) for role in self.roles.values() if role.reservation.amounts]
+        return min(filter(None, lapses), default=None)
+
+    def note_flavors(self, as_admitted: bool = False) -> bool:
+        """Returns whether they have changed."""
+        roles = self.roles.values() if as_admitted or self.is_admitted else []
+        before = self.flavors
+        self.flavors = frozenset(flavor_of(key) for role in roles for key in (*role.used, *role.reserved)) - {""}
+        return self.flavors != before
+
+    # Its sums.
+
+    @property
+    def reserved(self) -> Resources:
+        return summed(role.reservation.amounts for role in self.roles.values() if role.reservation.amounts)
+
+    def need(self) -> Resources:
+        """What admission would add to its charge."""
+        return summed(role.need for role in self.roles.values())
+
+    def whole(self) -> Resources:
+        """What its running members and its reservation would then come to."""
+        return summed(part for role in self.roles.values() for part in (role.in_use, role.reserved, role.need))
+
+    @property
+    def at_minimum(self) -> bool:
+        return all(role.at_minimum for role in self.roles.values())
+
+    @property
+    def outlasts_its_members(self) -> bool:
+        """Whether it stays admitted with nothing released: for replacements, if it still holds quota
+        for all of them, or for extras that are too few to form a gang again."""
+        lacks = any(excess(role.reservation.first_minimum, role.reserved) for role in self.roles.values())
+        return bool(self.reserved and not lacks) or 0 < len(self._extras) == len(self.candidates) < self.size

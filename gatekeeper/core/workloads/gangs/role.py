@@ -1,0 +1,162 @@
+"""The members of a gang that have one role, with that role's part of the minimum and its reservation.
+
+Each role has a reservation of its own, so its extra members never take another's share. A gang
+that is declared by a size or a reserve has a single role.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gatekeeper.core.model.lifecycle import Ending
+from gatekeeper.core.model.records import Claim
+from gatekeeper.core.model.resources import NOTHING, Key, Resources, Size, add, excess, raise_to, summed
+from gatekeeper.core.quota.flavors import Candidates
+from gatekeeper.core.quota.hold import Reservation
+from gatekeeper.core.workloads.member import Member, Share, by_rank, total
+
+
+@dataclass(slots=True)
+class Alike:
+    count: int = 0
+    size: dict[Key, int] = field(default_factory=dict)
+
+
+class GangRole:
+    def __init__(self) -> None:
+        #: Its part of the minimum: so many members, and at least this much.
+        self.count = 0
+        self.reserve: Resources = NOTHING
+        self.reservation = Reservation()
+
+        #: Waiting members with nothing else in their way, in line order.
+        self.candidates: list[Member] = []
+        #: The first `chosen` of them go together. Their sums follow each arrival, so forming is linear.
+        self.chosen = 0
+        self.chosen_size: dict[Key, int] = {}
+        self.chosen_unlimited: dict[Key, int] = {}
+        #: Those of them that have flavors or shared claims, by which they have.
+        self.chosen_alike: dict[tuple[Candidates | None, tuple[Claim, ...]], Alike] = {}
+        #: What admission would add to its reservation.
+        self.need: dict[Key, int] = {}
+
+        self.used: dict[Key, int] = {}
+        self._shared: dict[Share, int] = {}
+        #: Released members that are not terminating, and the part of `used` that the others have.
+        self.running = 0
+        self._terminating: dict[Key, int] = {}
+        #: The last released member's size, and one that none of them is larger than.
+        self.last_size: Size | None = None
+        self.largest: dict[Key, int] = {}
+        #: How often it has been complete. A member that was released at a lower count has seen that.
+        self.completions = 0
+        self._was_at_minimum = False
+
+    @property
+    def reserved(self) -> Resources:
+        return self.reservation.amounts
+
+    @property
+    def in_use(self) -> Resources:
+        """By its running members."""
+        return excess(self.used, self._terminating) if self._terminating else self.used
+
+    @property
+    def at_minimum(self) -> bool:
+        if self.reserve and any(self.used.get(key, 0) >= amount for key, amount in self.reserve.items()):
+            return True
+        return self.running >= self.count and bool(self.count or not self.reserve)
+
+    # Waiting members.
+
+    def add_candidate(self, member: Member) -> None:
+        index = bisect_left(self.candidates, member.rank, key=by_rank)
+        self.candidates.insert(index, member)
+        if index < self.chosen:
+            self._count_chosen(member, 1)
+            self._count_chosen(self.candidates[self.chosen], -1)
+
+    def remove_candidate(self, member: Member) -> None:
+        index = 0 if self.candidates[0] is member else bisect_left(self.candidates, member.rank, key=by_rank)
+        del self.candidates[index]
+        if index < self.chosen:
+            self._count_chosen(member, -1)
+            self.chosen -= 1
+
+    def choose(self, wanted: int, to_come: Resources = NOTHING) -> None:
+        """Take that many candidates, as far as there are any, and ask for `to_come` for each that is lacking."""
+        while self.chosen < min(wanted, len(self.candidates)):
+            self._count_chosen(self.candidates[self.chosen], 1)
+            self.chosen += 1
+        while self.chosen > max(wanted, 0):
+            self.chosen -= 1
+            self._count_chosen(self.candidates[self.chosen], -1)
+        need = dict(self.chosen_size)
+        add(need, to_come, max(wanted - self.chosen, 0))
+        raise_to(need, excess(self.reserve, self.used))
+        self.need = excess(need, self.reserved)
+
+    def _count_chosen(self, member: Member, sign: int) -> None:
+        add(self.chosen_size, member.demand, sign)
+        if any(key := (member.candidates, member.pod.claims)):
+            alike = self.chosen_alike.setdefault(key, Alike())
+            alike.count += sign
+            add(alike.size, member.demand, sign)
+            if not alike.count:
+                del self.chosen_alike[key]
+        if member.pod.unlimited:
+            add(self.chosen_unlimited, dict.fromkeys(member.pod.unlimited, 1), sign)
+
+    def admit(self, released: Iterable[Member]) -> None:
+        """Fix its minimum: what it asks for, and what it has already for members up to its `count`."""
+        if self.running > self.count > 0:
+            minimum = dict(total(sorted((m for m in released if m.pod.deleted_at is None), key=by_rank)[: self.count]))
+        else:
+            minimum = dict(self.in_use if self.count else NOTHING)
+            add(minimum, self.reserved)
+            add(minimum, self.need)
+        raise_to(minimum, self.reserve)
+        self.reservation.first_minimum, self.reservation.minimum = minimum, dict(minimum)
+        self.chosen, self.chosen_size, self.chosen_unlimited, self.chosen_alike = 0, {}, {}, {}
+        self.largest = self.largest if self.running else {}
+
+    def form_again(self) -> None:
+        self.reservation, self.completions, self._was_at_minimum = Reservation(), 0, False
+
+    # Released members.
+
+    def count_released(self, member: Member, sign: int) -> None:
+        if member.pod.deleted_at is None:
+            self.running += sign
+            self.last_size = member.demand
+        else:
+            add(self._terminating, member.assignment, sign)
+        if member.pod.revision:
+            raise_to(self.largest, member.demand)
+
+    def size_of(self, member: Member, sign: int) -> Resources:
+        """What a member adds by coming, or takes away by going: also each claim that no other member holds."""
+        if not member.pod.claims:
+            return member.assignment
+        before = self._shared.keys() & (shares := member.shares)
+        add(self._shared, dict.fromkeys(shares, sign))
+        alone = (share for share in shares if (share in before) != (share in self._shared))
+        return summed((member.assignment, *({share.key: share.amount} for share in alone)))
+
+    def charge(self, size: Resources) -> None:
+        add(self.used, size)
+        self.reservation.member_released(size)
+
+    def uncharge(self, member: Member, size: Resources, ending: Ending, lapses: float) -> None:
+        add(self.used, size, -1)
+        # One whose release was refused never ran, however complete it made the gang look.
+        saw_it_complete = member.completions_before < self.completions and not member.write_failure
+        self.reservation.member_ended(size, self.used, ending, lapses if saw_it_complete else None)
+
+    def note_if_complete(self) -> None:
+        """It is while it has all of its minimum, and at the moment when it reaches it. Staying there is
+        not enough, since a single member may fill the smallest part of a reserve."""
+        if self.running <= self.count:
+            self.reservation.cover(self.in_use)
+        was, self._was_at_minimum = self._was_at_minimum, self.at_minimum
+        self.completions += (self._was_at_minimum and not was) or not excess(self.reservation.minimum, self.in_use)

@@ -1,0 +1,1 @@
+"""DRA devices: their classes, and the claims that ask for them."""

@@ -1,0 +1,110 @@
+"""A pod's application, and the minimum that the pod declares for it. In front of YuniKorn, its rules apply instead.
+
+## Which application a pod is in
+
+An application lies within one namespace and one queue. The first of these that a pod has decides:
+
+1. The annotation `quota-gatekeeper.io/application`.
+2. The value of the label that `quota-gatekeeper.io/application-label` names.
+3. The value of a well-known label.
+4. On a pod with a task-group annotation: `yunikorn.apache.org/app-id` or `applicationId`, as label or annotation.
+5. Its controlling owner, such as a Job. All the ReplicaSets of a Deployment are one, and a StatefulSet that is made
+   again under its name is the same one. An owner that makes no pods, such as a Service, names none.
+6. The Job or StatefulSet that its labels name, for a pod that is orphaned, restored or copied by a syncer.
+7. Otherwise the pod is an application by itself.
+
+The first four all give a name, and equal names are one application, whichever gave them.
+"""
+
+from gatekeeper.core.model.records import GangSpec, Pod
+from gatekeeper.kube import wire
+from gatekeeper.sources.gangs import Kinds, Membership
+from gatekeeper.sources.pods import annotations, owners
+
+#: The well-known labels, in order:
+APPLICATION_LABELS = (
+    "spark-app-selector",
+    "ray.io/cluster",
+    "dask.org/cluster-name",
+    "leaderworkerset.sigs.k8s.io/group-key",
+    "jobset.sigs.k8s.io/jobset-uid",
+    # JobSet sets no UID label before 0.9.
+    "jobset.sigs.k8s.io/jobset-name",
+)
+_LABELS = frozenset(APPLICATION_LABELS)
+_TASK_GROUP_APPLICATION_KEYS = ("yunikorn.apache.org/app-id", "applicationId")
+#: In an application's key, what follows this tells it from others of the same name, and is not shown.
+_UNSHOWN = "\0"
+
+
+def describes_application(metadata: wire.Metadata) -> bool:
+    """Most pods have no word on their application or gang, and are spared the parsers."""
+    return not (annotations.OF_APPLICATION.isdisjoint(metadata.annotations) and _LABELS.isdisjoint(metadata.labels))
+
+
+def join(record: Pod, metadata: wire.Metadata, kinds: Kinds | None = None) -> bool | None:
+    """Set the record's application and declared gang. Raises Malformed.
+
+    Returns whether its gang is to be read from its object instead, or `None` if that is for its queue to say.
+    """
+    _follow_owner(record, metadata)
+    if not describes_application(metadata):
+        return None
+    if kinds and kinds.is_outsider(metadata):
+        return False
+    if name := _given_name(metadata):
+        record.application, record.named = f"{metadata.namespace}//{name}", True
+        # The StatefulSets of one named application have unrelated revisions.
+        record.revision = record.deployment and record.revision
+    automatic = annotations.is_automatic(metadata.annotations)
+    size, reserve = annotations.minimum(metadata.annotations, record.demand)
+    if size or reserve:
+        record.gang, record.driver = GangSpec(size, reserve), False
+        return False
+    return automatic
+
+
+def of_owner(namespace: str, kind: str, name: str, uid: str) -> str:
+    """A StatefulSet that is made again adopts its pods, so it is known by its name. Others start a new run."""
+    return f"{namespace}/{kind}/{name}{_UNSHOWN}{'' if kind == 'StatefulSet' else uid}"
+
+
+def of_object(namespace: str, membership: Membership, part: str) -> tuple[str, bool]:
+    """An automatic gang's application, and whether it is named. No annotation changes it: a minimum is one object's."""
+    kind, name = membership.kind, membership.name
+    if (kind.group, kind.name) in (("batch", "Job"), ("apps", "StatefulSet")) and not part:
+        return of_owner(namespace, kind.name, name, membership.uid), False
+    return f"{namespace}/{kind.name}/{name}{part and f'/{part}'}{_UNSHOWN}{kind.group}", True
+
+
+def _follow_owner(record: Pod, metadata: wire.Metadata) -> None:
+    """Without an owner that makes pods, the labels that a Job or a StatefulSet has put on the pod stand in."""
+    namespace, labels, owner = metadata.namespace, metadata.labels, metadata.controller
+    if record.deployment:
+        record.application = f"{namespace}/Deployment/{record.deployment}"
+    elif owner and owner.kind not in owners.MAKE_NO_PODS:
+        record.application = of_owner(namespace, owner.kind, owner.name, owner.uid)
+        if owner.kind == "StatefulSet":
+            record.revision = labels.get("controller-revision-hash", "")
+    elif job := labels.get("batch.kubernetes.io/job-name") or labels.get("job-name"):
+        uid = labels.get("batch.kubernetes.io/controller-uid") or labels.get("controller-uid", "")
+        record.application = of_owner(namespace, "Job", job, uid)
+    elif pod_name := labels.get("statefulset.kubernetes.io/pod-name"):
+        # vcluster folds all its namespaces into one.
+        within = labels.get("vcluster.loft.sh/namespace", "")
+        record.application = of_owner(namespace, "StatefulSet", pod_name.rpartition("-")[0], "") + within
+        record.revision = labels.get("controller-revision-hash", "")
+
+
+def _given_name(metadata: wire.Metadata) -> str | None:
+    labels, notes = metadata.labels, metadata.annotations
+    name = annotations.application(metadata) or next(filter(None, map(labels.get, APPLICATION_LABELS)), None)
+    if not name and (annotations.TASK_GROUPS in notes or annotations.TASK_GROUP_NAME in notes):
+        ids = (values.get(key) for key in _TASK_GROUP_APPLICATION_KEYS for values in (labels, notes))
+        name = next(filter(None, ids), None)
+    return name
+
+
+def application_name(pod: Pod) -> str:
+    """For people: `team-a/training`, `team-a/Job/import`, or the pod's own name."""
+    return pod.application.partition(_UNSHOWN)[0].replace("//", "/", 1) or f"{pod.namespace}/{pod.name}"

@@ -1,0 +1,122 @@
+"""The objects that run automatic gangs. A kind is asked for once a pod needs it, and only outlines are kept."""
+
+import sys
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from gatekeeper import names
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.kube import wire
+from gatekeeper.kube.decoding import decode
+from gatekeeper.kube.errors import Undecodable
+from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Outline, Problem, jobs
+
+#: The most that `kubectl apply` can write. A larger spec is not even decoded.
+#: Limit (automatic gangs): Bytes in the `spec` of a gang's object.
+LARGEST_SPEC = 256 * 1024
+#: Decoding takes time for each.
+#: Limit (automatic gangs): Maps and lists in the `spec` of a gang's object.
+_MOST_BRACKETS = 25_000
+_LONGEST_ERROR = 400
+_REMEDY = f"or set {names.GANG_SIZE} or {names.GANG_RESERVE} on its pods"
+
+
+class _Known(NamedTuple):
+    uid: str
+    outline: Outline | Problem
+
+
+class Objects:
+    def __init__(self, wanted: Wanted, kinds: Kinds) -> None:
+        self._wanted = wanted
+        #: Whether some queue has `gangs: All`. Until then nothing is kept of a Job that is no gang.
+        self.every_job = False
+        #: The kinds that the API server has neither listed nor refused yet.
+        self.unanswered: set[Kind] = set()
+        self.stores = {kind: Store(partial(_reduce, kind), partial(self._changed, kind), _name_of) for kind in kinds}
+        #: Its objects come from the watch that is there for every Job's progress.
+        self.job = next(kind for kind in kinds if (kind.group, kind.name) == ("batch", "Job"))
+        #: For each kind that has been asked for: why it cannot be read, if it cannot.
+        self._problems: dict[Kind, str | None] = {self.job: None}
+        #: By an object, and by its kind.
+        self.dependents: Dependents[str] = Dependents()
+        #: The objects and kinds that have changed since their dependents last looked.
+        self.outdated: dict[Hashable, None] = {}
+
+    def want(self, kind: Kind) -> None:
+        if kind not in self._problems:
+            self._problems[kind] = "that kind has not been listed yet"
+            self.unanswered.add(kind)
+            feed = Feed(kind.name, (kind.group, kind.plural), wire.Unparsed, self.stores[kind], bears_on_quota=False)
+            self._wanted.feed(replace(feed, report=partial(self._report, kind)))
+
+    def want_every_job(self) -> None:
+        if not self.every_job:
+            self.every_job = True
+            self._wanted.again("Job")
+
+    def is_gang(self, membership: Membership, pod: wire.Pod, every_job: bool) -> bool:
+        """Whether a pod that says nothing of a gang is in one."""
+        return membership.kind.is_gang or (membership.kind is self.job and (every_job or jobs.has_peers(pod)))
+
+    def put(self, kind: Kind, body: wire.CustomObject) -> None:
+        """An object from a file. Nothing is then asked of a cluster for its kind."""
+        self._problems[kind] = None
+        self.stores[kind].changed(body)
+
+    def minimum(self, dependent: str, namespace: str, membership: Membership) -> Minimum | Problem:
+        """`dependent` is noted, so that it is found when the answer changes."""
+        kind, name = membership.kind, f"{namespace}/{membership.name}"
+        self.dependents.note(dependent, kind, (kind, name))
+        known = self.stores[kind].values.get(name)
+        if known is None or membership.uid not in ("", known.uid):
+            cause = self._why_missing(kind, replaced=known is not None)
+        elif isinstance(known.outline, Problem):
+            cause = f"{known.outline.text}. Correct that"
+        else:
+            return membership.minimum(known.outline)
+        text = f"The gang's minimum cannot be read from {kind.name} {membership.name}: {cause}, {_REMEDY}."
+        return Problem(sys.intern(text))
+
+    def _why_missing(self, kind: Kind, replaced: bool) -> str:
+        if problem := self._problems.get(kind):
+            return f"{problem}. Check that {kind.plural}.{kind.group} is installed and can be read"
+        if replaced:
+            return "the pod belongs to an earlier one of that name. Delete the pod"
+        if kind is self.job and not (kind.is_gang or self.every_job):
+            return f"it does not exist, or its pod template lacks {names.GANG}: auto. Create it with that"
+        return "it does not exist. Create it"
+
+    def _report(self, kind: Kind, problem: str | None) -> None:
+        problem = problem and problem[:_LONGEST_ERROR].rstrip(".")
+        if problem != self._problems[kind]:
+            self.unanswered.discard(kind)
+            self._problems[kind], self.outdated[kind] = problem, None
+
+    def _changed(self, kind: Kind, name: str) -> None:
+        if self.dependents.of((kind, name)):
+            self.outdated[kind, name] = None
+
+
+def _name_of(metadata: wire.Metadata) -> str:
+    return f"{metadata.namespace}/{metadata.name}"
+
+
+def _reduce(kind: Kind, obj: wire.Unparsed | wire.CustomObject) -> _Known:
+    body = _parsed(obj) if isinstance(obj, wire.Unparsed) else obj
+    return _Known(obj.metadata.uid, body if isinstance(body, Problem) else kind.reduce(body))
+
+
+def _parsed(obj: wire.Unparsed) -> wire.CustomObject | Problem:
+    spec = bytes(obj.spec)
+    if len(spec) > LARGEST_SPEC:
+        return Problem(f"spec: it is larger than {LARGEST_SPEC // 1024} KiB")
+    if spec.count(b"{") + spec.count(b"[") > _MOST_BRACKETS:
+        return Problem(f"spec: it has more than {_MOST_BRACKETS:,} maps and lists")
+    try:
+        return wire.CustomObject(metadata=obj.metadata, spec=decode(spec, Any))
+    except Undecodable as error:
+        return Problem(f"spec: {error.cause}")

@@ -1,1 +1,0 @@
-"""Queues from QuotaQueue objects, and the pods that name them."""

@@ -1,0 +1,233 @@
+"""The last step of a pod's record on its way to the engine: its DRA devices, and those of its gang.
+
+Nothing is kept here of a pod that has no claim and asks for nothing that a DeviceClass stands for.
+"""
+
+import logging
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.records import ROOT, Claim, GangSpec, Pod, QueueSpec
+from gatekeeper.core.model.resources import NOTHING, Size, summed
+from gatekeeper.kube import wire
+from gatekeeper.sources.devices import claims
+from gatekeeper.sources.devices.claims import Counted, ResourceClaim, ResourceClaimTemplate
+from gatekeeper.sources.devices.deviceclasses import DeviceClasses, names_a_class
+from gatekeeper.sources.devices.dra import API_VERSION, Followed, State, name_of
+from gatekeeper.sources.feeds import Wanted
+from gatekeeper.sources.gangs import ClaimTemplates
+from gatekeeper.sources.protocols import Clock, Steps
+
+log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    """One of a pod's `resourceClaims`."""
+
+    name: str
+    #: Empty until the claim has been made from the template.
+    claim: str
+    #: `None` for a claim that the pod names, and so may share.
+    template: str | None
+
+
+@dataclass(slots=True)
+class _Holder:
+    entries: tuple[_Entry, ...] = ()
+    #: Those of its automatic gang's roles.
+    templates: ClaimTemplates = ()
+    #: Each entry's claim as it was last seen. A claim that has gone can come back, so it stays charged.
+    seen: dict[str, Counted] = field(default_factory=dict)
+
+
+class Devices:
+    def __init__(self, engine: Engine, clock: Clock, wanted: Wanted, classes: DeviceClasses) -> None:
+        self._engine, self._clock, self.classes = engine, clock, classes
+        self.claims = Followed(wanted, ResourceClaim, claims.of_claim, self._outdate, self._outdate_all)
+        self.templates = Followed(wanted, ResourceClaimTemplate, claims.of_template, self._outdate, self._outdate_all)
+        self._holders: dict[str, _Holder] = {}
+        #: The demand and the gang of each record that has been changed here, as they came.
+        self._plain: dict[str, tuple[Size, GangSpec | None]] = {}
+        #: Pods, by the names of their claims and templates.
+        self._dependents: Dependents[str] = Dependents()
+        self._outdated: dict[str, None] = {}
+        #: That of the classes by which all pods have been read. `None` once something else has changed for all.
+        self._version: int | None = classes.version
+        #: Released pods with a claim whose devices nothing tells, by each level of their path.
+        self._uncounted: Dependents[str] = Dependents()
+
+    def note_claims(self, pod: wire.Pod) -> None:
+        """The claim that kube-scheduler makes for extended resources is in neither list: the requests count for it."""
+        made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+        entries = []
+        for each in pod.spec.resource_claims:
+            if each.resource_claim_name:
+                entries.append(_Entry(each.name, each.resource_claim_name, None))
+            # A status with no claim says that none is needed.
+            elif made.get(each.name) != "":
+                entries.append(_Entry(each.name, made.get(each.name, ""), each.resource_claim_template_name))
+        self._holders.setdefault(pod.metadata.uid, _Holder()).entries = tuple(entries)
+
+    def note_templates(self, uid: str, templates: ClaimTemplates) -> None:
+        if templates or uid in self._holders:
+            (holder := self._holders.setdefault(uid, _Holder())).templates = templates
+            if not (templates or holder.entries):
+                self.forget(uid)
+
+    def observe(self, record: Pod, now: float) -> None:
+        """Give the engine a record that has no devices yet."""
+        if self._concerns(record):
+            self._plain[record.uid] = record.demand, record.gang
+            record = self._with_devices(record)
+        else:
+            self._plain.pop(record.uid, None)
+        self._engine.observe(record, now)
+
+    def forget(self, uid: str) -> None:
+        self._plain.pop(uid, None)
+        if self._holders.pop(uid, None):
+            self._dependents.note(uid)
+            self._uncounted.note(uid)
+
+    def uids(self) -> Collection[str]:
+        return self._plain.keys()
+
+    def warning(self, spec: QueueSpec | None) -> str:
+        """Why the queue's limit on devices does not count all that it should, if it does not."""
+        if spec is None or not spec.limits_devices:
+            return ""
+        for followed in (self.classes.followed, self.claims):
+            if followed.state is State.NOT_SERVED and names_a_class(spec):
+                return f"the cluster does not serve {API_VERSION}, so no claim's devices are counted"
+            if followed.state is State.FORBIDDEN:
+                return f"{followed.lacking}, so devices are not counted"
+        if pods := len(self._uncounted.of(spec.name)):
+            return (
+                f"a ResourceClaim is missing for {pods:,} of its released pods, so their devices are not counted: "
+                "create it again, or delete the pods, which the controller's log names"
+            )
+        return ""
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._outdated) or self._version != self.classes.version
+
+    def catch_up(self) -> Steps | None:
+        """It never pauses, since a released pod's charge may have grown."""
+        if not self.has_work:
+            return None
+        uids = list(self._outdated if self._version == self.classes.version else self._engine.uids())
+        self._outdated, self._version = {}, self.classes.version
+        return self._show_again(uids)
+
+    def _outdate(self, name: str) -> None:
+        self._outdated.update(dict.fromkeys(self._dependents.of(name)))
+
+    def _outdate_all(self) -> None:
+        self._version = None
+
+    def _show_again(self, uids: list[str]) -> Steps:
+        for uid in uids:
+            if (record := self._engine.latest(uid)) and (uid in self._plain or self._concerns(record)):
+                demand, gang = self._plain.get(uid) or (record.demand, record.gang)
+                self.observe(replace(record, demand=demand, gang=gang, claims=(), missing_claim=""), self._clock())
+            yield
+
+    def _concerns(self, record: Pod) -> bool:
+        touches = self.classes.touches
+        if record.uid in self._holders or touches(record.demand):
+            return True
+        return record.gang is not None and any(map(touches, _sizes(record.gang)))
+
+    def _with_devices(self, record: Pod) -> Pod:
+        self.classes.followed.want()
+        holder, both = self._holders.get(record.uid) or _Holder(), self.classes.under_both_names
+        self._follow(record, holder)
+        own, named, problems, lost = [record.demand], {}, [], False
+        for entry in holder.entries:
+            counted, problem = self._count(record, holder, entry)
+            problems.append(problem)
+            if counted is None:
+                lost |= bool(entry.claim)
+            elif entry.template is not None:
+                own.append(counted.devices)
+            elif counted.devices:
+                named[counted.uid] = Claim(counted.uid, both(counted.devices))
+        self._note_uncounted(record, lost and not record.gated and self.claims.state is State.LISTED)
+
+        roles = {}
+        for role, names in holder.templates:
+            found = [self._template(record.namespace, name) for name in names]
+            roles[role] = Size(summed(counted.devices for counted, _ in found if counted))
+            problems += (problem for _, problem in found)
+        return replace(
+            record,
+            demand=both(summed(own)),
+            gang=record.gang and self._gang(record.gang, roles),
+            claims=tuple(named[uid] for uid in sorted(named)),
+            missing_claim=self._why_wait(problems) if record.gated else "",
+        )
+
+    def _follow(self, record: Pod, holder: _Holder) -> None:
+        claims = {entry.claim for entry in holder.entries if entry.claim}
+        templates = {entry.template for entry in holder.entries if entry.template}
+        templates.update(name for _, names in holder.templates for name in names)
+        if holder.entries:
+            self.claims.want()
+        if templates:
+            self.templates.want()
+        self._dependents.note(record.uid, *(name_of(record.namespace, name) for name in claims | templates))
+
+    def _count(self, record: Pod, holder: _Holder, entry: _Entry) -> tuple[Counted | None, str]:
+        """The best that is known of an entry's devices, and why that is not enough for a release."""
+        claim = self.claims.store.values.get(name_of(record.namespace, entry.claim))
+        if claim and (entry.template is None or claim.owner == record.uid):
+            holder.seen[entry.name] = claim
+            return claim, claim.problem and f"ResourceClaim {entry.claim} {claim.problem}."
+        seen = holder.seen.get(entry.name)
+        if entry.template is None:
+            return seen, f"ResourceClaim {entry.claim} does not exist. Create it in the pod's namespace."
+        template, problem = self._template(record.namespace, entry.template)
+        return seen or template, problem or (
+            f"Kubernetes has not made the pod's ResourceClaim from template {entry.template} yet. "
+            "If this lasts, see the pod's other events."
+        )
+
+    def _template(self, namespace: str, name: str) -> tuple[Counted | None, str]:
+        if template := self.templates.store.values.get(name_of(namespace, name)):
+            return template, template.problem and f"ResourceClaimTemplate {name} {template.problem}."
+        missing = f"ResourceClaimTemplate {name} does not exist. Create it in the pod's namespace."
+        return None, self.templates.doubt or missing
+
+    def _why_wait(self, problems: list[str]) -> str:
+        """While other pods' devices are not known, neither is the room for this one's."""
+        classes = self.classes.followed
+        if State.NOT_SERVED in (classes.state, self.claims.state):
+            return ""
+        return sys.intern(self.claims.doubt or classes.doubt or next(filter(None, problems), ""))
+
+    def _gang(self, gang: GangSpec, devices: Mapping[str, Size]) -> GangSpec:
+        both = self.classes.under_both_names
+        roles = (
+            role._replace(size=role.size and both(summed((role.size, devices.get(role.name, NOTHING)))))
+            for role in gang.roles
+        )
+        # A total that is written under both names is said twice.
+        reserve, floor = (size and both(size, max) for size in (gang.reserve, gang.floor))
+        return replace(gang, roles=tuple(roles), reserve=reserve, floor=floor)
+
+    def _note_uncounted(self, record: Pod, uncounted: bool) -> None:
+        if uncounted and record.uid not in self._uncounted.of(ROOT):
+            pod = name_of(record.namespace, record.name)
+            log.info("a released pod's ResourceClaim is missing, so its devices are not counted", extra={"pod": pod})
+        levels = accumulate(record.queue.split("."), "{}.{}".format) if uncounted else ()
+        self._uncounted.note(record.uid, *levels)
+
+
+def _sizes(gang: GangSpec) -> Iterator[Size]:
+    return filter(None, (gang.reserve, gang.floor, *(role.size for role in gang.roles)))

@@ -1,0 +1,232 @@
+"""A pod's gang under QuotaQueues: the one that it declares, or the one that its object gives."""
+
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from gatekeeper import names
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.records import GangSpec, Pod, Reason, Verdict, parent_name
+from gatekeeper.core.model.timers import Timers
+from gatekeeper.kube import wire
+from gatekeeper.sources.feeds import Feed, Wanted
+from gatekeeper.sources.gangs import Kind, Kinds, Membership, Problem, identity, jobs
+from gatekeeper.sources.gangs.objects import Objects
+from gatekeeper.sources.gangs.progress import Progresses
+from gatekeeper.sources.pipeline.devices import Devices
+from gatekeeper.sources.pipeline.placeholders import Placeholders
+from gatekeeper.sources.pods import pods
+from gatekeeper.sources.pods.annotations import Malformed
+from gatekeeper.sources.protocols import Clock, Gangs, Steps
+from gatekeeper.sources.queues import quotaqueue
+from gatekeeper.sources.queues.queues import NativeQueues
+
+NO_KIND = (
+    f"The pod has {names.GANG}: auto, but belongs to no kind of object whose minimum can be read. "
+    f"Set {names.GANG_SIZE} or {names.GANG_RESERVE} instead, or add its kind to the chart's gangKinds."
+)
+#: A pod that is in a gang only by its queue's setting is an ordinary pod once its object has been unreadable this long.
+PATIENCE = 10.0
+
+
+class _Word(StrEnum):
+    """What a pod says of its gang. One member's word stands for those of its application that say nothing."""
+
+    DECLARED = auto()
+    AUTOMATIC = auto()
+    NOTHING = auto()
+
+
+class _Member(NamedTuple):
+    #: The pod as it would be without its object.
+    record: Pod
+    membership: Membership
+    #: Whether an annotation asks for the gang, and not just the queue's setting.
+    is_asked: bool
+
+
+class NativeGangs(Gangs):
+    def __init__(self, engine: Engine, clock: Clock, wanted: Wanted, queues: NativeQueues, kinds: Kinds) -> None:
+        self._engine, self._clock, self._wanted, self._queues, self.kinds = engine, clock, wanted, queues, kinds
+        self.objects = Objects(wanted, kinds)
+        self.progress = Progresses(engine, wanted, kinds, self.objects)
+        self.devices = Devices(engine, clock, wanted, queues.classes)
+        self._placeholders = Placeholders(engine, self.devices)
+        #: The pods of automatic gangs.
+        self._members: dict[str, _Member] = {}
+        #: Pods with a gang, by the application that they have without their object, and their word.
+        self._words: Dependents[str] = Dependents()
+        #: The queues' `gangs` settings by which pods are now read.
+        self._settings = queues.gangs
+        self.patience = PATIENCE
+        #: The pods that are members only by their queue's setting and whose object cannot be read: since when, and why.
+        self._unread: dict[str, tuple[float, str]] = {}
+        self._timers: Timers[str] = Timers()
+
+    def feeds(self) -> list[Feed]:
+        return [Feed("Job", jobs.PATH, wire.Unparsed, self.progress.jobs, bears_on_quota=False)]
+
+    def observe(self, record: Pod, pod: wire.Pod) -> None:
+        metadata, owner = pod.metadata, None
+        if pod.spec.resource_claims:
+            self.devices.note_claims(pod)
+        elif metadata.owner_references and pods.is_placeholder(pod):
+            owner = metadata.owner_references[0].uid
+        if (member := self._join(record, pod)) and not owner:
+            self.objects.want(member.membership.kind)
+            self.progress.need(metadata)
+            self._members[record.uid] = member
+            self._show(record.uid)
+            return
+        if record.gang and record.gang.size:
+            self.progress.need(metadata)
+        self._forget_member(record.uid)
+        self._placeholders.observe(record, owner, self._clock())
+
+    def forget(self, uid: str) -> None:
+        self._placeholders.forget(uid)
+        self._words.note(uid)
+        self._forget_member(uid)
+        self.devices.forget(uid)
+        self.progress.succeeded.no_longer_live(uid)
+
+    def ended(self, pod: wire.Pod) -> None:
+        if names.GANG_SIZE in pod.metadata.annotations and pods.has_succeeded(pod):
+            self.progress.need(pod.metadata)
+
+    def uids(self) -> Collection[str]:
+        """The engine lets go of a deleted pod by itself, before we hear that it has gone."""
+        kept = (*self._members, *self.devices.uids())
+        return {*self._engine.uids(), *kept} if kept else self._engine.uids()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.objects.outdated) or self._settings is not self._queues.gangs or self.devices.has_work
+
+    def catch_up(self, paused: bool) -> Steps | None:
+        if self._settings is not self._queues.gangs:
+            old, self._settings = self._settings, self._queues.gangs
+            if quotaqueue.Gangs.ALL in self._settings.values():
+                self.objects.want_every_job()
+            if old != self._settings:
+                return self._rescan(old)
+        if self._unread and (uid := self._timers.pop_due(self._clock())):
+            self._show(uid)
+            return iter(())
+        return self._show_outdated() if self.objects.outdated and not paused else self.devices.catch_up()
+
+    def _join(self, record: Pod, pod: wire.Pod) -> _Member | None:
+        """Complete the record by the pod's own word. Returns its membership, if its gang is automatic."""
+        self._words.note(record.uid)
+        try:
+            automatic = identity.join(record, pod.metadata, self.kinds)
+        except Malformed as error:
+            if record.gated and not record.unreleasable:
+                record.obstacle = error.verdict(Reason.GANG_INCOMPLETE)
+            return None
+        if record.gang and record.application:
+            followers = record.application, _Word.NOTHING
+            if self._words.of(followers) and not self._says(record, _Word.DECLARED):
+                self.objects.outdated[followers] = None
+            self._words.note(record.uid, (record.application, _Word.DECLARED))
+        if automatic is False:
+            return None
+        is_asked = automatic or self._says(record, _Word.AUTOMATIC)
+        setting = _setting(self._settings, record.queue)
+        if not is_asked and setting is quotaqueue.Gangs.DECLARED:
+            return None
+        every_job = setting is quotaqueue.Gangs.ALL
+        if not (automatic or every_job or pod.spec.subdomain or self.kinds.may_be_in_gang(pod.metadata)):
+            return None
+        found = self.kinds.locate(pod)
+        if found is None and automatic:
+            record.obstacle = _obstacle(record, NO_KIND)
+        if not (isinstance(found, Membership) and (automatic or self.objects.is_gang(found, pod, every_job))):
+            return None
+        if record.application:
+            self._words.note(record.uid, (record.application, _Word.AUTOMATIC if automatic else _Word.NOTHING))
+        return _Member(record, found, bool(is_asked))
+
+    def _says(self, record: Pod, word: _Word) -> bool:
+        """Whether some pod of its application does."""
+        return bool(self._words.of((record.application, word)))
+
+    def _show(self, uid: str) -> None:
+        record, membership, is_asked = self._members[uid]
+        self.devices.note_templates(uid, ())
+        if uid in self._words.of((record.application, _Word.NOTHING)) and self._says(record, _Word.DECLARED):
+            self._placeholders.observe(record, None, self._clock())
+            return
+        minimum = self.objects.minimum(uid, record.namespace, membership)
+        if isinstance(minimum, Problem):
+            if is_asked or self._still_waits(record, membership.kind, minimum):
+                record = replace(record, obstacle=_obstacle(record, minimum.text))
+        else:
+            self._forget_unread(uid)
+            application, named = identity.of_object(record.namespace, membership, minimum.part)
+            record = replace(record, application=sys.intern(application), named=named)
+            if named:
+                record.revision = record.deployment and record.revision
+            if minimum.roles or minimum.floor:
+                record.gang = GangSpec(roles=minimum.roles, floor=minimum.floor, origin=sys.intern(minimum.source))
+                record.role, record.driver = sys.intern(minimum.role), record.driver and minimum.is_alone
+                self.devices.note_templates(uid, minimum.claim_templates)
+        self._placeholders.observe(record, None, self._clock())
+
+    def _still_waits(self, record: Pod, kind: Kind, problem: Problem) -> bool:
+        """Whether a pod whose object cannot be read waits for that object, or has become an ordinary pod."""
+        uid, now, known = record.uid, self._clock(), self._engine.pod(record.uid)
+        # An old pod must not lose its gang to a list that is under way, or because its object is deleted first.
+        is_news = kind in self.objects.unanswered or kind is self.objects.job or bool(known and known.gang)
+        since = self._unread[uid][0] if uid in self._unread else now if is_news else min(record.created, now)
+        self._unread[uid] = since, problem.text
+        waits = now < since + self.patience
+        self._timers.set(uid, since + self.patience if waits else None)
+        return waits
+
+    def notice(self, pod: Pod) -> tuple[str, str] | None:
+        if pod.uid in self._unread and not pod.gang:
+            #: Event GangUnreadable: The object that gives the pod's gang could not be read for 10 s, so the pod was
+            #: released as an ordinary pod. It says why.
+            return "GangUnreadable", f"This pod was queued as an ordinary pod. {self._unread[pod.uid][1]}"
+        return None
+
+    def _forget_unread(self, uid: str) -> None:
+        if self._unread.pop(uid, None):
+            self._timers.cancel(uid)
+
+    def _forget_member(self, uid: str) -> None:
+        if self._members.pop(uid, None):
+            self._forget_unread(uid)
+            self.objects.dependents.note(uid)
+            self.devices.note_templates(uid, ())
+
+    def _show_outdated(self) -> Steps:
+        subjects, self.objects.outdated = self.objects.outdated, {}
+        for subject in subjects:
+            for dependent in [*self.objects.dependents.of(subject), *self._words.of(subject)]:
+                if dependent in self._members:
+                    self._show(dependent)
+                else:
+                    self.progress.show(dependent)
+                yield
+
+    def _rescan(self, old: Mapping[str, quotaqueue.Gangs]) -> Steps:
+        """Nothing is kept of an ordinary pod's labels, so the pods whose setting has changed are asked for again."""
+        for uid in list(self._engine.uids()):
+            if (pod := self._engine.pod(uid)) and _setting(old, pod.queue) != _setting(self._settings, pod.queue):
+                self._wanted.pods_of(pod.namespace)
+            yield
+
+
+def _setting(settings: Mapping[str, quotaqueue.Gangs], queue: str) -> quotaqueue.Gangs:
+    while settings and queue and queue not in settings:
+        queue = parent_name(queue)
+    return settings.get(queue, quotaqueue.Gangs.AUTO)
+
+
+def _obstacle(record: Pod, message: str) -> Verdict | None:
+    return record.obstacle or (Verdict(Reason.GANG_INCOMPLETE, message) if record.gated else None)

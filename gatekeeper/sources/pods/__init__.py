@@ -1,0 +1,1 @@
+"""What one pod says of itself: its queue, size, owner and constraints."""

@@ -1,0 +1,80 @@
+"""What a release writes to hold a pod to its flavors.
+
+A patch replaces a pod's terms, and its tolerations, whole. So it is made from one version of the pod, and
+applies to no other.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from gatekeeper.core.model import selectors
+from gatekeeper.core.model.records import Flavor
+from gatekeeper.core.model.selectors import Term
+from gatekeeper.kube import wire
+from gatekeeper.kube.release import Steering
+from gatekeeper.sources.pods import constraints
+
+#: Of a pod with more tolerations, or too large an affinity, nothing is kept. Its release reads it again.
+_MOST_TOLERATIONS = 128
+
+
+class _Lists(NamedTuple):
+    terms: tuple[wire.NodeSelectorTerm, ...]
+    tolerations: tuple[wire.Toleration, ...]
+    prefers_nodes: bool
+
+
+class Basis(NamedTuple):
+    """What a release needs of one version of a gated pod."""
+
+    version: str
+    lists: _Lists
+
+
+def basis_of(pod: wire.Pod) -> Basis:
+    spec = pod.spec
+    return Basis(pod.metadata.resource_version, _Lists(spec.required_terms, spec.tolerations, spec.prefers_nodes))
+
+
+def basis_to_keep(pod: wire.Pod) -> Basis | None:
+    """One that shares its lists with the like pods' bases, or `None` if it is too large to keep."""
+    version, lists = basis_of(pod)
+    if len(lists.tolerations) > _MOST_TOLERATIONS or not constraints.is_small(lists.terms):
+        return None
+    return Basis(version, _shared(lists))
+
+
+@lru_cache(1024)
+def _shared(lists: _Lists) -> _Lists:
+    return lists
+
+
+def steer(basis: Basis, flavors: Sequence[Flavor]) -> Steering:
+    """To any of `flavors`. If the pod has since gained terms that cannot express that, to the first."""
+    own = basis.lists.terms
+    if own:
+        either = selectors.union([flavor.nodes for flavor in flavors])
+        if either is None:
+            flavors, either = flavors[:1], flavors[0].nodes
+        terms = [_narrowed(term, _expressions(either)) for term in own]
+    else:
+        terms = [wire.NodeSelectorTerm(match_expressions=_expressions(flavor.nodes)) for flavor in flavors]
+    tolerations = basis.lists.tolerations
+    wanted = dict.fromkeys(each for flavor in flavors for each in flavor.tolerations)
+    added = [each for each in wanted if each not in tolerations]
+    return Steering(basis.version, [flavor.name for flavor in flavors], terms, [*tolerations, *added] if added else [])
+
+
+def _narrowed(term: wire.NodeSelectorTerm, more: tuple[wire.Expression, ...]) -> wire.NodeSelectorTerm:
+    # The API server lets nothing be added to an empty term, which selects no node.
+    if term.is_empty:
+        return term
+    new = tuple(each for each in more if each not in term.match_expressions)
+    return msgspec.structs.replace(term, match_expressions=term.match_expressions + new)
+
+
+def _expressions(term: Term) -> tuple[wire.Expression, ...]:
+    return tuple(wire.Expression(*requirement) for requirement in term)

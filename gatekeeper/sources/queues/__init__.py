@@ -1,0 +1,1 @@
+"""Queues and flavors, read from QuotaQueue and QuotaFlavor objects."""

@@ -1,0 +1,111 @@
+"""A queue's figures as people see them. Status, metrics and `gatekeeper queues` all show these."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gatekeeper.core.model.records import Mode, short_name
+from gatekeeper.core.model.resources import (
+    APPLICATIONS,
+    PODS,
+    Key,
+    Resources,
+    flavor_of,
+    key,
+    of_flavor,
+    render,
+    resource_of,
+)
+from gatekeeper.core.quota.ledger import Ledger
+from gatekeeper.core.quota.tree import Queue
+
+#: Pods may request any number of resources that no queue limits. Only this many of those are shown.
+MOST_UNLIMITED = 8
+#: The end of the problem of a queue whose pods do not wait for it.
+STAYS_IN_FORCE = "its last valid settings stay in force"
+
+
+class Figures(NamedTuple):
+    max: Resources
+    guaranteed: Resources
+    #: These three have the same resources, zeros included.
+    used: Resources
+    reserved: Resources
+    held_back: Resources
+
+
+class FlavorFigures(NamedTuple):
+    max: Resources
+    guaranteed: Resources
+    #: These two have the same resources, zeros included.
+    used: Resources
+    reserved: Resources
+
+
+def figures(ledger: Ledger, queue: Queue) -> Figures:
+    """Over all flavors."""
+    account, guaranteed, demand = ledger.of(queue), queue.spec.guaranteed if queue.spec else {}, ledger.demand(queue)
+    shown = {"cpu", "memory", PODS, *queue.max, *guaranteed, *queue.capacity, *_limited_for_principals(queue)}
+    shown = set(map(resource_of, shown))
+    others = (name for name in {*account.charged, *demand} - shown - {APPLICATIONS} if _is_request(name))
+    resources = sorted([*shown, *sorted(others)[:MOST_UNLIMITED]])
+    amounts = ({name: each.get(name, 0) for name in resources} for each in (account.used, account.reserved, demand))
+    return Figures(of_flavor(queue.max), of_flavor(guaranteed), *amounts)
+
+
+def by_flavor(ledger: Ledger, queue: Queue) -> dict[str, FlavorFigures]:
+    """Those that it may use, best first, and then any other in which it is charged."""
+    account, guaranteed = ledger.of(queue), queue.spec.guaranteed if queue.spec else {}
+    own = queue.spec.flavors if queue.spec else None
+    names = [flavor.name for flavor in own or queue.flavors]
+    found = {}
+    for name in dict.fromkeys([*names, *sorted(set(map(flavor_of, account.charged)) - {""})]):
+        most, promised = of_flavor(queue.max, name), of_flavor(guaranteed, name)
+        shown = {PODS, *most, *promised, *of_flavor(queue.capacity, name)}
+        others = sorted(filter(_is_request, of_flavor(account.charged, name).keys() - shown))
+        resources = sorted([*shown, *others[:MOST_UNLIMITED]])
+        amounts = (
+            {each: held.get(key(each, name), 0) for each in resources} for held in (account.used, account.reserved)
+        )
+        found[name] = FlavorFigures(most, promised, *amounts)
+    return found
+
+
+def flavors_as_json(flavors: Mapping[str, FlavorFigures]) -> list[dict[str, object]]:
+    return [
+        {"name": name, **{figure: render(amounts) for figure, amounts in shown._asdict().items()}}
+        for name, shown in flavors.items()
+    ]
+
+
+def _is_request(name: Key) -> bool:
+    return not (name.startswith("limits.") or flavor_of(name))
+
+
+def _limited_for_principals(queue: Queue) -> set[str]:
+    specs = [level.spec for level in queue.path if level.spec]
+    return {
+        name for spec in specs for kind in (spec.user_limits, spec.group_limits) for it in kind.values() for name in it
+    }
+
+
+def mode(queue: Queue) -> Mode:
+    """A hold binds below it, whatever a descendant says."""
+    return Mode.HOLD if queue.held_by else queue.mode
+
+
+def problem(queue: Queue) -> str | None:
+    """Why a queue is not `Ready`, if it is not."""
+    level = queue.invalid_by
+    if level is None or level.spec is None:
+        flaw = queue.spec.flaw if queue.spec else None
+        return flaw and f"{flaw}; {STAYS_IN_FORCE}"
+    return (
+        level.spec.problem
+        if level is queue
+        else f"its ancestor {short_name(level.name)} is invalid: {level.spec.problem}"
+    )
+
+
+def is_at_fault(queue: Queue) -> bool:
+    """Whether the queue's `problem` is its own, and not an ancestor's."""
+    return queue.invalid_by in (queue, None) and problem(queue) is not None

@@ -1,0 +1,60 @@
+"""The QuotaFlavors that there are, and which of them a queue can use."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+from gatekeeper.core.model.records import Flavor
+from gatekeeper.kube import wire
+from gatekeeper.sources.feeds import Feed, Store
+from gatekeeper.sources.nodes import Nodes
+from gatekeeper.sources.queues import quotaflavor
+
+_LONGEST_ERROR = 400
+
+
+class _Object(NamedTuple):
+    #: Or why the object is invalid.
+    flavor: Flavor | str
+    spec: Any
+
+
+class Flavors:
+    def __init__(self, nodes: Nodes, on_change: Callable[[str], None]) -> None:
+        self._nodes = nodes
+        self._objects = Store(_declare, on_change)
+
+    def feed(self, needed: Callable[[str], bool]) -> Feed:
+        return Feed("QuotaFlavor", quotaflavor.PATH, wire.CustomObject, self._objects, needed=needed)
+
+    def named(self, names: Iterable[str]) -> tuple[Flavor, ...]:
+        """The valid flavors among those of these names."""
+        found = filter(None, map(self._objects.values.get, names))
+        return tuple(each.flavor for each in found if isinstance(each.flavor, Flavor))
+
+    def unlisted(self, listed: Collection[str]) -> tuple[Flavor, ...]:
+        """The other flavors that have `resources`."""
+        return tuple(flavor for flavor in self.named(sorted(self._objects.values.keys() - listed)) if flavor.resources)
+
+    def specs(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self._objects.values[name].spec for name in names}
+
+    def problem(self, names: Collection[str]) -> str | None:
+        """Why a queue that lists these flavors is invalid, if it is."""
+        for name in names:
+            if (found := self._objects.values.get(name)) is None:
+                return f"spec.flavors: QuotaFlavor {name} does not exist; create it or correct the name"
+            if isinstance(found.flavor, str):
+                return f"spec.flavors: QuotaFlavor {name} is invalid: {found.flavor}"
+        return self.why_uncounted(self.named(names))
+
+    def why_uncounted(self, flavors: Iterable[Flavor]) -> str | None:
+        """Why it is not known what runs on one of these flavors, if it is not."""
+        for flavor in flavors:
+            if cause := self._nodes.why_unknown(flavor.nodes):
+                cause = cause[:_LONGEST_ERROR]
+                return f"spec.flavors: what runs on {flavor.name} is not known until nodes are listed: {cause}"
+        return None
+
+
+def _declare(obj: wire.CustomObject) -> _Object:
+    return _Object(quotaflavor.declare(obj.metadata.name, obj.spec), obj.spec)

@@ -1,0 +1,80 @@
+"""A queue's past as `status.history`, where it waits for the next leader."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import takewhile
+from typing import Annotated, Any
+
+import msgspec
+
+from gatekeeper.core.engine import Engine
+from gatekeeper.core.model import quantity
+from gatekeeper.core.model.records import Past
+from gatekeeper.core.model.resources import Key, Resources, add, flavor_of, key, of_flavor, render
+from gatekeeper.sources.pods.pods import timestamp
+from gatekeeper.sources.protocols import Clock, Steps
+from gatekeeper.sources.queues.queues import Stored
+from gatekeeper.sources.queues.quotaqueue import path_of
+
+#: How far the last leader's clock may have been ahead of ours.
+SKEW = 10.0
+#: Limit (queues): Users of a leaf, the heaviest, whose past use a new leader takes over.
+MOST_USERS = 64
+
+Json = dict[str, Any]
+
+
+class _Held(msgspec.Struct):
+    used: dict[str, str] = {}
+    flavors: dict[str, dict[str, str]] = {}
+
+
+class _History(_Held, kw_only=True):
+    at: Annotated[datetime, msgspec.Meta(tz=True)]
+    users: Annotated[dict[str, _Held], msgspec.Meta(max_length=MOST_USERS)] = {}
+
+
+class _Status(msgspec.Struct):
+    history: _History
+
+
+def history_of(past: Past) -> Json:
+    users = {user: _written(amounts) for user, amounts in past.users.items()}
+    return {"at": timestamp(past.at), **_written(past.amounts), **({"users": users} if users else {})}
+
+
+def _written(amounts: Resources) -> Json:
+    flavors = {flavor: render(of_flavor(amounts, flavor)) for flavor in set(map(flavor_of, amounts))}
+    return {"used": flavors.pop("", {}), **({"flavors": flavors} if flavors else {})}
+
+
+def past_of(status: Any, now: float) -> Past | None:
+    """`None` if it is missing, malformed or from the future."""
+    try:
+        history = msgspec.convert(status, _Status).history
+        users = {user: _read(held) for user, held in history.users.items()}
+        at = history.at.timestamp()
+        return Past(min(at, now), _read(history), users) if at <= now + SKEW else None
+    except (msgspec.ValidationError, ValueError):
+        return None
+
+
+def _read(held: _Held) -> Resources:
+    parts = held.flavors | {"": held.used}
+    return {key(name, flavor): quantity.parse(text) for flavor, part in parts.items() for name, text in part.items()}
+
+
+def recall(engine: Engine, stored: Mapping[str, Stored], clock: Clock) -> Steps:
+    """Give the engine every queue's past, once it has every pod."""
+    implied = defaultdict[str, dict[Key, int]](dict)
+    for name, each in list(stored.items()):
+        if (past := past_of(each.status, clock())) and (queue := engine.tree.queues.get(path_of(name))):
+            engine.remember(queue.name, past, clock())
+            # An ancestor with no object has no status. Its past is the sum of its children's.
+            if latest := engine.past(queue, clock()):
+                for level in takewhile(lambda level: level.spec is None, queue.ancestors):
+                    add(implied[level.name], latest.amounts)
+        yield
+    for name, amounts in implied.items():
+        engine.remember(name, Past(clock(), amounts, {}), clock())

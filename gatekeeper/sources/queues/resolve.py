@@ -1,0 +1,153 @@
+"""Each queue's settings in force, from the root down: percentages and ceilings turned into amounts, or, for an
+invalid queue, its last valid settings."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache
+
+from gatekeeper.core.model import resources
+from gatekeeper.core.model.quantity import ONE, render
+from gatekeeper.core.model.records import Mode, QueueSpec, parent_name, short_name
+from gatekeeper.core.model.resources import PODS, Key, Resources, flavor_of, in_words, resource_of
+from gatekeeper.core.quota.tree import Queue
+from gatekeeper.sources.queues.ceilings import Ceiling
+from gatekeeper.sources.queues.flavors import Flavors
+from gatekeeper.sources.queues.last_valid import LastValid
+from gatekeeper.sources.queues.quotaqueue import CapacityFrom, Declared
+
+_REMEDIES = {
+    "max": "set capacityFrom to a source that limits {0}, or give an ancestor a max for {0}",
+    "guaranteed": "give this queue or an ancestor a max for {0}, or set capacityFrom",
+    "userMax": "give this queue or an ancestor a max for {0}, or set capacityFrom",
+    "surge": "give this queue a max for {0}",
+}
+
+
+def resolve(
+    queues: Iterable[Declared],
+    ceiling: Callable[[CapacityFrom], Ceiling],
+    flavors: Flavors,
+    last_valid: Callable[[Declared], LastValid | None],
+) -> dict[str, QueueSpec]:
+    specs: dict[str, QueueSpec] = {}
+    #: For each queue, the nearest max at or above it in each resource.
+    nearest: dict[str, Resources] = {"": {}}
+    #: Those at or below a ceiling that lacks a pool. Whatever that pool alone limited has no base, and counts as 0.
+    short: set[str] = set()
+    named, unlisted, problem_of = cache(flavors.named), cache(flavors.unlisted), cache(flavors.problem)
+    for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
+        name = ancestor = queue.settings.name
+        while (ancestor := parent_name(ancestor)) not in nearest:
+            pass
+        above, spec = nearest[ancestor], queue.settings
+        if listed := tuple(queue.flavors):
+            problem = spec.problem or problem_of(listed)
+            spec = replace(spec, flavors=named(listed), unlisted_flavors=unlisted(listed), problem=problem)
+        try:
+            capacity, closed, missing = _capacity(queue, ceiling)
+            if missing or ancestor in short:
+                short.add(name)
+                above = dict.fromkeys((*queue.max, *queue.guaranteed, *queue.user_max), 0) | dict(above)
+                spec = replace(spec, warnings=missing)
+            if queue.capacity_from or queue.max or queue.flavors:
+                parts = _of("max", queue.max, {**above, **capacity})
+                spec = replace(spec, max={**capacity, **spec.max, **parts, **closed}, ceiling=capacity)
+            if queue.guaranteed:
+                parts = _of("guaranteed", queue.guaranteed, {**above, **spec.max})
+                spec = replace(spec, guaranteed={**spec.guaranteed, **parts})
+            if queue.user_max:
+                spec = replace(spec, user_limits={"*": _amounts("userMax", queue.user_max, {**above, **spec.max})})
+            if queue.surge:
+                spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
+        except ValueError as error:
+            spec = replace(spec, problem=str(error))
+        if spec.problem and (last := last_valid(queue)):
+            spec = replace(
+                last.settings,
+                flaw=spec.problem,
+                problem=flavors.why_uncounted(last.settings.flavors or ()),
+                mode=Mode.HOLD if spec.mode is Mode.HOLD else last.settings.mode,
+                unlisted_flavors=unlisted(tuple(last.flavors)) if last.flavors else (),
+                warnings=(),
+            )
+        specs[name], nearest[name] = spec, {**nearest[ancestor], **spec.max}
+    return specs
+
+
+def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources) -> dict[str, int]:
+    percentages = {resource: each for resource, each in written.items() if isinstance(each, Fraction)}
+    return {resource: each for resource, each in written.items() if isinstance(each, int)} | _of(
+        part, percentages, bases
+    )
+
+
+def _capacity(
+    queue: Declared, ceiling: Callable[[CapacityFrom], Ceiling]
+) -> tuple[Resources, Resources, tuple[str, ...]]:
+    """Its ceilings, a max that closes each flavor with no pool left, and a warning for each missing object."""
+    found = {flavor: ceiling(each) for flavor, each in {"": queue.capacity_from, **queue.flavors}.items() if each}
+    gone = [flavor for flavor, each in found.items() if each.limits is None]
+    missing = {
+        flavor: f"{_place(flavor)}.capacityFrom: {', '.join(each.missing)}"
+        for flavor, each in found.items()
+        if each.missing
+    }
+    if gone and (gone[0] == "" or len(gone) == len(queue.flavors)):
+        raise ValueError(f"{missing[gone[0]]}; create it or correct the name")
+    return (
+        {resources.key(name, flavor): n for flavor, each in found.items() for name, n in (each.limits or {}).items()},
+        {resources.key(PODS, flavor): 0 for flavor in gone},
+        tuple(
+            f"{text}, so {'the flavor takes no pods' if flavor in gone else 'only the others count'}"
+            for flavor, text in missing.items()
+        ),
+    )
+
+
+def _place(flavor: str) -> str:
+    return f"spec.flavors[{flavor}]" if flavor else "spec"
+
+
+def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dict[str, int]:
+    amounts = {}
+    for key, fraction in percentages.items():
+        resource = resource_of(key)
+        if key not in bases:
+            remedy = _REMEDIES[part].format(in_words(key))
+            raise ValueError(f"{_place(flavor_of(key))}.{part}.{resource} is a percentage with no base: {remedy}")
+        # Only CPU comes in parts: half of five GPUs is two.
+        step = 1 if resource in ("cpu", "limits.cpu") else ONE
+        amounts[key] = fraction.numerator * bases[key] // (fraction.denominator * step) * step
+    return amounts
+
+
+def warnings(queue: Queue) -> list[str]:
+    """Missing pools, and guarantees that cannot all be honoured: its own, its children's, or with its siblings'."""
+    found = list(queue.spec.warnings) if queue.spec else []
+    own = queue.spec.guaranteed if queue.spec else {}
+    for resource, amount in own.items():
+        if amount > (most := _tightest_max(queue, resource, amount)):
+            found.append(
+                f"guaranteed {in_words(resource)} is {_amount(resource, amount)}, "
+                f"above the max of {_amount(resource, most)}"
+            )
+    for parent in filter(None, (queue, queue.parent)):
+        for resource, total in parent.promised.items():
+            most = min(_tightest_max(parent, resource, total), parent.guaranteed[resource])
+            if total > most and (parent is queue or most >= queue.guaranteed.get(resource, 0) > 0):
+                found.append(
+                    f"the guarantees of {in_words(resource)} under {short_name(parent.name)} add up to "
+                    f"{_amount(resource, total)}, but it has only {_amount(resource, most)}"
+                )
+    return found
+
+
+def _amount(key: Key, amount: int) -> str:
+    return render(resource_of(key), amount)
+
+
+def _tightest_max(queue: Queue, key: Key, default: int) -> int:
+    """A limit over all flavors binds each of them."""
+    keys = key, resource_of(key)
+    return min((level.max[each] for level in queue.path for each in keys if each in level.max), default=default)

@@ -1,0 +1,1 @@
+"""Lists and watches that keep a source in step with a live cluster."""

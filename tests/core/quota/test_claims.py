@@ -1,0 +1,54 @@
+"""A claim that pods share is charged once, for as long as any of them is."""
+
+from gatekeeper.core.model.records import Mode
+from tests.core.world import claim, flavors
+
+SHARED = {"claims": (claim("c", gpu=2),)}
+
+
+def test_a_shared_claim_is_charged_until_its_last_holder_ends(w):
+    w.queue("q", max={"gpu": 2})
+    assert (w.create("a b c", pod=SHARED), w.create("other", gpu=1)) == ("a b c", "")
+    assert (w.end("a b"), w.restart(), w.used("q", "gpu"), w.end("c")) == ("", "", 2, "other")
+
+
+def test_a_half_released_gang_is_finished_before_another_takes_its_claims_devices(w):
+    w.queue("q", max={"cpu": 9, "gpu": 2})
+    w.add("a", app="gang", size=3, cpu=1, pod={"gated": False, "admitted_at": w.now})
+    w.add("b c", app="gang", size=3, cpu=1, pod=SHARED), w.add("urgent", gpu=1, pod={"priority": 9})
+    assert (w.restart(), w.used("q", "gpu"), w.reserved("q", "gpu")) == ("b c", 2, 0)
+
+
+def test_a_parent_is_charged_once_for_its_childrens_claim(w):
+    w.queue("root", max={"gpu": 2}), w.queue("a"), w.queue("b")
+    w.create("other", "a", gpu=1), w.create("x", "a", pod=SHARED), w.create("y", "b", pod=SHARED)
+    assert sorted(w.end("other").split()) == ["x", "y"]
+    assert [w.used(queue, "gpu") for queue in ("root", "a", "b")] == [2, 2, 2]
+
+
+def test_a_gang_needs_its_claim_once_and_a_reserve_pays_for_it(w):
+    w.queue("q", max={"gpu": 2})
+    assert w.create("a b", app="g", size=2, pod=SHARED) == "a b"
+    w.end("a b")
+    w.create("driver", app="h", reserve={"gpu": 2})
+    assert (w.create("w1 w2", app="h", pod=SHARED), w.reserved("q", "gpu")) == ("w1 w2", 0)
+
+
+def test_an_allocation_that_is_smaller_frees_the_rest(w):
+    w.queue("q", max={"gpu": 2})
+    w.create("a", pod=SHARED), w.create("b", gpu=1)
+    assert w.change("a", claims=(claim("c", gpu=1),)) == "b"
+
+
+def test_a_claim_counts_in_its_holders_flavor(w):
+    w.queue("q", max={"gpu__l4": 1, "gpu__h100": 2}, flavors=flavors("l4 h100", "gpu"))
+    assert (w.create("a b", pod=SHARED), w.given("a b"), w.used("q", "gpu@h100")) == ("a b", "h100 h100", 2)
+
+
+def test_a_missing_claim_holds_a_pod_and_its_gang_only_where_devices_are_limited(w):
+    missing = {"missing_claim": "No claim."}
+    w.queue("q", limits_devices=True), w.queue("r"), w.queue("s", limits_devices=True, mode=Mode.OBSERVE)
+    w.add("a", app="g", size=2), w.create("b", app="g", size=2, pod=missing)
+    assert (w.reason("a"), w.why("b").message) == ("ClaimNotFound", "No claim.")
+    assert (w.create("c", "r", pod=missing), w.create("d", "s", pod=missing)) == ("c", "d")
+    assert w.queue("q") == "a b"
