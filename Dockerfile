@@ -2,8 +2,6 @@ FROM python:3.11-slim AS build
 RUN python -m venv /opt/gatekeeper
 WORKDIR /src
 COPY . .
-# The sandbox and the demo download programs and run them, which no controller needs.
-RUN rm -r gatekeeper/sandbox gatekeeper/sandbox/story.py
 RUN /opt/gatekeeper/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim

@@ -13,11 +13,10 @@ from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namesp
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.eviction.scene import WAS_REFUSED
 from gatekeeper.core.model import quantity
 from gatekeeper.core.model.records import Principal, Reason, Verdict, short_name
 from gatekeeper.core.model.resources import flavor_of, resource_of
-from gatekeeper.kube import wire
+from gatekeeper.kube import events, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.sources.gangs import identity
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
@@ -133,12 +132,12 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
         return
     engine = source.engine
     engine.decide(time.time(), release=False)
-    answer.queue = record.queue if (record := engine.pod(uid)) else None
-    answer.place, answer.waiting_pods = engine.place(uid, time.time()) or (None, None)
-    answer.flavors = engine.explain_flavors(uid)
-    victims = engine.victims(uid, time.time())
+    answer.queue = record.queue if (record := engine.view.pod(uid)) else None
+    answer.place, answer.waiting_pods = engine.view.place(uid, time.time()) or (None, None)
+    answer.flavors = engine.view.explain_flavors(uid)
+    victims = engine.view.victims(uid)
     answer.victims = [Victim(each.namespace, each.name, each.queue) for each in victims]
-    if (verdict := engine.explain(uid)) is None:
+    if (verdict := engine.view.explain(uid)) is None:
         await _although_it_fits(reader, answer, uid, engine, controller.leads)
     # The controller may be able to read a gang's object, or a claim, although this user cannot.
     elif verdict.reason in (Reason.GANG_INCOMPLETE, Reason.CLAIM_NOT_FOUND) and mirror.unread:
@@ -152,7 +151,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
 async def _although_it_has_victims(reader: Reader, answer: Answer, uid: str) -> None:
     """Only the controller knows that an eviction was refused."""
     event = (await reader.last_events(answer.namespace, uid)).get(uid)
-    if event and event.reason == Reason.QUOTA_EXCEEDED and WAS_REFUSED in event.message:
+    if event and event.action == events.EVICTION_REFUSED:
         answer.reason, answer.message, answer.victims = event.reason, f"The controller last said: {event.message}", []
 
 
@@ -170,14 +169,14 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
     # Pods ahead of it, which the controller has yet to release, may fit too.
     due = [pod for release in engine.decide(time.time()) if release.queue == answer.queue for pod in release.pods]
     first = next((pod for pod in due if pod.namespace == answer.namespace and pod.uid != uid), None)
-    events = await reader.last_events(answer.namespace, None if first else uid)
-    event = events.get(uid)
+    latest = await reader.last_events(answer.namespace, None if first else uid)
+    event = latest.get(uid)
     if event and event.reason == Reason.RELEASE_REFUSED:
         answer.reason, answer.message = event.reason, event.message
-    elif verdict := engine.explain(uid):
+    elif verdict := engine.view.explain(uid):
         _fill(answer, verdict, engine, uid)
     # Events take time to reach the end of a long line.
-    elif first and (failure := events.get(first.uid)) and failure.reason == Reason.RELEASE_REFUSED:
+    elif first and (failure := latest.get(first.uid)) and failure.reason == Reason.RELEASE_REFUSED:
         answer.reason = Reason.RELEASE_REFUSED
         answer.message = f"Releases from its queue fail. Pod {first.name} says: {failure.message}"
     elif not controller_leads:
@@ -231,16 +230,16 @@ def _not_waiting(pod: wire.Pod) -> str:
 
 def _fill(answer: Answer, verdict: Verdict, engine: Engine, uid: str) -> None:
     answer.reason, answer.message = verdict.reason, verdict.message
-    _, _, level, key, wanted, free, most = verdict
+    level, key, wanted, free, most = verdict.queue, verdict.resource, verdict.wanted, verdict.free, verdict.max
     if level is None or key is None or wanted is None or free is None or most is None:
         return
     resource = resource_of(key)
     answer.limit = Limit(level, resource, *(quantity.render(resource, amount) for amount in (wanted, free, most)))
     answer.limit.flavor = flavor_of(key) or None
-    holders = sorted(engine.holders(level, key), key=lambda holder: -holder[2])
-    user = Principal("user", engine.user(uid))
+    holders = sorted(engine.view.holders(level, key), key=lambda holder: -holder[2])
+    user = Principal("user", engine.view.user(uid))
     if verdict.reason is Reason.USER_LIMIT and engine.tree.queues[level].max_for(user).get(key) == most:
-        holders = [holder for holder in holders if engine.user(holder[0].uid) == user.name]
+        holders = [holder for holder in holders if engine.view.user(holder[0].uid) == user.name]
     answer.holders = [
         Holder(identity.application_name(pod), pod.queue, count, quantity.render(resource, amount))
         for pod, count, amount in holders[:_HOLDERS]

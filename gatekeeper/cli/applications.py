@@ -61,7 +61,7 @@ async def report(
     if everywhere and await reader.whole_cluster(source := controller.source()):
         holding, waiting = _portions(source.engine, queue_named(source.engine.tree, queue).name)
         if source.evicting:
-            waiting = [_with_victims(source.engine, portion) for portion in waiting]
+            waiting = [_with_victims(source.engine) for portion in waiting]
         entries = [[_entry(source.engine, portion) for portion in portions] for portions in (holding, waiting)]
         return Report(None, entries[0], entries[1], [], reader.missing_rights)
 
@@ -80,14 +80,16 @@ async def report(
 
 def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
     engine.decide(time.time(), release=False)
-    holding = sorted(engine.holding(), key=lambda portion: (portion.queue, _created(portion.pods)))
-    waiting = sorted(engine.waiting(time.time()), key=lambda portion: portion.queue)
+    holding = sorted(engine.view.holding(), key=lambda portion: (portion.queue, _created(portion.pods)))
+    waiting = sorted(engine.view.waiting(time.time()), key=lambda portion: portion.queue)
     return [each for each in holding if _is_in(each.queue, top)], [each for each in waiting if _is_in(each.queue, top)]
 
 
-def _with_victims(engine: Engine, portion: Portion) -> Portion:
+def _with_victims(engine: Engine) -> Portion:
     """An engine that does not decide has chosen none, and must be asked."""
-    return portion._replace(reason=Reason.RECLAIMING) if engine.victims(portion.pods[0].uid, time.time()) else portion
+    return (
+        portion._replace(reason=Reason.RECLAIMING) if engine.view.victims(portion.pods[0].uid, time.time()) else portion
+    )
 
 
 def _is_in(queue: str, top: str) -> bool:
@@ -110,8 +112,10 @@ def _entry(engine: Engine, portion: Portion) -> Entry:
         pod.namespace,
         identity.application_name(pod).removeprefix(f"{pod.namespace}/"),
         None if portion.queue == ROOT else portion.queue,
-        engine.user(pod.uid) or pod.user or None,
-        list(dict.fromkeys(flavor for each in portion.pods for flavor in engine.flavors(each.uid) or each.flavors)),
+        engine.view.user(pod.uid) or pod.user or None,
+        list(
+            dict.fromkeys(flavor for each in portion.pods for flavor in engine.view.flavors(each.uid) or each.flavors)
+        ),
         len(portion.pods),
         resources.render(resources.of_flavor(portion.size)),
         max(int(time.time() - _created(portion.pods)), 0),

@@ -25,7 +25,7 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.client import METADATA_ONLY, Client
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import ClusterError
-from gatekeeper.kube.events import Recorder, Subject
+from gatekeeper.kube.events import EVICTION_REFUSED, Recorder, Subject
 from gatekeeper.sources.pods import owners
 from gatekeeper.sources.pods.pods import timestamp
 
@@ -133,7 +133,7 @@ class Events:
             if found := self._next():
                 await self._tell(*found)
 
-    def _next(self) -> tuple[Due, str, str] | None:
+    def _next(self) -> tuple[Due, str, str, str] | None:
         while self._lines:
             name, line = self._lines.popitem(last=False)
             due = line.popleft()
@@ -143,12 +143,12 @@ class Events:
                 continue
             intro = f"Pod {due.pod.name} waits. " if due.to_owner and name != _NOTES else ""
             if due.message:
-                return due, due.cause.reason, intro + due.message
-            if verdict := self._engine.explain(due.pod.uid):
-                return due, verdict.reason, intro + verdict.message
+                return due, due.cause.reason, intro + due.message, ""
+            if verdict := self._engine.view.explain(due.pod.uid):
+                return due, verdict.reason, intro + verdict.message, EVICTION_REFUSED * verdict.eviction_refused
         return None
 
-    async def _tell(self, due: Due, reason: str, message: str) -> None:
+    async def _tell(self, due: Due, reason: str, message: str, action: str) -> None:
         pod, key, now = due.pod, addressee(due.pod, due.to_owner), time.time()
         told = self._told.get(key)
         if told and told.reason == reason:
@@ -159,7 +159,9 @@ class Events:
         try:
             if subject := await self._subject(due):
                 normal = reason in _NORMAL
-                await self._recorder.record(subject, reason, message, timestamp(now), normal=normal, count=told.repeats)
+                await self._recorder.record(
+                    subject, reason, message, timestamp(now), normal=normal, count=told.repeats, action=action
+                )
         except ClusterError as error:
             self._told[key] = replace(told, cause=None)
             log.warning("cannot record an event", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})

@@ -125,7 +125,7 @@ class Evictor:
         """A watch that is behind must not cost a pod that has just got its node. One that has none settles it."""
         backoff = Backoff()
         for pod in pods:
-            while self._engine.is_evicting(pod.uid) and (seen := self._engine.latest(pod.uid)) and not seen.bound:
+            while self._engine.is_evicting(pod.uid) and (seen := self._engine.view.latest(pod.uid)) and not seen.bound:
                 await self._rate.take()
                 with suppress(ClusterError):
                     if (stored := await self._live(pod)) and not stored.spec.node_name:
@@ -220,7 +220,7 @@ class Evictor:
                 return await self._live(pod) is None
             except ClusterError as error:
                 await asyncio.sleep(backoff.delay(error))
-        latest = self._engine.latest(pod.uid)
+        latest = self._engine.view.latest(pod.uid)
         return not latest or latest.deleted_at is not None
 
     async def _live(self, pod: Pod) -> wire.Pod | None:
@@ -230,7 +230,7 @@ class Evictor:
     def _report(self, eviction: Eviction, pod: Pod, told: set[object]) -> None:
         ran = max(self._source.clock() - (pod.admitted_at or pod.created), 0) if pod.bound else 0
         self._metrics.evicted(eviction, ran)
-        claimant = {"for": _name(eviction.claimant)} if eviction.claimant else {}
+        claimant = {"for": _name(eviction.beneficiary)} if eviction.beneficiary else {}
         log.info("evicted", extra={"pod": _name(pod), "queue": eviction.queue, "cause": eviction.cause, **claimant})
         self._tell(pod, EVICTED, "was evicted", eviction.message, told)
 

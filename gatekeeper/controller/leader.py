@@ -154,7 +154,7 @@ class Term:
     async def _stand_by(self) -> None:
         await self._mirror.synced.wait()
         if not self._elected:
-            log.info("standing by", extra={"pods": len(self._engine.uids())})
+            log.info("standing by", extra={"pods": len(self._engine.view.uids())})
         # The meter keeps a row for each size of pod that it has seen, until it is read.
         while not self._leads:
             self._drop_usage()
@@ -165,7 +165,7 @@ class Term:
         await self._decided.wait()
         self._metrics.term = self._own_metrics
         self._metrics.meter = meter = Meter(self._source, self._metrics.usage, lambda: self._lease.covers(0))
-        log.info("leading", extra={"pods": len(self._engine.uids()), "queues": len(self._engine.tree.queues)})
+        log.info("leading", extra={"pods": len(self._engine.view.uids()), "queues": len(self._engine.tree.queues)})
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._survey.run(), name="survey")
             tasks.create_task(meter.run(), name="usage")

@@ -72,7 +72,7 @@ class _Batch:
 
     def _is_due(self, pod: Pod, cause: Cause, to_owner: bool) -> bool:
         when = self._events.due_at(pod, cause, to_owner)
-        self.due_at = min(self.due_at, when)
+        self.due_at = min(self.due_at, when, cause.retry_at or math.inf)
         return when <= self._now
 
 
@@ -88,7 +88,7 @@ class Survey:
 
     async def run(self) -> None:
         while True:
-            pace, backlogged = Pace(DUTY), {account.queue.name: account for account in self._engine.backlogged}
+            pace, backlogged = Pace(DUTY), {account.queue.name: account for account in self._engine.view.backlogged}
             for name in self.standings.keys() - backlogged.keys():
                 del self.standings[name]
             for name, account in backlogged.items():
@@ -101,14 +101,14 @@ class Survey:
 
     def _outdated(self, account: Account) -> bool:
         standing = self.standings.get(account.queue.name)
-        if standing is None or standing.version != self._engine.version(account):
+        if standing is None or standing.version != self._engine.view.version(account):
             return True
         return standing.due_at <= time.time() and not self._events.has_work(account.queue.name)
 
     async def _walk(self, account: Account, pace: Pace) -> Standing:
-        standing, batch = Standing(version=self._engine.version(account)), _Batch(self._events)
-        standing.unmet = self._engine.unmet(account)
-        for members, cause in self._engine.survey(account):
+        standing, batch = Standing(version=self._engine.view.version(account)), _Batch(self._events)
+        standing.unmet = self._engine.view.unmet(account)
+        for members, cause in self._engine.view.survey(account):
             if cause:
                 standing.reasons[cause.reason] += len(members)
                 standing.oldest = min(standing.oldest, members[0].pod.created)
@@ -136,7 +136,7 @@ class Survey:
 
     async def _walk_unbound(self, pace: Pace) -> None:
         counts, due, now = Counter[tuple[str, bool]](), list[Due](), time.time()
-        for pod in list(self._engine.unbound.values()):
+        for pod in list(self._engine.view.unbound.values()):
             if queue := self._engine.tree.queues.get(pod.queue):
                 overdue = now >= (pod.admitted_at or now) + queue.gang_timeout
                 counts[queue.name, overdue] += 1

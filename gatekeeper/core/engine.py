@@ -7,20 +7,32 @@ missed. The caller must not `decide` before it has passed on every queue and eve
 import itertools
 from collections.abc import Mapping
 
+from gatekeeper.core.backlog.backlog import Backlog
+from gatekeeper.core.eviction.making_room import Reclaims
+from gatekeeper.core.eviction.orders import Evictions
 from gatekeeper.core.eviction.policies.unstarted import Unstarted
 from gatekeeper.core.model.lifecycle import Ending, PodEvent, PodState
 from gatekeeper.core.model.records import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.meter import Usage
-from gatekeeper.core.quota.tree import Queue
+from gatekeeper.core.quota.tree import Queue, Tree
+from gatekeeper.core.roster.roster import Roster
 from gatekeeper.core.rules import admission, explain, fit
-from gatekeeper.core.view import Views
+from gatekeeper.core.rules.rule import Context
+from gatekeeper.core.view import View
+from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Request
 from gatekeeper.core.workloads.member import Member
 
 
-class Engine(Views):
+class Engine:
     def __init__(self) -> None:
-        super().__init__()
+        self.tree, self.ledger = Tree(admission.settings_as_read), Ledger()
+        self._backlog = Backlog(self.tree)
+        self._roster = Roster(self.tree, self.ledger, self._backlog)
+        self._evictions = Evictions(self._roster, self._backlog)
+        self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
+        self.view = View(self._roster, self._backlog, self._reclaims)
         #: After `decide`: whether it ran out of steps, and should be called again at once.
         self.busy = False
         #: The last generation of settings that was found to be too tight for what had been decided before it.
@@ -41,7 +53,7 @@ class Engine(Views):
         self._roster.configure(changes)
 
     def observe(self, pod: Pod, now: float) -> None:
-        """A live pod, new or changed."""
+        """Take in a live pod or a Workload, new or changed."""
         self._roster.observe(pod, now)
 
     def forget(self, uid: str, now: float, succeeded: bool = False) -> None:
@@ -50,7 +62,7 @@ class Engine(Views):
 
     def observe_progress(self, uid: str, progress: Progress | None) -> None:
         """A Job, or a pod that has succeeded. `None` once it is gone."""
-        self._roster.reviews.observe_progress(uid, progress)
+        self._roster.gang_states.observe_progress(uid, progress)
 
     def observe_node(self, name: str, labels: Mapping[str, str] | None, now: float) -> None:
         """`None` once it is gone. Its pods then stay charged as they are."""
@@ -81,11 +93,11 @@ class Engine(Views):
         No gang is adopted meanwhile. The leader may have given away what we would reserve, and a
         reservation releases its members whatever the max.
         """
-        self._roster.reviews.stand_by()
+        self._roster.gang_states.stand_by()
 
     def take_over(self) -> None:
         """Call once all that the last leader did has been observed. Its gangs are adopted as after a list."""
-        self._roster.reviews.take_over()
+        self._roster.gang_states.take_over()
 
     @property
     def has_work(self) -> bool:
@@ -98,38 +110,44 @@ class Engine(Views):
     def decide(self, now: float, steps: int | None = None, release: bool = True) -> list[Release]:
         """Charge and return whatever fits. With `release` false, only bring the ledger up to date."""
         releases: list[Release] = []
+        self._backlog.context = Context(self.tree, now, self._backlog.savings)
         if release and not self._leads:
             self._leads = True
             self._reclaims.lead()
         for _ in itertools.count() if steps is None else range(steps):
+            # 1. Catch up with what has been observed.
             if self._roster.agenda.step(now) or self._backlog.agenda.step(now) or self._reclaims.step(now):
                 continue
+            # 2. Evict what is due.
             if release and self._unstarted.agenda.step(now):
                 continue
+            # 3. Pick the next request.
             request = self._backlog.first(now, self._reclaims) if release else None
-            if request and not self._reclaims.begin(request, now):
-                releases.append(self._release(request, now))
-            elif not (request or (release and self._backlog.has_work)):
+            if request is None and not (release and self._backlog.has_work):
                 self.busy = False
                 return releases
-            # A large gang, or a long search for victims, is many steps' worth of work.
-            if self._reclaims.needs_a_break() | bool(steps and releases and len(releases[-1].pods) > steps) and steps:
+            # 4. Make room for that request, or release it.
+            if request and not self._reclaims.begin(request, now):
+                releases.append(self._release(request, now))
+            # 5. Yield after a long search for victims, or a gang that is many steps' worth of work.
+            searched_long = self._reclaims.needs_a_break()
+            if steps and (searched_long or (releases and len(releases[-1].pods) > steps)):
                 break
         self.busy = True
         return releases
 
     def _release(self, request: Request, now: float) -> Release:
-        application = request.application
+        application, context = request.application, self._backlog.context
         queue, observed = application.account.queue, None
-        admits, generation = request.gang is not None, None if admission.is_prepaid(request) else queue.generation
+        admits, generation = request.gang is not None, None if charges.is_prepaid(request) else queue.generation
         if queue.observed:
             # Gang rules would have been applied when its first member was released.
             whole = application.gang_request if application.asks_as_one and not application.charged else None
-            if refusal := admission.check(whole or request, None, as_if_enforced=True):
-                observed = explain.verdict(self.tree, whole or request, refusal)
-                if refusal.lacks_room and self._reclaims.is_active:
+            if refusal := admission.check(whole or request, Context(self.tree, now, as_if_enforced=True)):
+                observed = explain.verdict(whole or request, refusal)
+                if refusal.frees_by_eviction and self._reclaims.is_active:
                     self._reclaims.report(whole or request)
-        choice, reclaim = fit.choose(request, self._backlog.savings), request.reclaim
+        choice, reclaim = fit.choose(request, context), request.reclaim
         members = self._roster.charge(request, choice, now)
         if reclaim:
             self._reclaims.released(reclaim, members, now)
@@ -153,8 +171,8 @@ class Engine(Views):
         stands = len(members) == len(release.pods) and not any(member.newer for member in members)
         if stands and release.generation is not None and release.generation != application.account.queue.generation:
             stands = release.generation >= max(self._tightened, application.account.queue.rearranged)
-            stands = stands and admission.still_takes(application, members)
-            if stands and admission.is_over(application, members, release.gang):
+            stands = stands and admission.still_takes(application, members, Context(self.tree, now))
+            if stands and admission.exceeds_a_limit(application, members, release.gang):
                 # Those behind it go back too, or they would keep the quota of those that were ahead of them.
                 stands, self._tightened = False, max(self._tightened, application.account.queue.generation)
         if stands:
@@ -188,7 +206,7 @@ class Engine(Views):
     def permit_eviction(self, permitted: bool) -> None:
         """Without that nobody is chosen, but `Observe` still reports who would be."""
         if permitted and not self._evictions.permitted:
-            for uid in self.unbound:
+            for uid in self._roster.unbound:
                 self._unstarted.note(self._roster.members[uid], self._roster.homes.get(uid))
         self._evictions.permitted = permitted
 

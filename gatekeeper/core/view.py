@@ -1,4 +1,4 @@
-"""The engine's parts, and the questions that they answer. Nothing here changes them, nor may a caller."""
+"""The questions that an engine answers. No answer changes the engine."""
 
 import heapq
 from collections.abc import Collection, Hashable, Iterator, Mapping
@@ -7,19 +7,17 @@ from typing import NamedTuple
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.eviction.choose import Plan
 from gatekeeper.core.eviction.making_room import Reclaims
-from gatekeeper.core.eviction.orders import Evictions
+from gatekeeper.core.eviction.scene import Excuse
 from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import Mode, Pod, Reason, Verdict
+from gatekeeper.core.model.records import Pod, Reason, Verdict
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add, raise_to, summed
-from gatekeeper.core.quota.ledger import Account, Ledger
-from gatekeeper.core.quota.tree import Tree
+from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.roster.roster import Roster
-from gatekeeper.core.rules import admission, explain, fairness
-from gatekeeper.core.rules.refusal import Refusal
+from gatekeeper.core.rules import admission, explain, fairness, fit, of_queues, of_quota
+from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Request
 from gatekeeper.core.workloads.member import Member
 
-_SHORT = (Reason.QUOTA_EXCEEDED, Reason.RECLAIMING)
 _FIRST_REQUESTS = 20
 
 
@@ -28,6 +26,8 @@ class Cause(NamedTuple):
 
     reason: str
     detail: Hashable
+    #: When time alone ends the cause.
+    retry_at: float | None = None
 
 
 class Portion(NamedTuple):
@@ -41,12 +41,9 @@ class Portion(NamedTuple):
     reason: str | None = None
 
 
-class Views:
-    def __init__(self) -> None:
-        self.tree, self.ledger, self._backlog = Tree(), Ledger(), Backlog()
-        self._roster = Roster(self.tree, self.ledger, self._backlog)
-        self._evictions = Evictions(self._roster, self._backlog)
-        self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
+class View:
+    def __init__(self, roster: Roster, backlog: Backlog, reclaims: Reclaims) -> None:
+        self._roster, self._backlog, self._reclaims = roster, backlog, reclaims
         #: Released pods that no node holds yet.
         self.unbound: Mapping[str, Pod] = self._roster.unbound
         #: The accounts of the queues in which pods wait.
@@ -73,7 +70,7 @@ class Views:
 
     def holders(self, queue: str, key: Key) -> Iterator[tuple[Pod, int, int]]:
         """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
-        level = self.tree.queues[queue]
+        level = self._backlog.context.tree.queues[queue]
         for application in dict.fromkeys(self._roster.homes.values()):
             if (members := list(application.charged)) and level.contains(application.account.queue):
                 amount = ONE if key == APPLICATIONS else _charge(application).get(key, 0)
@@ -102,49 +99,48 @@ class Views:
 
     def explain(self, uid: str) -> Verdict | None:
         """Why a pod waits. `None` if it does not, or is about to be released."""
-        if (member := self._roster.members.get(uid)) is None or not member.waits:
+        if (request := self._in_line(uid)) is None or not (refusal := admission.check(request, self._backlog.context)):
             return None
-        request, refusal = self._check(self._roster.homes[uid].requests[member.kind])
-        if refusal is None or not refusal.lacks_room:
-            return refusal and explain.verdict(self.tree, request, refusal)
-        if isinstance(outlook := self._reclaims.outlook(request), Plan):
-            return explain.verdict(self.tree, request, refusal._replace(reason=Reason.RECLAIMING), outlook.members())
-        verdict = explain.verdict(self.tree, request, refusal)
-        return (
-            verdict._replace(message=f"{verdict.message} Nothing is evicted for it: {outlook}.") if outlook else verdict
-        )
+        outlook = self._reclaims.outlook(request) if refusal.frees_by_eviction else (None, "")
+        if isinstance(outlook, Plan):
+            words = explain.reclaiming(request, refusal, outlook.members())
+            return explain.verdict(request, refusal._replace(reason=Reason.RECLAIMING, words=words))
+        verdict, (excuse, words) = explain.verdict(request, refusal), outlook
+        message = f"{verdict.message} Nothing is evicted for it: {words}." if words else verdict.message
+        return verdict._replace(message=message, eviction_refused=excuse is Excuse.REFUSED)
 
-    def victims(self, uid: str, now: float) -> list[Pod]:
+    def victims(self, uid: str) -> list[Pod]:
         """The pods that are being evicted for a waiting pod, or would be by an engine that decides."""
-        if (member := self._roster.members.get(uid)) is None or not member.waits:
+        if (request := self._in_line(uid)) is None:
             return []
-        request = self._check(self._roster.homes[uid].requests[member.kind])[0]
         if request.reclaim:
             return [victim.pod for victim in request.reclaim.victims]
         outlook = self._reclaims.outlook(request)
         return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
 
-    def unmet(self, account: Account) -> list[Key]:
-        """Where one of a leaf's first requests is within its guarantee, and held by an ancestor's max."""
-        if not account.queue.guaranteed:
+    def unmet(self, leaf: Account) -> list[Key]:
+        """The keys in which one of a leaf's first requests is within its guarantee, yet an ancestor has no room."""
+        if not leaf.queue.guaranteed:
             return []
-        in_line = (request for request in self._backlog.requests.get(account, ()) if request.in_line)
-        keys = []
+        in_line = (request for request in self._backlog.requests.get(leaf, ()) if request.in_line)
+        context, keys = self._backlog.context._replace(savings=None), set()
         for request in heapq.nsmallest(_FIRST_REQUESTS, in_line, key=lambda request: request.rank):
-            it = admission.check(request, None)
-            if it and it.key and it.reason in _SHORT and not it.principal and it.queue is not account.queue:
-                more = 0 if request.reclaim else it.wanted or 0
-                keys += [it.key] * fairness.within_guarantee(account, it.key, more)
-        return sorted(set(keys))
+            refusal = admission.check(request, context)
+            if refusal and (refusal.frees_by_eviction or refusal.reason is Reason.RECLAIMING):
+                needs = fit.overall(request), *(need for part in charges.parts(request) for need in part.needs())
+                for it in (it for need in needs for it in fit.shortages(request, need, context)):
+                    is_owed = fairness.within_guarantee(leaf, it.key, 0 if request.reclaim else it.wanted)
+                    keys.update([it.key] * (is_owed and it.level is not leaf and not it.principal))
+        return sorted(keys - {APPLICATIONS})
 
     def explain_flavors(self, uid: str) -> dict[str, str]:
-        """For each flavor of a waiting pod's queue, why not."""
-        if (member := self._roster.members.get(uid)) is None or not member.waits:
+        """For each flavor of a waiting pod's queue, why the pod does not take that flavor."""
+        if (request := self._in_line(uid)) is None:
             return {}
-        request = self._check(self._roster.homes[uid].requests[member.kind])[0]
+        member, context = self._roster.members[uid], self._backlog.context
         if self.refusal(request.application.account.queue.name, member.pod.namespace, member.pod.default_queue, False):
             return {}
-        return explain.of_flavors(request, member, self._backlog.savings)
+        return explain.of_flavors(request, member, lambda need: of_quota.check_need(request, need, context))
 
     def survey(self, account: Account) -> Iterator[tuple[list[Member], Cause | None]]:
         """A queue's waiting pods, in line order, in groups that wait for the same cause.
@@ -153,10 +149,10 @@ class Views:
         """
         for request in sorted(self._requests(account), key=lambda request: request.members[0].rank):
             if request.members:
-                checked, it = self._check(request)
+                it = admission.check(checked := request.as_asked(), self._backlog.context)
                 level, excuse = it and (it.queue or account.queue).name, self._reclaims.excuse(checked)
-                detail = it and (level, it.principal, it.key, it.max, it.detail, it.message, excuse)
-                yield request.members, it and Cause(it.reason, detail)
+                detail = it and (level, it.principal, it.key, it.max, it.detail, it.words, excuse)
+                yield request.members, it and Cause(it.reason, detail, it.retry_at)
 
     def version(self, account: Account) -> Hashable:
         """Differs once anything has changed that the reasons of a queue's own pods rest on."""
@@ -170,11 +166,9 @@ class Views:
         self, name: str, namespace: str, default_queue: str | None, as_if_enforced: bool = True
     ) -> Verdict | None:
         """Why a queue would not take a new pod from this namespace. Without `as_if_enforced`, why it will not."""
-        queue = self.tree.at(name)
-        refusal = admission.queue_refuses(queue, namespace, default_queue)
-        if refusal and queue.mode is Mode.OBSERVE and not as_if_enforced:
-            refusal = admission.binds_anyway(queue, namespace, default_queue, observes=True)
-        return refusal and explain.of_queue(self.tree, refusal, namespace, default_queue)
+        context = self._backlog.context._replace(as_if_enforced=as_if_enforced)
+        it = of_queues.refuses(context.tree.at(name), namespace, default_queue, context, had_leaf=False)
+        return it and Verdict(it.reason, str(it.words), it.queue.name if it.queue else None)
 
     def place(self, uid: str, now: float) -> tuple[int, int] | None:
         """A waiting pod's place among its queue's waiting pods, and their number. This walks the queue."""
@@ -194,13 +188,12 @@ class Views:
         filed = self._backlog.requests.get(account, ())
         return [request for request in filed if request.members and request is not request.application.gang_request]
 
-    def _check(self, request: Request) -> tuple[Request, Refusal | None]:
-        """Of the request that stands in line for this one, which is its gang's while that forms."""
-        if (whole := request.application.gang_request) and whole.in_line and not request.members[0].obstacle:
-            request = whole
-        return request, admission.check(request, self._backlog.savings)
+    def _in_line(self, uid: str) -> Request | None:
+        """The request that stands in line for a pod, or `None` if the pod does not wait."""
+        member = self._roster.members.get(uid)
+        return self._roster.homes[uid].requests[member.kind].as_asked() if member and member.waits else None
 
 
 def _charge(application: Application) -> Resources:
     whole = application.whole_charge()
-    return summed([whole.charged, *({share.key: share.amount} for share in whole.shared or {})])
+    return summed([whole.charged, *({each.key: each.amount} for each in whole.devices or {})])

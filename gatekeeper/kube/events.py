@@ -15,6 +15,8 @@ from gatekeeper.kube.listing import Listing
 
 #: Limit (the controller): Characters in an event's message. The rest is cut off.
 LONGEST_MESSAGE = 1024
+#: The `action` of a waiting pod's event once an eviction for that pod has been refused.
+EVICTION_REFUSED = "EvictionRefused"
 
 
 class Subject(wire.Wire):
@@ -32,11 +34,13 @@ class Recorder:
     client: Client
     instance: str
 
-    async def record(self, subject: Subject, reason: str, message: str, at: str, *, normal: bool, count: int) -> None:
+    async def record(
+        self, subject: Subject, reason: str, message: str, at: str, *, normal: bool, count: int, action: str = ""
+    ) -> None:
         events = f"/api/v1/namespaces/{subject.namespace}/events"
         # An owner reference may hold any text.
         name = re.sub("[^a-z0-9.-]", "-", f"{subject.name[:180].rstrip('.-')}.{subject.uid[:40]}.{reason}".lower())
-        update = {"message": message[:LONGEST_MESSAGE], "lastTimestamp": at, "count": count}
+        update = {"message": message[:LONGEST_MESSAGE], "lastTimestamp": at, "count": count, "action": action}
         event = {
             "metadata": {"name": name},
             "involvedObject": subject,
@@ -64,6 +68,7 @@ class Event(wire.Wire):
     involved_object: Subject = msgspec.field(default_factory=Subject)
     reason: str = ""
     message: str = ""
+    action: str = ""
     last_timestamp: datetime | None = None
 
     @property

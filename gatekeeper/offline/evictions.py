@@ -39,7 +39,7 @@ class Evictions:
             pod = self._pods[record.uid]
             annotations = pod.metadata.annotations | self._source.gangs.release_annotations(record)
             annotations[names.ADMITTED_AT] = pods.timestamp(self._source.clock())
-            annotations[names.FLAVOR] = ",".join(self._engine.flavors(record.uid))
+            annotations[names.FLAVOR] = ",".join(self._engine.view.flavors(record.uid))
             metadata = structs.replace(pod.metadata, annotations=annotations)
             spec = structs.replace(pod.spec, scheduling_gates=[])
             self._source.changed(structs.replace(pod, metadata=metadata, spec=spec))

@@ -127,12 +127,12 @@ class Simulation:
         engine = self.source.engine
         for added in self._pods.values():
             for namespace, name, uid in added:
-                queue = pod.queue if (pod := engine.pod(uid)) else None
+                queue = pod.queue if (pod := engine.view.pod(uid)) else None
                 eviction = self._evictions.of(uid) if self._evictions else None
-                yield Outcome(namespace, name, queue, engine.explain(uid), engine.flavors(uid), eviction)
+                yield Outcome(namespace, name, queue, engine.view.explain(uid), engine.view.flavors(uid), eviction)
 
     def minimums(self) -> Iterator[gangs.Minimum]:
-        records = (self.source.engine.pod(pod.uid) for added in self._pods.values() for pod in added)
+        records = (self.source.engine.view.pod(pod.uid) for added in self._pods.values() for pod in added)
         return gangs.minimums(filter(None, records))
 
     def files_that_count(self) -> set[str]:
@@ -290,7 +290,7 @@ class Simulation:
         made, namespace = self._made.get(workload.metadata.uid), workload.metadata.namespace
         before = [uid_of("Pod", namespace, name) for name in made.names] if made else []
         for pod in workload.pods(made):
-            if workload.is_ordered and any(map(self.source.engine.explain, before)):
+            if workload.is_ordered and any(map(self.source.engine.view.explain, before)):
                 return
             self._create(workload.document, pod)
             before = [pod.metadata.uid]
@@ -307,7 +307,7 @@ class Simulation:
         for batches in parts:
             before: list[str] = []
             for later, saved, missing in batches:
-                if later and any(map(self.source.engine.explain, before)):
+                if later and any(map(self.source.engine.view.explain, before)):
                     break
                 before += (uid_of("Pod", operated.metadata.namespace, name) for name in saved)
                 for pod in missing:
@@ -372,5 +372,5 @@ class Simulation:
                 self._decide()
 
     def _warn_of_notice(self, document: Document, pod: wire.Pod) -> None:
-        if (record := self.source.engine.pod(pod.metadata.uid)) and (notice := self.source.gangs.notice(record)):
+        if (record := self.source.engine.view.pod(pod.metadata.uid)) and (notice := self.source.gangs.notice(record)):
             self._warn(document, notice[1])

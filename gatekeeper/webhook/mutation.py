@@ -102,7 +102,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
     if pods.excess_bytes(metadata.annotations, stamps):
         stamps = {}
     patch = gate(pod, stamps) + set_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
-    refusal = partial(source.engine.refusal, queue, metadata.namespace, default_queue)
+    refusal = partial(source.engine.view.refusal, queue, metadata.namespace, default_queue)
     if verdict := pods.no_room(metadata, queue) or refusal(as_if_enforced=False):
         warnings = [f"{verdict.message} Until then the pod waits."]
     elif verdict := refusal():

@@ -14,8 +14,8 @@ def test_a_size_includes_what_a_gang_reserves_or_would():
     world.queue("q", max={"cpu": 10})
     world.create("driver", app="etl", reserve={"cpu": 6}, cpu=1)
     world.create("second", app="report", reserve={"cpu": 5}, cpu=1)
-    assert sizes(world.engine.holding()) == [(["driver"], "6", None)]
-    assert sizes(world.engine.waiting(world.now)) == [(["second"], "5", "QuotaExceeded")]
+    assert sizes(world.engine.view.holding()) == [(["driver"], "6", None)]
+    assert sizes(world.engine.view.waiting(world.now)) == [(["second"], "5", "QuotaExceeded")]
 
 
 def test_the_line_is_that_of_the_releases_where_users_take_turns():
@@ -23,10 +23,10 @@ def test_the_line_is_that_of_the_releases_where_users_take_turns():
     world.queue("q", max={"cpu": 2}, usage_half_life=3600)
     world.create("ann-0 ann-1 ann-2", cpu=1, pod={"user": "ann"})
     world.create("bob-0", cpu=1, pod={"user": "bob"})
-    assert [each.pods[0].name for each in world.engine.waiting(world.now)] == ["bob-0", "ann-2"]
-    assert world.engine.place("bob-0", world.now) == (1, 2)
+    assert [each.pods[0].name for each in world.engine.view.waiting(world.now)] == ["bob-0", "ann-2"]
+    assert world.engine.view.place("bob-0", world.now) == (1, 2)
     world.end("ann-0")
-    assert [each.pods[0].name for each in world.engine.waiting(world.now)] == ["ann-2"]
+    assert [each.pods[0].name for each in world.engine.view.waiting(world.now)] == ["ann-2"]
 
 
 def test_a_users_name_stays_text_and_a_column_with_nothing_to_show_is_left_out():

@@ -22,7 +22,7 @@ def fault(reason):
 def test_a_guarantee_is_unmet_whichever_resource_the_max_lists_first(w, order):
     w.queue("root", max=dict.fromkeys(order.split(), 1)), w.queue("a", guaranteed={"gpu": 1}), w.queue("b")
     w.create("b1", "b", cpu=1, gpu=1), w.create("a1", "a", cpu=1, gpu=1)
-    assert w.engine.unmet(account(w.engine, "a")) == ["gpu"]
+    assert w.engine.view.unmet(account(w.engine, "a")) == ["gpu"]
 
 
 @fault("the back-off starts before the eviction is written")
@@ -39,7 +39,7 @@ def test_explaining_a_wait_changes_nothing(w):
     w.engine.decide(w.now, release=False)
 
     def state():
-        return w.engine.version(account(w.engine, "a")), next_deadline(w.engine)
+        return w.engine.view.version(account(w.engine, "a")), next_deadline(w.engine)
 
     before = state()
     assert ("minRuntime" in w.why("a1").message, state()) == (True, before)

@@ -516,7 +516,7 @@ class Cluster(RuleBasedStateMachine):
 
     def check_reasons(self):
         for pod in self.waiting():
-            verdict, app = self.engine.explain(pod.uid), pod.app
+            verdict, app = self.engine.view.explain(pod.uid), pod.app
             assert verdict, f"{pod} fits, but waits"
             if verdict.reason == "ReleaseRefused":
                 assert self.now < pod.refused_until
@@ -580,15 +580,15 @@ class Cluster(RuleBasedStateMachine):
                 self.end(self.running()[0], False)
             self.tell()
         for pod in self.waiting():
-            assert self.engine.explain(pod.uid).reason in ("ExceedsMax", "GangIncomplete"), f"{pod} starved"
+            assert self.engine.view.explain(pod.uid).reason in ("ExceedsMax", "GangIncomplete"), f"{pod} starved"
         for pod in self.waiting():
             self.end(pod, False)
         self.tell()
         self.engine.configure(dict.fromkeys(LEVELS))
         self.engine.decide(self.now)
         assert (self.engine.ledger.accounts, self.engine.tree.root.children) == ({}, {})
-        assert (list(self.engine.backlogged), self.engine._backlog.savings.levels) == ([], {})
-        assert (list(self.engine.uids()), self.engine.unbound, next_deadline(self.engine)) == ([], {}, None)
+        assert (list(self.engine.view.backlogged), self.engine._backlog.savings.levels) == ([], {})
+        assert (list(self.engine.view.uids()), self.engine.view.unbound, next_deadline(self.engine)) == ([], {}, None)
 
 
 TestHistories = Cluster.TestCase

@@ -184,7 +184,7 @@ class World:
         return True
 
     def why(self, name):
-        return self.engine.explain(name)
+        return self.engine.view.explain(name)
 
     def reason(self, name):
         return (verdict := self.why(name)) and verdict.reason

@@ -234,8 +234,8 @@ def test_no_stored_object_is_skipped_or_stops_either_source(events):
             send(source, kind, obj)
             for release in source.engine.decide(NOW):
                 msgspec.json.encode([source.gangs.release_annotations(pod) for pod in release.pods])
-            for uid in source.engine.uids():
-                source.engine.explain(uid)
+            for uid in source.engine.view.uids():
+                source.engine.view.explain(uid)
         for name, stored in native.queues.stored.items():
             msgspec.json.encode(status_of(native.engine.ledger, native.engine.tree.queues[path_of(name)], stored, NOW))
 

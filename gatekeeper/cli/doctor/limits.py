@@ -23,7 +23,7 @@ _POD_COUNTS = ("pods", "count/pods")
 async def resource_quotas(facts: Facts) -> Findings:
     source, exempt = await facts.everything, await facts.exempt
     engine = source.engine
-    in_use = {pod.namespace for pod in map(engine.pod, engine.uids()) if pod}
+    in_use = {pod.namespace for pod in map(engine.view.pod, engine.view.uids()) if pod}
     if isinstance(source, QuotaQueues):
         in_use |= {namespace for namespace, default_queue in source.namespaces.values.items() if default_queue}
     lists = [queue.namespaces for queue in engine.tree.queues.values() if queue.namespaces]

@@ -78,7 +78,11 @@ async def misspellings(facts: Facts) -> Findings:
                     yield warning(message, f"If that is a slip, correct it: kubectl edit quotaqueue {name}")
     defaults = source.namespaces.values if isinstance(source, QuotaQueues) else {}
     for namespace, default in sorted(defaults.items()):
-        if default and not tree.at(default).exists and (verdict := source.engine.refusal(default, namespace, default)):
+        if (
+            default
+            and not tree.at(default).exists
+            and (verdict := source.engine.view.refusal(default, namespace, default))
+        ):
             yield warning(f"Namespace {namespace} has a default queue that does not exist.", verdict.message)
     yield ok("No limit or default queue looks misspelt.")
 
@@ -108,14 +112,14 @@ async def shared_nodes(facts: Facts) -> Findings:
 
 async def stuck_pods(facts: Facts) -> Findings:
     engine = (await facts.everything).engine
-    for account in sorted(engine.backlogged, key=lambda account: account.queue.name):
+    for account in sorted(engine.view.backlogged, key=lambda account: account.queue.name):
         groups: dict[str, list[Member]] = {}
-        for members, cause in engine.survey(account):
+        for members, cause in engine.view.survey(account):
             # A policy lets in the malformed annotations that the webhook refuses.
             if cause and (cause.reason in _HOPELESS or _is_malformed(members[0])):
                 groups.setdefault(cause.reason, []).extend(members)
         for _, members in sorted(groups.items()):
-            if verdict := engine.explain(members[0].pod.uid):
+            if verdict := engine.view.explain(members[0].pod.uid):
                 pods = some(f"{member.pod.namespace}/{member.pod.name}" for member in members)
                 message = f"Waiting as {verdict.reason} in queue {short_name(account.queue.name)}: {pods}."
                 yield _HOPELESS.get(verdict.reason, warning)(message, verdict.message)
@@ -136,7 +140,7 @@ async def refused_releases(facts: Facts) -> Findings:
     selector = {"fieldSelector": f"reason={Reason.RELEASE_REFUSED},involvedObject.kind=Pod"}
     refused: dict[str, dict[str, str]] = {}
     async for event in Listing(facts.client, "/api/v1/events", shapes.Event, selector):
-        if (pod := engine.pod(event.involved_object.uid)) and pod.gated:
+        if (pod := engine.view.pod(event.involved_object.uid)) and pod.gated:
             refused.setdefault(pod.namespace, {})[f"{pod.namespace}/{pod.name}"] = event.message
     for _, messages in sorted(refused.items()):
         yield fault(f"The gate could not be removed from {some(messages)}.", messages[min(messages)])

@@ -16,8 +16,10 @@ from gatekeeper.core.model.records import DRIVERS, Principal
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
 from gatekeeper.core.model.timers import Timers
 from gatekeeper.core.quota.ledger import Account
-from gatekeeper.core.rules import admission, fairness, fit
-from gatekeeper.core.rules.refusal import Gauge, Thresholds
+from gatekeeper.core.quota.tree import Tree
+from gatekeeper.core.rules import admission, fairness, fit, of_quota, thresholds
+from gatekeeper.core.rules.refusal import Gauge, Refusal, Thresholds
+from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.rules.saving import Firsts, Savings
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Effects, Request
@@ -38,9 +40,11 @@ class Reclaimer(Protocol):
 
 
 class Backlog:
-    def __init__(self) -> None:
+    def __init__(self, tree: Tree) -> None:
         self.savings = Savings()
-        self.timers: Timers[Account] = Timers()
+        #: What the rules are asked with. The engine moves its time on.
+        self.context = Context(tree, 0.0, self.savings)
+        self.timers: Timers[Account | Request] = Timers()
         #: Each queue's own requests, with the keys of those that are in line. A key ends in the branch that has it.
         self.requests: dict[Account, dict[Request, tuple[int, int, Branch] | None]] = {}
         self._branches: dict[Account, Branch] = {}
@@ -52,7 +56,7 @@ class Backlog:
         self._searched = True
         self._reviewed: set[Account] = set()
 
-        self.agenda = Agenda(self.timers, lambda level, now: self._to_review.setdefault(level))
+        self.agenda = Agenda(self.timers, self._expire)
         self._to_file = self.agenda.chore(self._file)
         self._to_touch = self.agenda.chore(self._touch)
         self._to_review = self.agenda.chore(self._review)
@@ -134,7 +138,14 @@ class Backlog:
     def has_work(self) -> bool:
         return not self._searched or self.agenda.has_work
 
+    def _expire(self, due: Account | Request, now: float) -> None:
+        if isinstance(due, Request):
+            self._to_file[due] = None
+        else:
+            self._to_review[due] = None
+
     def _file(self, request: Request, now: float) -> None:
+        self.timers.cancel(request)
         self._other_reasons.pop(request, None)
         application = request.application
         filed = self.requests.setdefault(application.account, {})
@@ -200,7 +211,7 @@ class Backlog:
         if self._searched:
             return None
         try:
-            request = self._first_admitted(self._root, self.savings, reclaimer if reclaimer.is_active else None)
+            request = self._first_admitted(self._root, self.context, reclaimer if reclaimer.is_active else None)
         except Unfinished:
             return None
         if request is None:
@@ -217,23 +228,28 @@ class Backlog:
         return request
 
     def _first_admitted(
-        self, branch: Branch | None, savings: Savings | None, reclaimer: Reclaimer | None = None
+        self, branch: Branch | None, context: Context, reclaimer: Reclaimer | None = None
     ) -> Request | None:
         def test(request: Request) -> Thresholds | None:
             # Most that wait do not fit, and that is much cheaper to learn than why.
-            if until := fit.waits_for(request, savings):
+            if until := thresholds.waits_for(request, context):
                 if reclaimer is None:
                     return until
                 return None if (more := reclaimer.until_victims(request)) is None else until | more
-            refusal = admission.but_for_quota(request)
-            return refusal and (refusal.until or {})
+            refusal = admission.but_for_quota(request, context)
+            return refusal and self._until(request, refusal)
 
         def until_owed(child: Account, request: Request) -> Thresholds | None:
             need = reclaimer.need_of(request) if reclaimer else None
-            return fairness.until_owed(child, need or charges.given(request, fit.choose(request, savings)))
+            return fairness.until_owed(child, need or charges.given(request, fit.choose(request, context)))
 
-        kind = "victims" if reclaimer else savings is None
+        kind = "victims" if reclaimer else context.savings is None
         return Search(kind, test, self._order, until_owed).first(branch, {}) if branch else None
+
+    def _until(self, request: Request, refusal: Refusal) -> Thresholds:
+        if refusal.retry_at is not None:
+            self.timers.set(request, refusal.retry_at)
+        return refusal.until or {}
 
     def _line_of(self, request: Request) -> Branch:
         key = self.requests[request.application.account][request]
@@ -286,14 +302,15 @@ class Backlog:
         return search.first(branch, {})
 
     def first_but_for_savings(self, level: Account) -> Request | None:
-        return self._first_admitted(self._branches.get(level), None)
+        return self._first_admitted(self._branches.get(level), self.context._replace(savings=None))
 
     def _other_reason(self, request: Request) -> Thresholds | None:
         if request.application.account.queue.backfill_for == math.inf:
             return {}
         if request not in self._other_reasons:
-            it = admission.but_for_quota(request) if fit.lacks_only_room(request) else admission.check(request, None)
-            self._other_reasons[request] = None if it is None or it.lacks_room else it.until or {}
+            check = admission.but_for_quota if of_quota.lacks_only_room(request) else admission.check
+            it = check(request, Context(self.context.tree, self.context.now))
+            self._other_reasons[request] = None if it is None or it.lacks_room else self._until(request, it)
         return self._other_reasons[request]
 
     def changed(self, saver: Request) -> None:

@@ -74,7 +74,7 @@ class Branch:
         return self.period != fairness.period(pace, now) and bool(self.account.charged_to(self.principal))
 
     def move(self, is_empty: bool, now: float) -> None:
-        """The same, and give it its present place in its parent, or none if it is empty."""
+        """Forget cached failures. Re-sort this branch in its parent, or remove an empty branch."""
         self.failures.clear()
         if self.parent is None:
             return

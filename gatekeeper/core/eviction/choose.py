@@ -1,4 +1,4 @@
-"""Whom to evict for a request. This only chooses: `reclaims` acts on it.
+"""Whom to evict for a request. This only chooses: `making_room` acts on it.
 
 A request may take from a queue with `when_borrowing` what it lacks, if it stays within its own guarantee of
 that, and the victim's queue does not fall below its own. So nothing can evict back. In its own queue, with
@@ -18,7 +18,7 @@ from gatekeeper.core.eviction.scene import Excuse, Lender, Scene
 from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Victim, released_at
 from gatekeeper.core.model.lifecycle import PodState
 from gatekeeper.core.model.records import Mode
-from gatekeeper.core.model.resources import NOTHING, Key, Resources, add, flavor_of, resource_of, summed
+from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, flavor_of, resource_of, summed
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.rules import fit
 from gatekeeper.core.workloads import charges
@@ -74,14 +74,14 @@ def need_in(request: Request, flavors: tuple[str, ...]) -> Resources | None:
 
 def _flavors(request: Request, scene: Scene) -> Iterator[tuple[str, ...]]:
     for part in charges.parts(request):
-        yield fit.with_room(request, part, scene.savings, scene.as_if_enforced, several=False) or part.flavors
+        yield fit.with_room(request, part, scene.context, several=False) or part.flavors
 
 
 def _lack(request: Request, need: Resources, scene: Scene) -> Lack | None:
     """`None` if no eviction would help. What is being saved up for another is not its to take."""
     lack = Lack()
     for flavor in {flavor_of(key) for key in need}:
-        for it in fit.shortages(request, Need(need, flavor), scene.savings, scene.as_if_enforced):
+        for it in fit.shortages(request, Need(need, flavor), scene.context):
             if it.principal or it.exceeds_max():
                 return None
             # Under `Observe`, what is past a max would not have been released.
@@ -128,7 +128,7 @@ class Chooser:
                 self._put_back(victim)
                 if self.lacking():
                     self._take(victim)
-            if any(not victim.by_chance for victim in self._taken) or self._may_share():
+            if any(not victim.by_chance for victim in self._taken) or self._may_take_leftovers():
                 return list(reversed(self._taken))
             self._scene.note(Excuse.ENDING)
             return None
@@ -169,14 +169,14 @@ class Chooser:
                 if not self.lacking():
                     return
                 self._scene.entries_read += 10
-                victim = None if member in self._leaving.members else self._without_a_share(member, application)
+                victim = None if member in self._leaving.members else self._without_a_place(member, application)
                 if victim and self.helps(victim):
                     victim.by_chance = by_chance
                     if not member.pod.serving if by_chance else self.has_right(victim):
                         yield victim
 
-    def _without_a_share(self, member: Member, application: Application) -> Victim | None:
-        """A terminating pod, unless its gang would keep its share. A gang that is ending does so whole."""
+    def _without_a_place(self, member: Member, application: Application) -> Victim | None:
+        """A terminating pod, unless its gang would keep its place. A gang that is ending does so whole."""
         gang = application.gang
         if gang is None or not gang.is_admitted or self._leaving.is_extra(member, application):
             return Victim(application, [member])
@@ -191,12 +191,12 @@ class Chooser:
             if not (victim is first and victim.members[0] in self._leaving.members) and self._may_take(victim):
                 yield victim
         own = index.outrankable.get(self._leaf, []) if self._request.pod.may_outrank else []
-        lists = self._candidates(index.borrowers, own=False), self._candidates(own, own=True)
+        lists = self._in_order(index.borrowers, own=False), self._in_order(own, own=True)
         for _, _, victim in heapq.merge(*lists, key=lambda found: found[:2]):
             if self._may_take(victim):
                 yield victim
 
-    def _candidates(self, entries: list[Entry], own: bool) -> Iterator[tuple[bool, bool, Victim]]:
+    def _in_order(self, entries: list[Entry], own: bool) -> Iterator[tuple[bool, bool, Victim]]:
         """This may read every released pod, so what it learns of a queue or a gang it learns once."""
         scene, priority = self._scene, self._request.pod.priority
         lenders: dict[Account, Lender | None] = {}
@@ -302,7 +302,7 @@ class Chooser:
         """The guarantees that must be left whole in taking from a leaf, or `None` if nothing may be taken from it."""
         if leaf not in self._guarded:
             guards = self._guarded[leaf] = self._find_guards(leaf)
-            if guards is not None and not self._scene.as_if_enforced and leaf.queue.mode is Mode.OBSERVE:
+            if guards is not None and not self._scene.context.binds(leaf.queue):
                 self._guarded[leaf], self._scene.met_an_observer = None, True
         return self._guarded[leaf]
 
@@ -312,7 +312,7 @@ class Chooser:
         if leaf is self._leaf:
             return [] if leaf.queue.eviction.when_outranked else None
         ours, theirs = self._leaf.path, leaf.path
-        keys = {key for level, key in self._contested or self._lack if level in theirs}
+        keys = {key for level, key in self._contested or self._lack if level in theirs and key != APPLICATIONS}
         if not (keys and leaf.queue.eviction.when_borrowing):
             return None
         if not any(all(self._is_owed(account, key) for key in keys) for account in ours if account not in theirs):
@@ -333,7 +333,7 @@ class Chooser:
         key = next((each for each in in_flavor if each in guaranteed), resource)
         return self._was_owed or account.charged.get(key, 0) + self._need.get(key, 0) <= guaranteed.get(key, 0)
 
-    def _may_share(self) -> bool:
+    def _may_take_leftovers(self) -> bool:
         """Whether it has a right to what other requests' victims leave over."""
         homes = ((member, counted.application) for member, counted in self._leaving.members.items())
         return any(

@@ -19,7 +19,7 @@ from gatekeeper.core.backlog.search import Unfinished
 from gatekeeper.core.eviction import choose
 from gatekeeper.core.eviction.choose import Chooser, Lack, Plan
 from gatekeeper.core.eviction.orders import RETRY_AFTER, Evictions, Order
-from gatekeeper.core.eviction.scene import WAS_REFUSED, WORDS, Excuse, Scene
+from gatekeeper.core.eviction.scene import WORDS, Excuse, Scene
 from gatekeeper.core.eviction.victims import Victim, Victims
 from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.records import Eviction, Mode, Reason
@@ -42,6 +42,9 @@ _SECONDS_AN_ENTRY = 5e-6
 #: An application whose release was refused, after pods were evicted for it, has no more evicted for this long.
 BARRED_FOR = 3600.0
 
+#: Why a request has no victims: the kind of cause, and its words.
+Why = tuple[Excuse | None, str]
+
 
 @dataclass(slots=True, eq=False)
 class _Case:
@@ -62,12 +65,10 @@ class Reclaims:
         self._cases: dict[Reclaim, _Case] = {}
         self.timers: Timers[str] = Timers()
         self.agenda = Agenda(self.timers, lambda _, now: self._next_round(now))
-        #: The time of the present decision.
-        self.now = 0.0
 
         #: A round lasts until something has changed. What it has found in vain is not looked for again in it.
         self.round, self._began_on, self._work, self._not_before = 0, self._state(), 0, 0.0
-        self._in_vain: dict[Request, tuple[int, str]] = {}
+        self._in_vain: dict[Request, tuple[int, Why]] = {}
         self._found: dict[Request, Plan] = {}
         #: Grows whenever a request has a new excuse.
         self.news = 0
@@ -117,7 +118,6 @@ class Reclaims:
 
     def step(self, now: float) -> bool:
         """False if there was nothing to do."""
-        self.now = now
         if self.has_work:
             self._found.clear()
             self.timers.set("change", self._not_before + max(self._work - _FREE, 0) * _SECONDS_AN_ENTRY)
@@ -184,34 +184,42 @@ class Reclaims:
     def _read_lowest_priority(self, gauge: Gauge, asker: Account) -> float:
         return -min(self._victims.priorities.get(gauge.detail, ()), default=math.inf)
 
+    def _search(self, request: Request, scene: Scene) -> Plan | Why:
+        """A request's victims, or why it has none. This changes nothing but the scene."""
+        refusal = admission.check(request, scene.context._replace(savings=None))
+        if not (refusal and refusal.frees_by_eviction):
+            return None, ""
+        scene.met_an_observer = request.application.account.queue.mode is Mode.OBSERVE
+        if scene.met_an_observer or (plan := choose.plan(request, scene)) is None:
+            return scene.excuse
+        if not self._evictions.permitted:
+            return None, "this install has no right to evict"
+        if until := self._barred_until.get(choose.identity(request.application, request.members[0])):
+            scene.ripens = until
+            return Excuse.REFUSED, "its release was refused after earlier evictions"
+        return plan
+
     def _look(self, request: Request) -> None:
-        scene, plan, excuse = self._scene(request), None, ""
-        if (refusal := admission.check(request, None)) and refusal.lacks_room:
-            observes = request.application.account.queue.mode is Mode.OBSERVE
-            plan = None if observes else choose.plan(request, scene)
-            excuse = scene.excuse
-            if plan is None and (observes or scene.met_an_observer) and self.report(request):
-                excuse = "a queue only observes"
-            if plan and not self._evictions.permitted:
-                plan, excuse = None, "this install has no right to evict"
-            elif plan and (until := self._barred_until.get(choose.identity(request.application, request.members[0]))):
-                plan, excuse, scene.ripens = None, f"its release {WAS_REFUSED} after earlier evictions", until
+        found = self._search(request, scene := self._scene(request))
         self._work += _A_REQUEST + scene.entries_read
         self._stretch += _A_REQUEST + scene.entries_read
-        if plan:
-            self._found[request] = plan
+        if isinstance(found, Plan):
+            self._found[request] = found
             self._in_vain.pop(request, None)
             return
-        self.news += excuse != self.excuse(request)
-        self._in_vain[request] = self.round, excuse
+        if scene.met_an_observer and self.report(request):
+            found = None, "a queue only observes"
+        self.news += found != self.excuse(request)
+        self._in_vain[request] = self.round, found
         self._wasted += _A_REQUEST + scene.entries_read
         if scene.ripens < math.inf:
             self.timers.set("time", scene.ripens)
 
     def _scene(self, request: Request, as_if_enforced: bool = False) -> Scene:
         refused = ChainMap(self._refused_for.get(request.pod.uid, {}), self._refused)
-        savings, named = (None, self._named) if as_if_enforced else (self._backlog.savings, {})
-        return Scene(self._victims, self._evictions.leaving, savings, self.now, refused, as_if_enforced, named)
+        context, named = self._backlog.context, self._named if as_if_enforced else {}
+        context = context._replace(savings=None, as_if_enforced=True) if as_if_enforced else context
+        return Scene(self._victims, self._evictions.leaving, context, refused, named)
 
     def report(self, request: Request) -> bool:
         """Say, once, who would be evicted for it if every queue enforced. Returns whether anyone would."""
@@ -226,20 +234,20 @@ class Reclaims:
                 self._evictions.outbox.append(found)
         return request.pod.uid in self._reported
 
-    def outlook(self, request: Request) -> Plan | str:
-        """For a request that is short of quota: its victims, or why it has none, or nothing if it never could."""
+    def outlook(self, request: Request) -> Plan | Why:
+        """The victims of a request that is short of quota, or why it has none. This changes nothing."""
         leaf = request.application.account
         if not self.is_active or (until := self._until_entitled(request)) == {}:
-            return ""
+            return None, ""
         if until is not None:
             causes = ["its queue runs no pod of lower priority"] * any(gauge.detail is leaf for gauge in until)
-            return " and ".join([WORDS[Excuse.OWN_GUARANTEE]] * any(gauge.key for gauge in until) + causes)
-        if request not in self._in_vain and request not in self._found:
-            self._look(request)
-        return self._found.get(request) or self.excuse(request)
+            return None, " and ".join([WORDS[Excuse.OWN_GUARANTEE]] * any(gauge.key for gauge in until) + causes)
+        if request in self._in_vain:
+            return self.excuse(request)
+        return self._found.get(request) or self._search(request, self._scene(request))
 
-    def excuse(self, request: Request) -> str:
-        return self._in_vain.get(request, (0, ""))[1]
+    def excuse(self, request: Request) -> Why:
+        return self._in_vain.get(request, (0, (None, "")))[1]
 
     # Acting on it.
 
@@ -259,7 +267,7 @@ class Reclaims:
         return True
 
     def released(self, reclaim: Reclaim, members: list[Member], now: float) -> None:
-        """It may have got its room in another way."""
+        """The request was released. Spare the victims that it no longer needs."""
         self._releasing.update(member.pod.uid for member in members)
         if case := self._cases.get(reclaim):
             # If that was a gang's reservation, the gang can no longer come to its minimum.
@@ -279,7 +287,7 @@ class Reclaims:
         request, lack = case.request, Lack()
         for level in request.application.account.path:
             credit, limit = fit.credit(request, level, None), level.queue.limit
-            for key in case.reclaim.amounts.keys() & limit.keys() - {APPLICATIONS}:
+            for key in case.reclaim.amounts.keys() & limit.keys():
                 if (over := level.charged.get(key, 0) - credit.get(key, 0) - limit[key]) > 0:
                     lack[level, key] = over
         return lack
@@ -292,7 +300,9 @@ class Reclaims:
         need = choose.need_in(request, case.plan.flavors)
         if need is None or {**need, APPLICATIONS: 0} != {**case.reclaim.amounts, APPLICATIONS: 0}:
             return False
-        if (refusal := admission.check(request, None)) and refusal.reason is not Reason.RECLAIMING:
+        if (
+            refusal := admission.check(request, self._backlog.context._replace(savings=None))
+        ) and refusal.reason is not Reason.RECLAIMING:
             return False
         return all(amount <= leaving.frees(*at) for at, amount in self._lack(case).items())
 

@@ -31,6 +31,8 @@ class Order:
     #: Called with a member and the cause once a write is refused, and with a member once it has gone.
     on_refusal: Callable[[Member, str, float], None] = lambda member, cause, now: None
     on_end: Callable[[Member, float], None] = lambda member, now: None
+    #: Called once, when the first member is seen to be terminating or gone.
+    on_effect: Callable[[float], None] | None = None
     #: Whether a write may be under way, so that only its outcome can spare it.
     begun: bool = False
     #: The victim's members that have neither gone nor been spared.
@@ -77,6 +79,9 @@ class Evictions:
     def note(self, member: Member, application: Application | None, now: float) -> None:
         """A released member has changed, or with `None` has gone."""
         if order := self._orders.get(member):
+            if order.begun and order.on_effect and not (application and member.pod.deleted_at is None):
+                on_effect, order.on_effect = order.on_effect, None
+                on_effect(now)
             self.leaving.remove(member)
             if application:
                 self.leaving.add(member, application)
@@ -90,7 +95,7 @@ class Evictions:
         del order.remaining[member]
         if not order.remaining:
             # They refer to whoever chose it, who may keep it in turn, and the core leaves no cycle behind.
-            del order.stands, order.on_refusal, order.on_end
+            del order.stands, order.on_refusal, order.on_end, order.on_effect
 
     # The writes.
 

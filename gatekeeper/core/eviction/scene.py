@@ -8,13 +8,10 @@ from enum import IntEnum, auto
 from gatekeeper.core.eviction.victims import Leaving, Victims, released_at
 from gatekeeper.core.model.records import short_name
 from gatekeeper.core.model.resources import Key, Resources
-from gatekeeper.core.rules.saving import Savings
+from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.gangs.gang import Gang
 from gatekeeper.core.workloads.member import Member
-
-#: `gatekeeper why` looks for these words in an event, since only the controller knows of a refusal.
-WAS_REFUSED = "was refused"
 
 
 class Excuse(IntEnum):
@@ -43,11 +40,9 @@ WORDS = {
 class Scene:
     victims: Victims
     leaving: Leaving
-    savings: Savings | None
-    now: float
+    context: Context
     #: Why each of these applications, by its key or else its pod's UID, is to be left alone.
     refused: Mapping[object, str]
-    as_if_enforced: bool = False
     #: Under `Observe`: those that would have gone already.
     named: Mapping[Member, None] = field(default_factory=dict)
 
@@ -55,22 +50,18 @@ class Scene:
     #: When the first that was too young will not be.
     ripens: float = math.inf
     met_an_observer: bool = False
-    _excuse: tuple[Excuse, str] = Excuse.NO_HOLDER, WORDS[Excuse.NO_HOLDER]
-
-    @property
-    def excuse(self) -> str:
-        return self._excuse[1]
+    excuse: tuple[Excuse, str] = Excuse.NO_HOLDER, WORDS[Excuse.NO_HOLDER]
 
     def note(self, excuse: Excuse) -> None:
-        if excuse < self._excuse[0]:
-            self._excuse = excuse, WORDS[excuse]
+        if excuse < self.excuse[0]:
+            self.excuse = excuse, WORDS[excuse]
 
     def note_refusal(self, queue: str, cause: str) -> None:
-        words = f"the eviction of a pod in queue {short_name(queue)} {WAS_REFUSED}: {cause}"
-        self._excuse = min(self._excuse, (Excuse.REFUSED, words))
+        words = f"the eviction of a pod in queue {short_name(queue)} was refused: {cause}"
+        self.excuse = min(self.excuse, (Excuse.REFUSED, words))
 
     def is_ripe(self, released: float, min_runtime: float) -> bool:
-        if (ripens := released + min_runtime) <= self.now:
+        if (ripens := released + min_runtime) <= self.context.now:
             return True
         if ripens < self.ripens:
             self.ripens = ripens

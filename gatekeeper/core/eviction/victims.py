@@ -5,18 +5,19 @@ newest. Protected pods go after all others. A whole gang goes where the last of 
 """
 
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from gatekeeper.core.model.lifecycle import PodState
-from gatekeeper.core.model.records import Pod, Protection
-from gatekeeper.core.model.resources import Key, Resources, add, summed
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import Devices, Pod, Protection
+from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add, summed
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.gangs.role import GangRole
-from gatekeeper.core.workloads.member import Member, Share
+from gatekeeper.core.workloads.member import Member
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -43,8 +44,8 @@ class Victim:
     def amounts(self) -> Resources:
         if len(self.members) == 1 and not self.members[0].pod.claims:
             return self.members[0].assignment
-        shares = {share for member in self.members for share in member.shares}
-        return summed((*(member.assignment for member in self.members), *({it.key: it.amount} for it in shares)))
+        devices = {each for member in self.members for each in member.devices}
+        return summed((*(member.assignment for member in self.members), *({it.key: it.amount} for it in devices)))
 
 
 class Entry(NamedTuple):
@@ -134,7 +135,7 @@ class Victims:
 class _Counted(NamedTuple):
     application: Application
     amounts: Resources
-    shares: list[Share]
+    devices: list[Devices]
     #: Its role, if it still counts as running there.
     role: GangRole | None
 
@@ -150,7 +151,7 @@ class Leaving:
     def add(self, member: Member, application: Application) -> None:
         gang, pod = application.gang, member.pod
         role = gang.roles[pod.role] if gang and pod.deleted_at is None else None
-        self.members[member] = _Counted(application, member.assignment, member.shares if pod.claims else [], role)
+        self.members[member] = _Counted(application, member.assignment, member.devices if pod.claims else [], role)
         self._count(member, 1)
 
     def remove(self, member: Member) -> None:
@@ -158,19 +159,22 @@ class Leaving:
         del self.members[member]
 
     def _count(self, member: Member, sign: int) -> None:
-        application, amounts, shares, role = self.members[member]
+        application, amounts, devices, role = self.members[member]
         for level in application.account.path:
             _add_at(self._amounts, level, amounts, sign)
-            if shares:
-                add(level.shared_by_victims, dict.fromkeys(shares, sign))
+            if devices:
+                add(level.devices_of_victims, dict.fromkeys(devices, sign))
         if role:
             _add_at(self._running, role, {**amounts, _MEMBERS: 1}, sign)
 
     def frees(self, level: Account, key: Key) -> int:
         """A shared claim comes free only if all its holders leave."""
+        if key == APPLICATIONS:
+            homes = Counter(counted.application for counted in self.members.values())
+            return sum(ONE for home, n in homes.items() if n == len(home.charged) and level in home.account.path)
         amount = self._amounts[level].get(key, 0) if level in self._amounts else 0
-        if level.shared_by_victims:
-            amount += sum(it.amount for it in level.shared_by_victims if it.key == key and not level.keeps(it, None))
+        if level.devices_of_victims:
+            amount += sum(it.amount for it in level.devices_of_victims if it.key == key and not level.keeps(it, None))
         return amount
 
     def is_extra(self, member: Member, application: Application) -> bool:

@@ -46,13 +46,15 @@ class Ending(StrEnum):
 
 class GangState(StrEnum):
     FORMING = "Forming"  # It asks for its whole minimum as one request, and has no reservation.
-    ADMITTED = "Admitted"  # It has one, and its members ask one by one.
+    RESERVED = "Reserved"  # It has its reservation, and its Job has been resumed but has made no pod yet.
+    ADMITTED = "Admitted"  # It has a reservation, and its members ask one by one.
     GROWING = "Growing"  # It keeps what it has, and asks as one request for all that its minimum has grown by.
     EVICTING = "Evicting"  # It goes whole. It has no reservation, and asks for nothing until its victims have gone.
 
 
 class GangEvent(StrEnum):
     ADMITTED = "admitted"  # By us, or by an earlier leader, as a released member shows.
+    RESUMED = "resumed"  # Its admission released a Workload, whose Job now runs.
     GREW = "grew"  # A member waits, and the minimum is more than it was admitted with.
     SUFFICES = "suffices"  # That is not so.
     EMPTIED = "emptied"  # Its admission was taken back, or it does not outlast its last released member.
@@ -61,7 +63,13 @@ class GangEvent(StrEnum):
 
 GANG = {
     GangState.FORMING: {GangEvent.ADMITTED: GangState.ADMITTED, GangEvent.CHOSEN: GangState.EVICTING},
+    GangState.RESERVED: {
+        GangEvent.GREW: GangState.GROWING,
+        GangEvent.SUFFICES: GangState.ADMITTED,
+        GangEvent.EMPTIED: GangState.FORMING,
+    },
     GangState.ADMITTED: {
+        GangEvent.RESUMED: GangState.RESERVED,
         GangEvent.GREW: GangState.GROWING,
         GangEvent.SUFFICES: GangState.ADMITTED,
         GangEvent.EMPTIED: GangState.FORMING,

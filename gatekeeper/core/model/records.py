@@ -1,11 +1,11 @@
 """What the engine is told, and what it answers. Times are seconds since the epoch."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
-from gatekeeper.core.model.resources import Resources, Size
+from gatekeeper.core.model.resources import Key, Resources, Size, key
 from gatekeeper.core.model.selectors import Term
 
 ROOT = "root"
@@ -162,6 +162,19 @@ class Claim(NamedTuple):
     devices: Size
 
 
+class Devices(NamedTuple):
+    """A claim's devices under one key. A level is charged for them once, however many pods hold the claim."""
+
+    claim: str
+    key: Key
+    amount: int
+
+
+def devices_of(claims: Iterable[Claim], flavors: tuple[str, ...]) -> list[Devices]:
+    counts = [(claim.uid, name, count) for claim in claims for name, count in claim.devices.items()]
+    return [Devices(uid, key(name, flavor), count) for uid, name, count in counts for flavor in flavors]
+
+
 class Owner(NamedTuple):
     api_version: str
     kind: str
@@ -193,8 +206,8 @@ class GangSpec:
     reserve: Size | None = None
     #: Overrides the queue's `gang_timeout`.
     timeout: float | None = None
-    #: Whether a lost member's share is kept for its replacement.
-    keeps_shares: bool = True
+    #: Whether a lost member's place is kept for its replacement.
+    keeps_places: bool = True
     #: A minimum that was read from the object that runs the pods: by role, at least `floor` in all, and from where.
     roles: tuple[Role, ...] = ()
     floor: Size | None = None
@@ -227,6 +240,8 @@ class Verdict(NamedTuple):
     wanted: int | None = None
     free: int | None = None
     max: int | None = None
+    #: Whether the API server refused an eviction for the pod. Only the leader can know that.
+    eviction_refused: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -300,6 +315,14 @@ class Pod:
         return self.obstacle is not None and self.obstacle.reason is Reason.RELEASE_REFUSED
 
 
+@dataclass(slots=True, kw_only=True)
+class Workload(Pod):
+    """A request without a pod: a suspended Job, described as the first pod that it would make.
+
+    Its release resumes the Job. `Engine.forget` then keeps what the Workload was charged for the Job's pods.
+    """
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Release:
     """One pod, or a gang's first members, already charged to `queue`."""
@@ -332,7 +355,7 @@ class Eviction:
     #: For the victims and their owner: why, and for whom.
     message: str
     #: The waiting pod that it is for.
-    claimant: Pod | None = None
+    beneficiary: Pod | None = None
     #: Whether it is only to be reported, since a queue observes.
     observed: bool = False
 

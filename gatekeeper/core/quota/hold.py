@@ -1,99 +1,73 @@
-"""The quota that an admitted gang holds for members that are not released, and what becomes of it.
+"""What quota is kept, and for whom. A hold is charged to its application's queue, for pods that are not released.
 
-Each role of a gang has one, and is charged its released members plus that. A member that is released
-takes from the reservation first, so nothing is charged twice. When a released member ends, its share
-of the minimum is:
+    cause        is kept for                              from                         until they come, or
+    GANG         a gang's members, role by role           the gang's admission, or     `gangTimeout` has passed
+                                                          the loss of a member
+    REPLACEMENT  a Deployment's or StatefulSet's next pod the loss of a replica        `REPLACED_WITHIN`
+                 a resumed Job's pods                     the Job's resumption         `PODS_COME_WITHIN`
+    EVICTION     a request that pods are evicted for      the choice of its victims    the victims are spared
 
-    it succeeded, or we evicted it             freed, and the minimum shrinks by it
-    lost, after it had seen its role complete  kept for its replacement for the timeout, on a clock of its own
-                                               (freed if the gang does not `keeps_shares`, as under YuniKorn)
-    lost before that                           back in the reservation, whose latest clock it does not extend
-    it was beyond the minimum                  nothing: it has no share
-    it was the gang's last released member     freed with all the rest, unless `Gang.outlasts_its_members`
-
-A release takes the newest share, so the oldest lapse however often pods are replaced, and no quota is
-idle for longer than the timeout at a stretch. Only a scheduler's live placeholders stop the clocks.
+A release takes from its application's holds first, so nothing is charged twice. Only a gang's hold is certain: the
+others count as free for their owner, and so pass no max that has been lowered since. Saving up is no hold. It is never
+charged, and only makes other requests leave some free quota alone.
 """
 
+import math
 from collections import deque
-from dataclasses import dataclass
+from enum import Enum, auto
 
-from gatekeeper.core.model.lifecycle import Ending
-from gatekeeper.core.model.resources import NOTHING, Key, Resources, add, excess, raise_to, resource_of
+from gatekeeper.core.model.resources import Key, Resources, add, excess, resource_of
 
-
-@dataclass(slots=True)
-class _Share:
-    amount: int
-    lapses: float
+REPLACED_WITHIN, PODS_COME_WITHIN = 10.0, 60.0
 
 
-class Reservation:
-    def __init__(self) -> None:
+class Cause(Enum):
+    GANG = auto()
+    REPLACEMENT = auto()
+    EVICTION = auto()
+
+
+class Hold:
+    """Amounts that lapse in the order in which they were kept, and are taken newest first.
+
+    So the oldest lapse however often pods are replaced, and no quota stays idle for good.
+    """
+
+    __slots__ = ("_places", "amounts", "cause", "latest")
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
         self.amounts: dict[Key, int] = {}
-        #: The minimum as it was admitted, and what is left of it after members have succeeded.
-        self.first_minimum: Resources = NOTHING
-        self.minimum: dict[Key, int] = {}
-        #: Oldest first.
-        self._shares: dict[Key, deque[_Share]] = {}
-        self._latest = 0.0
+        #: When the newest amount lapses.
+        self.latest = 0.0
+        self._places: dict[Key, deque[tuple[int, float]]] = {}
 
-    def keep(self, amounts: Resources, lapses: float) -> None:
-        self._latest = max(self._latest, lapses)
+    def keep(self, amounts: Resources, lapses: float = math.inf) -> None:
+        self.latest = max(self.latest, lapses)
         for key, amount in amounts.items():
             if amount:
-                self._shares.setdefault(key, deque()).append(_Share(amount, self._latest))
+                self._places.setdefault(key, deque()).append((amount, self.latest))
         add(self.amounts, amounts)
 
-    def member_released(self, size: Resources) -> None:
-        if not self.amounts:
-            return
+    def take(self, size: Resources) -> Resources:
+        """Give a released pod what is kept for it, and return that. What is kept in another flavor is freed with it."""
         left = excess(self.amounts, size)
-        # A member of another flavor takes its part too, or that would stay idle in this one.
-        for key, amount in excess(
-            self.amounts, {k: min(n, left.get(resource_of(k), 0)) for k, n in left.items()}
-        ).items():
-            shares = self._shares[key]
-            add(self.amounts, {key: -amount})
-            while shares and amount >= shares[-1].amount:
-                amount -= shares.pop().amount
-            if shares:
-                shares[-1].amount -= amount
-            else:
-                del self._shares[key]
+        taken = excess(self.amounts, {key: min(n, left.get(resource_of(key), 0)) for key, n in left.items()})
+        self.free(taken)
+        return taken
 
-    def member_ended(self, size: Resources, used: Resources, ending: Ending, own_clock: float | None) -> None:
-        """`used` is what the other released members have. `own_clock` is when its share lapses, if it has one."""
-        gap = excess(excess(self.minimum, used), self.amounts)
-        share = {key: min(amount, size[key]) for key, amount in gap.items() if key in size}
-        if ending is not Ending.LOST:
-            add(self.minimum, share, -1)
-        elif share:
-            self.keep(share, own_clock or self._latest)
-
-    def cover(self, used: Resources) -> None:
-        """The members that make up the minimum have turned out to need this much."""
-        raise_to(self.minimum, used)
-
-    def give(self, amounts: Resources, other: "Reservation") -> None:
-        """Part of what it holds, and of its minimum, goes to another role."""
-        before = dict(self.amounts)
-        self.member_released(amounts)
-        amounts = excess(before, self.amounts)
-        add(self.minimum, amounts, -1)
-        other.keep(amounts, self._latest)
-        add(other.minimum, amounts)
-
-    def shrink_to(self, used: Resources) -> None:
-        """No member is lacking, whatever the minimum was thought to be."""
-        self.amounts, self._shares = {}, {}
-        add(self.minimum, excess(self.minimum, used), -1)
+    def free(self, amounts: Resources) -> None:
+        for key, amount in amounts.items():
+            places = self._places[key]
+            while places and amount >= places[-1][0]:
+                amount -= places.pop()[0]
+            if amount:
+                places[-1] = places[-1][0] - amount, places[-1][1]
+        add(self.amounts, amounts, -1)
 
     def lapse(self, now: float) -> float | None:
-        """Free the shares whose time has come. Returns when the next one's does."""
-        for key, shares in list(self._shares.items()):
-            while shares and shares[0].lapses <= now:
-                add(self.amounts, {key: -shares.popleft().amount})
-            if not shares:
-                del self._shares[key]
-        return min((shares[0].lapses for shares in self._shares.values()), default=None)
+        """Free the amounts whose time has come. Returns when the next amount lapses."""
+        for key, places in self._places.items():
+            while places and places[0][1] <= now:
+                add(self.amounts, {key: -places.popleft()[0]})
+        return min((places[0][1] for places in self._places.values() if places), default=None)

@@ -1,7 +1,7 @@
 """What each queue has been charged. Only `Ledger` changes that.
 
     used      the assignments of released live pods
-    reserved  what is kept for pods that are not released yet, such as a gang's other members
+    reserved  the holds, which are kept for pods that are not released yet
     charged   used + reserved: what counts against a max. It may be above it: a max was lowered, or a
               pod skipped the gate
 
@@ -13,14 +13,13 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Self
 
-from gatekeeper.core.model.records import Past, Principal
+from gatekeeper.core.model.records import Devices, Past, Principal
 from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess
 from gatekeeper.core.quota.average_use import Average
 from gatekeeper.core.quota.tree import Queue
-from gatekeeper.core.workloads.member import Share
 
-#: Of a leaf's users, only so many of the heaviest have their past stored.
-_USERS_STORED = 64
+#: Limit (queues): Users of a leaf, the heaviest, whose past use a new leader takes over.
+MOST_USERS = 64
 
 
 @dataclass(slots=True)
@@ -29,9 +28,9 @@ class Change:
 
     charged: dict[Key, int] = field(default_factory=dict)
     reserved: Resources = NOTHING
-    claimed: Resources = NOTHING
-    #: How many more pods hold each.
-    shared: dict[Share, int] | None = None
+    for_evictions: Resources = NOTHING
+    #: How many more pods hold each claim's devices.
+    devices: dict[Devices, int] | None = None
     demand: dict[Key, int] = field(default_factory=dict)
     admitted: int = 0
     waiting: int = 0
@@ -50,13 +49,13 @@ class Account:
         self.charged: dict[Key, int] = {}
         self.reserved: dict[Key, int] = {}
         #: The part of `reserved` that is for requests for which pods are being evicted.
-        self.claimed: dict[Key, int] = {}
+        self.for_evictions: dict[Key, int] = {}
         #: Each user's and group's part of `charged`.
         self.principals: dict[Principal, dict[Key, int]] = {}
-        #: How many charged pods hold each share: in all, and of each principal.
-        self.shared: dict[tuple[Principal | None, Share], int] = {}
+        #: How many charged pods hold each claim's devices: in all, and of each principal.
+        self.devices: dict[tuple[Principal | None, Devices], int] = {}
         #: How many of those are being evicted. `victims.Leaving` keeps this.
-        self.shared_by_victims: dict[Share, int] = {}
+        self.devices_of_victims: dict[Devices, int] = {}
         #: Its own past and its users'. It belongs to the queue, and outlasts the account.
         self.past: dict[Principal | None, Average] = {}
         #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
@@ -76,9 +75,9 @@ class Account:
     def used(self) -> Resources:
         return excess(self.charged, self.reserved)
 
-    def keeps(self, share: Share, principal: Principal | None) -> bool:
+    def keeps(self, each: Devices, principal: Principal | None) -> bool:
         """Whether it is charged for that, and will be once the victims have gone."""
-        return self.shared.get((principal, share), 0) > (0 if principal else self.shared_by_victims.get(share, 0))
+        return self.devices.get((principal, each), 0) > (0 if principal else self.devices_of_victims.get(each, 0))
 
     def charged_to(self, principal: Principal | None) -> Resources:
         return self.principals.get(principal, NOTHING) if principal else self.charged
@@ -135,9 +134,9 @@ class Ledger:
             level.bypassed += change.bypassed
             if change.reserved:
                 add(level.reserved, change.reserved)
-            if change.claimed:
-                add(level.claimed, change.claimed)
-            if change.charged or change.shared:
+            if change.for_evictions:
+                add(level.for_evictions, change.for_evictions)
+            if change.charged or change.devices:
                 for principal in (None, *principals):
                     _charge(level, principal, change, claims, now)
         return claims
@@ -147,7 +146,7 @@ class Ledger:
     ) -> None:
         """An application, all of whose charge is `whole`, has other principals."""
         undone = Change({key: -n for key, n in whole.charged.items()})
-        undone.shared = {share: -n for share, n in (whole.shared or {}).items()}
+        undone.devices = {each: -n for each, n in (whole.devices or {}).items()}
         for level in account.path:
             for principals, change in ((old, undone), (new, whole)):
                 for principal in principals:
@@ -167,7 +166,7 @@ class Ledger:
                 del averages[principal]
         if not (own := amounts.pop(None, None)):
             return None
-        heaviest = heapq.nlargest(_USERS_STORED, amounts.items(), key=lambda item: _weight(item[1], own))
+        heaviest = heapq.nlargest(MOST_USERS, amounts.items(), key=lambda item: _weight(item[1], own))
         return Past(now, own, {principal.name: each for principal, each in heaviest if principal and each})
 
     def remember(self, queue: Queue, past: Past) -> None:
@@ -177,6 +176,12 @@ class Ledger:
         averages[None] = Average(past.at, dict(past.amounts))
         for name, amounts in past.users.items():
             averages[Principal("user", name)] = Average(past.at, dict(amounts))
+
+    def begin_past(self, account: Account, now: float) -> None:
+        """Start the averages of a queue that has just got a half-life."""
+        if account.queue.half_life:
+            for principal in (None, *account.principals):
+                _charge(account, principal, Change(), set(), now)
 
     def forget_past(self, name: str) -> None:
         self._pasts.pop(name, None)
@@ -188,13 +193,13 @@ def _charge(level: Account, principal: Principal | None, change: Change, claims:
         average = level.past.get(principal) or level.past.setdefault(principal, Average(now))
         average.advance(now, charged, queue.capacity, queue.half_life)
     add(charged, change.charged)
-    if change.shared:
-        for share, more in change.shared.items():
-            was_held = (principal, share) in level.shared
-            add(level.shared, {(principal, share): more})
-            if was_held != ((principal, share) in level.shared):
-                add(charged, {share.key: share.amount}, -1 if was_held else 1)
-                claims.add(share.claim)
+    if change.devices:
+        for each, more in change.devices.items():
+            was_held = (principal, each) in level.devices
+            add(level.devices, {(principal, each): more})
+            if was_held != ((principal, each) in level.devices):
+                add(charged, {each.key: each.amount}, -1 if was_held else 1)
+                claims.add(each.claim)
     if principal and not charged:
         del level.principals[principal]
 

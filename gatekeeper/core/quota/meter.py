@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import Pod
 from gatekeeper.core.model.resources import Size
-from gatekeeper.core.workloads.member import Member
 
 #: By queue, namespace and flavor, and then by resource: whole units times seconds.
 Usage = dict[tuple[str, str, str], dict[str, float]]
@@ -33,11 +33,10 @@ class Meter:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str, str, Size, Hashable], _Row] = {}
 
-    def count(self, queue: str, member: Member, sign: int, now: float) -> None:
-        """A charged member comes or goes. One that may still land on several flavors is billed to none of them."""
-        pod = member.pod
-        flavor = member.flavors[0] if len(member.flavors) == 1 else ""
-        for uid, size in (("", member.demand), *pod.claims):
+    def count(self, queue: str, pod: Pod, demand: Size, flavors: tuple[str, ...], sign: int, now: float) -> None:
+        """Start or stop billing a pod. A pod that may still land on several flavors is billed to none of them."""
+        flavor = flavors[0] if len(flavors) == 1 else ""
+        for uid, size in (("", demand), *pod.claims):
             key = queue, pod.namespace, flavor, size, uid
             (self._rows.get(key) or self._rows.setdefault(key, _Row(now, bool(uid)))).count(sign, now)
 

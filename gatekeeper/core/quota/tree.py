@@ -6,7 +6,7 @@ count against its ancestors.
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Self, TypeVar
 
 from gatekeeper.core.model.patterns import Patterns
@@ -55,18 +55,18 @@ class Queue:
         #: When the first object below it was created.
         self.first_child = math.inf
         #: The shortest half-life that its children, or its users, are ordered by. 0 if none has one.
-        self.pace = parent.half_life if parent else 0.0
+        self.pace: float = parent.half_life if parent else 0.0
         self.inherit()
 
     def inherit(self) -> None:
         """Work out the settings in force from the spec and the parent's."""
         spec, parent = self.spec or QueueSpec(self.name), self.parent
-        self.mode: Mode = spec.mode or (parent.mode if parent else Mode.ENFORCE)
-        self.backfill_for: float = _nearest(spec.backfill_for, parent.backfill_for if parent else BACKFILL_FOR)
-        self.gang_timeout: float = _nearest(spec.gang_timeout, parent.gang_timeout if parent else GANG_TIMEOUT)
-        self.prefer_fitting_nodes: bool = _nearest(
-            spec.prefer_fitting_nodes, bool(parent and parent.prefer_fitting_nodes)
-        )
+        self.mode = self.nearest(lambda spec: spec.mode, Mode.ENFORCE)
+        self.backfill_for = self.nearest(lambda spec: spec.backfill_for, BACKFILL_FOR)
+        self.gang_timeout = self.nearest(lambda spec: spec.gang_timeout, GANG_TIMEOUT)
+        self.half_life = self.nearest(lambda spec: spec.usage_half_life, 0.0)
+        self.any_flavor = self.nearest(lambda spec: spec.any_flavor, False)
+        self.prefer_fitting_nodes = self.nearest(lambda spec: spec.prefer_fitting_nodes, False)
         #: The topmost level of its path that is on hold, and that is invalid.
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
@@ -76,12 +76,10 @@ class Queue:
         self.eviction: EvictionRules = parent.eviction if parent else EVICTION
         if own := {name: rule for name, rule in spec.eviction._asdict().items() if rule is not None}:
             self.eviction = self.eviction._replace(**own)
-        self.half_life: float = _nearest(spec.usage_half_life, parent.half_life if parent else 0.0)
         self.limits_users: bool = bool(spec.user_limits or spec.group_limits or (parent and parent.limits_users))
         self.counts_users = self.limits_users or bool(self.half_life)
         enforces = self.mode is not Mode.OBSERVE
         self.limits_devices: bool = (spec.limits_devices and enforces) or bool(parent and parent.limits_devices)
-        self.any_flavor: bool = _nearest(spec.any_flavor, bool(parent and parent.any_flavor))
         self.offer: Offer | None = _offer(self) if spec.flavors is not None else parent.offer if parent else None
         #: The levels of its path that have a list of namespaces, from the root down.
         self.guards: tuple[Queue, ...] = (parent.guards if parent else ()) + ((self,) if self.namespaces else ())
@@ -103,6 +101,13 @@ class Queue:
         if self.limit:
             self.capacity = {**self.capacity} | {k: min(n, self.capacity.get(k, n)) for k, n in self.limit.items()}
         self.requires_limits = any(key.startswith("limits.") for key in self.capacity)
+
+    def nearest(self, setting: Callable[[QueueSpec], T | None], default: T) -> T:
+        """An inherited setting's value: this queue's own, else the nearest ancestor's, else the default."""
+        for level in self.path:
+            if level.spec and (value := setting(level.spec)) is not None:
+                return value
+        return default
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:
@@ -154,8 +159,9 @@ class Queue:
 
 
 class Tree:
-    def __init__(self) -> None:
-        self.root = Queue(ROOT, None)
+    def __init__(self, rules_read: Callable[[Queue], object]) -> None:
+        """`rules_read` gives every setting of a queue that a refusal can rest on, apart from its amounts."""
+        self._rules_read, self.root = rules_read, Queue(ROOT, None)
         self.queues = {ROOT: self.root}
         #: The short names of the queues that take pods.
         self.leaves = Names()
@@ -179,7 +185,7 @@ class Tree:
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> dict[Queue, bool]:
         """Set or remove specs. Returns the queues affected, and whether more than amounts changed."""
         changed = [self._ensure(name) for name in changes]
-        before = {level: _rules(level) for queue in changed for level in queue.path}
+        before = {level: self._rules(level) for queue in changed for level in queue.path}
         generation = next(self._generations)
         for queue in changed:
             self.lenders += _lends(changes[queue.name]) - _lends(queue.spec)
@@ -189,13 +195,13 @@ class Tree:
         for top in sorted(changed, key=lambda queue: len(queue.ancestors)):
             if top not in affected:
                 for queue in top.subtree():
-                    rules = before.setdefault(queue, _rules(queue))
+                    rules = before.setdefault(queue, self._rules(queue))
                     queue.inherit()
-                    affected[queue] = rules != _rules(queue) or affected.get(queue.parent or queue, False)
+                    affected[queue] = rules != self._rules(queue) or affected.get(queue.parent or queue, False)
         for level in sorted(before, key=lambda queue: -len(queue.ancestors)):
             self.leaves.set(short_name(level.name), level.exists and level.is_leaf)
             _sum_up_children(level)
-            rules = _rules(level)
+            rules = self._rules(level)
             affected[level] = affected.get(level, False) or before[level] != rules
             level.generation = generation
             if before[level][0] != rules[0]:
@@ -203,6 +209,9 @@ class Tree:
         for queue in changed:
             self._prune(queue)
         return affected
+
+    def _rules(self, queue: Queue) -> tuple[object, object]:
+        return _for_members(queue), self._rules_read(queue)
 
     def _ensure(self, name: str) -> Queue:
         if (queue := self.queues.get(name)) is None:
@@ -259,19 +268,3 @@ def _for_members(queue: Queue) -> tuple[object, ...]:
     """The settings from which something is worked out for each pod when it joins the queue."""
     eviction = queue.eviction, queue.eviction.when_unstarted_for and (queue.mode, queue.is_known)
     return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), eviction
-
-
-def _rules(queue: Queue) -> tuple[object, ...]:
-    """Everything but a queue's own amounts that a refusal can rest on."""
-    spec = queue.spec or QueueSpec(queue.name)
-    return (
-        _for_members(queue),
-        (spec.namespaces, spec.user_limits, spec.group_limits, spec.guaranteed.keys(), queue.limits_devices),
-        (queue.held_by, queue.invalid_by, queue.mode, queue.backfill_for, queue.surge),
-        # A request saves up only in the flavors that it could ever fit.
-        (queue.capacity if queue.offer else queue.capacity.keys(), queue.overdraft.keys()),
-    )
-
-
-def _nearest(own: T | None, inherited: T) -> T:
-    return inherited if own is None else own

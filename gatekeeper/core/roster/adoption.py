@@ -7,6 +7,7 @@ members need of that is free, they get it however long ago that was: a half-rele
 
 from collections.abc import Iterator
 
+from gatekeeper.core.model.records import Devices, devices_of
 from gatekeeper.core.model.resources import Resources, add, excess, least, resource_of, summed
 from gatekeeper.core.rules import fit
 from gatekeeper.core.workloads import charges
@@ -14,7 +15,7 @@ from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.gangs import minimum
 from gatekeeper.core.workloads.gangs.gang import Gang, Terms
 from gatekeeper.core.workloads.gangs.role import GangRole
-from gatekeeper.core.workloads.member import Share, shares, total
+from gatekeeper.core.workloads.member import total
 
 #: Long enough to release them, and too short to be missed by whoever waits for that quota.
 _TIME_TO_FINISH = 10.0
@@ -51,9 +52,9 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
     for role in gang.roles.values():
         granted = least(excess(role.need, due.get(role, {})), free)
         add(free, granted, -1)
-        role.reservation.keep(granted, at + gang.timeout)
+        role.hold.keep(granted, at + gang.timeout)
         if due.get(role):
-            role.reservation.keep(due[role], now + _TIME_TO_FINISH)
+            role.hold.keep(due[role], now + _TIME_TO_FINISH)
     # A minimum by role is the object's present one. What it lacks of that may never have been admitted.
     if need and (not all_free or at + gang.timeout <= now):
         gang.admitted_terms = gang.admitted_terms._replace(roles={})
@@ -61,20 +62,20 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
 
 def _due(role: GangRole) -> Resources:
     """The part of its need that is for members that wait now."""
-    waiting = total(role.candidates)
+    waiting = total(role.waiting)
     return least(role.need, {key: waiting.get(resource_of(key), 0) for key in role.need})
 
 
 def _unheld_claims(application: Application, gang: Gang) -> Iterator[tuple[GangRole, Resources]]:
     """An admission charges these with its members, at once. An adoption must keep them until those go."""
-    found: dict[Share, GangRole] = {}
+    found: dict[Devices, GangRole] = {}
     for role in gang.roles.values():
         for candidates, claims in role.chosen_alike:
             flavors = [name for name in candidates.names if name in gang.flavors] if candidates else []
-            found |= dict.fromkeys(shares(claims, ("", *flavors[:1])), role)
-    for share, role in found.items():
-        if not (application.account.keeps(share, None) or resource_of(share.key) in role.reserve):
-            yield role, {share.key: share.amount}
+            found |= dict.fromkeys(devices_of(claims, ("", *flavors[:1])), role)
+    for each, role in found.items():
+        if not (application.account.keeps(each, None) or resource_of(each.key) in role.reserve):
+            yield role, {each.key: each.amount}
 
 
 def _reserve_in_flavors(application: Application, gang: Gang) -> None:

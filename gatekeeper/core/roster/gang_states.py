@@ -14,17 +14,17 @@ from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.roster import adoption
 from gatekeeper.core.workloads.application import Application, Effects
 from gatekeeper.core.workloads.gangs import minimum
-from gatekeeper.core.workloads.gangs.progress import History
+from gatekeeper.core.workloads.gangs.progress import Finished
 
 #: Posts a change to an application, given the time and whether that change is a review's.
 Post = Callable[[Application, Effects, float, bool], None]
 
 
-class Reviews:
+class GangStates:
     def __init__(self, agenda: Agenda, post: Post, on_regroup: Callable[[Application], None]) -> None:
         """`on_regroup` is called when an application becomes a gang, or ceases to be one."""
         self._post, self._on_regroup = post, on_regroup
-        self._history = History()
+        self._finished = Finished()
         #: By their queue's account and by their name.
         self._gangs: Dependents[Application] = Dependents()
         self._to_review = agenda.chore(self._review)
@@ -46,7 +46,7 @@ class Reviews:
         self._unadopted = None
 
     def observe_progress(self, uid: str, progress: Progress | None) -> None:
-        for name in self._history.observe(uid, progress):
+        for name in self._finished.observe(uid, progress):
             self._to_review.update(dict.fromkeys(self._gangs.of(name)))
 
     def new_rules(self, account: Account) -> None:
@@ -59,6 +59,8 @@ class Reviews:
         deadline = gang.settle(now)
         if gang.state is GangState.EVICTING:
             has_emptied = not any(member.state is PodState.EVICTING for member in application.charged)
+        elif gang.state is GangState.RESERVED:
+            has_emptied, deadline = now >= gang.pods_due, min(deadline or gang.pods_due, gang.pods_due)
         else:
             has_emptied = gang.is_admitted and not application.charged
             has_emptied = has_emptied and not (application.requests and gang.outlasts_its_members)
@@ -96,7 +98,7 @@ class Reviews:
             self._post(application, effects, now, True)
 
     def _still_to_run(self, application: Application) -> minimum.StillToRun:
-        return partial(self._history.still_to_run, application.name)
+        return partial(self._finished.still_to_run, application.name)
 
     def _line_up_adoptions(self, last: Application, now: float) -> None:
         """The latest admission goes first: it is the one that a crash may have cut short."""

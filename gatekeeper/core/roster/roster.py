@@ -5,6 +5,7 @@ Every change ends in `_settle`, which posts it and tells the backlog.
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.model.agenda import Agenda
@@ -15,8 +16,8 @@ from gatekeeper.core.model.timers import Timers
 from gatekeeper.core.quota.ledger import Account, Ledger
 from gatekeeper.core.quota.meter import Meter
 from gatekeeper.core.quota.tree import Queue, Tree
-from gatekeeper.core.roster.gang_states import Reviews
-from gatekeeper.core.rules import admission
+from gatekeeper.core.roster.gang_states import GangStates
+from gatekeeper.core.rules import admission, of_queues
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, BackOff, Effects, Reclaim, Request
 from gatekeeper.core.workloads.member import Member
@@ -53,7 +54,7 @@ class Roster:
             lambda account, now: backlog.new_amounts(account)
         )
         self._to_rehome = self.agenda.chore(self._rehome)
-        self.reviews = Reviews(self.agenda, self._settle, self._regroup)
+        self.gang_states = GangStates(self.agenda, self._settle, self._regroup)
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
         affected = self._tree.configure(changes)
@@ -108,7 +109,7 @@ class Roster:
                 self._bill(member, application, -1, now)
                 # A standby cannot tell the leader's victims from a drain's, and must keep no place for those.
                 in_doubt = (
-                    self.reviews.stands_by and member.pod.serving and application.account.queue.eviction.for_others
+                    self.gang_states.stands_by and member.pod.serving and application.account.queue.eviction.for_others
                 )
                 ending = Ending.EVICTED if in_doubt or member.state is PodState.EVICTING else ending
                 application.leave(member, ending, now, effects := Effects())
@@ -123,7 +124,7 @@ class Roster:
             charges.reserve_in(choice)
             members = gang.admit(application.charged, application.account.queue.gang_timeout)
             for role in gang.roles.values():
-                role.reservation.keep(role.need, now + gang.timeout)
+                role.hold.keep(role.need, now + gang.timeout)
         application.dequeue(members, effects)
         for member in members:
             member.advance(PodEvent.DECIDED)
@@ -160,7 +161,7 @@ class Roster:
         application, effects = request.application, Effects()
         if request.gang is None:
             application.dequeue([member := request.members[0]], effects)
-            member.claimant = reclaim is not None
+            member.makes_room = reclaim is not None
             application.enqueue(member, effects)
             request = application.requests[member.kind]
         if reclaim or request.gang:
@@ -214,7 +215,8 @@ class Roster:
             self._update(member, application, member.pod, now)
 
     def _apply_rules(self, account: Account, now: float) -> None:
-        self.reviews.new_rules(account)
+        self._ledger.begin_past(account, now)
+        self.gang_states.new_rules(account)
         self._backlog.new_rules(account)
 
     def _rehome(self, uid: str, now: float) -> None:
@@ -229,7 +231,7 @@ class Roster:
         if not pod.bypassed or pod.queue == pod.default_queue:
             return pod.queue
         queue = self._tree.queues.get(pod.queue)
-        usable = queue and queue.exists and not admission.closed_to(queue, pod.namespace, pod.default_queue)
+        usable = queue and queue.exists and not of_queues.closed_to(queue, pod.namespace, pod.default_queue)
         return pod.queue if usable else pod.default_queue
 
     def _stays(self, application: Application, was: Pod, pod: Pod) -> bool:
@@ -285,7 +287,7 @@ class Roster:
 
     def _bill(self, member: Member, application: Application, sign: int, now: float) -> None:
         if not member.pod.gated:
-            self.meter.count(application.account.queue.name, member, sign, now)
+            self.meter.count(application.account.queue.name, member.pod, member.demand, member.flavors, sign, now)
 
     def _line_up(self, member: Member, queue: Queue) -> None:
         """Work out what a waiting member's queue makes of it. That is part of its kind, so it must be in no request."""
@@ -295,6 +297,9 @@ class Roster:
                 self._on_nodes.note(pod.uid, pod.node)
             member.candidates = queue.offer.candidates(pod, self._nodes.get(pod.node))
         member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(pod.created)
+        if pod.application:
+            own = member.demand, member.candidates, member.had_leaf, member.obstacle
+            member.alike = _shared((*own, *admission.pod_as_read(pod)))
 
     def _application(self, queue: Queue, pod: Pod) -> Application:
         key = (queue, pod.application) if pod.application else None
@@ -317,7 +322,7 @@ class Roster:
     def _settle(self, application: Application, effects: Effects, now: float, reviewed: bool = False) -> None:
         """Post a change, after working out what else follows from it for the application."""
         if application.gang:
-            self.reviews.settle(application, effects, now, reviewed)
+            self.gang_states.settle(application, effects, now, reviewed)
         application.settle(effects, now)
         self.timers.set(application, effects.deadline)
         claims = self._ledger.post(application.account, application.principals, effects, now)
@@ -334,3 +339,9 @@ class Roster:
             self._applications.pop(application.key, None)
             for queue in self._ledger.close(application.account):
                 self._tree.give_up(queue)
+
+
+@lru_cache(1024)
+def _shared(alike: Hashable) -> Hashable:
+    """One object for equal keys. A key is as large as its request, and most applications have the same few."""
+    return alike

@@ -1,99 +1,45 @@
-"""A refusal in words: the reason, the numbers and the way out. Nothing is decided here.
+"""The longer messages of refusals: the reason, the numbers and the way out. Nothing is decided here.
 
 Messages end up in events, which a pod's owner can read, so they name no other namespace's pods.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from gatekeeper.core.model.lifecycle import GangState
 from gatekeeper.core.model.quantity import render
-from gatekeeper.core.model.records import DRIVERS, ROOT, EvictionCause, Pod, Reason, Verdict, short_name
+from gatekeeper.core.model.records import DRIVERS, EvictionCause, Pod, Reason, Verdict, short_name
 from gatekeeper.core.model.resources import Key, flavor_of, in_words, resource_of
 from gatekeeper.core.quota.flavors import Offer
 from gatekeeper.core.quota.ledger import Account
-from gatekeeper.core.quota.tree import Tree
-from gatekeeper.core.rules import fit
 from gatekeeper.core.rules.fairness import within_guarantee
 from gatekeeper.core.rules.refusal import Refusal
-from gatekeeper.core.rules.saving import Saving, Savings
+from gatekeeper.core.rules.saving import Saving
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Request
+from gatekeeper.core.workloads.charges import Need
 from gatekeeper.core.workloads.member import Member
 
 _VICTIMS_NAMED = 5
 
 
-def verdict(
-    tree: Tree, request: Request, refusal: Refusal, victims: Mapping[Member, Application] | None = None
-) -> Verdict:
-    """`victims` are those that would be chosen, for an engine that only looks."""
-    why, level = refusal.reason, refusal.queue.name if refusal.queue else None
-    if refusal.message:
-        message = refusal.message
-    elif why is Reason.GANG_INCOMPLETE:
-        message = _incomplete(request)
-    elif why is Reason.RECLAIMING:
-        message = _reclaiming(request, refusal, victims or (request.reclaim.victims if request.reclaim else {}))
-    elif why is Reason.NO_FLAVOR:
-        message = _no_flavor(request)
-    elif refusal.key is None:
-        return of_queue(tree, refusal, request.pod.namespace, request.pod.default_queue)
-    elif why is Reason.LIMITS_REQUIRED:
-        message = (
-            f"Queue {short_name(level or ROOT)} limits {refusal.key}, so every container must set it. "
-            f"Create {'every pod of the gang' if request.gang else 'the pod'} again with resources.{refusal.key}."
-        )
-    else:
-        message = _shortage(request, refusal)
-        flavor = flavor_of(refusal.key)
-        if others := [
-            name for p in charges.parts(request) if flavor in p.flavors for name in p.flavors if name != flavor
-        ]:
-            message += f" Its other flavors have no room either: {', '.join(others)}."
+def verdict(request: Request, refusal: Refusal) -> Verdict:
+    message = refusal.words if isinstance(refusal.words, str) else refusal.words(request, refusal)
     if (gang := request.gang) and (origin := max((spec.origin for spec in gang.declared), default="")):
         message += f" Its minimum is from {origin}."
-    return Verdict(why, message, level, refusal.key, refusal.wanted, refusal.free, refusal.max)
+    level = refusal.queue.name if refusal.queue else None
+    return Verdict(refusal.reason, message, level, refusal.key, refusal.wanted, refusal.free, refusal.max)
 
 
-def of_queue(tree: Tree, refusal: Refusal, namespace: str, default_queue: str | None) -> Verdict:
-    why, queue = refusal.reason, refusal.queue
-    assert queue is not None
-    name = short_name(queue.name)
-    if why is Reason.QUEUE_NOT_FOUND:
-        return _not_found(tree, queue.name, namespace if queue.name == default_queue else None)
-    if why is Reason.QUEUE_NOT_LEAF:
-        example = f", such as {leaf}" if (leaf := tree.leaves.first("" if name == ROOT else f"{name}.")) else ""
-        message = f"Queue {name} is a parent and takes no pods. Set the pod's queue annotation to a leaf{example}."
-    elif why is Reason.QUEUE_INVALID:
-        message = f"Queue {name} is invalid: {queue.spec and queue.spec.problem}. Ask its administrator to correct it."
-    elif why is Reason.QUEUE_HELD:
-        message = f"Queue {name} is on hold and releases nothing. Ask its administrator to set its mode to Enforce."
-    else:
-        cause = "" if queue.namespaces else f", whose default queue is {short_name(default_queue or '')}"
-        message = (
-            f"Queue {name} is closed to namespace {namespace}{cause}. "
-            "Use another queue, or ask its administrator to add the namespace to spec.namespaces."
-        )
-    return Verdict(why, message, queue.name)
-
-
-def _not_found(tree: Tree, queue: str, default_of: str | None) -> Verdict:
-    name = short_name(queue)
-    guess = f" Did you mean {near}?" if (near := tree.leaves.nearest(name)) else ""
-    cause = f"the default-queue label of namespace {default_of}" if default_of else "the pod's queue annotation"
-    return Verdict(Reason.QUEUE_NOT_FOUND, f"Queue {name} does not exist.{guess} Create it, or correct {cause}.", queue)
-
-
-def of_flavors(request: Request, member: Member, savings: Savings) -> dict[str, str]:
-    """`request` is the one that stands in line for the member."""
+def of_flavors(request: Request, member: Member, check: Callable[[Need], Refusal | None]) -> dict[str, str]:
+    """For each flavor of its queue, why a member does not take it. `request` stands in line for that member."""
     if (offer := request.application.account.queue.offer) is None:
         return {}
     pod, phrases = member.pod, {}
     part_of = {name: part for part in charges.parts(request) for name in part.flavors}
     for name, flavor in offer.flavors.items():
         if name in part_of:
-            refusal = fit.check_need(request, part_of[name].need(name), savings)
+            refusal = check(part_of[name].need(name))
             phrases[name] = _in_brief(refusal) if refusal else "has room"
         elif member.candidates and name in member.candidates.suited:
             phrases[name] = (
@@ -120,7 +66,7 @@ def _in_brief(refusal: Refusal) -> str:
     return f"queue {name} {verb or 'is short of'} {resource}: wanted {wanted}, free {free}, max {most}"
 
 
-def _no_flavor(request: Request) -> str:
+def no_flavor(request: Request, refusal: Refusal) -> str:
     queue = request.application.account.queue
     offer, name = queue.offer, short_name(queue.name)
     assert offer is not None
@@ -136,8 +82,10 @@ def _no_flavor(request: Request) -> str:
     )
 
 
-def _reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, Application]) -> str:
+def reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, Application] | None = None) -> str:
+    """Which pods are evicted for a request. An engine that only looks passes the `victims` that it would choose."""
     assert refusal.queue is not None
+    victims = victims or (request.reclaim.victims if request.reclaim else {})
     names = sorted(member.pod.name for member in victims if member.pod.namespace == request.pod.namespace)
     named = f" ({', '.join(names[:_VICTIMS_NAMED])}{', ...' * (len(names) > _VICTIMS_NAMED)})" if names else ""
     queues = Counter(short_name(application.account.queue.name) for application in victims.values())
@@ -163,6 +111,12 @@ def eviction(
         f"Queue {short_name(leaf.queue.name)} was borrowing {what} that queue {name} is guaranteed, "
         f"and needs for {whom}.{gang}"
     )
+
+
+def shortage(request: Request, refusal: Refusal) -> str:
+    flavor, words = flavor_of(refusal.key or ""), _shortage(request, refusal)
+    others = [name for p in charges.parts(request) if flavor in p.flavors for name in p.flavors if name != flavor]
+    return f"{words} Its other flavors have no room either: {', '.join(others)}." if others else words
 
 
 def _shortage(request: Request, refusal: Refusal) -> str:
@@ -210,7 +164,7 @@ def _advice(request: Request, refusal: Refusal) -> str:
         return f"That is the limit of {who.kind} {who.name}. Wait for their other pods to finish, or have it raised."
     if refusal.reason is Reason.MAX_APPLICATIONS:
         return "Wait for a running application to finish, or have maxApplications raised."
-    if (serving := request.application.serving) and serving.replaced_by(request.members[0]):
+    if (rollout := request.application.rollout) and rollout.replaced_by(request.members[0]):
         more = "have the queue given more surge"
         if _passes_ceiling(request, refusal):
             more = "have the autoscaler's ceiling raised, which no surge may pass"
@@ -229,18 +183,3 @@ def _passes_ceiling(request: Request, refusal: Refusal) -> bool:
     key, wanted = refusal.key or "", refusal.wanted or 0
     ceilings = ((level, level.queue.spec.ceiling) for level in request.application.account.path if level.queue.spec)
     return any(key in ceiling and level.charged.get(key, 0) + wanted > ceiling[key] for level, ceiling in ceilings)
-
-
-def _incomplete(request: Request) -> str:
-    gang = request.gang
-    assert gang is not None
-    if not gang.size:
-        return "A member of this pod's gang waits as ReleaseRefused. Correct that pod, or delete it."
-    message = f"Only {gang.size - gang.missing} of {gang.size} members of this pod's gang exist and can be released."
-    if len(sizes := sorted({spec.size for spec in gang.declared if spec.size})) > 1:
-        message += f" Its members disagree about gang-size, from {sizes[0]} to {sizes[-1]}, and the largest counts."
-    if not request.pod.application:
-        return f"{message} The pod has no owner and names no application: give all members one application annotation."
-    return (
-        f"{message} Create the others or lower gang-size. If they come only once these run, use gang-reserve instead."
-    )

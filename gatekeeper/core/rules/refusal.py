@@ -8,6 +8,7 @@ from gatekeeper.core.model.records import Principal, Reason
 from gatekeeper.core.model.resources import Key
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.quota.tree import Queue
+from gatekeeper.core.workloads.application import Request
 
 
 class Gauge(NamedTuple):
@@ -23,8 +24,8 @@ class Gauge(NamedTuple):
 
 
 #: A refusal stands until one of these gauges reaches its amount, and the backlog asks no rule again before that.
-#: It does ask when the request's first member changes, when its queue gets new rules (`tree._rules`), when its gang
-#: keeps a share or is reviewed while it forms, and when its application's `Standing` improves.
+#: The backlog does ask at `retry_at`, when the request's first member changes, when a setting that some rule reads
+#: changes, when the gang keeps a place or is reviewed while it forms, and when the application's `Standing` improves.
 Thresholds = dict[Gauge, int | Fraction]
 
 
@@ -37,6 +38,8 @@ def lower(until: Thresholds, thresholds: Thresholds) -> None:
 
 class Refusal(NamedTuple):
     reason: Reason
+    #: The message, with the numbers and the way out. A function, if the numbers change often or cost time to find.
+    words: "str | Callable[[Request, Refusal], str]"
     #: The level whose setting or limit it is.
     queue: Queue | None = None
     key: Key | None = None
@@ -45,11 +48,17 @@ class Refusal(NamedTuple):
     max: int | None = None
     principal: Principal | None = None
     until: Thresholds | None = None
-    #: What else its message rests on, or the message itself from a rule that has its own words.
+    #: When time alone ends the refusal.
+    retry_at: float | None = None
+    #: What else a function's `words` rest on. The pod gets a new event when this changes.
     detail: Hashable = None
-    message: str = ""
 
     @property
     def lacks_room(self) -> bool:
-        """Whether a level has too little free, so that saving up or eviction could help."""
+        """Whether a level has too little free, so that saving up could help."""
         return self.reason is Reason.QUOTA_EXCEEDED and self.principal is None
+
+    @property
+    def frees_by_eviction(self) -> bool:
+        """Whether victims might end the refusal. A victim that frees quota may free a place for an application too."""
+        return self.lacks_room or self.reason is Reason.MAX_APPLICATIONS

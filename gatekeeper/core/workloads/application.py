@@ -12,15 +12,16 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
-from gatekeeper.core.model.lifecycle import Ending, GangState
+from gatekeeper.core.model.lifecycle import Ending, GangEvent, GangState
 from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import DRIVERS, Claim, Mode, Pod, Principal
+from gatekeeper.core.model.records import DRIVERS, Claim, Mode, Pod, Principal, Workload
 from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, summed
+from gatekeeper.core.quota.hold import PODS_COME_WITHIN, REPLACED_WITHIN, Cause, Hold
 from gatekeeper.core.quota.ledger import Account, Change
 from gatekeeper.core.workloads.gangs.gang import Gang
 from gatekeeper.core.workloads.gangs.role import GangRole
 from gatekeeper.core.workloads.member import Member, by_rank, joint_rank, total
-from gatekeeper.core.workloads.serving import Serving
+from gatekeeper.core.workloads.serving import Rollout
 
 _AN_APPLICATION = {APPLICATIONS: ONE}
 
@@ -42,7 +43,6 @@ class BackOff:
     began: float = 0.0
     until: float = 0.0
     forgotten_at: float = 0.0
-    is_waiting: bool = False
     #: Flavors, the latest last.
     failed: tuple[str, ...] = ()
 
@@ -75,6 +75,11 @@ class Request:
         if not self.members or self.members[0].obstacle:
             return False
         return (self is self.application.gang_request) == self.application.forming
+
+    def as_asked(self) -> "Request":
+        """The request that the rules are asked about for these members: their gang's, while that forms."""
+        whole = self.application.gang_request
+        return whole if whole and whole.in_line and not self.members[0].obstacle else self
 
     @property
     def principals(self) -> tuple[Principal, ...]:
@@ -112,8 +117,8 @@ class Effects(Change):
     requests: dict[Request, None] = field(default_factory=dict)
     #: Whether something has changed that may help any request of the application.
     helps_all: bool = False
-    #: Whether a pod that keeps its place was lost.
-    lost_replica: bool = False
+    #: If the place of a member that has left is to be kept: until when.
+    place_lapses: float = 0.0
     #: The parts of the charge that belong to other principals than the application's.
     of_others: tuple[tuple[tuple[Principal, ...], Change], ...] = ()
     #: When something of the application's next changes by itself.
@@ -142,8 +147,8 @@ _standing = cache(Standing)
 
 class Application:
     __slots__ = (
-        *("_reserved", "_standing", "account", "backoff", "charged", "claimed", "gang", "gang_request"),
-        *("key", "name", "named", "principals", "requests", "serving", "unreleasable"),
+        *("_reserved", "_standing", "account", "backoff", "charged", "for_evictions", "gang", "gang_request"),
+        *("key", "name", "named", "place", "principals", "requests", "rollout", "unreleasable"),
         *("_user", "_user_since", "_users_pods", "_workers"),
     )
 
@@ -155,10 +160,11 @@ class Application:
         self._workers = 0
         #: Whom the ledger charges for it.
         self.principals: tuple[Principal, ...] = ()
-        self.serving: Serving | None = None
+        self.rollout: Rollout | None = None
         self.backoff: BackOff | None = None
-        #: The sum of its requests' reclaims.
-        self.claimed: Resources = NOTHING
+        #: Its holds, besides its gang's: for a replacement, and for the sum of its requests' reclaims.
+        self.place: Hold | None = None
+        self.for_evictions: Hold | None = None
         self.requests: dict[Hashable, Request] = {}
         self.charged: dict[Member, None] = {}
         #: Waiting members whose release the API server is known to refuse.
@@ -171,7 +177,7 @@ class Application:
 
     @property
     def asks_as_one(self) -> bool:
-        return self.gang is not None and self.gang.state is not GangState.ADMITTED
+        return self.gang is not None and self.gang.state not in (GangState.ADMITTED, GangState.RESERVED)
 
     @property
     def forming(self) -> bool:
@@ -219,7 +225,7 @@ class Application:
         members = [member for member in self.charged if not of_its_principals or member.principals is None]
         parts = [*(member.assignment for member in members), self._reserved]
         whole = Change(summed([*parts, _AN_APPLICATION] if self.charged else parts))
-        whole.shared = Counter(share for member in members for share in member.shares)
+        whole.devices = Counter(each for member in members for each in member.devices)
         return whole
 
     def touch_all(self, effects: Effects) -> None:
@@ -227,40 +233,45 @@ class Application:
         if self.gang_request:
             effects.requests[self.gang_request] = None
 
-    def _kept(self) -> Resources:
-        """What it is charged for pods that are not released."""
-        reserved = self.gang.reserved if self.gang else NOTHING
-        if self.serving and self.serving.kept:
-            reserved = summed((reserved, self.serving.kept.amounts))
-        return summed((reserved, self.claimed)) if self.claimed else reserved
-
     def set_reclaim(self, request: Request, reclaim: Reclaim | None, effects: Effects) -> None:
-        add(
-            change := dict(reclaim.amounts if reclaim else NOTHING),
-            request.reclaim.amounts if request.reclaim else {},
-            -1,
-        )
-        add(claimed := dict(self.claimed), change)
-        add(change, effects.claimed)
-        self.claimed, effects.claimed, request.reclaim, effects.requests[request] = claimed, change, reclaim, None
+        """Hold what a request needs while pods are evicted for it or, with `None`, no longer."""
+        if reclaim or request.reclaim:
+            hold = self.for_evictions or Hold(Cause.EVICTION)
+            add(change := dict(effects.for_evictions), hold.amounts, -1)
+            hold.free(request.reclaim.amounts if request.reclaim else NOTHING)
+            hold.keep(reclaim.amounts if reclaim else NOTHING)
+            add(change, hold.amounts)
+            self.for_evictions, effects.for_evictions = hold if hold.amounts else None, change
+        request.reclaim, effects.requests[request] = reclaim, None
 
-    def _keep(self, effects: Effects) -> None:
-        if (reserved := self._kept()) != self._reserved:
+    def _charge_holds(self, effects: Effects) -> None:
+        holds = self.place, self.for_evictions, *(role.hold for role in (self.gang.roles.values() if self.gang else ()))
+        if (reserved := summed(hold.amounts for hold in holds if hold)) != self._reserved:
             add(change := dict(reserved), self._reserved, -1)
             add(effects.charged, change)
             add(change, effects.reserved)
-            effects.reserved, self._reserved = change, reserved
+            effects.reserved, self._reserved = change, reserved or NOTHING
+
+    def _keep_place(self, effects: Effects, now: float) -> None:
+        """Offset a change in the charge: keep what a lost replica frees, and give that to the next released pod."""
+        add(change := dict(effects.charged), effects.for_evictions, -1)
+        for each, more in (effects.devices or {}).items():
+            holders = self.account.devices.get((None, each), 0)
+            add(change, {each.key: each.amount}, bool(holders + more) - bool(holders))
+        place = self.place or Hold(Cause.REPLACEMENT)
+        if effects.place_lapses:
+            place.keep({key: -amount for key, amount in change.items() if amount < 0}, effects.place_lapses)
+        place.take(excess(change, {}))
+        effects.wake_at(lapses := place.lapse(now))
+        self.place = place if lapses else None
 
     def settle(self, effects: Effects, now: float) -> None:
-        """Add what has become of all that is kept for it, and touch every request if anything may have helped them."""
-        self._keep(effects)
-        if self.serving and (effects.lost_replica or self.serving.kept):
-            add(change := dict(effects.charged), effects.claimed, -1)
-            for share, more in (effects.shared or {}).items():
-                holders = self.account.shared.get((None, share), 0)
-                add(change, {share.key: share.amount}, bool(holders + more) - bool(holders))
-            effects.wake_at(self.serving.settle(change, effects.lost_replica, now))
-            self._keep(effects)
+        """Add the change in the holds to `effects`, and touch every request if anything may have helped it."""
+        if self.gang or self._reserved or self.for_evictions:
+            self._charge_holds(effects)
+        if self.place or effects.place_lapses:
+            self._keep_place(effects, now)
+            self._charge_holds(effects)
         if self.gang and (self.account.queue.offer or self.gang.flavors):
             effects.helps_all |= self.gang.note_flavors()
         before, standing = self._standing, _standing(self.forming, bool(self.charged), self.needs_more_to_finish)
@@ -271,8 +282,8 @@ class Application:
             effects.requests[self.gang_request] = None
 
     def join(self, member: Member, effects: Effects) -> None:
-        if self.serving is None and (member.pod.serving or member.pod.deployment):
-            self.serving = Serving()
+        if self.rollout is None and member.pod.deployment:
+            self.rollout = Rollout()
         self._declare(member, 1)
         if member.waits:
             self.enqueue(member, effects)
@@ -285,7 +296,12 @@ class Application:
         else:
             self.uncharge([member], ending, now, effects)
             if ending is Ending.LOST and member.pod.serving and member.pod.admitted_at is not None:
-                effects.lost_replica = effects.helps_all = True
+                effects.place_lapses, effects.helps_all = now + REPLACED_WITHIN, True
+            elif ending is Ending.LOST and isinstance(member.pod, Workload):
+                effects.place_lapses, effects.helps_all = now + PODS_COME_WITHIN, True
+                if self.gang and self.gang.state is GangState.ADMITTED and not self.charged:
+                    self.gang.advance(GangEvent.RESUMED)
+                    self.gang.pods_due = effects.place_lapses
         self._declare(member, -1)
 
     def _declare(self, member: Member, sign: int) -> None:
@@ -294,10 +310,10 @@ class Application:
 
     def _form_gang(self) -> Gang:
         gang = self.gang = Gang()
-        self.gang_request = Request(self, gang.candidates)
+        self.gang_request = Request(self, gang.waiting)
         waiting = (member for request in self.requests.values() for member in request.members)
         for member in sorted((member for member in waiting if not member.obstacle), key=by_rank):
-            gang.add_candidate(member)
+            gang.add_waiting(member)
         for member in self.charged:
             gang.count_released(member, 1)
         gang.charge(self.charged)
@@ -311,12 +327,12 @@ class Application:
 
     def enqueue(self, member: Member, effects: Effects) -> None:
         if (request := self.requests.get(kind := member.kind)) is None:
-            request = self.requests[kind if kind is member else _shared(kind)] = Request(self, [])
+            request = self.requests[kind] = Request(self, [])
         insort(request.members, member, key=by_rank)
         if request.members[0] is member:
             effects.requests[request] = None
         if self.gang and not member.obstacle:
-            self.gang.add_candidate(member)
+            self.gang.add_waiting(member)
         self.unreleasable += member.pod.unreleasable
         effects.waiting += 1
         add(effects.demand, member.demand)
@@ -333,11 +349,11 @@ class Application:
                 del request.members[bisect_left(request.members, member.rank, key=by_rank)]
             if not request.members:
                 del self.requests[kind]
-            if member.claimant:
-                member.claimant = False
+            if member.makes_room:
+                member.makes_room = False
                 self.set_reclaim(request, None, effects)
             if self.gang and not member.obstacle:
-                self.gang.remove_candidate(member)
+                self.gang.remove_waiting(member)
             self.unreleasable -= member.pod.unreleasable
         effects.waiting -= len(members)
         add(effects.demand, total(members), -1)
@@ -390,10 +406,10 @@ class Application:
         if member.pod.bypassed:
             effects.bypassed += sign
         if member.pod.claims:
-            effects.shared = effects.shared or {}
-            add(effects.shared, dict.fromkeys(member.shares, sign))
-        if self.serving:
-            self.serving.count(member, sign)
+            effects.devices = effects.devices or {}
+            add(effects.devices, dict.fromkeys(member.devices, sign))
+        if self.rollout is not None and member.pod.deployment:
+            self.rollout.count(member, sign)
             effects.helps_all |= self.account.queue.surges
         if self.gang:
             self.gang.count_released(member, sign)
@@ -410,18 +426,12 @@ class Application:
             member.principals = None if self._pays_for(pod) else self.principals_of(pod)
         if member.principals is not None and member.principals != self.principals:
             own = Change({key: sign * amount for key, amount in member.assignment.items()})
-            own.shared = dict.fromkeys(member.shares, sign)
+            own.devices = dict.fromkeys(member.devices, sign)
             effects.of_others += ((member.principals, own),)
 
 
 def _released_at(pod: Pod) -> float:
     return math.inf if pod.gated else pod.admitted_at or pod.created
-
-
-@lru_cache(1024)
-def _shared(kind: Hashable) -> Hashable:
-    """A kind is as large as the request that it is the key of, and most applications have the same few."""
-    return kind
 
 
 @lru_cache(1024)

@@ -9,26 +9,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from gatekeeper.core.model.records import Claim, Principal
-from gatekeeper.core.model.resources import (
-    NOTHING,
-    Resources,
-    Size,
-    add,
-    excess,
-    flavor_of,
-    in_flavor,
-    in_flavors,
-    of_flavor,
-    raise_to,
-    summed,
-)
+from gatekeeper.core.model import resources
+from gatekeeper.core.model.records import Claim, Principal, devices_of
+from gatekeeper.core.model.resources import NOTHING, Resources, Size, add, excess, in_flavor, in_flavors, summed
 from gatekeeper.core.quota.flavors import Candidates
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Application, Request
 from gatekeeper.core.workloads.gangs.gang import Gang
 from gatekeeper.core.workloads.gangs.role import GangRole
-from gatekeeper.core.workloads.member import shares
 
 
 class Need(NamedTuple):
@@ -41,8 +29,8 @@ class Need(NamedTuple):
     def at(self, level: Account, principal: Principal | None = None) -> Resources:
         if not self.claims:
             return self.amounts
-        new = (share for share in shares(self.claims, (self.flavor,)) if not level.keeps(share, principal))
-        return summed((self.amounts, excess(summed({share.key: share.amount} for share in new), self.reserved)))
+        new = (each for each in devices_of(self.claims, (self.flavor,)) if not level.keeps(each, principal))
+        return summed((self.amounts, excess(summed({each.key: each.amount} for each in new), self.reserved)))
 
 
 @dataclass(slots=True)
@@ -110,7 +98,7 @@ def parts(request: Request) -> list[Part]:
         return []
     part = Part(_in_order(application, candidates), candidates, {request.role: member.demand}, member.pod.claims)
     if part.claims and (role := request.role) and len(part.flavors) == 1:
-        part.spare = excess(of_flavor(role.reserved, part.flavors[0]), member.demand)
+        part.spare = excess(resources.of_flavor(role.reserved, part.flavors[0]), member.demand)
     return [part]
 
 
@@ -142,7 +130,7 @@ def of_gang(application: Application, gang: Gang) -> list[Part]:
 
 
 def reserve_in(choice: Choice) -> None:
-    """Add to what each role of a gang is about to reserve the same in its flavors."""
+    """Count each role's new reservation in its chosen flavor too."""
     for part, (flavor,) in choice:
         for role in filter(None, part.sizes):
             add(role.need, part.need_of(role, flavor))
@@ -155,13 +143,26 @@ def given(request: Request, choice: Choice) -> Resources:
     return summed((need, *(part.need(flavors[0]).at(leaf) for part, flavors in choice))) if choice else need
 
 
+def is_prepaid(request: Request) -> bool:
+    """Whether a gang's reservation pays for a member's request, in every resource that is reserved or limited."""
+    role, member, leaf = request.role, request.members[0], request.application.account
+    if role is None or request.application.asks_as_one:
+        return False
+    terms, limited = role.reserve or role.first_minimum, leaf.queue.capacity
+    draws = member.pod.placeholder or any(key in role.reserved and key in terms for key in member.demand)
+    if not draws or any(key in terms or key in limited for key in overall(request).at(leaf)):
+        return False
+    options = ([part.need(flavor).at(leaf) for flavor in part.flavors] for part in parts(request))
+    return all(any(limited.keys().isdisjoint(need) for need in each) for each in options)
+
+
 def amounts(request: Request, level: Account) -> Resources:
     """What it would add over all flavors, and in each flavor if it took that. Nothing in one that it can never fit."""
     total = overall(request).at(level)
     for part in parts(request):
         found, most = part.in_each(level), request.application.account.queue.capacity
-        if too_large := {flavor_of(key) for key, wanted in found.items() if wanted > most.get(key, wanted)}:
-            found = {key: wanted for key, wanted in found.items() if flavor_of(key) not in too_large}
+        if too_large := {resources.flavor_of(key) for key, wanted in found.items() if wanted > most.get(key, wanted)}:
+            found = {key: wanted for key, wanted in found.items() if resources.flavor_of(key) not in too_large}
         total = {**found, **total}
     return total
 
@@ -170,7 +171,7 @@ def at_most(request: Request) -> Resources:
     """By resource, what it needs no more than in any flavor, whatever becomes of its reservation and its claims."""
     most = request.members[0].demand if request.gang is None else request.need()
     if request.gang and request.application.account.queue.offer:
-        raise_to(most := dict(most), summed(size for part in parts(request) for size in part.sizes.values()))
+        resources.raise_to(most := dict(most), summed(size for part in parts(request) for size in part.sizes.values()))
     return summed((most, *(claim.devices for claim in claims))) if (claims := request.claims) else most
 
 
@@ -185,7 +186,7 @@ def _in_order(application: Application, candidates: Candidates) -> tuple[str, ..
 
 def _to_come(role: GangRole) -> Resources:
     """What its reservation will hold once the chosen members are released."""
-    return excess(summed((role.need, of_flavor(role.reserved))), role.chosen_size) if role.need else NOTHING
+    return excess(summed((role.need, resources.of_flavor(role.reserved))), role.chosen_size) if role.need else NOTHING
 
 
 def _spare(roles: Iterable[GangRole]) -> Resources:
@@ -194,9 +195,9 @@ def _spare(roles: Iterable[GangRole]) -> Resources:
 
 def _candidates_to_come(application: Application, gang: Gang, name: str, size: Resources) -> Candidates | None:
     """A live pod of the role knows best. Else its template does, with the wish of whichever member is first."""
-    spec, waiting, offer = gang.terms.roles.get(name), gang.roles[name].candidates, application.account.queue.offer
+    spec, waiting, offer = gang.terms.roles.get(name), gang.roles[name].waiting, application.account.queue.offer
     if offer is None or (spec and waiting):
         return waiting[-1].candidates if offer else None
-    constraints, wish = spec and spec.constraints, gang.candidates[0].pod.flavors if gang.candidates else ()
+    constraints, wish = spec and spec.constraints, gang.waiting[0].pod.flavors if gang.waiting else ()
     wished = offer.candidates_for(size, constraints, wish)
     return wished if wished and wished.names else offer.candidates_for(size, constraints, ())

@@ -1,13 +1,12 @@
 """A pod as the engine keeps it: its record, its state, its place in line and what it is charged."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from operator import attrgetter
-from typing import NamedTuple
 
 from gatekeeper.core.model.lifecycle import POD, PodEvent, PodState
-from gatekeeper.core.model.records import Claim, GangSpec, Pod, Principal, Release, Verdict
-from gatekeeper.core.model.resources import NOTHING, Key, Resources, Size, in_flavors, key, summed
+from gatekeeper.core.model.records import Devices, GangSpec, Pod, Principal, Release, Verdict, devices_of
+from gatekeeper.core.model.resources import NOTHING, Resources, Size, in_flavors, summed
 from gatekeeper.core.quota.flavors import Candidates
 
 # A rank packs priority, age and arrival into one integer, which compares faster than a tuple. The lowest goes first.
@@ -18,17 +17,9 @@ _BELOW_PRIORITY = (1 << 2 * _FIELD + _TURN) - 1
 by_rank = attrgetter("rank")
 
 
-class Share(NamedTuple):
-    """A shared claim's devices under one key."""
-
-    claim: str
-    key: Key
-    amount: int
-
-
 class Member:
     __slots__ = (
-        *("assignment", "candidates", "claimant", "completions_before", "flavors", "had_leaf"),
+        *("alike", "assignment", "candidates", "completions_before", "flavors", "had_leaf", "makes_room"),
         *("newer", "pod", "principals", "rank", "release", "state", "write_failure"),
     )
 
@@ -40,7 +31,9 @@ class Member:
         self.candidates: Candidates | None = None
         self.had_leaf = False
         #: Whether pods are being evicted for it, which makes it a request by itself.
-        self.claimant = False
+        self.makes_room = False
+        #: While it waits: all that the rules read of it. Members that are equal in that share a request.
+        self.alike: Hashable = None
         #: The flavors that it is charged in, and what it is charged by the ledger's keys, shared claims apart.
         self.flavors: tuple[str, ...] = ()
         self.assignment = self.demand
@@ -86,8 +79,8 @@ class Member:
         return NOTHING if self.pod.placeholder else self.pod.demand
 
     @property
-    def shares(self) -> list[Share]:
-        return shares(self.pod.claims, ("", *self.flavors))
+    def devices(self) -> list[Devices]:
+        return devices_of(self.pod.claims, ("", *self.flavors))
 
     @property
     def obstacle(self) -> Verdict | None:
@@ -95,18 +88,8 @@ class Member:
 
     @property
     def kind(self) -> Hashable:
-        """Equal for the members of one application that are interchangeable."""
-        pod = self.pod
-        if self.claimant or not pod.application:
-            return self
-        terms = pod.priority, pod.namespace, pod.default_queue, pod.unlimited, pod.may_overdraw, pod.role
-        more = self.candidates, pod.claims, pod.missing_claim, pod.deployment, pod.revision, pod.may_outrank
-        return self.demand, *terms, *more, pod.user, pod.group, pod.driver, self.had_leaf, self.obstacle
-
-
-def shares(claims: Iterable[Claim], flavors: tuple[str, ...]) -> list[Share]:
-    devices = [(claim.uid, name, count) for claim in claims for name, count in claim.devices.items()]
-    return [Share(uid, key(name, flavor), count) for uid, name, count in devices for flavor in flavors]
+        """The key of a waiting member's request within its application."""
+        return self if self.makes_room or not self.pod.application else self.alike
 
 
 def total(members: list[Member]) -> Resources:

@@ -138,7 +138,7 @@ class _SucceededPods:
         uid, owner = pod.metadata.uid, pod.metadata.controller
         if not pods.has_succeeded(pod) or (owner and owner.kind == "Job"):
             self.deleted(uid, None)
-        elif self._engine.pod(uid):
+        elif self._engine.view.pod(uid):
             self._early[uid] = pod
             self._uids.add(uid)
         elif self._progresses.observe(uid, pod, 1, 0):

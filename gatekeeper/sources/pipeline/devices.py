@@ -121,7 +121,7 @@ class Devices:
         """It never pauses, since a released pod's charge may have grown."""
         if not self.has_work:
             return None
-        uids = list(self._outdated if self._version == self.classes.version else self._engine.uids())
+        uids = list(self._outdated if self._version == self.classes.version else self._engine.view.uids())
         self._outdated, self._version = {}, self.classes.version
         return self._show_again(uids)
 
@@ -133,7 +133,7 @@ class Devices:
 
     def _show_again(self, uids: list[str]) -> Steps:
         for uid in uids:
-            if (record := self._engine.latest(uid)) and (uid in self._plain or self._concerns(record)):
+            if (record := self._engine.view.latest(uid)) and (uid in self._plain or self._concerns(record)):
                 demand, gang = self._plain.get(uid) or (record.demand, record.gang)
                 self.observe(replace(record, demand=demand, gang=gang, claims=(), missing_claim=""), self._clock())
             yield

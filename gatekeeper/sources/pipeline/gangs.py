@@ -100,7 +100,7 @@ class NativeGangs(Gangs):
     def uids(self) -> Collection[str]:
         """The engine lets go of a deleted pod by itself, before we hear that it has gone."""
         kept = (*self._members, *self.devices.uids())
-        return {*self._engine.uids(), *kept} if kept else self._engine.uids()
+        return {*self._engine.view.uids(), *kept} if kept else self._engine.view.uids()
 
     @property
     def has_work(self) -> bool:
@@ -178,7 +178,7 @@ class NativeGangs(Gangs):
 
     def _still_waits(self, record: Pod, kind: Kind, problem: Problem) -> bool:
         """Whether a pod whose object cannot be read waits for that object, or has become an ordinary pod."""
-        uid, now, known = record.uid, self._clock(), self._engine.pod(record.uid)
+        uid, now, known = record.uid, self._clock(), self._engine.view.pod(record.uid)
         # An old pod must not lose its gang to a list that is under way, or because its object is deleted first.
         is_news = kind in self.objects.unanswered or kind is self.objects.job or bool(known and known.gang)
         since = self._unread[uid][0] if uid in self._unread else now if is_news else min(record.created, now)
@@ -216,8 +216,8 @@ class NativeGangs(Gangs):
 
     def _rescan(self, old: Mapping[str, quotaqueue.Gangs]) -> Steps:
         """Nothing is kept of an ordinary pod's labels, so the pods whose setting has changed are asked for again."""
-        for uid in list(self._engine.uids()):
-            if (pod := self._engine.pod(uid)) and _setting(old, pod.queue) != _setting(self._settings, pod.queue):
+        for uid in list(self._engine.view.uids()):
+            if (pod := self._engine.view.pod(uid)) and _setting(old, pod.queue) != _setting(self._settings, pod.queue):
                 self._wanted.pods_of(pod.namespace)
             yield
 

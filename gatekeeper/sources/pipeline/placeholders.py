@@ -30,7 +30,7 @@ class Placeholders:
 
     def observe(self, pod: Pod, owner: str | None, now: float) -> None:
         """Pass any pod on to the engine. `owner` is set for one that says it is a placeholder."""
-        is_new = self._engine.pod(pod.uid) is None
+        is_new = self._engine.view.pod(pod.uid) is None
         # A pod that we know as an ordinary one cannot become a placeholder.
         if owner and is_new:
             self.forget(pod.uid)
@@ -38,7 +38,7 @@ class Placeholders:
             self._by_owner.note(pod.uid, owner)
         if placeholder := self._known.get(pod.uid):
             placeholder.pod = replace(pod, gang=None)
-            self._show(placeholder, self._engine.pod(placeholder.owner), now)
+            self._show(placeholder, self._engine.view.pod(placeholder.owner), now)
             return
         self._devices.observe(pod, now)
         # A list may bring placeholders before their owner.
@@ -66,7 +66,7 @@ class Placeholders:
             pod = replace(pod, queue=owner.queue, application=owner.application, named=owner.named)
             pod.unlimited, pod.placeholder = (), True
         self._devices.observe(pod, now)
-        if self._engine.pod(pod.uid) is None:
+        if self._engine.view.pod(pod.uid) is None:
             self.forget(pod.uid)
 
     def _pays(self, owner: Pod, pod: Pod) -> bool:

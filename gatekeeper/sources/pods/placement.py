@@ -38,7 +38,7 @@ class NativePlacement(Placement):
         if has_namespace := namespace in self.namespaces.values:
             default_queue = self.namespaces.values[namespace]
         else:
-            default_queue = known.default_queue if (known := self._engine.pod(uid)) else None
+            default_queue = known.default_queue if (known := self._engine.view.pod(uid)) else None
         record = translate(pod, default_queue, self._ignored_gates)
         if record and record.gated and not has_namespace:
             record.obstacle = pods.NO_NAMESPACE

@@ -12,6 +12,7 @@ from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import quantity
 from gatekeeper.core.model.records import Past
 from gatekeeper.core.model.resources import Key, Resources, add, flavor_of, key, of_flavor, render
+from gatekeeper.core.quota.ledger import MOST_USERS
 from gatekeeper.sources.pods.pods import timestamp
 from gatekeeper.sources.protocols import Clock, Steps
 from gatekeeper.sources.queues.queues import Stored
@@ -19,8 +20,6 @@ from gatekeeper.sources.queues.quotaqueue import path_of
 
 #: How far the last leader's clock may have been ahead of ours.
 SKEW = 10.0
-#: Limit (queues): Users of a leaf, the heaviest, whose past use a new leader takes over.
-MOST_USERS = 64
 
 Json = dict[str, Any]
 

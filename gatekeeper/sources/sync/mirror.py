@@ -282,7 +282,7 @@ class Mirror:
         assert self._pods is not None
         if self._pods.following or not is_gated(pod):
             return False
-        known = self._source.engine.pod(pod.metadata.uid)
+        known = self._source.engine.view.pod(pod.metadata.uid)
         return known is not None and not known.gated
 
     # The pod watch's consumer.

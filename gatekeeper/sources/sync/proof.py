@@ -65,7 +65,7 @@ async def _doubt(client: Client, watch: Watch[wire.Pod], engine: Engine) -> str 
 
 async def _mark_a_pod(client: Client, engine: Engine, version: str) -> None:
     """Only a gated one, whose release takes the mark off."""
-    pods = (pod for pod in map(engine.pod, engine.uids()) if pod and pod.gated and not pod.unreleasable)
+    pods = (pod for pod in map(engine.view.pod, engine.view.uids()) if pod and pod.gated and not pod.unreleasable)
     for pod in list(itertools.islice(pods, _PODS_TRIED)):
         patch = {"metadata": {"uid": pod.uid, "annotations": {names.TAKEOVER: version}}}
         path = pod_path(pod.namespace, pod.name)

@@ -227,7 +227,7 @@ class Applications(Gangs):
         assert seat is not None
         paid = member.placeholder and application.gang is not None and (application.reserves or not record.bypassed)
         # The engine's record must not change under it. One that it has never seen is spared the copy.
-        if known := self._engine.pod(record.uid):
+        if known := self._engine.view.pod(record.uid):
             record = replace(record)
         record.namespace, record.application, record.named = member.submission.namespace, application.id, True
         # The default keeps a pod that missed the gate in its queue, which the engine may not have heard of yet.

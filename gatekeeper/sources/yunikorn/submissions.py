@@ -72,7 +72,7 @@ def read(metadata: wire.Metadata, record: Pod) -> Submission:
                 timeout, others = _parameters(notes.get(PARAMETERS, ""))
                 # A release has added the wait.
                 waited = 0 if record.admitted_at is None else record.admitted_at - record.created
-                gang = GangSpec(reserve=reserve, timeout=max(timeout - waited, 1), keeps_shares=False)
+                gang = GangSpec(reserve=reserve, timeout=max(timeout - waited, 1), keeps_places=False)
     except annotations.Malformed as error:
         problem = str(error)
     return _shared(Submission(record.namespace, sys.intern(queue[:_QUEUE_KEPT]), user, groups, gang, others, problem))

@@ -419,7 +419,7 @@ class Cluster(RuleBasedStateMachine):
             used, recount = account(self.engine, level).used, held(self.running(level))
             assert [used.get(key, 0) for key in KEYS] == [1000 * recount[key] for key in KEYS]
         for pod in (pod for pod in self.pods.values() if not pod.admitted_at):
-            assert (verdict := self.engine.explain(pod.uid)), f"{pod} fits, but waits"
+            assert (verdict := self.engine.view.explain(pod.uid)), f"{pod} fits, but waits"
             assert verdict.max is None or not self.observes(verdict.queue), f"{pod} waits for a level that observes"
             if self.observes(pod.app.queue):
                 assert verdict.reason not in ("Reclaiming", "BackingOff", "GangIncomplete"), f"{pod} waits in Observe"
@@ -427,7 +427,7 @@ class Cluster(RuleBasedStateMachine):
     def check_report(self, orders):
         """A set of evictions is only reported if a level observes, and then only of pods that the rules let go."""
         assert all(order.eviction.observed for order in orders), "a part of a set was only reported"
-        claimant, levels = orders[0].eviction.claimant, [order.pods[0].app.queue for order in orders]
+        claimant, levels = orders[0].eviction.beneficiary, [order.pods[0].app.queue for order in orders]
         wants = claimant and self.pods[claimant.uid].app
         assert any(map(self.observes, levels + (path(wants.queue) if wants else []))), "a set was only reported"
         for order in orders:
@@ -457,7 +457,7 @@ class Cluster(RuleBasedStateMachine):
             min(pod.admitted_at for pod in self.of_running(app) if pod in order.pods or pod.deleted_at) + MIN_RUNTIME
             <= self.now
         )
-        claimant = self.pods[order.eviction.claimant.uid]
+        claimant = self.pods[order.eviction.beneficiary.uid]
         wants = claimant.app
         if wants.minimum and claimant.admitted_at is None:
             claimant = next(pod for pod in self.of(wants) if not pod.admitted_at)
@@ -649,7 +649,7 @@ class Cluster(RuleBasedStateMachine):
         self.engine.configure(dict.fromkeys(LEVELS))
         self.engine.decide(self.now)
         assert (self.engine.ledger.accounts, self.engine.tree.root.children) == ({}, {})
-        assert (list(self.engine.uids()), next_deadline(self.engine)) == ([], None)
+        assert (list(self.engine.view.uids()), next_deadline(self.engine)) == ([], None)
 
 
 TestHistories = Cluster.TestCase

@@ -64,11 +64,11 @@ def test_the_hint_is_the_leaf_that_was_meant(written, meant):
 def test_hints_follow_the_tree_and_name_only_leaves():
     engine = engine_with(["train", "train-x"])
     engine.configure({"root.train.gpu": QueueSpec("root.train.gpu"), "root.train-x": None})
-    assert "such as train.gpu." in engine.refusal("root.train", "ns", None).message
-    assert "Did you mean train.gpu?" in engine.refusal("root.trains", "ns", None).message
+    assert "such as train.gpu." in engine.view.refusal("root.train", "ns", None).message
+    assert "Did you mean train.gpu?" in engine.view.refusal("root.trains", "ns", None).message
     engine.configure({"root.train.gpu": None})
-    assert "Did you mean train?" in engine.refusal("root.trains", "ns", None).message
-    assert "such as train." in engine.refusal("root", "ns", None).message
+    assert "Did you mean train?" in engine.view.refusal("root.trains", "ns", None).message
+    assert "such as train." in engine.view.refusal("root", "ns", None).message
 
 
 @pytest.mark.parametrize("name", ["root", "root.org", "root.org.team-0005x", "root" + ".deep" * 16])

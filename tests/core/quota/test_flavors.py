@@ -20,7 +20,7 @@ def test_pods_spill_from_one_flavor_to_the_next_and_then_wait(gpus):
     assert gpus.create("a b c d e", gpu=1) == "a b c d"
     assert gpus.given("a b c d") == "l4 l4 h100 h100"
     assert "short of gpu in flavor l4 for this pod: wanted 1, free 0, max 2" in gpus.why("e").message
-    assert gpus.engine.explain_flavors("e")["h100"] == "queue q is short of gpu: wanted 1, free 0, max 2"
+    assert gpus.engine.view.explain_flavors("e")["h100"] == "queue q is short of gpu: wanted 1, free 0, max 2"
     assert (gpus.end("c"), gpus.given("e")) == ("e", "h100")
 
 
@@ -52,7 +52,7 @@ def test_a_flavor_must_be_in_every_list_on_the_path(w):
     w.queue("r", flavors=GPUS[:1])
     w.create("a", gpu=1), w.create("b", "r", gpu=1)
     assert (w.given("a"), w.reason("b")) == ("h100", "NoFlavor")
-    assert w.engine.explain_flavors("b") == {"l4": "queue root does not list it"}
+    assert w.engine.view.explain_flavors("b") == {"l4": "queue root does not list it"}
 
 
 def test_too_large_for_one_flavor_is_not_too_large(w):
@@ -83,12 +83,12 @@ def test_a_pod_from_before_the_flavors_is_charged_once_by_its_node(w):
     w.create("old", gpu=2)
     w.bind("old", "l4")
     w.queue("q", max={"gpu__l4": 2}, flavors=(*GPUS, Flavor("both", pool("l4", "h100"), ("gpu",))))
-    assert (w.engine.flavors("old"), w.create("new", gpu=1), w.given("new")) == (("l4",), "new", "h100")
+    assert (w.engine.view.flavors("old"), w.create("new", gpu=1), w.given("new")) == (("l4",), "new", "h100")
 
 
 def test_a_node_that_is_seen_after_its_pod_still_settles_its_flavor(gpus):
     gpus.create("stray", gpu=2, pod={"gated": False, "bound": True, "node": "n", "flavors": ("h100",)})
-    assert gpus.engine.flavors("stray") == ()
+    assert gpus.engine.view.flavors("stray") == ()
     gpus.node("n", pool="l4")
     assert gpus.used("q", "gpu@l4") == 2
 

@@ -30,7 +30,7 @@ def test_the_first_released_pod_fixes_the_user_also_for_a_new_leader(w):
     w.queue("q", user_limits={"*": milli({"cpu": 2})})
     w.create("z-driver", app="spark", cpu=1, pod=by("ann")), w.wait(5)
     assert w.create("a-exec b-exec", app="spark", cpu=1, pod=by("spark")) == "a-exec"
-    assert (w.restart(), w.engine.user("a-exec"), w.create("own", cpu=1, pod=by("ann"))) == ("", "ann", "")
+    assert (w.restart(), w.engine.view.user("a-exec"), w.create("own", cpu=1, pod=by("ann"))) == ("", "ann", "")
 
 
 def test_members_of_different_users_are_one_gang(w):

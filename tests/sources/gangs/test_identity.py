@@ -26,7 +26,7 @@ def test_without_an_owner_that_makes_pods_the_labels_name_the_real_owners_applic
     source.add("owned", owner=real, labels=labels)
     source.add("other", owner=owner, labels=labels)
     source.add("unlabelled", owner=owner)
-    owned, other, unlabelled = map(source.engine.pod, ("owned", "other", "unlabelled"))
+    owned, other, unlabelled = map(source.engine.view.pod, ("owned", "other", "unlabelled"))
     assert (other.application, other.revision, unlabelled.application) == (owned.application, owned.revision, "")
     assert source.application("other") == f"ns/{real[0]}/{real[1]}"
 
@@ -42,7 +42,7 @@ def test_statefulsets_of_one_name_in_two_virtual_namespaces_are_two_applications
     source = Gangs()
     for name in "ab":
         source.add(name, labels=of_statefulset("db-0") | {"vcluster.loft.sh/namespace": name})
-    assert source.engine.pod("a").application != source.engine.pod("b").application
+    assert source.engine.view.pod("a").application != source.engine.view.pod("b").application
 
 
 def test_a_replacement_joins_the_pods_that_a_new_statefulset_has_adopted():
@@ -61,7 +61,7 @@ def test_a_job_that_is_made_again_is_a_new_application():
     source = Gangs()
     source.add("old", owner=("Job", "j"))
     source.add("new", labels=of_job("j") | {"batch.kubernetes.io/controller-uid": "made-again"})
-    assert source.engine.pod("old").application != source.engine.pod("new").application
+    assert source.engine.view.pod("old").application != source.engine.view.pod("new").application
 
 
 def test_a_jobset_is_known_by_its_name_where_it_sets_no_uid():

@@ -55,11 +55,11 @@ class Gangs(Fed):
 
     def application(self, uid):
         self.flush()
-        return application_name(self.engine.pod(uid))
+        return application_name(self.engine.view.pod(uid))
 
     def why_incomplete(self, uid):
         assert uid not in self.released()
-        verdict = self.engine.explain(uid)
+        verdict = self.engine.view.explain(uid)
         assert verdict.reason == Reason.GANG_INCOMPLETE
         return verdict.message
 

@@ -35,7 +35,7 @@ def test_a_gang_waits_whole_for_a_minimum_that_follows_its_object():
     add(source, "master")
     source.store("PyTorchJob", "train", torch(workers=3))
     assert source.released() == []
-    verdict = source.engine.explain("master")
+    verdict = source.engine.view.explain("master")
     assert (verdict.reason, "PyTorchJob train: 1 master, 3 worker" in verdict.message) == (Reason.EXCEEDS_MAX, True)
     source.store("PyTorchJob", "train", torch(workers=2))
     source.add("later")
@@ -81,7 +81,7 @@ def test_a_job_or_a_statefulset_keeps_its_application_and_is_a_gang_only_on_requ
     source.add("asks", AUTO, owner=(kind, "x"))
     source.store(kind, "x", spec | {"template": template(AUTO)})
     assert (source.released(), source.asked_for) == ([], [] if kind == "Job" else [kind])
-    assert source.engine.pod("asks").application == source.engine.pod("plain").application
+    assert source.engine.view.pod("asks").application == source.engine.view.pod("plain").application
 
 
 def test_an_automatic_jobs_last_wave_needs_only_what_is_left():
@@ -195,7 +195,7 @@ def test_an_object_that_gives_no_minimum_stops_only_its_own_pods_and_only_for_so
     spoil(source)
     assert source.released() == ["other"]
     assert said in source.why_incomplete("master")
-    assert source.engine.pod("w0").gang is None
+    assert source.engine.view.pod("w0").gang is None
     source.store("PyTorchJob", "train", torch())
     assert source.released() == ["master"]
 
@@ -295,7 +295,7 @@ def test_a_member_by_default_waits_ten_seconds_for_its_object_however_old_the_po
     assert "cannot be read" in source.why_incomplete("master")
     source.now += 1
     assert source.released() == ["master"]
-    assert source.gangs.notice(source.engine.pod("master"))[0] == "GangUnreadable"
+    assert source.gangs.notice(source.engine.view.pod("master"))[0] == "GangUnreadable"
 
 
 @pytest.mark.parametrize(("least", "released"), [(0, 2), (1, 2), (None, 4)])
@@ -308,4 +308,4 @@ def test_a_head_whose_gang_reserves_for_no_worker_is_a_lone_driver(least, releas
         source.add(name, labels={"ray.io/cluster": name, "ray.io/group": "headgroup", "ray.io/node-type": "head"})
         source.store("RayCluster", name, spec)
     assert len(source.released()) == released
-    assert [source.engine.pod(name).driver for name in "abcd"] == [least == 0] * 4
+    assert [source.engine.view.pod(name).driver for name in "abcd"] == [least == 0] * 4

@@ -73,7 +73,7 @@ class Cluster(Gangs):
 
     def waits_for(self, uid):
         assert uid not in self.released()
-        verdict = self.engine.explain(uid)
+        verdict = self.engine.view.explain(uid)
         assert verdict.reason == Reason.CLAIM_NOT_FOUND
         return verdict.message
 
@@ -297,7 +297,7 @@ def test_an_automatic_gang_reserves_the_devices_of_members_that_do_not_exist():
     assert "ResourceClaimTemplate t does not exist" in cluster.waits_for("head")
     cluster.apply(claim_template("t", exactly(3)))
     assert cluster.released() == []
-    assert cluster.engine.explain("head")[2:5] == ("root.q", GPUS, 6 * ONE)
+    assert cluster.engine.view.explain("head")[2:5] == ("root.q", GPUS, 6 * ONE)
     cluster.apply(claim_template("t", exactly(2)), uid="again")
     assert (cluster.released(), cluster.charged()) == (["head"], {GPUS: 4})
 

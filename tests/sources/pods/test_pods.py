@@ -69,7 +69,7 @@ def test_a_gated_pod_that_its_owner_has_spoilt_waits_and_says_why(edited, reason
     source = Fed()
     source.queue("q")
     source.changed(pod(annotations=edited))
-    assert (source.released(), source.engine.explain("p").reason) == ([], reason)
+    assert (source.released(), source.engine.view.explain("p").reason) == ([], reason)
 
 
 def test_a_running_pod_with_spoilt_annotations_is_still_charged():

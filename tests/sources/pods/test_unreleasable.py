@@ -15,7 +15,7 @@ def test_the_room_that_a_release_needs_is_counted_in_bytes_and_to_the_last():
     for name, text in {"fits": "x" * room, "over": "é" + "x" * (room - 1)}.items():
         source.changed(pod(name, annotations={"queue": "q", "a/b": text}))
     assert source.released() == ["fits"]
-    assert source.engine.explain("over").message.endswith("Shorten them by 1 bytes.")
+    assert source.engine.view.explain("over").message.endswith("Shorten them by 1 bytes.")
 
 
 def test_in_front_of_yunikorn_a_gang_waits_for_a_member_with_no_room_for_its_timeout():
@@ -37,7 +37,7 @@ def test_pods_whose_namespace_has_gone_are_counted_and_the_gated_ones_say_why_th
     source.changed(pod("named", gated=False, annotations={"queue": "q"}))
     source.changed(pod("gated", annotations={"queue": "q"}))
     assert (source.released(), source.engine.ledger.of(queue).used["cpu"]) == ([], 2000)
-    assert "namespace does not exist" in source.engine.explain("gated").message
+    assert "namespace does not exist" in source.engine.view.explain("gated").message
 
 
 def test_in_front_of_yunikorn_they_are_counted_too():

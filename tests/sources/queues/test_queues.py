@@ -72,7 +72,7 @@ def test_a_flavor_with_no_pool_left_takes_no_pods_and_the_others_go_on(source):
     source.remove("NodePool", "spot")
     for name in ("first", "second"):
         source.changed(pod(name, annotations={"queue": "q"}))
-    assert (source.released(), source.engine.flavors("first")) == (["first"], ("steady",))
+    assert (source.released(), source.engine.view.flavors("first")) == (["first"], ("steady",))
     assert warnings(queue)[0].endswith("NodePool 'spot' was not found or read, so the flavor takes no pods")
     source.remove("NodePool", "steady")
     assert "NodePool 'spot' was not found" in figures.problem(queue)

@@ -128,7 +128,7 @@ async def test_a_rescan_does_not_undo_what_the_watch_has_said_meanwhile(script):
     rescan.set_result(page(running("old"), running("resized"), running("quiet")))
     await script.completes()
     assert set(script.source.uids()) == {"resized", "quiet"}
-    assert script.source.engine.pod("resized").demand["cpu"] == 2000
+    assert script.source.engine.view.pod("resized").demand["cpu"] == 2000
 
 
 async def test_a_watch_that_is_behind_a_rescan_is_no_restore(script):

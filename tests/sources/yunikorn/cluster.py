@@ -93,16 +93,16 @@ class Cluster:
     def release(self, name, queue):
         pod = self.pods[name]
         pod.metadata.annotations |= {names.QUEUE: short_name(queue), names.ADMITTED_AT: timestamp(self.now)}
-        pod.metadata.annotations |= self.source.gangs.release_annotations(self.engine.pod(name))
+        pod.metadata.annotations |= self.source.gangs.release_annotations(self.engine.view.pod(name))
         pod.spec.scheduling_gates = []
         self.source.changed(pod)
 
     def queue_of(self, name):
-        return (record := self.engine.pod(name)) and short_name(record.queue)
+        return (record := self.engine.view.pod(name)) and short_name(record.queue)
 
     @property
     def waiting(self):
-        return {name: self.engine.explain(name).reason for name, pod in self.pods.items() if is_gated(pod)}
+        return {name: self.engine.view.explain(name).reason for name, pod in self.pods.items() if is_gated(pod)}
 
     def charged(self, queue):
         return account(self.engine, queue).charged.get("cpu", 0) / ONE

@@ -168,7 +168,7 @@ def test_the_release_adds_the_wait_to_yunikorns_timeout_but_not_to_ours(cluster,
 
 def test_invalid_task_groups_make_a_plain_application_with_a_notice(cluster):
     cluster.pod("p", "a", annotations={f"{YK}task-groups": '[{"name": "g", "minMember": 50}]'})
-    reason, message = cluster.source.gangs.notice(cluster.engine.pod("p"))
+    reason, message = cluster.source.gangs.notice(cluster.engine.view.pod("p"))
     assert (cluster.charged("a"), reason, "minresource" in message) == (1, "InvalidTaskGroups", True)
 
 
@@ -211,7 +211,7 @@ def test_in_any_history_pods_wait_only_for_quota_and_leave_nothing_behind(histor
         assert set(cluster.waiting.values()) <= {"QuotaExceeded", "UserLimit", "ExceedsMax"}
         root = account(cluster.engine, "root")
         assert (root.admitted + root.waiting, root.waiting) == (len(cluster.pods), len(cluster.waiting))
-        homes = {(pod.application, pod.queue, pod.user) for pod in map(cluster.engine.pod, cluster.pods)}
+        homes = {(pod.application, pod.queue, pod.user) for pod in map(cluster.engine.view.pod, cluster.pods)}
         assert len(homes) == len({application for application, _, _ in homes})
     cluster.finish(*cluster.pods)
     cluster.configure(partition())
@@ -222,6 +222,6 @@ def test_little_is_kept_of_a_huge_queue_or_application_id_and_ids_stay_distinct(
     cluster, long = Cluster(partition("[{name: q}]")), "x" * 100_000
     for name, ending in ("a", "1"), ("b", "1"), ("c", "2"):
         cluster.pod(name, app="", annotations={f"{YK}app-id": long + ending, f"{YK}queue": f"root.{long}"})
-    a, b, c = (cluster.engine.pod(name).application for name in "abc")
+    a, b, c = (cluster.engine.view.pod(name).application for name in "abc")
     assert (a == b, a == c, len(a) < 400, cluster.queue_of("a")) == (True, False, True, "(unplaced)")
-    assert len(submissions.read(cluster.pods["a"].metadata, cluster.engine.pod("a")).queue) < 3000
+    assert len(submissions.read(cluster.pods["a"].metadata, cluster.engine.view.pod("a")).queue) < 3000

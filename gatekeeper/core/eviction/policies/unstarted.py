@@ -37,12 +37,6 @@ class Unstarted:
     def _expire(self, due: Member | BackOff, now: float) -> None:
         if isinstance(due, Member):
             self._evict(due, self._roster.homes[due.pod.uid], now)
-        elif now < due.until:
-            self.timers.set(due, due.until)
-        elif due.is_waiting:
-            due.is_waiting = False
-            self._roster.back_off(due.key, due, now)
-            self.timers.set(due, due.forgotten_at)
         elif now < due.forgotten_at:
             self.timers.set(due, due.forgotten_at)
         else:
@@ -69,6 +63,7 @@ class Unstarted:
             self._evictions.outbox.append([eviction])
         else:
             order = Order(Victim(application, members, whole), eviction, partial(self._stands, member))
+            order.on_effect = partial(self._back_off, member, application) if application.key else None
             self._evictions.begin([order], now)
 
     def _stands(self, member: Member, order: Order, now: float) -> bool:
@@ -79,11 +74,7 @@ class Unstarted:
             leaving.remove(member)
             stands = leaving.is_extra(member, application)
             leaving.add(member, application)
-        if not (stands and self._evictions.permitted):
-            return False
-        if application.key:
-            self._back_off(member, application, now)
-        return True
+        return stands and self._evictions.permitted
 
     def _back_off(self, member: Member, application: Application, now: float) -> None:
         """Pods that were released together count as one try."""
@@ -91,10 +82,10 @@ class Unstarted:
         backoff.failed = (*(name for name in backoff.failed if name not in member.flavors), *member.flavors)
         if (member.pod.admitted_at or 0) >= backoff.began:
             backoff.pause = min(2 * backoff.pause, LONGEST_PAUSE) or FIRST_PAUSE
-            backoff.began, backoff.until, backoff.is_waiting = now, now + backoff.pause, True
+            backoff.began, backoff.until = now, now + backoff.pause
         wait = application.account.queue.eviction.when_unstarted_for or 0
         backoff.forgotten_at = backoff.until + wait + LONGEST_PAUSE
-        self.timers.set(backoff, backoff.until)
+        self.timers.set(backoff, backoff.forgotten_at)
         self._roster.back_off(application.key, backoff, now)
 
 

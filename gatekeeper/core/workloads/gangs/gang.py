@@ -50,9 +50,11 @@ class Gang:
         self.declared: dict[GangSpec, int] = {}
         self.roles: defaultdict[str, GangRole] = defaultdict(GangRole)
         #: Every role's, in line order, and when the latest was created.
-        self.candidates: list[Member] = []
+        self.waiting: list[Member] = []
         self.last_arrival = 0.0
         self.placeholders = 0
+        #: While it is `Reserved`: when its Job's first pod must have come.
+        self.pods_due = 0.0
         #: Candidates with a claim whose devices are not known.
         self.missing_claims: dict[Member, None] = {}
         #: Once it is admitted, those that it is charged in.
@@ -62,7 +64,7 @@ class Gang:
         self.terms = self.admitted_terms = _NO_TERMS
         #: Its `gang-size` less the members that have run, and how many of those do not exist.
         self.size = self.missing = 0
-        self.timeout, self._keeps_shares = 0.0, True
+        self.timeout, self._keeps_places = 0.0, True
         #: Candidates that came while it lacked no member.
         self._extras: set[Member] = set()
         #: Roles whose released members have changed since the last `settle`.
@@ -70,7 +72,7 @@ class Gang:
 
     @property
     def is_admitted(self) -> bool:
-        return self.state is GangState.ADMITTED or self.state is GangState.GROWING
+        return self.state is not GangState.FORMING and self.state is not GangState.EVICTING
 
     def advance(self, event: GangEvent) -> None:
         self.state = GANG[self.state][event]
@@ -81,10 +83,10 @@ class Gang:
 
     def admit(self, released: Collection[Member], timeout: float) -> list[Member]:
         """Take its terms as final, and return the chosen members. The caller reserves for each role's `need`."""
-        chosen = [member for role in self.roles.values() for member in role.candidates[: role.chosen]]
+        chosen = [member for role in self.roles.values() for member in role.waiting[: role.chosen]]
         self.admitted_terms, self.timeout = self.terms, max(spec.timeout or timeout for spec in self.declared)
-        self._keeps_shares = all(spec.keeps_shares for spec in self.declared)
-        self._extras = set(self.candidates[len(chosen) :]) if self.size else set()
+        self._keeps_places = all(spec.keeps_places for spec in self.declared)
+        self._extras = set(self.waiting[len(chosen) :]) if self.size else set()
         for name, role in self.roles.items():
             role.admit(member for member in released if member.pod.role == name)
         self._changed.update(self.roles.values())
@@ -93,19 +95,19 @@ class Gang:
 
     # Members come and go.
 
-    def add_candidate(self, member: Member) -> None:
-        insort(self.candidates, member, key=by_rank)
-        (role := self.roles[member.pod.role]).add_candidate(member)
+    def add_waiting(self, member: Member) -> None:
+        insort(self.waiting, member, key=by_rank)
+        (role := self.roles[member.pod.role]).add_waiting(member)
         if member.pod.missing_claim:
             self.missing_claims[member] = None
         self.last_arrival = max(self.last_arrival, member.pod.created)
         if self.is_admitted and 0 < self.size <= role.running:
             self._extras.add(member)
 
-    def remove_candidate(self, member: Member) -> None:
-        first = self.candidates[0] is member
-        del self.candidates[0 if first else bisect_left(self.candidates, member.rank, key=by_rank)]
-        self.roles[member.pod.role].remove_candidate(member)
+    def remove_waiting(self, member: Member) -> None:
+        first = self.waiting[0] is member
+        del self.waiting[0 if first else bisect_left(self.waiting, member.rank, key=by_rank)]
+        self.roles[member.pod.role].remove_waiting(member)
         self._extras.discard(member)
         self.missing_claims.pop(member, None)
 
@@ -127,7 +129,7 @@ class Gang:
 
     def uncharge(self, member: Member, size: Resources, ending: Ending, now: float) -> None:
         role = self.roles[member.pod.role]
-        replaced = self._keeps_shares or not role.completions
+        replaced = self._keeps_places or not role.completions
         role.uncharge(member, size, ending if replaced else Ending.SUCCEEDED, now + self.timeout)
 
     def settle(self, now: float) -> float | None:
@@ -140,7 +142,7 @@ class Gang:
         # A scheduler's placeholders stand for the reservation, so it lasts as long as they do.
         if self.placeholders:
             return None
-        lapses = [role.reservation.lapse(now) for role in self.roles.values() if role.reservation.amounts]
+        lapses = [role.hold.lapse(now) for role in self.roles.values() if role.hold.amounts]
         return min(filter(None, lapses), default=None)
 
     def note_flavors(self, as_admitted: bool = False) -> bool:
@@ -154,7 +156,7 @@ class Gang:
 
     @property
     def reserved(self) -> Resources:
-        return summed(role.reservation.amounts for role in self.roles.values() if role.reservation.amounts)
+        return summed(role.hold.amounts for role in self.roles.values() if role.hold.amounts)
 
     def need(self) -> Resources:
         """What admission would add to its charge."""
@@ -172,5 +174,5 @@ class Gang:
     def outlasts_its_members(self) -> bool:
         """Whether it stays admitted with nothing released: for replacements, if it still holds quota
         for all of them, or for extras that are too few to form a gang again."""
-        lacks = any(excess(role.reservation.first_minimum, role.reserved) for role in self.roles.values())
-        return bool(self.reserved and not lacks) or 0 < len(self._extras) == len(self.candidates) < self.size
+        lacks = any(excess(role.first_minimum, role.reserved) for role in self.roles.values())
+        return bool(self.reserved and not lacks) or 0 < len(self._extras) == len(self.waiting) < self.size

@@ -24,33 +24,33 @@ def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
 
     Returns whether some role's reservation has grown.
     """
-    terms, shared = Terms.of(gang.declared), False
+    terms, spread = Terms.of(gang.declared), False
     if gang.state is GangState.FORMING:
         # Whatever is released declares no gang, or it would have admitted this one.
         choose(gang, terms, still_to_run, now, doubtful=gang.roles[""].running)
-    else:
+    elif gang.waiting or gang.state is not GangState.RESERVED:
         # Once all who declared more have gone, to declare that again is to grow.
         gang.admitted_terms = gang.admitted_terms.at_most(terms) if gang.declared else gang.admitted_terms
         grown = _declares_more(gang, terms)
         if grown or terms.roles:
             choose(gang, terms, still_to_run, now)
         if terms.roles and not grown:
-            shared = bool(terms.floor) and _share_floor(gang)
+            spread = bool(terms.floor) and _spread_floor(gang)
             # Members that their role's reservation pays for go first. Then the others go together.
             waiting = [role for role in gang.roles.values() if role.chosen]
             grown = bool(waiting) and all(role.need for role in waiting)
         gang.advance(GangEvent.GREW if grown else GangEvent.SUFFICES)
-    if gang.state is not GangState.ADMITTED and gang.candidates and not any(r.chosen for r in gang.roles.values()):
+    if gang.state is not GangState.ADMITTED and gang.waiting and not any(r.chosen for r in gang.roles.values()):
         # Its minimum lacks nobody who waits, but an admission has to release someone.
-        gang.roles[gang.candidates[0].pod.role].choose(1)
+        gang.roles[gang.waiting[0].pod.role].choose(1)
         _add_floor(gang)
-    return shared
+    return spread
 
 
 def _declares_more(gang: Gang, terms: Terms) -> bool:
-    if not gang.candidates:
+    if not gang.waiting:
         return False
-    before, newest = gang.admitted_terms, gang.candidates[-1]
+    before, newest = gang.admitted_terms, gang.waiting[-1]
     larger = terms.size and newest.pod.revision and excess(newest.assignment, gang.roles[""].largest)
     return bool(terms.size > before.size or excess(terms.reserve, before.reserve) or larger)
 
@@ -69,19 +69,19 @@ def choose(gang: Gang, terms: Terms, still_to_run: StillToRun, now: float, doubt
             role.count = counts[name]
             role.choose(role.count - role.running, (_is_new(gang, spec) and spec.size) or NOTHING)
             if role.running >= role.count and not terms.floor:
-                role.reservation.shrink_to(role.in_use)
+                role.drop_surplus()
         elif terms.size and not name:
             _choose_by_size(gang, role, still_to_run, now >= gang.last_arrival + SETTLES_AFTER, doubtful)
         else:
             role.count = 0
             role.choose(0)
-            if not (role.candidates or role.running or role.used or role.need or role.reserved):
+            if not (role.waiting or role.running or role.used or role.need or role.reserved):
                 del gang.roles[name]
     _add_floor(gang)
 
 
 def _choose_by_size(gang: Gang, role: GangRole, still_to_run: StillToRun, settled: bool, doubtful: int) -> None:
-    count, waiting = still_to_run("", gang.terms.size, False), len(role.candidates)
+    count, waiting = still_to_run("", gang.terms.size, False), len(role.waiting)
     wanted = count - role.running + doubtful
     if settled and wanted > waiting:
         count = still_to_run("", gang.terms.size, True)
@@ -96,7 +96,7 @@ def _choose_by_size(gang: Gang, role: GangRole, still_to_run: StillToRun, settle
 
 def _sized(spec: Role, role: GangRole, floor: Resources) -> Role:
     """A live pod knows better than the template. Where there is none, the pods may differ, and a floor knows better."""
-    size = role.candidates[-1].assignment if role.candidates else role.last_size or spec.size
+    size = role.waiting[-1].assignment if role.waiting else role.last_size or spec.size
     if size and floor and spec.size is None:
         size = Size({key: amount for key, amount in size.items() if key not in floor})
     return spec._replace(size=size)
@@ -119,12 +119,12 @@ def _add_floor(gang: Gang) -> None:
         add(neediest.need, excess(floor, gang.whole()))
 
 
-def _share_floor(gang: Gang) -> bool:
+def _spread_floor(gang: Gang) -> bool:
     """Nobody knew which role would need the floor, so the members of the minimum may have another role's part of it."""
-    shared = False
+    spread = False
     for role in (role for role in gang.roles.values() if role.chosen and role.need):
         for other in gang.roles.values():
             if other is not role and (spare := least(role.need, excess(other.reserved, other.chosen_size))):
-                other.reservation.give(spare, role.reservation)
-                role.need, shared = excess(role.need, spare), True
-    return shared
+                other.give(spare, role)
+                role.need, spread = excess(role.need, spare), True
+    return spread

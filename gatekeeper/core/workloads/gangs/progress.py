@@ -9,7 +9,7 @@ from gatekeeper.core.model.records import Progress
 from gatekeeper.core.model.resources import add
 
 
-class History:
+class Finished:
     def __init__(self) -> None:
         self._records: dict[str, Progress] = {}
         self._sums: dict[tuple[str, str], dict[str, int]] = {}

@@ -1,7 +1,13 @@
 """The members of a gang that have one role, with that role's part of the minimum and its reservation.
 
-Each role has a reservation of its own, so its extra members never take another's share. A gang
-that is declared by a size or a reserve has a single role.
+Each role has a reservation of its own, so its extra members never take another role's. A gang that is declared by a
+size or a reserve has a single role. When a released member ends, its place in the minimum is:
+
+    it succeeded, or we evicted it             freed, and the minimum shrinks by that place
+    lost, after it had seen its role complete  kept for its replacement for the timeout, on a clock of its own
+                                               (freed if the gang does not `keeps_places`, as under YuniKorn)
+    lost before that                           back in the reservation, whose latest clock it does not extend
+    it was the gang's last released member     freed with all the rest, unless `Gang.outlasts_its_members`
 """
 
 from bisect import bisect_left
@@ -9,11 +15,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gatekeeper.core.model.lifecycle import Ending
-from gatekeeper.core.model.records import Claim
-from gatekeeper.core.model.resources import NOTHING, Key, Resources, Size, add, excess, raise_to, summed
+from gatekeeper.core.model.records import Claim, Devices
+from gatekeeper.core.model.resources import NOTHING, Key, Resources, Size, add, excess, least, raise_to, summed
 from gatekeeper.core.quota.flavors import Candidates
-from gatekeeper.core.quota.hold import Reservation
-from gatekeeper.core.workloads.member import Member, Share, by_rank, total
+from gatekeeper.core.quota.hold import Cause, Hold
+from gatekeeper.core.workloads.member import Member, by_rank, total
 
 
 @dataclass(slots=True)
@@ -27,10 +33,10 @@ class GangRole:
         #: Its part of the minimum: so many members, and at least this much.
         self.count = 0
         self.reserve: Resources = NOTHING
-        self.reservation = Reservation()
+        self.form_again()
 
         #: Waiting members with nothing else in their way, in line order.
-        self.candidates: list[Member] = []
+        self.waiting: list[Member] = []
         #: The first `chosen` of them go together. Their sums follow each arrival, so forming is linear.
         self.chosen = 0
         self.chosen_size: dict[Key, int] = {}
@@ -41,20 +47,26 @@ class GangRole:
         self.need: dict[Key, int] = {}
 
         self.used: dict[Key, int] = {}
-        self._shared: dict[Share, int] = {}
+        self._devices: dict[Devices, int] = {}
         #: Released members that are not terminating, and the part of `used` that the others have.
         self.running = 0
         self._terminating: dict[Key, int] = {}
         #: The last released member's size, and one that none of them is larger than.
         self.last_size: Size | None = None
         self.largest: dict[Key, int] = {}
-        #: How often it has been complete. A member that was released at a lower count has seen that.
-        self.completions = 0
-        self._was_at_minimum = False
+
+    def form_again(self) -> None:
+        """Drop the reservation, and all that is known of the last admission."""
+        self.hold = Hold(Cause.GANG)
+        #: The minimum as it was admitted, and what is left of that after members have succeeded.
+        self.first_minimum: Resources = NOTHING
+        self.minimum: dict[Key, int] = {}
+        #: How often the role has been complete. A member that was released at a lower count has seen it so.
+        self.completions, self._was_at_minimum = 0, False
 
     @property
     def reserved(self) -> Resources:
-        return self.reservation.amounts
+        return self.hold.amounts
 
     @property
     def in_use(self) -> Resources:
@@ -69,28 +81,28 @@ class GangRole:
 
     # Waiting members.
 
-    def add_candidate(self, member: Member) -> None:
-        index = bisect_left(self.candidates, member.rank, key=by_rank)
-        self.candidates.insert(index, member)
+    def add_waiting(self, member: Member) -> None:
+        index = bisect_left(self.waiting, member.rank, key=by_rank)
+        self.waiting.insert(index, member)
         if index < self.chosen:
             self._count_chosen(member, 1)
-            self._count_chosen(self.candidates[self.chosen], -1)
+            self._count_chosen(self.waiting[self.chosen], -1)
 
-    def remove_candidate(self, member: Member) -> None:
-        index = 0 if self.candidates[0] is member else bisect_left(self.candidates, member.rank, key=by_rank)
-        del self.candidates[index]
+    def remove_waiting(self, member: Member) -> None:
+        index = 0 if self.waiting[0] is member else bisect_left(self.waiting, member.rank, key=by_rank)
+        del self.waiting[index]
         if index < self.chosen:
             self._count_chosen(member, -1)
             self.chosen -= 1
 
     def choose(self, wanted: int, to_come: Resources = NOTHING) -> None:
         """Take that many candidates, as far as there are any, and ask for `to_come` for each that is lacking."""
-        while self.chosen < min(wanted, len(self.candidates)):
-            self._count_chosen(self.candidates[self.chosen], 1)
+        while self.chosen < min(wanted, len(self.waiting)):
+            self._count_chosen(self.waiting[self.chosen], 1)
             self.chosen += 1
         while self.chosen > max(wanted, 0):
             self.chosen -= 1
-            self._count_chosen(self.candidates[self.chosen], -1)
+            self._count_chosen(self.waiting[self.chosen], -1)
         need = dict(self.chosen_size)
         add(need, to_come, max(wanted - self.chosen, 0))
         raise_to(need, excess(self.reserve, self.used))
@@ -116,12 +128,9 @@ class GangRole:
             add(minimum, self.reserved)
             add(minimum, self.need)
         raise_to(minimum, self.reserve)
-        self.reservation.first_minimum, self.reservation.minimum = minimum, dict(minimum)
+        self.first_minimum, self.minimum = minimum, dict(minimum)
         self.chosen, self.chosen_size, self.chosen_unlimited, self.chosen_alike = 0, {}, {}, {}
         self.largest = self.largest if self.running else {}
-
-    def form_again(self) -> None:
-        self.reservation, self.completions, self._was_at_minimum = Reservation(), 0, False
 
     # Released members.
 
@@ -138,25 +147,41 @@ class GangRole:
         """What a member adds by coming, or takes away by going: also each claim that no other member holds."""
         if not member.pod.claims:
             return member.assignment
-        before = self._shared.keys() & (shares := member.shares)
-        add(self._shared, dict.fromkeys(shares, sign))
-        alone = (share for share in shares if (share in before) != (share in self._shared))
-        return summed((member.assignment, *({share.key: share.amount} for share in alone)))
+        before = self._devices.keys() & (devices := member.devices)
+        add(self._devices, dict.fromkeys(devices, sign))
+        alone = (each for each in devices if (each in before) != (each in self._devices))
+        return summed((member.assignment, *({each.key: each.amount} for each in alone)))
 
     def charge(self, size: Resources) -> None:
         add(self.used, size)
-        self.reservation.member_released(size)
+        if self.reserved:
+            self.hold.take(size)
 
     def uncharge(self, member: Member, size: Resources, ending: Ending, lapses: float) -> None:
         add(self.used, size, -1)
-        # One whose release was refused never ran, however complete it made the gang look.
-        saw_it_complete = member.completions_before < self.completions and not member.write_failure
-        self.reservation.member_ended(size, self.used, ending, lapses if saw_it_complete else None)
+        place = least(excess(excess(self.minimum, self.used), self.reserved), size)
+        if ending is not Ending.LOST:
+            add(self.minimum, place, -1)
+        elif place:
+            # A member whose release was refused never ran, however complete it made the gang look.
+            saw_it_complete = member.completions_before < self.completions and not member.write_failure
+            self.hold.keep(place, lapses if saw_it_complete else 0)
+
+    def give(self, amounts: Resources, other: "GangRole") -> None:
+        """Move part of this role's reservation, and of its minimum, to another role."""
+        add(self.minimum, amounts := self.hold.take(amounts), -1)
+        add(other.minimum, amounts)
+        other.hold.keep(amounts, self.hold.latest)
+
+    def drop_surplus(self) -> None:
+        """Free the reservation of a role that lacks no member, whatever its minimum was thought to be."""
+        self.hold.free(dict(self.reserved))
+        self.minimum = least(self.minimum, self.in_use)
 
     def note_if_complete(self) -> None:
         """It is while it has all of its minimum, and at the moment when it reaches it. Staying there is
         not enough, since a single member may fill the smallest part of a reserve."""
         if self.running <= self.count:
-            self.reservation.cover(self.in_use)
+            raise_to(self.minimum, self.in_use)
         was, self._was_at_minimum = self._was_at_minimum, self.at_minimum
-        self.completions += (self._was_at_minimum and not was) or not excess(self.reservation.minimum, self.in_use)
+        self.completions += (self._was_at_minimum and not was) or not excess(self.minimum, self.in_use)

@@ -1,0 +1,65 @@
+"""The rules on a pod itself, which no amount of free quota satisfies."""
+
+from gatekeeper.core.model.records import Reason, short_name
+from gatekeeper.core.model.resources import key
+from gatekeeper.core.rules import explain, fit
+from gatekeeper.core.rules.refusal import Refusal
+from gatekeeper.core.rules.rule import Context, Rule
+from gatekeeper.core.workloads import charges
+from gatekeeper.core.workloads.application import Request
+
+
+def _obstacle(request: Request, context: Context) -> Refusal | None:
+    obstacle = request.members[0].obstacle
+    return obstacle and Refusal(obstacle.reason, obstacle.message)
+
+
+def _backing_off(request: Request, context: Context) -> Refusal | None:
+    backoff = request.application.backoff
+    if not (backoff and context.now < backoff.until and context.binds(request.application.account.queue)):
+        return None
+    after = f", and then tries flavor {', '.join(backoff.failed)} last" if backoff.failed else ""
+    words = (
+        f"A pod of this application was evicted because no node took it. Its next pods wait {backoff.pause:g} s"
+        f"{after}. See the scheduler's events for what no node could meet."
+    )
+    return Refusal(Reason.BACKING_OFF, words, retry_at=backoff.until)
+
+
+def _claim_not_found(request: Request, context: Context) -> Refusal | None:
+    if not request.application.account.queue.limits_devices:
+        return None
+    members = request.members[:1] if request.gang is None else request.gang.missing_claims
+    words = next((member.pod.missing_claim for member in members), "")
+    return Refusal(Reason.CLAIM_NOT_FOUND, words) if words else None
+
+
+def _no_flavor(request: Request, context: Context) -> Refusal | None:
+    queue = request.application.account.queue
+    if not (queue.offer and (queue.offer.steers or context.as_if_enforced)):
+        return None
+    has_flavors = all(part.flavors for part in charges.parts(request))
+    return None if has_flavors else Refusal(Reason.NO_FLAVOR, explain.no_flavor, queue)
+
+
+def _limits_required(request: Request, context: Context) -> Refusal | None:
+    leaf = request.application.account
+    if not (context.as_if_enforced or leaf.queue.requires_limits) or not (unlimited := request.unlimited()):
+        return None
+    flavors = ("", *(flavor for part in charges.parts(request) for flavor in part.flavors))
+    for resource, flavor in ((resource, flavor) for resource in unlimited for flavor in flavors):
+        for level in reversed(leaf.path):
+            if (most := fit.limits(level, None, context.as_if_enforced).get(key(resource, flavor))) is not None:
+                words = (
+                    f"Queue {short_name(level.queue.name)} limits {resource}, so every container must set it. "
+                    f"Create {'every pod of the gang' if request.gang else 'the pod'} again with resources.{resource}."
+                )
+                return Refusal(Reason.LIMITS_REQUIRED, words, level.queue, resource, max=most)
+    return None
+
+
+NO_OBSTACLE = Rule(_obstacle)
+NOT_BACKING_OFF = Rule(_backing_off, lambda queue: queue.mode)
+DEVICES_KNOWN = Rule(_claim_not_found, lambda queue: queue.limits_devices, ("missing_claim",))
+HAS_FLAVOR = Rule(_no_flavor, lambda queue: queue.offer)
+SETS_LIMITS = Rule(_limits_required, lambda queue: queue.capacity.keys(), ("unlimited",))
