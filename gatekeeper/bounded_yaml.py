@@ -1,7 +1,7 @@
-"""YAML from users, built in one pass that stops at a limit.
+"""Parses YAML from users in one pass that stops at a limit on depth or size.
 
-An alias counts as all that it stands for, so whoever walks the result is bounded too. A key is always text, and a
-key that comes twice is refused, since one of its values would be lost.
+An alias counts as all that it expands to, so code that walks the result is bounded too. A key is always text, and a key
+that comes twice is refused, since one of its values would be lost.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ _MERGE = "<<"
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one program reads YAML, and how much of it we take. The limits are for all of a text's documents."""
+    """One program's rules for reading YAML, and our limits. The limits cover all of a text's documents together."""
 
     #: The value of a scalar that has no quotes or has a tag, given its text and its tag. May raise ValueError.
     resolve: Callable[[str, str | None], Any]
@@ -31,13 +31,15 @@ class Dialect:
 
 
 class Refused(ValueError):
+    """The text is malformed or passes a limit. `line` says where."""
+
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
         self.line, self.problem = line, problem
 
 
 class Malformed(Refused):
-    """It is not YAML, as opposed to too much of it."""
+    """The text is not valid YAML, as opposed to too large."""
 
 
 class Repeated(Malformed):
@@ -45,13 +47,15 @@ class Repeated(Malformed):
 
 
 class Map(dict[str, Any]):
-    """One that knows its first line."""
+    """A YAML map that knows the line on which it starts."""
 
     __slots__ = ("line",)
     line: int
 
 
 class Parsed(NamedTuple):
+    """One YAML document: its value and its first line."""
+
     value: Any
     line: int
     #: Where the document is in the text.
@@ -59,7 +63,7 @@ class Parsed(NamedTuple):
 
 
 def documents(text: str, dialect: Dialect) -> Iterator[Parsed]:
-    """Raises Refused."""
+    """Parse each document in the text. Raises Refused."""
     try:
         yield from _Builder(text, dialect).documents()
     except yaml.MarkedYAMLError as error:
@@ -82,7 +86,7 @@ class _Builder:
         self._next: Callable[[], Any] = yaml.CSafeLoader(text).get_event
         self._dialect = dialect
         self._anchors: dict[str, _Anchored] = {}
-        #: Most words of a dump come many times. Each is resolved once, and kept once.
+        #: Caches of unquoted scalars and of keys. Most repeat in a dump, so each is resolved once and stored once.
         self._plain: dict[str, Any] = {}
         self._keys: dict[str, str] = {}
         self._values = self._characters = 0

@@ -33,13 +33,13 @@ GANG_RESERVE = f"{GROUP}/gang-reserve"
 #: `ordinals`. A pod with no index, an index past the list or a conflicting `nodeSelector` is refused.
 #: `manifests/examples/indexed-job-racks.yaml` uses it.
 INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
-#: Annotation of a pod. With `"h100,l4"`, it takes only these flavors, in this order. The release replaces it with those
-#: that the pod was given.
+#: Annotation of a pod. With `"h100,l4"`, the pod takes only these flavors, in this order. The release replaces the
+#: value with the flavors that the pod was given.
 FLAVOR = f"{GROUP}/flavor"
-#: Annotation of a pod. Whose it is. It is written on a new pod, and on a new Job's template: the creator's name, unless
-#: a service account names another user. A pod with a controlling owner keeps what its template says. One without the
-#: annotation counts for its own service account. All pods of a gang, or of an application that has a name, count for
-#: the user of the earliest released pod that still exists.
+#: Annotation of a pod. The user that the pod counts for. It is written on a new pod, and on a new Job's template: the
+#: creator's name, unless a service account names another user. A pod with a controlling owner keeps what its template
+#: says. A pod without the annotation counts for its own service account. All pods of a gang, or of an application that
+#: has a name, count for the user of the earliest released pod that still exists.
 USER = f"{GROUP}/user"
 #: Annotation of a pod. The time of its release, such as `2027-01-15T08:00:00Z`. It is stripped from new pods.
 ADMITTED_AT = f"{GROUP}/admitted-at"

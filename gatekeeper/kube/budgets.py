@@ -1,4 +1,7 @@
-"""PodDisruptionBudgets. A dry run spends none, so only counting shows that one allows some pods but not all."""
+"""Reads PodDisruptionBudgets.
+
+A dry-run eviction spends no budget, so only counting shows that a budget allows some evictions but not all.
+"""
 
 import msgspec
 
@@ -35,7 +38,10 @@ class Budget(wire.Object):
     status: _Status = msgspec.field(default_factory=_Status)
 
     def is_spent_by(self, pod: wire.Pod) -> bool:
-        """One that is not ready may go for nothing, and a dry run tells whether it does."""
+        """Whether evicting the pod counts against this budget.
+
+        False for a pod that is not ready: its eviction may be free, and a dry run tells whether it is.
+        """
         selector, labels = self.spec.selector, pod.metadata.labels
         is_ready = any((each.type, each.status) == ("Ready", "True") for each in pod.status.conditions)
         if selector is None or not is_ready:
@@ -45,6 +51,6 @@ class Budget(wire.Object):
 
 
 async def allowing_fewer(client: Client, namespace: str, than: int) -> list[Budget]:
-    """Of those that allow any."""
+    """The namespace's budgets that allow at least one disruption, but fewer than `than`."""
     listing = Listing(client, f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets", Budget)
     return [budget async for budget in listing if 0 < budget.status.disruptions_allowed < than]

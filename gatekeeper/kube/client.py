@@ -34,7 +34,7 @@ LIST_OF_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;
 
 _CHUNK = 2**18
 _NO_LIMITS = aiohttp.ClientTimeout()
-# The API server names the manager of the fields that we write after this.
+# The API server derives our field manager's name from the user agent.
 _USER_AGENT = f"{names.PRODUCT}/{__version__}"
 _REMEDIES = {
     401: "check the credentials in your kubeconfig",
@@ -52,6 +52,8 @@ class _Details(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
+    """The API server's description of an error."""
+
     code: int = 500
     message: str = ""
     details: _Details = msgspec.field(default_factory=_Details)

@@ -1,6 +1,6 @@
-"""The way to one cluster, with credentials that are kept fresh.
+"""The connection to one cluster, with credentials that are kept fresh.
 
-kubernetes-asyncio supplies a pod's own settings and the pool of connections.
+kubernetes-asyncio supplies the in-cluster settings and the pool of connections.
 """
 
 import asyncio
@@ -27,9 +27,9 @@ from gatekeeper.kube.proxy import proxy_for
 
 log = logging.getLogger(__name__)
 
-#: The least time between renewals, however many requests are refused.
+#: The fewest seconds between two renewals of the credentials, however many requests are refused.
 RENEWAL_INTERVAL = 1.0
-#: Long enough to log in again. The first login has no limit.
+#: Seconds that a renewal may take: long enough to log in again. The first login has no limit.
 RENEWAL_TIMEOUT = 120.0
 
 
@@ -46,7 +46,7 @@ class Connection:
         self._proxy = proxy_for(self.server, target.cluster.proxy_url)
         self._credential = credential
         self._headers = _headers(target, credential)
-        #: The pool keeps each context's connections apart, so none with an earlier certificate is used again.
+        #: The pool keeps each TLS context's connections apart, so none with an earlier certificate is used again.
         self._tls = _tls(target, credential)
         self._pool = _pool()
         self._renewal: asyncio.Task[str | None] | None = None
@@ -86,7 +86,7 @@ class Connection:
             await self._await_renewal()
         credential = self._credential
         try:
-            # On the library's session, since its own wrapper would only encode all this more slowly.
+            # Use the library's aiohttp session directly: its wrapper would only encode the request more slowly.
             response: aiohttp.ClientResponse = await self._pool.pool_manager.request(
                 method,
                 self.server + path,
@@ -99,7 +99,7 @@ class Connection:
                 ssl=self._tls,
                 server_hostname=self._target.cluster.tls_server_name or None,
             )
-        # Its own text holds the proxy's password.
+        # This error's text holds the proxy's password.
         except aiohttp.ClientHttpProxyError as error:
             raise aiohttp.ClientConnectionError(f"the proxy answered {error.status}") from None
         if response.status == 401 and credential is self._credential:
@@ -107,7 +107,10 @@ class Connection:
         return response
 
     async def _await_renewal(self) -> None:
-        """Requests share one renewal, which outlives them: a plugin may be slower than a request's timeout."""
+        """Wait for the credentials to be renewed. Raises Unreachable if that fails and the old ones have expired.
+
+        All requests wait on one renewal, which outlives them: a plugin may be slower than a request's timeout.
+        """
         if (self._renewal is None or self._renewal.done()) and time.monotonic() >= self._renewed + RENEWAL_INTERVAL:
             self._renewal = asyncio.create_task(self._renew(), name="renewing credentials")
         failure = await asyncio.shield(self._renewal) if self._renewal else None
@@ -115,7 +118,10 @@ class Connection:
             raise Unreachable(f"cannot renew the credentials: {failure}")
 
     async def _renew(self) -> str | None:
-        """Returns why it failed, if it did. The last credential then stays, as when a file is caught half written."""
+        """Obtain a new credential. Returns the cause of a failure, or `None`.
+
+        After a failure, as when a file is caught half written, the last credential stays in use.
+        """
         try:
             async with asyncio.timeout(RENEWAL_TIMEOUT):
                 credential = await credentials.obtain(self._target)

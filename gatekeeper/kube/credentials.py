@@ -20,13 +20,13 @@ class Credential(NamedTuple):
     authorization: str = ""
     certificate: bytes = b""
     key: bytes = b""
-    #: By the wall clock, since a monotonic one stops while a laptop sleeps.
+    #: When to renew. Both times are by the wall clock, since a monotonic one stops while a laptop sleeps.
     renew_at: float = math.inf
     expires: float = math.inf
 
 
 async def obtain(target: Target) -> Credential:
-    """What to present now. A failure is a ValueError or an OSError."""
+    """Get the credential to present to the API server now. Raises ValueError or OSError."""
     user = target.user
     if urlsplit(target.cluster.server).scheme != "https":
         return Credential()

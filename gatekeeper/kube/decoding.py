@@ -1,7 +1,7 @@
 """Decodes the API server's JSON. Every answer, event and review goes through `decode`.
 
 The API server stores more than Python reads: values nested 10,000 deep, bytes that are no UTF-8 and
-years outside 1 to 9999. No decision rests on those, so they are replaced and the rest of the object is kept.
+years outside 1 to 9999. No decision rests on such values, so they are replaced and the rest of the object is kept.
 """
 
 import re
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 #: Lists and maps below this depth are read as empty. The deepest field that we read is at 10.
 DEEPEST = 64
-#: The API server's own limit, and room for a list or review around the object.
+#: The API server's own limit on nesting, plus room for a list or review around the object.
 _DEEPEST_STORED = 10_100
 
 _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+(?:([\[{])|[\]}])')
@@ -28,7 +28,7 @@ _FAILURES = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
-    """Raises Undecodable if it is not JSON of that shape."""
+    """Decode JSON into `shape`. Raises Undecodable if the data is not JSON of that shape."""
     decoder, holds_any = _decoder(shape)  # type: ignore[arg-type]
     found: T
     # An `Any` that is just shallow enough to decode would fail later, when it is compared or printed.

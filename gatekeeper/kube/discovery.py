@@ -1,4 +1,4 @@
-"""Where a resource is served, if it is."""
+"""API discovery: which resources the cluster serves, and at which paths."""
 
 from typing import NamedTuple
 from urllib.parse import quote
@@ -29,7 +29,10 @@ class _Index(msgspec.Struct):
 
 
 async def served_path(client: Client, group: str, plural: str) -> str | None:
-    """A group's resources need not share a version, so each of its versions is asked."""
+    """The path of a resource's collection, or `None` if the cluster does not serve the resource.
+
+    A group's resources need not all have the same version, so each of the group's versions is asked.
+    """
     groups = (await client.get("/apis", _Index)).groups
     for version in (version for each in groups if each.name == group for version in each.versions):
         prefix = f"/apis/{version.group_version}"
@@ -39,6 +42,8 @@ async def served_path(client: Client, group: str, plural: str) -> str | None:
 
 
 class Resource(NamedTuple):
+    """A kind of object that the cluster serves, in one API version."""
+
     group: str
     version: str
     kind: str
@@ -82,7 +87,7 @@ class _ServedGroups(Wire):
 
 
 async def resources(client: Client) -> list[Resource]:
-    """All that are served, in kubectl's order of preference."""
+    """Every resource that the cluster serves, in kubectl's order of preference."""
     found = []
     for root in ("/api", "/apis"):
         for group in decode(await client.request("GET", root, accept=_AGGREGATED), _ServedGroups).items:
@@ -95,7 +100,10 @@ async def resources(client: Client) -> list[Resource]:
 
 
 def named(served: list[Resource], text: str) -> Resource:
-    """As kubectl reads `jobs`, `Job`, `deploy`, `job.batch` or `jobs.v1.batch`. Raises ClusterError."""
+    """Find a resource by name, as kubectl does. Raises ClusterError.
+
+    The name may be written as `jobs`, `Job`, `deploy`, `job.batch` or `jobs.v1.batch`.
+    """
     name, _, qualifier = text.lower().partition(".")
     within = [each for each in served if qualifier in ("", each.group, f"{each.version}.{each.group}")]
     within = within or [each for each in served if each.group.startswith(qualifier)]

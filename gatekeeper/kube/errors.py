@@ -6,7 +6,7 @@ import random
 class ClusterError(Exception):
     """A failure to use the cluster. Its text is one line, fit to show to a user."""
 
-    #: The HTTP status, if the server answered with one, and how long it asked us to stay away.
+    #: The HTTP status, if the server answered with one, and the seconds that it asked us to wait before a retry.
     status = 0
     retry_after = 0.0
 
@@ -16,7 +16,7 @@ class Unreachable(ClusterError):
 
 
 class Undecodable(ClusterError):
-    """What came is not the JSON that was expected."""
+    """The API server's answer is not the JSON that was expected."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"cannot read what the API server sent: {cause}")
@@ -24,7 +24,7 @@ class Undecodable(ClusterError):
 
 
 class TooLarge(ClusterError):
-    """The answer was longer than its caller would hold, and was abandoned."""
+    """The answer was longer than the caller's limit, and was abandoned."""
 
 
 class ApiError(ClusterError):
@@ -44,12 +44,15 @@ class ApiError(ClusterError):
 
     @property
     def is_final(self) -> bool:
-        """Whether a write was turned down for what it is, and not for its credentials or for losing a race."""
+        """Whether the write itself was refused, and not for bad credentials, a lost race or a transient fault."""
         return not self.transient and self.status not in (401, 409)
 
     @property
     def from_webhook(self) -> bool:
-        """Admission comes before storage, so a 500 from someone's broken webhook is as certain as a 403."""
+        """Whether an admission webhook refused the write, or failed.
+
+        Admission comes before storage, so after a broken webhook's 500 the write is as surely unapplied as after a 403.
+        """
         return "admission webhook" in str(self) or "failed calling webhook" in str(self)
 
 

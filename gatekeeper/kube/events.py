@@ -1,4 +1,4 @@
-"""Our Events. An object has one for each reason, which is updated in place."""
+"""Writes and reads our Kubernetes Events. An object has one Event for each reason, which is updated in place."""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ LONGEST_MESSAGE = 1024
 
 
 class Subject(wire.Wire):
-    """What an event is about. `kubectl describe` shows it only if the UID is right."""
+    """The object that an event is about. `kubectl describe` shows the event only if the UID is right."""
 
     api_version: str = ""
     kind: str = ""
@@ -29,6 +29,8 @@ class Subject(wire.Wire):
 
 @dataclass(frozen=True)
 class Recorder:
+    """Creates or updates Events in the name of one replica."""
+
     client: Client
     instance: str
 
@@ -50,7 +52,7 @@ class Recorder:
         }
         create = ("POST", events, event, JSON)
         patch = ("PATCH", f"{events}/{name}", update, MERGE)
-        # An earlier leader may have created it, and the API server may have dropped it.
+        # An earlier leader may have created the Event, and the API server may have dropped it.
         for method, path, body, content_type in (create, patch) if count == 1 else (patch, create):
             try:
                 await self.client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
@@ -72,7 +74,7 @@ class Event(wire.Wire):
 
 
 async def latest(client: Client, namespace: str, uid: str | None = None) -> dict[str, Event]:
-    """By UID, the last of ours on one object, or on each in the namespace."""
+    """Our latest Event on each object in the namespace, or only on the object `uid`, keyed by the object's UID."""
     selector = {"fieldSelector": f"source={names.PRODUCT}" + (f",involvedObject.uid={uid}" if uid else "")}
     found: dict[str, Event] = {}
     async for event in Listing(client, f"/api/v1/namespaces/{quote(namespace, safe='')}/events", Event, selector):

@@ -14,7 +14,7 @@ class Refused(Exception):
 
 
 async def evict(client: Client, namespace: str, name: str, uid: str, dry_run: bool = False) -> bool:
-    """Returns False if the pod is gone. The UID keeps the write off a new pod of the same name.
+    """Evict a pod. Returns False if the pod is gone. The UID keeps the write off a new pod of the same name.
 
     A dry run spends nothing of a PodDisruptionBudget. Any ClusterError is worth another try.
     """

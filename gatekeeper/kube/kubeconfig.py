@@ -1,4 +1,4 @@
-"""Kubeconfig files, merged and checked by client-go's rules, so that we act where kubectl would, and as whom.
+"""Loads kubeconfig files, merged and checked by client-go's rules, so that we use kubectl's cluster and user.
 
 kubernetes-asyncio's loader takes the last file's `current-context`, and drops settings such as impersonation.
 """
@@ -112,7 +112,7 @@ class _Context(msgspec.Struct):
 
 
 class _Named(msgspec.Struct):
-    """Only the entries in use are checked, so that one which we would refuse does not spoil the rest."""
+    """A named entry, left unchecked until it is used, so that an invalid entry does not spoil the rest."""
 
     name: str = ""
     cluster: Any = {}
@@ -129,7 +129,7 @@ class _File(msgspec.Struct, rename="kebab"):
 
 
 class Origin(NamedTuple):
-    """Where an entry is written."""
+    """The kubeconfig file that holds an entry, and the entry's name."""
 
     file: Path
     name: str
@@ -139,7 +139,7 @@ class Origin(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A context, with its entries looked up and their paths made absolute. A pod's own has no name."""
+    """A context, with its entries looked up and their paths made absolute. In-cluster, `context` is `None`."""
 
     context: str | None
     namespace: str | None
@@ -149,7 +149,10 @@ class Target(NamedTuple):
 
 
 def load(files: Iterable[Path], context: str | None) -> Target | None:
-    """None if no context is chosen. The first file to have an entry, or a `current-context`, wins."""
+    """Look up the given or current context in the files. `None` if no context is chosen.
+
+    The first file to have an entry, or a `current-context`, wins.
+    """
     configs = {file: _parse(file) for file in files}
     name = context or next((each.current_context for each in configs.values() if each.current_context), None)
     if name is None:

@@ -27,16 +27,17 @@ from gatekeeper.kube.errors import ApiError, ClusterError
 
 log = logging.getLogger(__name__)
 
-#: Short enough for a takeover within 10 s of a crash. The holder outlasts an outage of 5 s: the third try
-#: after it began is sent at 7 s, even if the first two had to time out.
+#: The lease's seconds: few enough for a takeover within 10 s of a crash. The holder outlasts an outage of 5 s: the
+#: third try after the outage began is sent at 7 s, even if the first two had to time out.
 DURATION = 9
 RENEW_EVERY = 1.0
 POLL_EVERY = 0.25
 _RETRY_AFTER = 0.5
 _REQUEST_TIMEOUT = 3.0
-#: Covers clocks that run at slightly different rates, and a write that the server drops a little late.
+#: Seconds by which the holder ends its term early. This covers clocks that run at slightly different rates, and a write
+#: that the server drops a little late.
 _MARGIN = 1.0
-#: The field has 32 bits.
+#: `leaseTransitions` has 32 bits.
 _MOST_TRANSITIONS = 2**31 - 1
 
 Record = dict[str, Any]
@@ -50,7 +51,7 @@ class Lease:
     def __init__(
         self, client: Client, namespace: str, name: str, annotations: Mapping[str, str], beat: Callable[[], None]
     ) -> None:
-        """`client` should be its own, so that a renewal never waits for a connection."""
+        """Give the lease a `client` of its own, so that a renewal never waits for a connection."""
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._client = client
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
@@ -65,11 +66,11 @@ class Lease:
         self._too_short = asyncio.Event()
 
     def covers(self, seconds: float) -> bool:
-        """Whether we certainly lead for that much longer."""
+        """Whether we will certainly still lead in `seconds` from now."""
         return time.monotonic() + seconds < self._ends
 
     def permits_write(self, timeout: float) -> bool:
-        """Whether a write with this timeout may be sent at once. If the term is too short, it is made longer."""
+        """Whether a write with this timeout may be sent at once. If the term is too short, ask for a longer one."""
         self._asked = max(self._asked, timeout)
         if self.covers(timeout):
             self._writes_end = max(self._writes_end, time.monotonic() + timeout)
@@ -79,7 +80,7 @@ class Lease:
         return False
 
     async def acquire(self, on_wait: Callable[[], None] = lambda: None) -> None:
-        """`on_wait` is called after each try that fails."""
+        """Wait until we hold the lease. `on_wait` is called after each try that fails."""
         seen: Record | None = None
         free_at, failure = math.inf, ""
         while True:
@@ -160,7 +161,7 @@ class Lease:
         return record and {"spec": {}} | record
 
     async def _write(self, holder: str) -> None:
-        """Compare-and-swap on the record that we last saw."""
+        """Write `holder` to the Lease, by compare-and-swap on the record that we last saw."""
         old = self._record or {"metadata": {"name": self._name}, "spec": {}}
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         duration = self._duration()
@@ -179,11 +180,14 @@ class Lease:
         self._too_short.clear()
 
     def _duration(self) -> int:
-        """Enough for the writes under way, and for one like the longest asked for even if a renewal is late."""
+        """The lease duration to record, in seconds.
+
+        It covers the writes under way, and a new write with the longest timeout asked for, even if a renewal is late.
+        """
         needed = max(self._writes_end - time.monotonic(), self._asked + 2 * RENEW_EVERY)
         return max(DURATION, math.ceil(needed + _MARGIN))
 
 
 def _pause_after(error: ClusterError) -> float:
-    """`Retry-After` is honoured only as far as a term can outlast it."""
+    """Seconds to wait after a failed request. `Retry-After` is honoured only as far as a term can outlast it."""
     return min(max(error.retry_after, _RETRY_AFTER), DURATION / 3)

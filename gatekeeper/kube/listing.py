@@ -24,7 +24,7 @@ T = TypeVar("T")
 PAGE = 500
 PAGE_BYTES = 16 * 2**20
 _TIMEOUT = 60.0
-#: What is handed over between two turns of the event loop: this many objects, or bytes.
+#: The most objects, or bytes, that are handed over between two turns of the event loop.
 _OBJECTS_AT_ONCE = 100
 _BYTES_AT_ONCE = 2**19
 
@@ -40,13 +40,16 @@ class _Page(msgspec.Struct):
 
 
 class Turn:
-    """Reading buffered data does not yield, and a burst must not hold the event loop."""
+    """Counts work, to say when to yield to the event loop.
+
+    Reading buffered data does not yield, and a burst must not hold the loop.
+    """
 
     def __init__(self) -> None:
         self._objects = self._bytes = 0
 
     def is_over(self, objects: int, size: int) -> bool:
-        """Count this work. If it ends the turn, the next one begins."""
+        """Count this work, and return whether it is time to yield. If so, the count starts again."""
         self._objects += objects
         self._bytes += size
         if over := self._objects >= _OBJECTS_AT_ONCE or self._bytes >= _BYTES_AT_ONCE:
@@ -55,6 +58,8 @@ class Turn:
 
 
 class Listing(Generic[T]):
+    """One list of a collection, fetched page by page. Iterate over it with `async for`."""
+
     def __init__(
         self,
         client: Client,
@@ -93,7 +98,7 @@ class Listing(Generic[T]):
                 limit = max(limit // 8, 1)
                 continue
             except ClusterError:
-                # Either side may give up first.
+                # Only a timeout is worth a smaller page. It is known by the time taken: either side may give up first.
                 if limit == 1 or time.monotonic() - started < 0.9 * _TIMEOUT:
                     raise
                 # This raises if the server gives no page at all, however small.

@@ -38,10 +38,10 @@ class _Tokens(msgspec.Struct):
 
 
 async def id_token(config: dict[str, str], origin: kubeconfig.Origin, margin: float) -> tuple[str, float]:
-    """A token that is good for `margin` seconds, and when it expires. `config` is brought up to date."""
+    """An ID token that is good for `margin` seconds, and when it expires. A refresh also updates `config`."""
     async with _refreshing:
         if _expiry(config) < time.time() + margin:
-            # kubectl may have refreshed it since we read the file.
+            # kubectl may have refreshed the token since we read the file.
             config.update(_config_in(kubeconfig.read(origin.file), origin))
         if _expiry(config) < time.time() + margin:
             if not os.access(origin.file.resolve().parent, os.W_OK) or not os.access(origin.file, os.W_OK):
@@ -90,7 +90,7 @@ async def _refresh(config: dict[str, str]) -> _Tokens:
             form = grant | {"client_id": client} | ({"client_secret": secret} if secret else {})
             answer = await ask("POST", endpoint, data=form)
         return msgspec.json.decode(answer, type=_Tokens)
-    # Its own text may hold a proxy's password.
+    # This error's text may hold a proxy's password.
     except aiohttp.ClientResponseError as error:
         raise ValueError(f"cannot refresh the oidc id-token at {issuer} (HTTP {error.status}): log in again") from None
     except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
@@ -107,7 +107,7 @@ def _config_in(document: Any, origin: kubeconfig.Origin) -> dict[str, str]:
 
 
 def _save(config: dict[str, str], origin: kubeconfig.Origin) -> None:
-    """By a rename, so that a failure leaves the file whole."""
+    """Write the tokens to the kubeconfig. The file is replaced by a rename, so that a failure leaves it whole."""
     file = origin.file.resolve()
     document = kubeconfig.read(file)
     _config_in(document, origin).update({key: config[key] for key in ("id-token", "refresh-token")})

@@ -14,6 +14,8 @@ _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class Status(msgspec.Struct, rename="camel"):
+    """The credential that a plugin prints: an ExecCredential's `status`."""
+
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
@@ -30,7 +32,10 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 async def run(plugin: Exec, cluster: Cluster) -> Status:
-    """Its stderr is ours, and so is a terminal's stdin, so that it can ask the user to log in."""
+    """Run the plugin and return its credential.
+
+    The plugin inherits our stderr, and our stdin if that is a terminal, so that it can ask the user to log in.
+    """
     name = f"the exec plugin {plugin.command}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:

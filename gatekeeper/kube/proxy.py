@@ -9,7 +9,7 @@ _NEVER_PROXIED = ("127.0.0.0/8", "::1")
 
 
 def proxy_for(url: str, proxy_url: str = "") -> str | None:
-    """The kubeconfig's `proxy-url` if it has one, else the environment's."""
+    """The proxy to use for `url`, if any: the kubeconfig's `proxy-url` if set, else the environment's proxy."""
     server = urlsplit(url)
     setting, proxy = "proxy-url", proxy_url
     if not proxy:

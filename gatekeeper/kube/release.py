@@ -9,18 +9,18 @@ from gatekeeper.kube.client import METADATA_ONLY, STRATEGIC_MERGE, Client
 from gatekeeper.kube.errors import ApiError
 
 TIMEOUT = 5.0
-#: For writes that time out, as behind someone's slow webhook. The API server gives no write more than the last.
+#: Timeouts for writes that time out, as behind a slow webhook. The API server gives no write more than the longest.
 LONGER_TIMEOUTS = (15.0, 34.0)
 
 
 class Steering(NamedTuple):
-    """What holds a pod to its flavors."""
+    """The node affinity and tolerations that a release writes to hold a pod to its flavors."""
 
-    #: Of the pod whose lists these replace.
+    #: The resource version of the pod whose terms and tolerations are replaced.
     version: str
     flavors: list[str]
     terms: list[wire.NodeSelectorTerm]
-    #: Empty if the pod's own will do.
+    #: The pod's whole new list of tolerations. Empty if the pod needs no new ones.
     tolerations: Sequence[Hashable]
 
 
@@ -46,7 +46,8 @@ async def remove_gate(
     `node_selector` is merged into the pod's own.
     """
     spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
-    # On a released pod the annotation says what it was given, so a wish must not stay, even one just made.
+    # On a released pod the flavor annotation says what the pod was given. So a requested flavor must not stay in it,
+    # even one that was only just requested.
     given = ",".join(steering.flavors) if steering else None
     metadata = {"uid": uid, "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None}}
     affinity: dict[str, Any] = {"preferredDuringSchedulingIgnoredDuringExecution": preferences} if preferences else {}

@@ -9,9 +9,11 @@ from gatekeeper.kube.decoding import decode
 
 
 class Right(NamedTuple):
+    """An RBAC permission: a verb on a resource."""
+
     verb: str
     group: str
-    #: With its subresource, if any: `quotaqueues/status`.
+    #: The plural, with its subresource if any: `quotaqueues/status`.
     resource: str
     namespace: str = ""
     name: str = ""
@@ -29,7 +31,7 @@ class _Review(msgspec.Struct):
 
 
 async def allowed(client: Client, right: Right, account: tuple[str, str] | None = None) -> bool:
-    """Whether we have the right, or else the service account of that namespace and name."""
+    """Whether we have the right. With `account`, a namespace and a name, whether that service account has it."""
     resource, _, subresource = right.resource.partition("/")
     attributes = right._asdict() | {"resource": resource, "subresource": subresource}
     plural, subject = "selfsubjectaccessreviews", {}
@@ -57,6 +59,6 @@ class _SelfReview(msgspec.Struct):
 
 
 async def username(client: Client) -> str:
-    """Whom the API server takes us for."""
+    """Our user name, as the API server sees it."""
     body = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
     return decode(body, _SelfReview).status.user_info.username

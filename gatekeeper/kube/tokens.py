@@ -5,7 +5,7 @@ import msgspec
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.decoding import decode
 
-#: Both reviews together end well within Prometheus's default scrape timeout of 10 s.
+#: Seconds for one review. Both together end well within Prometheus's default scrape timeout of 10 s.
 TIMEOUT = 3.0
 
 

@@ -33,13 +33,15 @@ SILENCE_GRACE = 5.0
 
 
 class Consumer(Protocol[T_contra]):
+    """Receives the changes and deletions that a `Watch` sees."""
+
     def changed(self, obj: T_contra, /) -> None: ...
 
     def deleted(self, uid: str, last: T_contra | None, /) -> None:
-        """`last` is the object's final state, if the deletion was seen as it happened."""
+        """An object was deleted. `last` is its final state, if the deletion was seen as it happened."""
 
     def uids(self) -> Collection[str]:
-        """What the consumer holds, so that a relist can find what has gone."""
+        """The UIDs of the objects that the consumer holds, so that a relist can find which have gone."""
 
 
 class _Event(msgspec.Struct, Generic[Body]):
@@ -56,7 +58,10 @@ class _Versioned(Wire):
 
 
 def is_before(version: str, other: str) -> bool:
-    """Of one collection. Versions are decimal numbers, so the longer is the later."""
+    """Whether resource version `version` is earlier than `other`, of the same collection.
+
+    Versions are decimal numbers, so the longer is the later.
+    """
     return (len(version), version) < (len(other), other)
 
 
@@ -72,7 +77,7 @@ class Watch(Generic[T]):
         watch_params: Mapping[str, str] | None = None,
         metadata_only: bool = False,
     ) -> None:
-        """`watch_params` are not sent with a list."""
+        """`params` are sent with every list and watch request, and `watch_params` only with a watch."""
         self._client = client
         self._path = path
         self._params = dict(params or {})
@@ -84,12 +89,12 @@ class Watch(Generic[T]):
         self._was_unreachable = False
         #: Set once the consumer has seen a whole list.
         self.synced = asyncio.Event()
-        #: The same, for a list that began after the last `list_again`.
+        #: Set once the consumer has seen a whole list that began after the last `list_again`.
         self.fresh = asyncio.Event()
         self._list_wanted = False
         self._attempt: asyncio.Timeout | None = None
-        #: Held during a list. Whoever else adds to the consumer must hold it too, or the list could miss
-        #: that what was added has since been deleted.
+        #: Held during a list. Other code that adds objects to the consumer must hold this lock too, or the list could
+        #: miss that an added object has since been deleted.
         self.listing = asyncio.Lock()
         #: Called after the consumer has been given a list or a batch of events.
         self.on_change: Callable[[], None] = lambda: None
@@ -103,7 +108,7 @@ class Watch(Generic[T]):
 
     @property
     def version(self) -> str:
-        """The consumer has been given every change up to this one. Empty during a list."""
+        """The resource version up to which the consumer has been given every change. Empty during a list."""
         return self._version
 
     async def present_version(self) -> str:
@@ -117,7 +122,7 @@ class Watch(Generic[T]):
             self._attempt.reschedule(0)
 
     async def run(self, while_served: bool = False) -> None:
-        """Follow the collection through any failure. `while_served`: but raise once it is forbidden or gone."""
+        """Follow the collection through any failure. With `while_served`, raise once it is forbidden or gone."""
         backoff = Backoff(longest=5.0)
         while True:
             try:
@@ -157,7 +162,10 @@ class Watch(Generic[T]):
             raise
 
     async def _check_version(self) -> None:
-        """A restore of etcd turns versions back. A watch from a later one is accepted, and skips events in silence."""
+        """Force a new list if etcd was, or may have been, restored.
+
+        A restore turns versions back. A watch from a later version is accepted, and skips events in silence.
+        """
         try:
             present = await self.present_version()
         except Unreachable:
@@ -166,12 +174,12 @@ class Watch(Generic[T]):
         if gone_back := is_before(present, self._version):
             log.warning("the cluster has gone back to an earlier version", extra={"path": self._path})
             self.on_restore()
-        # While it was away, it may have been restored and have passed our version again.
+        # While the cluster was unreachable, it may have been restored and have passed our version again.
         if gone_back or self._was_unreachable:
             self._version, self._was_unreachable = "", False
 
     async def list(self) -> None:
-        """One consistent list. What the consumer held before it and is not in it has been deleted."""
+        """Give the consumer one consistent list, and report as deleted each object it held that the list lacks."""
         async with self.listing:
             await self._list()
             while self._list_wanted:
@@ -234,7 +242,7 @@ class Watch(Generic[T]):
         self._version = obj.metadata.resource_version
 
     def _pass_over(self, line: bytes) -> None:
-        """A line that has no object for the consumer."""
+        """Handle a watch line that has no object for the consumer: an error, a bookmark or an undecodable object."""
         event = decode(line, _Event[msgspec.Raw])
         if event.type == "ERROR":
             status = decode(event.object, Status)

@@ -11,7 +11,8 @@ import msgspec
 
 Quantities = dict[str, str]
 
-#: The API server counts nanoseconds in 64 bits. Past this the deletion time wraps, often into the past.
+#: The longest grace period in seconds that fits the API server's 64 bits of nanoseconds. Past this the deletion time
+#: wraps, often into the past.
 _LONGEST_GRACE = (2**63 - 1) // 10**9
 
 
@@ -20,7 +21,7 @@ class Wire(msgspec.Struct, rename="camel", kw_only=True, gc=False):
 
 
 class Whole(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
-    """It has every field of its type in the API."""
+    """The base of the structs that have every field of their API type, and so are safe to write back."""
 
 
 class OwnerReference(Wire):
@@ -46,7 +47,7 @@ class Metadata(Wire):
 
     @property
     def deleted_at(self) -> float | None:
-        """When its grace period ends, if it has been deleted."""
+        """When the object's grace period ends, or `None` if the object has not been deleted."""
         if self.deletion_timestamp is None:
             return None
         if (self.deletion_grace_period_seconds or 0) > _LONGEST_GRACE:
@@ -117,6 +118,8 @@ class Affinity(Wire):
 
 
 class PodClaim(Wire):
+    """An entry of a pod's `spec.resourceClaims` or `status.resourceClaimStatuses`."""
+
     name: str = ""
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""
@@ -169,7 +172,7 @@ class PodStatus(Wire):
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []
     resource_claim_statuses: tuple[PodClaim, ...] = ()
-    #: What the whole pod has, its overhead included.
+    #: The resources allocated to the whole pod, its overhead included.
     allocated_resources: Quantities = {}
     resources: Requirements | None = None
     #: Before Kubernetes 1.33, the state of a resize. Since then it is a condition.
@@ -231,7 +234,7 @@ class ConfigMap(Object):
 
 
 class Unparsed(Object):
-    """Its reader decodes only the parts that it needs, and may refuse one for its size."""
+    """An object with `spec` and `status` left as JSON. Its reader decodes what it needs, and may refuse a big part."""
 
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: msgspec.Raw = msgspec.Raw(b"{}")

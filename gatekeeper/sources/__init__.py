@@ -1,1 +1,1 @@
-"""The cluster's objects in the core's terms."""
+"""Translates the cluster's objects into the core's terms."""

@@ -1,4 +1,4 @@
-"""What a source asks of the cluster. It does no I/O itself: a `Mirror`, or `simulate`'s files, answer."""
+"""What a source asks of the cluster. A source does no I/O: a `Mirror` answers, or the files given to `simulate`."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -17,30 +17,31 @@ class Feed:
     """A collection that a source needs."""
 
     kind: str
-    #: Its path or, for a CRD that may be absent and whose version varies, its group and plural.
+    #: The collection's path or, for a CRD that may be absent and whose version varies, its group and plural.
     where: str | tuple[str, str]
     shape: type[wire.Object]
     consumer: Consumer[Any]
     params: Mapping[str, str] = field(default_factory=dict)
-    #: Given its kind: whether any decision would be wrong without it.
+    #: Called with `kind`. Returns whether any decision would be wrong without this collection.
     needed: Callable[[str], bool] = lambda kind: True
-    #: For one that may fail: called with why it cannot be read, or with `None` after a list.
+    #: For a feed that may fail: called with why the collection cannot be read, or with `None` after a list.
     report: Callable[[str | None], None] = lambda problem: None
-    #: Called as well if the answer is certain: it is forbidden, or not served.
+    #: Called after `report` if the failure is certain: the collection is forbidden, or not served.
     refused: Callable[[ClusterError], None] = lambda error: None
-    #: Whether an outdated picture of it could let a release pass a max.
+    #: Whether an outdated view of the collection could let a release exceed a max.
     bears_on_quota: bool = True
 
 
 class Wanted:
-    """What a source finds that it needs as it goes."""
+    """The further lists and watches that a source asks for while it runs."""
 
     def __init__(self) -> None:
         #: Namespaces whose pods must be listed and passed in again before the next decision.
         self.rescan: set[str] = set()
         #: Collections that only some pods need. They are followed from then on, and no other pod waits for them.
         self.feeds: list[Feed] = []
-        #: The kinds of the source's own feeds that must be listed again, since it now keeps more of them.
+        #: The kinds of the source's own feeds that must be listed again, since the source now keeps more of their
+        #: objects.
         self.relist: set[str] = set()
         self.on_change: Callable[[], None] = lambda: None
 

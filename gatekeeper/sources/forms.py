@@ -1,4 +1,4 @@
-"""The names and values that users write. Each parser raises ValueError with the right form."""
+"""Parses the names and values that users write. Each parser raises a ValueError that shows the right form."""
 
 import re
 from collections.abc import Iterator
@@ -28,14 +28,14 @@ _NUMBER = r"[0-9]+\.?[0-9]*|\.[0-9]+"
 _PERCENTAGE = re.compile(rf"({_NUMBER})%")
 _DURATION_PART = re.compile(rf"({_NUMBER})(ns|us|ms|s|m|h)")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-#: ResourceQuota's name for the devices of a DeviceClass ends so, and the one that a container can request begins so.
+#: The suffix of ResourceQuota's name for a DeviceClass's devices, and the prefix of the name that a container requests.
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 _IMPLICIT = "deviceclass.resource.kubernetes.io/"
 OVERCOMMITTED = ("cpu", "memory", "ephemeral-storage")
 
 
 def queue_path(text: str) -> str:
-    """`ml.training`, `root.ml.training` and `ML.Training` are all `root.ml.training`."""
+    """A queue's full path: `ml.training`, `root.ml.training` and `ML.Training` all give `root.ml.training`."""
     name = text.strip().lower()
     if name == ROOT:
         return ROOT
@@ -82,7 +82,7 @@ def devices_name(device_class: str) -> str:
 
 
 def names_devices(resource: str) -> bool:
-    """Whether the name alone says so. An extended resource may stand for devices too."""
+    """Whether a resource name stands for DRA devices by its form alone. An extended resource may stand for them too."""
     return resource.endswith(_DEVICES) or resource.startswith(_IMPLICIT)
 
 
@@ -111,7 +111,7 @@ def in_field(path: str) -> Iterator[None]:
 
 
 def located(error: msgspec.ValidationError, path: str) -> str:
-    """`field: cause`, for an error in the value at `path`."""
+    """Word a validation error as `field: cause`. `path` is the field whose value was validated."""
     cause, _, where = str(error).partition(" - at `$")
     return f"{(path + where.rstrip('`')).lstrip('.')}: {cause}"
 

@@ -19,6 +19,8 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class Needs(NamedTuple):
+    """What to keep of each node: the labels with these keys, and whether its size too."""
+
     label_keys: frozenset[str] = frozenset()
     sizes: bool = False
 
@@ -30,13 +32,15 @@ class _Node(NamedTuple):
 
 
 class Nodes:
+    """Stores what is needed of each node, and passes its labels to the engine."""
+
     def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
         self._engine, self._clock = engine, clock
         self.store = Store(self._reduce, self._changed)
         self.needs = Needs()
-        #: Set by whoever follows nodes, who must answer each change of `needs` with `tried`.
+        #: Called when `needs` changes. Set by the code that follows nodes, which must answer each call with `tried`.
         self.on_need: Callable[[], None] | None = None
-        #: Whether that answer is outstanding.
+        #: Whether a change of `needs` has yet to be answered with `tried`.
         self.awaited = False
         #: Called when `why_unknown` may have changed.
         self.on_tried: Callable[[], None] = lambda: None
@@ -55,7 +59,7 @@ class Nodes:
                 self.on_need()
 
     def tried(self, needs: Needs, failure: str | None) -> None:
-        """A list for `needs` has ended, or is taking too long to wait for."""
+        """Note that a list of nodes for `needs` has ended, or is taking too long to wait for."""
         if needs is self.needs and (self.awaited or failure != self._failure):
             self.awaited, self._failure = False, failure
             if failure is None:
@@ -63,11 +67,11 @@ class Nodes:
             self.on_tried()
 
     def why_unknown(self, selector: Term) -> str | None:
-        """Why it is not known which nodes this selects, if it is not."""
+        """Why we cannot tell which nodes the selector matches, or `None` if we can."""
         return self._failure if any(each.key not in self._listed_keys for each in selector) else None
 
     def instance_types(self) -> dict[str, Resources]:
-        """The smallest allocatable of each. Nodes of no type are under the empty name."""
+        """The smallest allocatable resources of each instance type. Nodes of no type are under the empty name."""
         if self._types is None:
             types = defaultdict[str, dict[str, int]](dict)
             for _, name, allocatable in self.store.values.values():

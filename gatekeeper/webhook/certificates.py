@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 #: How long every API server is given to notice a new `caBundle` before its certificate is served.
 TRUST_DELAY = 10.0
-#: The same wait before a new replica is ready. It is short, since no older certificate serves meanwhile.
+#: How long a new replica waits, once the `caBundle` is published, before it is ready. The wait is short, since no older
+#: certificate serves meanwhile.
 READY_DELAY = 0.5
 CHECK_EVERY = 600.0
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
@@ -70,7 +71,7 @@ class Certificates:
         self._published = (b"", 0.0)
         self._changed = asyncio.Event()
         self._current: ssl.SSLContext | None = None
-        #: For the listener. Each handshake is switched to the certificate of the moment.
+        #: The listener's TLS context. Each handshake is switched to the current certificate.
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.context.sni_callback = self._switch
         self.expires: float | None = None
@@ -103,8 +104,13 @@ class Certificates:
                 await asyncio.sleep(0.1)
 
     async def _reconcile(self) -> float:
-        """Reads afresh, since acting on a stale watch would undo another replica's renewal."""
-        # In this order, a bundle from an outdated Secret meets an outdated configuration, and is refused.
+        """Bring the Secret, the served certificate and the `caBundle` into agreement.
+
+        Returns the seconds until the next check. The Secret and the webhook configuration are read afresh, since acting
+        on a stale watch would undo another replica's renewal.
+        """
+        # The configuration is read first. A bundle from an outdated Secret then meets an outdated configuration, and
+        # the write is refused.
         configuration = await self._read_configuration()
         now = datetime.now(UTC)
         secret = await self._client.find(f"{self._secrets}/{names.CERTIFICATE_SECRET}", _Secret)
@@ -168,7 +174,7 @@ class Certificates:
         if self._current:
             connection.context = self._current
 
-    # The watches' consumer. They only say when to look.
+    # The watches' consumer. A watch event only triggers a reconcile.
 
     def changed(self, obj: wire.Object) -> None:
         self._changed.set()
@@ -177,12 +183,12 @@ class Certificates:
         self._changed.set()
 
     def uids(self) -> Collection[str]:
-        # No list holds this one, so each relist reports a deletion, and we look.
+        # No list holds an empty UID, so each relist reports a deletion, which triggers a reconcile.
         return ("",)
 
 
 def _lacking(configuration: _Configuration | None, bundle: bytes) -> list[str]:
-    """The webhooks whose `caBundle` is not this one."""
+    """The names of the webhooks whose `caBundle` differs from `bundle`."""
     entries = configuration.webhooks if configuration else ()
     return [entry.name for entry in entries if entry.client_config.ca_bundle != bundle]
 

@@ -1,4 +1,4 @@
-"""Our keys on a Job's own metadata, where Kueue's label goes, are passed to its pod template, and so is its user.
+"""Copies our keys from a Job's own metadata, where Kueue's label goes, to its pod template, and adds the Job's user.
 
 ## Keys on a workload
 
@@ -35,7 +35,7 @@ class Job(wire.Object):
 
 
 def inherited(own: wire.Metadata, template: wire.Metadata) -> wire.Metadata:
-    """The labels and annotations of `own` that `template` gains. A setting that it makes itself wins, in any form."""
+    """The labels and annotations that `template` inherits from `own`. A setting in the template wins, in any form."""
     made = template.annotations.keys() | (template.labels.keys() & {names.QUEUE})
     keys = [key for setting in SETTINGS if made.isdisjoint(setting) for key in setting]
     return wire.Metadata(
@@ -45,7 +45,10 @@ def inherited(own: wire.Metadata, template: wire.Metadata) -> wire.Metadata:
 
 
 def create(job: Job, default_queue: str | None, source: QuotaQueues, user: str) -> Mutation:
-    """Raises Malformed. Only the Job controller sees the answers about the pods, so their warnings are given here."""
+    """Copy a new Job's keys and user to its pod template. Raises Malformed.
+
+    Warnings about the Job's pods are given here, since only the Job controller sees the answers about the pods.
+    """
     template = job.spec.template.metadata
     check(keys := inherited(job.metadata, template))
     warnings = []
@@ -62,7 +65,10 @@ def create(job: Job, default_queue: str | None, source: QuotaQueues, user: str) 
 
 
 def update(job: Job, old: Job) -> Mutation:
-    """The template cannot change. So a manifest that is sent again gets back what was written, and nothing new."""
+    """Put back the keys that `create` wrote on the pod template, if an update drops them.
+
+    A Job's template cannot change. So a manifest that is sent again gets back what was written, and nothing new.
+    """
     template, own = job.spec.template.metadata, job.metadata.labels.keys() | job.metadata.annotations.keys()
     lost = inherited(old.spec.template.metadata, template)
     for place in PLACES:

@@ -21,7 +21,7 @@ Operation = dict[str, Any]
 _PREFIX = f"{names.GROUP}/"
 _NODE_AFFINITY = "/spec/affinity/nodeAffinity"
 _REQUIRED = f"{_NODE_AFFINITY}/requiredDuringSchedulingIgnoredDuringExecution"
-#: The keys that users write. Those of one setting are alternatives.
+#: The keys that users write, grouped by setting. The keys of one setting are alternatives.
 SETTINGS = (
     (names.QUEUE,),
     (names.APPLICATION, names.APPLICATION_LABEL),
@@ -35,12 +35,14 @@ _LABELS = (names.QUEUE, names.DEFAULT_QUEUE)
 
 
 class Mutation(NamedTuple):
+    """A JSON Patch for the reviewed object, and the warnings for its creator."""
+
     patch: list[Operation]
     warnings: list[str]
 
 
 def gate(pod: wire.Pod, stamps: dict[str, str] | None = None) -> list[Operation]:
-    """Add our gate beside any others, and these annotations. Drop a release time copied from another pod."""
+    """A patch that adds our gate beside any others and the annotations `stamps`, and drops a copied release time."""
     patch: list[Operation] = []
     if names.ADMITTED_AT in pod.metadata.annotations:
         patch.append({"op": "remove", "path": f"/metadata/annotations/{_escaped(names.ADMITTED_AT)}"})
@@ -71,7 +73,7 @@ def _unbind(spec: wire.PodSpec) -> list[Operation]:
 
 
 def check(metadata: wire.Metadata) -> None:
-    """Raises Malformed for a value that no pod could have."""
+    """Check our annotations and labels. Raises Malformed for a value that no pod could have."""
     annotations.queue(metadata)
     annotations.application(metadata)
     annotations.minimum(metadata.annotations, Size({}))
@@ -81,7 +83,10 @@ def check(metadata: wire.Metadata) -> None:
 
 
 def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: str = "") -> Mutation:
-    """Raises Malformed. `source` knows the queues and the kinds, and is used for warnings alone."""
+    """The patch and warnings for a new pod: its gate, queue, user and node selector. Raises Malformed.
+
+    `source` knows the queues and the kinds, and is used only for warnings.
+    """
     metadata = pod.metadata
     queue = annotations.queue(metadata) or default_queue
     if queue is None:
@@ -98,7 +103,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
     annotations.read({names.DEFAULT_QUEUE: queue}, names.DEFAULT_QUEUE, annotations.queue_path)
     if user:
         stamps[names.USER] = user
-    # The API server would refuse the pod for the stamps' sake. The leader can do without them.
+    # With the stamps the annotations would be too large, and the pod refused. The leader can do without the stamps.
     if pods.excess_bytes(metadata.annotations, stamps):
         stamps = {}
     patch = gate(pod, stamps) + set_keys("/spec/nodeSelector", pod.spec.node_selector or {}, selector)
@@ -149,7 +154,7 @@ def _unlisted(wish: tuple[str, ...], queue: Queue) -> list[str]:
 
 
 def _misspelt(metadata: wire.Metadata) -> list[str]:
-    """A key with our prefix that we do not read would leave a gang unprotected, and say nothing."""
+    """Warn of a key with our prefix that we do not read. Such a key would leave a gang unprotected, in silence."""
     for key in metadata.annotations:
         if key.startswith(_PREFIX) and key not in _ANNOTATIONS:
             return [f"The annotation {quote(key)} has no effect. Did you mean {nearest(key, _ANNOTATIONS)}?"]

@@ -22,10 +22,11 @@ from gatekeeper.webhook.users import user_of
 
 log = logging.getLogger(__name__)
 
-#: Following the queues, and one namespace's costly reviews, each rest this many times as long as they work.
+#: The ratio of rest to work, both for following the queues and for one namespace's costly reviews.
 _REST = 4
 _LONGEST_REST = 0.25
-#: Seconds of CPU. Only a pod with thousands of values in the annotations or containers that we parse takes more.
+#: Seconds of CPU above which a review is costly. Only a pod with thousands of values in the annotations or containers
+#: that we parse takes more.
 _COSTLY = 0.002
 _STEPS = 200
 
@@ -48,7 +49,7 @@ class Webhook:
         self._measured = measured
         self._stopping = stopping
         self._resting_until: LRUCache[str, float] = LRUCache(1024)
-        #: To be set when a watch has fed `queues`.
+        #: Set this event when a watch has fed `queues`.
         self.changed = asyncio.Event()
 
     def application(self) -> web.Application:
@@ -57,11 +58,11 @@ class Webhook:
         return application
 
     async def follow_queues(self) -> None:
-        """Bring the engine up to date between reviews, so that none pays for an edit of the queues."""
+        """Bring the engine up to date between reviews, so that no review pays for an edit of the queues."""
         while queues := self._queues:
             self.changed.clear()
             started, behind = time.monotonic(), queues.catch_up()
-            # This engine has no pods, but it is here that it lets go of queues that have gone.
+            # This engine has no pods, but it forgets deleted queues only in `decide`.
             queues.engine.decide(time.time(), _STEPS, release=False)
             await asyncio.sleep((time.monotonic() - started) * _REST)
             if not (behind or queues.engine.busy):
@@ -73,7 +74,7 @@ class Webhook:
     async def _handle(self, http: web.Request) -> web.Response:
         response = await self._respond(http)
         # The API server keeps its connections whatever our readiness, and never repeats a call that
-        # meets a closing one. So while we stop, each answer closes its own.
+        # meets a closing one. So while we stop, each answer closes its own connection.
         if self._stopping():
             response.force_close()
         return response
@@ -99,7 +100,10 @@ class Webhook:
             self._measured(result, time.monotonic() - started)
 
     async def _wait_for_turn(self, http: web.Request, namespace: str) -> None:
-        """However many costly pods a namespace sends, others' reviews and the lease get most of the event loop."""
+        """Wait out the namespace's rest after a costly review.
+
+        However many costly pods a namespace sends, others' reviews and the lease then get most of the event loop.
+        """
         while (rest := self._resting_until.get(namespace, 0) - time.monotonic()) > 0:
             await asyncio.sleep(rest)
             if http.transport is None:

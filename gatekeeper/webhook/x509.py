@@ -56,7 +56,7 @@ def issue(name: x509.GeneralName, now: datetime, lifetime: timedelta = LIFETIME)
 
 
 def usable(data: Data, host: str, now: datetime, prefix: str = "tls") -> x509.Certificate | None:
-    """The certificate, if it is current, is for `host` and matches its key."""
+    """The Secret's certificate under `prefix`, if it is current, is for `host` and matches its key. Else `None`."""
     try:
         certificate = x509.load_pem_x509_certificate(data[f"{prefix}.crt"])
         key = serialization.load_pem_private_key(data[f"{prefix}.key"], None)
@@ -68,7 +68,7 @@ def usable(data: Data, host: str, now: datetime, prefix: str = "tls") -> x509.Ce
 
 
 def advance(data: Data, host: str, now: datetime, successor_trusted: bool) -> Data:
-    """What the Secret should hold next. Any replica may take the step: they all come to the same one."""
+    """The data that the Secret should hold next. Any replica may take this step, since all come to the same step."""
     authorities = _authorities(data, now)
     current, successor = (_vouched(usable(data, host, now, prefix), authorities) for prefix in ("tls", "next"))
     if successor and (successor_trusted or not current):

@@ -1,4 +1,4 @@
-"""The devices of one ResourceClaim, or of each claim that a template makes."""
+"""Counts the devices of one ResourceClaim, or of each claim that a template makes."""
 
 from collections import Counter
 from functools import lru_cache
@@ -11,7 +11,7 @@ from gatekeeper.core.model.resources import Size, add, raise_to
 from gatekeeper.kube import wire
 from gatekeeper.sources.forms import devices_name
 
-#: The most that one claim can be allocated, and so what `All` may come to.
+#: The most devices that one claim can be allocated, and so what `allocationMode: All` may come to.
 MOST_DEVICES = 32
 MODES = ("ExactCount", "All")
 
@@ -32,7 +32,7 @@ class Request(wire.Wire):
 
     @property
     def choices(self) -> dict[str, Choice]:
-        """By the name that an allocation gives each."""
+        """The request's choices, keyed by the name that an allocation result gives each."""
         if self.exactly:
             return {self.name: self.exactly}
         return {f"{self.name}/{choice.name}": choice for choice in self.first_available}
@@ -76,11 +76,13 @@ class ResourceClaimTemplate(wire.Object):
 
 
 class Counted(NamedTuple):
+    """The devices that a claim, or each claim of a template, is charged for."""
+
     devices: Size
-    #: What keeps a pod from being released on this count, to follow the object's name in a message.
+    #: Why no pod may be released on this count, if anything is wrong. Follows the object's name in a message.
     problem: str = ""
     uid: str = ""
-    #: The UID of the pod that it was made for.
+    #: The UID of the pod that the claim was made for.
     owner: str = ""
 
 
@@ -96,7 +98,10 @@ def of_template(template: ResourceClaimTemplate) -> Counted:
 
 
 def _at_worst(spec: Spec) -> Counted:
-    """As ResourceQuota counts, `adminAccess` included: each class that a request names, at its largest."""
+    """The most devices that a claim could get: each class that a request names, at its largest count.
+
+    ResourceQuota counts in the same way, `adminAccess` included.
+    """
     total: dict[str, int] = {}
     problem = ""
     for request in spec.devices.requests:

@@ -1,4 +1,4 @@
-"""Which resource names mean DRA devices, and which of them are one quota."""
+"""Which resource names mean DRA devices, and which two names stand for one quota."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -30,23 +30,28 @@ class _Class(NamedTuple):
 
 
 class DeviceClasses:
+    """Follows the DeviceClasses, and pairs each class's device name with its extended resource."""
+
     def __init__(self, wanted: Wanted, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self.followed = Followed(wanted, DeviceClass, _reduce, self._class_changed, self._changed)
-        #: For a class with an extended resource: each of its two names, by the other.
+        #: Maps a class's device name to its extended resource, and back. Only for classes that have both.
         self._other: dict[str, str] = {}
-        #: Grows whenever an answer may have changed.
+        #: Grows whenever the meaning of a resource name may have changed.
         self.version = 0
-        #: Whether a size may have devices in it. Every pod is asked, so the answers are kept.
+        #: Whether a size may include devices. Cached, since it is called for every pod.
         self.touches = lru_cache(4096)(self._touches)
 
     def may_mean_devices(self, resource: str) -> bool:
-        """Until the classes are listed, any extended resource may."""
+        """Whether a resource name may stand for DRA devices. Until the classes are listed, any extended name may."""
         unknown = self.followed.state is State.PENDING and "/" in resource
         return unknown or resource in self._other or forms.names_devices(resource)
 
     def under_both_names(self, amounts: Resources, combine: Callable[[Iterable[int]], int] = sum) -> Size:
-        """`combine` makes one amount of those that are written under a quota's different names."""
+        """The amounts, with each class's devices under both its device name and its extended resource.
+
+        `combine` merges the amounts that are written under different names of one quota.
+        """
         parts: dict[str, list[int]] = {}
         for written, amount in amounts.items():
             name = forms.explicit_name(written)
@@ -55,7 +60,7 @@ class DeviceClasses:
         return shared(Size({name: combine(each) for name, each in parts.items()}))
 
     def omitted(self, amounts: Resources, resources: Iterable[str]) -> list[str]:
-        """Those of `resources` that are surely not among the amounts, under any name."""
+        """The `resources` that are certainly missing from `amounts`, under any of their names."""
         if any(map(forms.names_devices, amounts)):
             self.followed.want()
         named = self.under_both_names(amounts)
@@ -67,7 +72,10 @@ class DeviceClasses:
             self.followed.want()
 
     def mark(self, spec: QueueSpec) -> QueueSpec:
-        """Say whether the queue limits devices. Its guarantee holds against a max under either name."""
+        """The spec, marked if the queue limits devices.
+
+        A guarantee of devices is copied to the class's other name, so that it holds against a max under either.
+        """
         if self.followed.state is State.UNWANTED or not any(map(self.may_mean_devices, _resources(spec))):
             return spec
         others = {
@@ -91,7 +99,10 @@ class DeviceClasses:
         self._on_change()
 
     def _pairs(self) -> dict[str, str]:
-        """As in kube-scheduler, an extended resource is the newest class's, and then the first's by name."""
+        """Pair each extended resource with its class's device name, in both directions.
+
+        As in kube-scheduler, the newest class gets a contested extended resource. A tie goes to the first by name.
+        """
         classes: dict[str, str] = {}
         for name, each in sorted(self.followed.store.values.items(), key=lambda item: (-item[1].created, item[0])):
             if each.extended_resource:

@@ -20,6 +20,8 @@ _PLURALS = {
 
 
 class State(Enum):
+    """How far we have got with listing one DRA collection."""
+
     UNWANTED = auto()
     #: The API server has given no certain answer yet.
     PENDING = auto()
@@ -29,7 +31,7 @@ class State(Enum):
 
 
 class Followed(Generic[T, V]):
-    """One value for each object, by `name_of`."""
+    """One DRA collection, followed once it is wanted. Each object is reduced to one value, keyed by `name_of`."""
 
     def __init__(
         self,
@@ -56,7 +58,7 @@ class Followed(Generic[T, V]):
 
     @property
     def doubt(self) -> str:
-        """Why objects that we do not know may exist, as a whole message."""
+        """A whole message that says why objects of this kind may exist unknown to us. Empty if none can."""
         plural = _PLURALS[self.kind]
         if self.state is State.PENDING:
             return f"Devices cannot be counted until the controller has listed {plural}. If this lasts, see its log."

@@ -22,7 +22,8 @@ DEEPEST = 32
 #: Limit (automatic gangs): Roles of one object, and entries of a map that an expression sums.
 MOST_ENTRIES = 256
 
-#: `spec` and `name` are the object's. `key` and `item` exist in a role that has `each`.
+#: The names that an expression can read. `spec` and `name` are the object's. `key` and `item` exist in a role that has
+#: `each`.
 Scope = Mapping[str, Value]
 _Compiled = Callable[[Scope], Value]
 _WORDS = {"true": True, "false": False, "null": None}
@@ -31,7 +32,7 @@ _ROOTS = ("spec", "name", "key", "item")
 
 class Expression:
     def __init__(self, text: str) -> None:
-        """Raises ValueError with the cause."""
+        """Compile the text. Raises ValueError with the cause."""
         if len(text) > LONGEST:
             raise ValueError(f"an expression has at most {LONGEST} characters")
         try:
@@ -95,7 +96,7 @@ def _arithmetic(function: Callable[[Fraction, Fraction], Fraction], a: Value, b:
 
 
 def _compare(relation: Callable[[Any, Any], bool], a: Value, b: Value) -> Value:
-    """An absent field differs from everything, and is neither more nor less."""
+    """Compare two values. An absent field differs from everything, and is neither more nor less."""
     if a.data is None or b.data is None:
         return Value(relation is operator.ne)
     if relation in (operator.eq, operator.ne) and all(isinstance(each.data, str | bool) for each in (a, b)):
@@ -104,7 +105,7 @@ def _compare(relation: Callable[[Any, Any], bool], a: Value, b: Value) -> Value:
 
 
 def _extreme(choose: Callable[..., Value]) -> Callable[..., Value]:
-    """Absent fields are left out."""
+    """Make the `min` or `max` function of expressions, which leaves out absent fields."""
     return lambda *values: choose((v for v in values if v.data is not None), key=Value.number, default=values[0])
 
 
@@ -129,7 +130,7 @@ _RELATIONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-#: Each with its number of arguments, unless it takes any.
+#: The functions that an expression may call, each with its number of arguments, or `None` for any number.
 _FUNCTIONS: dict[str, tuple[Callable[..., Value], int | None]] = {
     "first": (first, None),
     "min": (_extreme(min), None),

@@ -1,4 +1,4 @@
-"""A pod's application, and the minimum that the pod declares for it. In front of YuniKorn, its rules apply instead.
+"""Finds a pod's application, and the gang minimum that the pod declares. In front of YuniKorn, YuniKorn's rules apply.
 
 ## Which application a pod is in
 
@@ -33,19 +33,19 @@ APPLICATION_LABELS = (
 )
 _LABELS = frozenset(APPLICATION_LABELS)
 _TASK_GROUP_APPLICATION_KEYS = ("yunikorn.apache.org/app-id", "applicationId")
-#: In an application's key, what follows this tells it from others of the same name, and is not shown.
+#: A separator in an application's key. The text after it tells applications of one name apart, and is not shown.
 _UNSHOWN = "\0"
 
 
 def describes_application(metadata: wire.Metadata) -> bool:
-    """Most pods have no word on their application or gang, and are spared the parsers."""
+    """Whether the pod has a label or annotation about its application or gang. Most have none, and skip the parsers."""
     return not (annotations.OF_APPLICATION.isdisjoint(metadata.annotations) and _LABELS.isdisjoint(metadata.labels))
 
 
 def join(record: Pod, metadata: wire.Metadata, kinds: Kinds | None = None) -> bool | None:
     """Set the record's application and declared gang. Raises Malformed.
 
-    Returns whether its gang is to be read from its object instead, or `None` if that is for its queue to say.
+    Returns whether the gang is to be read from the object that runs the pod instead, or `None` if the queue decides.
     """
     _follow_owner(record, metadata)
     if not describes_application(metadata):
@@ -65,12 +65,18 @@ def join(record: Pod, metadata: wire.Metadata, kinds: Kinds | None = None) -> bo
 
 
 def of_owner(namespace: str, kind: str, name: str, uid: str) -> str:
-    """A StatefulSet that is made again adopts its pods, so it is known by its name. Others start a new run."""
+    """The application key for the pods of one owner.
+
+    A StatefulSet that is made again adopts its pods, so its key has no UID. Any other owner starts a new run.
+    """
     return f"{namespace}/{kind}/{name}{_UNSHOWN}{'' if kind == 'StatefulSet' else uid}"
 
 
 def of_object(namespace: str, membership: Membership, part: str) -> tuple[str, bool]:
-    """An automatic gang's application, and whether it is named. No annotation changes it: a minimum is one object's."""
+    """An automatic gang's application key, and whether the application counts as named.
+
+    No annotation changes the key, since a minimum belongs to one object.
+    """
     kind, name = membership.kind, membership.name
     if (kind.group, kind.name) in (("batch", "Job"), ("apps", "StatefulSet")) and not part:
         return of_owner(namespace, kind.name, name, membership.uid), False
@@ -78,7 +84,10 @@ def of_object(namespace: str, membership: Membership, part: str) -> tuple[str, b
 
 
 def _follow_owner(record: Pod, metadata: wire.Metadata) -> None:
-    """Without an owner that makes pods, the labels that a Job or a StatefulSet has put on the pod stand in."""
+    """Set the record's application from the pod's owner.
+
+    Without an owner that makes pods, the labels that a Job or a StatefulSet has put on the pod stand in.
+    """
     namespace, labels, owner = metadata.namespace, metadata.labels, metadata.controller
     if record.deployment:
         record.application = f"{namespace}/Deployment/{record.deployment}"
@@ -106,5 +115,5 @@ def _given_name(metadata: wire.Metadata) -> str | None:
 
 
 def application_name(pod: Pod) -> str:
-    """For people: `team-a/training`, `team-a/Job/import`, or the pod's own name."""
+    """The pod's application as people see it: `team-a/training`, `team-a/Job/import`, or the pod's own name."""
     return pod.application.partition(_UNSHOWN)[0].replace("//", "/", 1) or f"{pod.namespace}/{pod.name}"

@@ -13,7 +13,7 @@ _ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
 
 def completions_left(job: wire.Job) -> int | None:
-    """`None` while a Job that counts no completions has had no success."""
+    """How many more pods the Job will run to their end. `None` if it sets no `completions` and has had no success."""
     status = job.status
     if any(each.type in _ENDINGS and each.status == "True" for each in status.conditions):
         return 0
@@ -32,7 +32,7 @@ def pods_at_once(job: wire.Job) -> int:
 
 
 def pod_of(job: wire.Job) -> wire.Pod:
-    """As much of one of its pods as decides that pod's application."""
+    """A made-up pod of the Job, with only the fields that decide a pod's application."""
     own, template = job.metadata, job.spec.template.metadata
     owner = wire.OwnerReference(kind="Job", name=own.name, uid=own.uid, controller=True)
     labels, annotations = template.labels, template.annotations

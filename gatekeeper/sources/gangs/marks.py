@@ -12,7 +12,7 @@ def has(pod: wire.Metadata, labels: dict[str, str]) -> bool:
 
 
 def read(pod: wire.Metadata, places: Places | None, kind: str) -> str:
-    """The name in the first place that has one, else empty."""
+    """The name that a pod carries in the first of `places` that has one, else empty."""
     for place in each(places):
         if place.label:
             text = pod.labels.get(place.label)
@@ -30,7 +30,7 @@ def read(pod: wire.Metadata, places: Places | None, kind: str) -> str:
 
 
 def write(pod: wire.Metadata, places: Places | None, text: str, owner: wire.OwnerReference) -> None:
-    """In the first place that can say it."""
+    """Write `text` on a made-up pod, in the first of `places` that can express it."""
     for place in each(places):
         spellings = {meant: written for written, meant in place.values.items()} if place.values else {text: text}
         if text not in spellings or place.value not in (None, text):

@@ -17,7 +17,7 @@ from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Outline, 
 #: The most that `kubectl apply` can write. A larger spec is not even decoded.
 #: Limit (automatic gangs): Bytes in the `spec` of a gang's object.
 LARGEST_SPEC = 256 * 1024
-#: Decoding takes time for each.
+#: A limit on brackets, since each map and list takes time to decode.
 #: Limit (automatic gangs): Maps and lists in the `spec` of a gang's object.
 _MOST_BRACKETS = 25_000
 _LONGEST_ERROR = 400
@@ -30,6 +30,8 @@ class _Known(NamedTuple):
 
 
 class Objects:
+    """Keeps the outline of each object that runs an automatic gang, and looks up a gang's minimum."""
+
     def __init__(self, wanted: Wanted, kinds: Kinds) -> None:
         self._wanted = wanted
         #: Whether some queue has `gangs: All`. Until then nothing is kept of a Job that is no gang.
@@ -37,11 +39,11 @@ class Objects:
         #: The kinds that the API server has neither listed nor refused yet.
         self.unanswered: set[Kind] = set()
         self.stores = {kind: Store(partial(_reduce, kind), partial(self._changed, kind), _name_of) for kind in kinds}
-        #: Its objects come from the watch that is there for every Job's progress.
+        #: The Job kind. Its objects come from the watch that already follows every Job's progress.
         self.job = next(kind for kind in kinds if (kind.group, kind.name) == ("batch", "Job"))
         #: For each kind that has been asked for: why it cannot be read, if it cannot.
         self._problems: dict[Kind, str | None] = {self.job: None}
-        #: By an object, and by its kind.
+        #: What has asked for a minimum, indexed both by the object and by the object's kind.
         self.dependents: Dependents[str] = Dependents()
         #: The objects and kinds that have changed since their dependents last looked.
         self.outdated: dict[Hashable, None] = {}
@@ -59,16 +61,19 @@ class Objects:
             self._wanted.again("Job")
 
     def is_gang(self, membership: Membership, pod: wire.Pod, every_job: bool) -> bool:
-        """Whether a pod that says nothing of a gang is in one."""
+        """Whether a pod with no gang annotation is in a gang all the same."""
         return membership.kind.is_gang or (membership.kind is self.job and (every_job or jobs.has_peers(pod)))
 
     def put(self, kind: Kind, body: wire.CustomObject) -> None:
-        """An object from a file. Nothing is then asked of a cluster for its kind."""
+        """Add an object that was read from a file. The cluster is then never asked for that kind."""
         self._problems[kind] = None
         self.stores[kind].changed(body)
 
     def minimum(self, dependent: str, namespace: str, membership: Membership) -> Minimum | Problem:
-        """`dependent` is noted, so that it is found when the answer changes."""
+        """The minimum of a member's gang, or why it cannot be read.
+
+        `dependent` is noted, so that it is found when the answer changes.
+        """
         kind, name = membership.kind, f"{namespace}/{membership.name}"
         self.dependents.note(dependent, kind, (kind, name))
         known = self.stores[kind].values.get(name)

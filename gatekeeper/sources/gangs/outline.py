@@ -1,4 +1,4 @@
-"""All that is kept of an object: the minimum of each of its stages."""
+"""An object's outline: the minimum of each of its stages. Nothing else of the object is kept."""
 
 from typing import NamedTuple
 
@@ -14,18 +14,18 @@ from gatekeeper.sources.gangs.values import first
 MOST_MEMBERS = 150_000
 _MOST_DEPENDENCIES = 16
 
-#: For each role that has any: its name, and the ResourceClaimTemplate of each claim that a member gets.
+#: For each role that has claims: its name, and the ResourceClaimTemplate of each claim that a member gets.
 ClaimTemplates = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 class Stage(NamedTuple):
-    """Roles that await the completion of the same others, and so start together."""
+    """Roles that start together, since they wait for the same other roles to complete."""
 
-    #: Empty if it awaits none, else the name of its first role.
+    #: Empty if the stage waits for no role, else the name of its first role.
     name: str
-    #: Those with a minimum above 0.
+    #: The roles with a minimum above 0.
     roles: tuple[Role, ...]
-    #: The names of the rest.
+    #: The names of the roles with a minimum of 0. The first stage lists none.
     optional: tuple[str, ...]
     claim_templates: ClaimTemplates = ()
     #: Whether some role has a minimum of 0.
@@ -33,7 +33,9 @@ class Stage(NamedTuple):
 
 
 class Outline(NamedTuple):
-    #: At least one. The first awaits nothing.
+    """An object's stages, and the least that its gang needs in all."""
+
+    #: There is at least one stage. The first waits for nothing.
     stages: tuple[Stage, ...]
     floor: Size | None
 
@@ -45,7 +47,7 @@ class Outline(NamedTuple):
 
 
 def read(row: Row, scope: Scope) -> Outline:
-    """Raises Malformed."""
+    """Compute an object's outline by its kind's row. Raises Malformed."""
     limit = roles.evaluate(row.at_most, scope)
     most = MOST_MEMBERS + 1 if limit.data is None else limit.count()
     members, reader = 0, templates.Reader()
@@ -72,7 +74,7 @@ def read(row: Row, scope: Scope) -> Outline:
 
 
 def _awaited(role: roles.Found, earlier: dict[str, frozenset[str]]) -> frozenset[str]:
-    """The roles that have completed by the time that this one starts."""
+    """The names of the roles that have completed by the time that `role` starts."""
     names: set[str] = set()
     for dependency in role.get(role.rule.depends_on).items(_MOST_DEPENDENCIES):
         if (name := dependency.at("name")).text() not in earlier:
@@ -84,7 +86,7 @@ def _awaited(role: roles.Found, earlier: dict[str, frozenset[str]]) -> frozenset
 
 
 def _stage(name: str, members: list[Role], claims: dict[str, tuple[str, ...]]) -> Stage:
-    # A role that is in no stage belongs to the first, so that one need not list its optional ones.
+    # A role that is in no stage belongs to the first, so the first stage need not list its optional roles.
     optional = tuple(role.name for role in members if name and not role.count)
     claim_templates = tuple((role.name, claims[role.name]) for role in members if claims.get(role.name))
     needed = tuple(role for role in members if role.count)

@@ -18,7 +18,7 @@ from gatekeeper.sources.gangs.objects import Objects
 from gatekeeper.sources.pods import pods
 from gatekeeper.sources.pods.annotations import Malformed
 
-#: Appended to a UID, for what it records of an automatic gang.
+#: Appended to a Job's or pod's UID to key its progress toward an automatic gang.
 _AUTOMATIC = "/automatic"
 #: Controllers whose succeeded pods need no watch: a Job counts them, and the others' pods never succeed.
 _NEED_NO_WATCH = frozenset(("Job", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet"))
@@ -32,6 +32,8 @@ class _Automatic(NamedTuple):
 
 
 class Progresses:
+    """Tells the engine how many members of each gang have already run."""
+
     def __init__(self, engine: Engine, wanted: Wanted, kinds: Kinds, objects: Objects) -> None:
         self._engine, self._wanted, self._kinds, self._objects = engine, wanted, kinds, objects
         self._automatic: dict[str, _Automatic] = {}
@@ -39,7 +41,7 @@ class Progresses:
         self._watches_pods = False
 
     def need(self, member: wire.Metadata) -> None:
-        """A gang has this member, whose peers' success may be recorded by nothing but their pods."""
+        """Start to watch succeeded pods, if nothing else may record the success of this gang member's peers."""
         if not self._watches_pods and not ((owner := member.controller) and owner.kind in _NEED_NO_WATCH):
             self._watches_pods = True
             selector = {"fieldSelector": "status.phase=Succeeded"}
@@ -48,7 +50,7 @@ class Progresses:
             )
 
     def of_job(self, job: wire.Job) -> bool:
-        """Returns whether anything is kept."""
+        """Record a Job's progress. Returns whether anything is kept of the Job."""
         uid, left = job.metadata.uid, jobs.completions_left(job)
         # A Job that is being deleted may be made again, and its members with it.
         if left is None or job.metadata.deletion_timestamp:
@@ -57,7 +59,10 @@ class Progresses:
         return self.observe(uid, jobs.pod_of(job), jobs.pods_at_once(job), left)
 
     def observe(self, uid: str, pod: wire.Pod, members: int, left: int) -> bool:
-        """`uid` records this much of the gang that `pod` is in. Returns whether anything is kept."""
+        """Record the progress that the Job or succeeded pod `uid` shows for `pod`'s gang.
+
+        Returns whether anything is kept.
+        """
         metadata, declared, automatic = pod.metadata, None, None
         if identity.describes_application(metadata):
             record = pods.describe(pod, ROOT, ())
@@ -80,7 +85,10 @@ class Progresses:
         return declared is not None
 
     def show(self, key: str) -> None:
-        """Its application and role depend on its object. That is not asked for until a live pod needs it."""
+        """Give the engine the progress of an automatic gang that is stored under `key`.
+
+        The application and role depend on the gang's object, which is not asked for until a live pod needs it.
+        """
         if automatic := self._automatic.get(key):
             namespace, membership, members, left = automatic
             minimum, progress = self._objects.minimum(key, namespace, membership), None
@@ -100,7 +108,7 @@ class Progresses:
 
 
 class _Jobs:
-    """The consumer of Jobs. It keeps nothing of one that has no part in a gang."""
+    """The consumer of the watch on Jobs. It keeps nothing of a Job that has no part in a gang."""
 
     def __init__(self, progresses: Progresses, objects: Objects) -> None:
         self._progresses, self._objects, self._outlines = progresses, objects, objects.stores[objects.job]
@@ -131,7 +139,7 @@ class _SucceededPods:
     def __init__(self, progresses: Progresses, engine: Engine) -> None:
         self._progresses, self._engine = progresses, engine
         self._uids: set[str] = set()
-        #: Those that the watch of live pods has yet to let go of. Until then they would count twice.
+        #: Succeeded pods that the engine still holds as live. They are counted only later, or they would count twice.
         self._early: dict[str, wire.Pod] = {}
 
     def changed(self, pod: wire.Pod) -> None:

@@ -8,7 +8,7 @@ from gatekeeper.sources.gangs import marks, roles, templates
 from gatekeeper.sources.gangs.rows import Row
 from gatekeeper.sources.gangs.values import Malformed, Value, first
 
-#: Parts times roles.
+#: The most sets of equal pods that one object may make: its parts times its roles.
 MOST_SETS = 10_000
 _MOST_KEYS = 4096
 
@@ -18,21 +18,21 @@ class Replicas(NamedTuple):
 
     role: str
     part: str
-    #: How many the operator wants, which may be more than the minimum.
+    #: How many pods the operator wants, which may be more than the minimum.
     count: int  # type: ignore[assignment]
-    #: Whether they are made only once other pods run or have completed.
+    #: Whether these pods are made only once other pods run or have completed.
     later: bool
     size: Size
-    #: All but a name and a UID. Its maps are shared by these pods alone.
+    #: The pods' metadata, without a name or a UID. No other `Replicas` uses the same label and annotation maps.
     metadata: wire.Metadata
-    #: The template's `spec`, with the operator's containers. It shares its parts with the object.
+    #: The template's `spec`, with the operator's containers. Its nested values are the object's own, not copies.
     spec: dict[str, Any]
-    #: Where the template is, for messages.
+    #: The template's path in the object, for messages.
     path: str
 
 
 def make(row: Row, body: wire.CustomObject) -> list[Replicas]:
-    """Raises Malformed."""
+    """The sets of pods that the object's operator would make. Raises Malformed."""
     scope = roles.scope_of(body)
     if roles.evaluate(row.suspended, scope).data:
         return []

@@ -1,4 +1,4 @@
-"""A row's roles, as one object has them."""
+"""Finds the roles that one object has, by the rules in its kind's row."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,6 +14,8 @@ MOST_ROLES = MOST_ENTRIES
 
 
 class Found(NamedTuple):
+    """One role of an object: its name, the rule that found it, and the scope of that rule's expressions."""
+
     name: str
     rule: RoleRule
     scope: Scope
@@ -44,7 +46,7 @@ class Found(NamedTuple):
 
 
 def scope_of(body: wire.CustomObject) -> Scope:
-    """The status is out of every row's reach, so that its churn changes no minimum."""
+    """What a row's expressions may read of an object. The status is left out, so that its churn changes no minimum."""
     return {"spec": Value(body.spec, "spec"), "name": Value(body.metadata.name, "metadata.name")}
 
 

@@ -10,7 +10,10 @@ _MOST_KEYS = 4096
 
 
 def template(spec: Value, which: Value) -> Value:
-    """`spec` is a SparkApplication's. Its typed fields come before `sparkConf`, as in the operator's command line."""
+    """Build the pod template of a driver or an executor from a SparkApplication's `spec`.
+
+    Typed fields take precedence over `sparkConf`, as in the operator's command line.
+    """
     role = which.name()
     own, conf = spec.at(role), spec.at("sparkConf")
     cpu = first(
@@ -32,7 +35,7 @@ def template(spec: Value, which: Value) -> Value:
     given = own.at("template").at("spec")
     others = _others(given, role) + own.at("sidecars").items(MOST_CONTAINERS)
     init = [each for holder in (given, own) for each in holder.at("initContainers").items(MOST_CONTAINERS)]
-    # Here a problem can still name the field that the user wrote.
+    # Check the containers here, where a problem can still name the field that the user wrote.
     reader = Reader()
     for container in others + init:
         reader.container(container)
@@ -46,7 +49,7 @@ def template(spec: Value, which: Value) -> Value:
 
 
 def _memory(spec: Value, role: str) -> int:
-    """Spark computes in whole MiB."""
+    """The memory that a role's pod requests, in bytes, overhead included. Spark computes in whole MiB."""
     own, conf, language = spec.at(role), spec.at("sparkConf"), spec.at("type").text()
 
     def mebibytes(*values: Value, unit: int = _MI) -> int:
@@ -70,7 +73,7 @@ def _memory(spec: Value, role: str) -> int:
 
 
 def _others(pod: Value, role: str) -> list[Value]:
-    """Spark takes over the template's container of this name, else its first."""
+    """The template's containers other than Spark's own, which is `spark-kubernetes-ROLE` or else the first."""
     containers = pod.at("containers").items(MOST_CONTAINERS)
     named = (each for each in containers if each.at("name").data == f"spark-kubernetes-{role}")
     taken = next(named, containers[0] if containers else None)

@@ -1,4 +1,4 @@
-"""The size of a pod that does not exist yet."""
+"""Reads a pod template: the size, claims and node constraints of a pod that does not exist yet."""
 
 from collections.abc import Collection, Iterable
 
@@ -20,13 +20,13 @@ MOST_ENTRIES = 8192
 
 
 class Reader:
-    """Of one object's templates."""
+    """Reads the pod templates of one object, and limits their entries in total."""
 
     def __init__(self) -> None:
         self._entries = 0
 
     def size(self, template: Value, containers: Iterable[Value], init_containers: Iterable[Value]) -> Size:
-        """With the containers that its operator adds, and the API server's defaults for requests."""
+        """The size of a template's pod, with the operator's added containers and the API server's default requests."""
         spec = template.at("spec")
         main = [self.container(each) for each in (*spec.at("containers").items(MOST_CONTAINERS), *containers)]
         init = [self.container(each) for each in (*spec.at("initContainers").items(MOST_CONTAINERS), *init_containers)]
@@ -61,7 +61,7 @@ class Reader:
 
 
 def constraints_of(template: Value) -> Constraints | None:
-    """Malformed ones rule no flavor out, since the API server will refuse their pods."""
+    """A template's node constraints. Malformed ones rule no flavor out, since the API server will refuse the pods."""
     fields = {key: template.at("spec").at(key).data for key in ("nodeSelector", "affinity")}
     try:
         return constraints.of(msgspec.convert(fields, wire.PodSpec))
@@ -70,13 +70,19 @@ def constraints_of(template: Value) -> Constraints | None:
 
 
 def with_defaults(requests: wire.Quantities, limits: wire.Quantities, requested: Collection[str]) -> wire.Requirements:
-    """A limit stands in for a missing request, except at pod level where containers have `requested` it."""
+    """Default each missing request to its limit, except for the `requested` resources.
+
+    At pod level, `requested` holds the resources that some container requests.
+    """
     defaults = {name: text for name, text in limits.items() if name not in requested}
     return wire.Requirements(requests=defaults | requests, limits=limits)
 
 
 def floor(amounts: Value) -> Size | None:
-    """A list of resources such as a PodGroup's. It may have names that no pod requests, such as `count/pods`."""
+    """Read a gang's least total from a list of resources such as a PodGroup's.
+
+    Names that no pod requests, such as `count/pods`, are skipped.
+    """
     found: dict[str, int] = {}
     for name, amount in amounts.entries(MOST_RESOURCES):
         try:

@@ -23,14 +23,16 @@ class Problem(NamedTuple):
 
 
 class Malformed(ValueError):
-    """Its text is a `Problem`'s."""
+    """An object's field is invalid. The error's text becomes a `Problem`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Value:
+    """A field of an object, or a constant of a row, with checked conversions that raise Malformed."""
+
     #: `None` if the field is absent.
     data: Any
-    #: Empty for a constant of the row.
+    #: The field's path in the object. Empty for a constant of the row.
     path: str = ""
 
     def at(self, key: str) -> "Value":
@@ -68,7 +70,7 @@ class Value:
         return text
 
     def number(self) -> Fraction:
-        """Text counts too, since Spark's and Flink's settings are maps of text."""
+        """The value as a number. Text is accepted too, since Spark's and Flink's settings are maps of text."""
         data = self.data
         if type(data) in (int, float, Fraction) and abs(data) < _LARGEST:
             return Fraction(str(data) if isinstance(data, float) else data)
@@ -90,7 +92,7 @@ class Value:
         return text
 
     def bytes(self, unit: int = 1) -> int:
-        """As the JVM's programs write sizes: `512m` is 512Mi, and a bare number counts in `unit`."""
+        """The value in bytes, read as JVM programs write sizes: `512m` is 512Mi, and a bare number counts in `unit`."""
         if not isinstance(self.data, str):
             return self.count() * unit
         if match := _JVM_SIZE.fullmatch(self.data):
@@ -115,5 +117,5 @@ class Value:
 
 
 def first(*values: Value) -> Value:
-    """The first that is present. With none, the first is the one to blame."""
+    """The first value that is present. If all are absent, the first, so that an error names its field."""
     return next((value for value in values if value.data is not None), values[0])

@@ -42,16 +42,18 @@ _decode = msgspec.json.Decoder(float_hook=str).decode
 
 
 class Malformed(ValueError):
-    """Its text names the annotation and its right form."""
+    """An annotation is invalid. The error's text names the annotation and its right form."""
 
     def verdict(self, reason: Reason) -> Verdict:
-        """For a pod that exists all the same."""
+        """The verdict for a pod that exists despite its malformed annotation."""
         return Verdict(reason, f"{self}. {REMEDY}")
 
 
 class TaskGroups(NamedTuple):
+    """A pod's parsed YuniKorn task groups."""
+
     names: frozenset[str]
-    #: All their members, each costing `pods: 1` too.
+    #: The summed size of all the groups' members, each costing `pods: 1` too.
     total: Size
 
 
@@ -88,7 +90,7 @@ def application(metadata: wire.Metadata) -> str | None:
 
 
 def flavors(annotations: Mapping[str, str]) -> tuple[str, ...]:
-    """Best first."""
+    """The flavors that the pod's annotation names, best first."""
     return read(annotations, names.FLAVOR, _flavor_names) or ()
 
 
@@ -112,7 +114,7 @@ def minimum(annotations: Mapping[str, str], own: Size) -> tuple[int, Size | None
 
 
 def reserve_for(groups: TaskGroups, annotations: Mapping[str, str], own: Size) -> Size | None:
-    """All the task groups, and the pod itself if it is in none."""
+    """The reserve that task groups declare: their total, plus the pod's `own` size if the pod is in none of them."""
     if not groups.names:
         return None
     if annotations.get(TASK_GROUP_NAME) in groups.names:

@@ -1,4 +1,4 @@
-"""The nodes that a pod, or a template, asks for, in the core's terms. Equal ones are one object."""
+"""The node constraints of a pod or a template, in the core's terms. Equal constraints are one object."""
 
 from functools import lru_cache
 
@@ -25,7 +25,7 @@ def pin_to(node: str) -> wire.Expression:
 
 
 def only_node(spec: wire.PodSpec) -> str:
-    """The one node that a pod's required affinity names, or else nothing."""
+    """The one node that a pod's required affinity pins it to, or else an empty string."""
     if not (terms := spec.required_terms):
         return ""
     common = set.intersection(*(set(term.match_fields) for term in terms))

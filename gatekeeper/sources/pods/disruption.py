@@ -10,7 +10,7 @@ from gatekeeper.sources import forms
 #: Event Evicted: The pod was evicted. It says for whom, on the pod and its owner, but names no pod of another
 #: namespace.
 EVICTED = "Evicted"
-#: The `Warning` condition of a queue that asks for eviction in vain.
+#: The reason in the `Warning` condition of a queue that asks for eviction when the install has no right to evict.
 NOT_PERMITTED = "EvictionNotPermitted"
 NO_RIGHT = (
     "spec.eviction has no effect, since this install has no right to evict: "
@@ -31,18 +31,18 @@ _DRIVERS = frozenset(
         ("dask.org/component", "job-runner"),
     )
 )
-#: The labels of pods that take the rest of their application with them.
+#: The labels of pods whose eviction ends the rest of their application too.
 _HEADS = _DRIVERS | {("leaderworkerset.sigs.k8s.io/worker-index", "0"), ("training.kubeflow.org/job-role", "master")}
 
 
 def describe(record: Pod, pod: wire.Pod) -> None:
-    """Complete a record that has its owner."""
+    """Set the fields of a pod's record that bear on disruption. The record's owner must be set already."""
     controller = pod.metadata.controller
     kind = controller.kind if controller else ""
     record.serving = bool(record.deployment) or kind == "StatefulSet"
     record.driver = not _DRIVERS.isdisjoint(pod.metadata.labels.items())
     record.may_outrank = pod.spec.preemption_policy != "Never"
-    # Any pod can claim such an owner, so it counts only for one that was let past the gate.
+    # Any pod can name such an owner, so the protection is only for a pod that was let past the gate.
     if record.bypassed and (kind == "DaemonSet" or _runs_the_cluster(pod)):
         record.protection = Protection.NEVER
     elif record.owner is None or not _HEADS.isdisjoint(pod.metadata.labels.items()) or _opts_out(pod.metadata):
@@ -55,7 +55,7 @@ def _runs_the_cluster(pod: wire.Pod) -> bool:
 
 
 def _opts_out(metadata: wire.Metadata) -> bool:
-    """Of an autoscaler's evictions. One that does so for a while is taken to do so for good."""
+    """Whether the pod opts out of an autoscaler's evictions. An opt-out for a limited time counts as permanent."""
     if value := metadata.annotations.get(_DO_NOT_DISRUPT):
         with suppress(ValueError):
             if value == "true" or forms.duration(value) > 0:

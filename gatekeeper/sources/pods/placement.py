@@ -22,10 +22,12 @@ LONGEST_USER = 512
 
 
 class NativePlacement(Placement):
+    """Places pods in the queues that QuotaQueue objects declare."""
+
     def __init__(self, engine: Engine, wanted: Wanted, ignored_gates: Collection[str]) -> None:
         self._engine, self._wanted, self._ignored_gates = engine, wanted, frozenset(ignored_gates)
         self.namespaces = Store(default_queue_of, self._namespace_changed)
-        #: Namespaces in which a pod was seen, whatever became of it.
+        #: Namespaces in which a pod was seen, whatever became of that pod.
         self._populated: set[str] = set()
 
     def feeds(self) -> list[Feed]:
@@ -63,7 +65,10 @@ def default_queue_of(namespace: wire.Namespace) -> str | None:
 
 
 def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
-    """Its spec once it is released. The webhook sets these labels at creation, but a policy cannot."""
+    """The pod's spec as it will be once released, with the node selector that `index-node-labels` gives it.
+
+    The webhook sets these labels at creation, but an admission policy cannot.
+    """
     own = pod.spec.node_selector or {}
     selector = own | annotations.node_selector(pod)
     if len(selector) > max(len(own), constraints.MOST_PARTS):
@@ -72,7 +77,7 @@ def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
 
 
 def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str]) -> Pod | None:
-    """A live pod under QuotaQueues, or `None` if it is not ours.
+    """The core's record of a live pod under QuotaQueues, or `None` if the pod is not ours.
 
     A gated pod's owner can still edit its annotations, past the webhook's checks. Such a pod waits and says why.
     """
@@ -105,7 +110,7 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
             record.constraints = constraints.of(_with_index_labels(pod))
         except Malformed as error:
             record.obstacle = record.obstacle or error.verdict(Reason.GANG_INCOMPLETE)
-    # On a pod that never passed the gate, it is a wish that nobody granted.
+    # On a pod that bypassed the gate, the flavor annotation is only a request that nobody granted.
     if names.FLAVOR in metadata.annotations and not record.bypassed:
         try:
             record.flavors = annotations.flavors(metadata.annotations)
@@ -116,14 +121,14 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
 
 
 def _present_default(metadata: wire.Metadata, default_queue: str | None) -> str | None:
-    """The queue that a pod would be given now, unless someone has changed the default queue that it was given."""
+    """The queue that a pod in a default queue would be given now. `None` if its queue annotation was edited since."""
     if metadata.annotations[names.DEFAULT_QUEUE] != metadata.annotations.get(names.QUEUE):
         return None
     return annotations.read(metadata.labels, names.QUEUE, annotations.queue_path) or default_queue
 
 
 def user_of(pod: wire.Pod) -> str:
-    """A pod that nothing gave the annotation, such as one from before the install, is its service account's."""
+    """The user that a pod counts for. Without the annotation, as from before the install, its service account."""
     metadata = pod.metadata
     name = metadata.annotations.get(names.USER) or pods.service_account(metadata.namespace, pod.spec)
     return _shared(name[:LONGEST_USER])
@@ -131,5 +136,8 @@ def user_of(pod: wire.Pod) -> str:
 
 @lru_cache(2**14)
 def _shared(user: str) -> str:
-    """Not `sys.intern`, which in Python 3.12 would keep for good every name that a pod has made up."""
+    """One string object for equal user names.
+
+    Not `sys.intern`, which in Python 3.12 would keep for good every name that a pod has made up.
+    """
     return user

@@ -13,7 +13,7 @@ from gatekeeper.sources.pods import owners
 from gatekeeper.sources.pods.size import measure
 
 PODS = "/api/v1/pods"
-#: Its `schedulerName`.
+#: The `schedulerName` of YuniKorn's pods.
 YUNIKORN = "yunikorn"
 SERVICE_ACCOUNT = "system:serviceaccount:"
 _PLACEHOLDER_KEYS = ("internal.yunikorn.apache.org/placeholder", "yunikorn.apache.org/placeholder")
@@ -36,24 +36,24 @@ def has_ended(pod: wire.Pod) -> bool:
 
 
 def has_succeeded(pod: wire.Pod) -> bool:
-    """A deleted pod whose containers exit with 0 also reaches Succeeded, but its work is not done."""
+    """Whether the pod finished its work. A deleted pod that exits with 0 also reaches Succeeded, but does not count."""
     return pod.status.phase == "Succeeded" and pod.metadata.deletion_timestamp is None
 
 
 def is_placeholder(pod: wire.Pod) -> bool:
-    """Whether it says that it is one of YuniKorn's stand-ins for a task group's member."""
+    """Whether the pod is marked as one of YuniKorn's stand-ins for a task group's member."""
     if pod.spec.scheduler_name != YUNIKORN:
         return False
     return "true" in (*map(pod.metadata.annotations.get, _PLACEHOLDER_KEYS), pod.metadata.labels.get("placeholder"))
 
 
 def service_account(namespace: str, spec: wire.PodSpec) -> str:
-    """The user name of the pod's own."""
+    """The user name of the pod's service account."""
     return f"{SERVICE_ACCOUNT}{namespace}:{spec.service_account_name or 'default'}"
 
 
 def timestamp(now: float) -> str:
-    """The form of `admitted-at`."""
+    """Format a time for the `admitted-at` annotation."""
     return _second(int(now))
 
 
@@ -69,7 +69,7 @@ def excess_bytes(annotations: Mapping[str, str], added: Mapping[str, str]) -> in
 
 
 def no_room(metadata: wire.Metadata, queue: str, spare: int = 0) -> Verdict | None:
-    """Whether a release into `queue`, which may write `spare` bytes more, is bound to be refused."""
+    """A verdict if the pod's annotations leave no room for those of a release into `queue`, plus `spare` bytes."""
     written = {names.QUEUE: short_name(queue), names.ADMITTED_AT: _SOME_TIME, "": " " * spare}
     if excess := excess_bytes(metadata.annotations, written):
         message = (
@@ -81,7 +81,7 @@ def no_room(metadata: wire.Metadata, queue: str, spare: int = 0) -> Verdict | No
 
 
 def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
-    """The part of the record that does not depend on whose queues these are."""
+    """Build the part of a pod's record that is the same under QuotaQueues and in front of YuniKorn."""
     metadata, spec = pod.metadata, pod.spec
     size, unlimited = measure(pod)
     gated = is_gated(pod)

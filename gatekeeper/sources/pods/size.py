@@ -12,18 +12,20 @@ from gatekeeper.core.model.resources import PODS, Size, add, raise_to
 from gatekeeper.kube import wire
 from gatekeeper.sources.forms import OVERCOMMITTED
 
-#: A queue that limits one of these takes only pods that set it.
+#: A queue that caps `limits.*` of one of these resources takes only pods that set that limit.
 _REQUIRED_LIMITS = ("cpu", "memory")
 
 
 class Measure(NamedTuple):
+    """A pod's size, and the limits that the pod does not set."""
+
     #: Requests, `limits.*` and `pods: 1`.
     size: Size
     #: The `limits.*` that some container leaves open.
     unlimited: tuple[str, ...]
 
 
-# Pods come from templates, so a few measures serve most of them and they share the memory.
+# Pods come from templates, so a few cached measures serve most pods, which also saves memory.
 _measures: FIFOCache[bytes, Measure] = FIFOCache(16_384)
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -52,7 +54,7 @@ def _resize_is_infeasible(status: wire.PodStatus) -> bool:
 def _measure(
     spec: wire.PodSpec, statuses: dict[str, wire.ContainerStatus], whole: wire.ContainerStatus | None, infeasible: bool
 ) -> Measure:
-    """`whole` is the status of the pod-level resources."""
+    """Compute a pod's size and unset limits. `whole` is the status of the pod-level resources."""
 
     # During a resize a container holds the larger of what it has and what it wants, unless the node has said no.
     def requests_of(container: wire.Container) -> dict[str, int]:
@@ -91,7 +93,10 @@ def _measure(
 def _resized(
     wanted: dict[str, int], held: dict[str, int], overhead: dict[str, int], infeasible: bool
 ) -> dict[str, int]:
-    """The same rule for pod-level amounts. What the pod holds includes its overhead, which is added later."""
+    """The pod-level amounts during a resize: the larger of held and wanted, or held alone if the resize is infeasible.
+
+    `held` includes the pod's overhead. That is taken off here, since the caller adds it later.
+    """
     amounts = dict(wanted)
     for resource in wanted.keys() & held.keys():
         amounts[resource] = max(held[resource] - overhead.get(resource, 0), 0 if infeasible else wanted[resource])
@@ -99,7 +104,10 @@ def _resized(
 
 
 def _peak(spec: wire.PodSpec, amounts_of: Callable[[wire.Container], dict[str, int]]) -> dict[str, int]:
-    """Init containers run one at a time, beside the sidecars declared before them. Then all the rest run."""
+    """The most of each resource that the pod's containers need at one time.
+
+    Init containers run one at a time, beside the sidecars declared before them. Then all the rest run.
+    """
     peak: dict[str, int] = {}
     running: dict[str, int] = {}
     for container in spec.init_containers:

@@ -1,6 +1,6 @@
 """What a release writes to hold a pod to its flavors.
 
-A patch replaces a pod's terms, and its tolerations, whole. So it is made from one version of the pod, and
+A patch replaces a pod's affinity terms, and its tolerations, whole. So a patch is made from one version of the pod, and
 applies to no other.
 """
 
@@ -17,7 +17,7 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.release import Steering
 from gatekeeper.sources.pods import constraints
 
-#: Of a pod with more tolerations, or too large an affinity, nothing is kept. Its release reads it again.
+#: No basis is kept for a pod with more tolerations, or too large an affinity. Its release reads the pod again.
 _MOST_TOLERATIONS = 128
 
 
@@ -40,7 +40,7 @@ def basis_of(pod: wire.Pod) -> Basis:
 
 
 def basis_to_keep(pod: wire.Pod) -> Basis | None:
-    """One that shares its lists with the like pods' bases, or `None` if it is too large to keep."""
+    """The pod's basis, with equal lists stored once for all pods, or `None` if the basis is too large to keep."""
     version, lists = basis_of(pod)
     if len(lists.tolerations) > _MOST_TOLERATIONS or not constraints.is_small(lists.terms):
         return None
@@ -53,7 +53,10 @@ def _shared(lists: _Lists) -> _Lists:
 
 
 def steer(basis: Basis, flavors: Sequence[Flavor]) -> Steering:
-    """To any of `flavors`. If the pod has since gained terms that cannot express that, to the first."""
+    """The affinity terms and tolerations that hold a pod to any of `flavors`.
+
+    If the pod has since gained terms that cannot express that choice, it is held to the first flavor.
+    """
     own = basis.lists.terms
     if own:
         either = selectors.union([flavor.nodes for flavor in flavors])

@@ -15,9 +15,11 @@ CAPACITY_QUOTAS = ("autoscaling.x-k8s.io", "capacityquotas")
 
 
 class Ceiling(NamedTuple):
-    #: `None` if every object that it names is missing.
+    """The limits that a queue's `capacityFrom` yields."""
+
+    #: `None` if every object that `capacityFrom` names is missing.
     limits: Resources | None
-    #: A sentence for each that is.
+    #: A sentence for each missing object.
     missing: list[str]
 
 
@@ -52,7 +54,7 @@ def ceiling(source: CapacityFrom, pools: Mapping[str, Resources], quotas: Mappin
 
 
 def total(each: Collection[Resources]) -> Resources:
-    """A pool that is silent on GPUs buys none, but one that is silent on CPU buys without limit."""
+    """Sum the pools' limits. A pool with no GPU limit buys no GPUs, but one with no CPU limit buys unlimited CPU."""
     return {
         resource: sum(limits.get(resource, 0) for limits in each)
         for resource in sorted(set[str]().union(*each))

@@ -1,8 +1,8 @@
-"""What stays in force of a QuotaQueue for a moment after its object has been deleted.
+"""Keeps a QuotaQueue in force for a moment after its object has been deleted.
 
-A bulk deletion takes one object at a time, in any order, and no queue that it has yet to reach may get
-more room on the way. So a deleted queue that holds something back goes on doing so until the deletion
-is over: until none of the queues that existed beside it has gone for a few seconds.
+A bulk deletion takes one object at a time, in any order, and no queue that it has yet to reach may get more room on the
+way. So a deleted queue that holds something back goes on doing so until the bulk deletion is over: until a few seconds
+pass in which none of the queues that existed beside the deleted one is deleted.
 """
 
 import copy
@@ -22,25 +22,28 @@ _REVIEW_EVERY = 0.5
 
 class _Live(NamedTuple):
     queue: Declared
-    #: Its place in the order in which we first saw the queues.
+    #: The queue's place in the order in which we first saw the queues.
     number: int
-    #: Whether only a finalizer keeps its object.
+    #: Whether only a finalizer keeps the queue's object.
     terminating: bool
 
 
 class _Deleted(NamedTuple):
     queue: Declared
-    #: The queues with a lower number existed beside it.
+    #: Live queues with a lower number existed beside this queue before its deletion.
     number: int
     until: float
 
 
 class Deletions:
+    """Tracks live and just-deleted queues, to say which deleted ones stay in force."""
+
     def __init__(self) -> None:
         self._live: dict[str, _Live] = {}
         self._deleted: dict[str, _Deleted] = {}
         self._count = 0
-        #: The number of queues in the process's first list, and until when one's deletion may have begun before it.
+        #: How many queues the process's first list had, and until when a deletion of one of them may belong to a bulk
+        #: deletion that began before that list.
         self._first_list = (0, -math.inf)
         #: When `lingering` may next change by itself.
         self.review_at = math.inf
@@ -51,7 +54,7 @@ class Deletions:
         return twin
 
     def listed(self, now: float) -> None:
-        """Call after a process's first list, which may have come in the middle of a bulk deletion."""
+        """Note that the process's first list has ended. That list may have come in the middle of a bulk deletion."""
         self._first_list = self._count, now + QUIET
 
     def seen(self, queue: Declared, terminating: bool) -> None:
@@ -99,14 +102,14 @@ class Deletions:
         return list(kept.values())
 
     def _holds_back_others(self, name: str, engine: Engine, parents: dict[str, int]) -> bool:
-        """Without it, an ancestor would become a leaf, or lose the charge of pods that skipped the gate."""
+        """Whether dropping this queue would make an ancestor a leaf, or uncharge pods that skipped the gate."""
         if any(above in self._live and above not in parents and above != ROOT for above in _ancestors(name)):
             return True
         queue = engine.tree.queues.get(name)
         return name != ROOT and queue is not None and engine.ledger.of(queue).bypassed > 0
 
     def _oldest_below(self) -> dict[str, int]:
-        """For each ancestor of a live queue, the lowest number among those."""
+        """For each ancestor of a live queue, the lowest `number` among its live descendants."""
         oldest: dict[str, int] = {}
         for name, live in self._live.items():
             for above in _ancestors(name):

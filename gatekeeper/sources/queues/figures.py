@@ -18,16 +18,16 @@ from gatekeeper.core.model.resources import (
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.tree import Queue
 
-#: Pods may request any number of resources that no queue limits. Only this many of those are shown.
+#: How many resources that no queue limits are shown. Pods may request any number of them.
 MOST_UNLIMITED = 8
-#: The end of the problem of a queue whose pods do not wait for it.
+#: The last words of an invalid queue's problem, when its pods go on being released under earlier settings.
 STAYS_IN_FORCE = "its last valid settings stay in force"
 
 
 class Figures(NamedTuple):
     max: Resources
     guaranteed: Resources
-    #: These three have the same resources, zeros included.
+    #: `used`, `reserved` and `held_back` list the same resources, zeros included.
     used: Resources
     reserved: Resources
     held_back: Resources
@@ -36,13 +36,13 @@ class Figures(NamedTuple):
 class FlavorFigures(NamedTuple):
     max: Resources
     guaranteed: Resources
-    #: These two have the same resources, zeros included.
+    #: `used` and `reserved` list the same resources, zeros included.
     used: Resources
     reserved: Resources
 
 
 def figures(ledger: Ledger, queue: Queue) -> Figures:
-    """Over all flavors."""
+    """A queue's figures over all flavors together."""
     account, guaranteed, demand = ledger.of(queue), queue.spec.guaranteed if queue.spec else {}, ledger.demand(queue)
     shown = {"cpu", "memory", PODS, *queue.max, *guaranteed, *queue.capacity, *_limited_for_principals(queue)}
     shown = set(map(resource_of, shown))
@@ -53,7 +53,7 @@ def figures(ledger: Ledger, queue: Queue) -> Figures:
 
 
 def by_flavor(ledger: Ledger, queue: Queue) -> dict[str, FlavorFigures]:
-    """Those that it may use, best first, and then any other in which it is charged."""
+    """A queue's figures in each flavor that it may use, best first, and then in any other in which it is charged."""
     account, guaranteed = ledger.of(queue), queue.spec.guaranteed if queue.spec else {}
     own = queue.spec.flavors if queue.spec else None
     names = [flavor.name for flavor in own or queue.flavors]
@@ -89,7 +89,7 @@ def _limited_for_principals(queue: Queue) -> set[str]:
 
 
 def mode(queue: Queue) -> Mode:
-    """A hold binds below it, whatever a descendant says."""
+    """The mode in force for a queue. An ancestor's `Hold` overrides whatever the queue itself says."""
     return Mode.HOLD if queue.held_by else queue.mode
 
 

@@ -13,7 +13,7 @@ _LONGEST_ERROR = 400
 
 
 class _Object(NamedTuple):
-    #: Or why the object is invalid.
+    #: The parsed flavor, or why the object is invalid.
     flavor: Flavor | str
     spec: Any
 
@@ -27,12 +27,12 @@ class Flavors:
         return Feed("QuotaFlavor", quotaflavor.PATH, wire.CustomObject, self._objects, needed=needed)
 
     def named(self, names: Iterable[str]) -> tuple[Flavor, ...]:
-        """The valid flavors among those of these names."""
+        """The valid flavors that have these names."""
         found = filter(None, map(self._objects.values.get, names))
         return tuple(each.flavor for each in found if isinstance(each.flavor, Flavor))
 
     def unlisted(self, listed: Collection[str]) -> tuple[Flavor, ...]:
-        """The other flavors that have `resources`."""
+        """The valid flavors that have `resources` and are not in `listed`."""
         return tuple(flavor for flavor in self.named(sorted(self._objects.values.keys() - listed)) if flavor.resources)
 
     def specs(self, names: Iterable[str]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class Flavors:
         return self.why_uncounted(self.named(names))
 
     def why_uncounted(self, flavors: Iterable[Flavor]) -> str | None:
-        """Why it is not known what runs on one of these flavors, if it is not."""
+        """Why we cannot tell which pods run on one of these flavors, or `None` if we can for all of them."""
         for flavor in flavors:
             if cause := self._nodes.why_unknown(flavor.nodes):
                 cause = cause[:_LONGEST_ERROR]

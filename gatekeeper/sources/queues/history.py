@@ -1,4 +1,4 @@
-"""A queue's past as `status.history`, where it waits for the next leader."""
+"""Writes a queue's past use to `status.history`, and reads it back for the next leader."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from gatekeeper.sources.protocols import Clock, Steps
 from gatekeeper.sources.queues.queues import Stored
 from gatekeeper.sources.queues.quotaqueue import path_of
 
-#: How far the last leader's clock may have been ahead of ours.
+#: How many seconds the last leader's clock may have been ahead of ours.
 SKEW = 10.0
 #: Limit (queues): Users of a leaf, the heaviest, whose past use a new leader takes over.
 MOST_USERS = 64
@@ -50,7 +50,7 @@ def _written(amounts: Resources) -> Json:
 
 
 def past_of(status: Any, now: float) -> Past | None:
-    """`None` if it is missing, malformed or from the future."""
+    """The past use stored in a queue's status. `None` if `status.history` is missing, malformed or from the future."""
     try:
         history = msgspec.convert(status, _Status).history
         users = {user: _read(held) for user, held in history.users.items()}
@@ -66,7 +66,7 @@ def _read(held: _Held) -> Resources:
 
 
 def recall(engine: Engine, stored: Mapping[str, Stored], clock: Clock) -> Steps:
-    """Give the engine every queue's past, once it has every pod."""
+    """Give the engine every queue's stored past use. Call once the engine has every pod."""
     implied = defaultdict[str, dict[Key, int]](dict)
     for name, each in list(stored.items()):
         if (past := past_of(each.status, clock())) and (queue := engine.tree.queues.get(path_of(name))):

@@ -34,7 +34,7 @@ class _Status(msgspec.Struct, rename="camel"):
 
 @dataclass
 class LastValid:
-    #: The object as it then was, and its `metadata.generation`.
+    #: The queue as its object declared it when last valid, and the object's `metadata.generation` then.
     declared: Declared
     generation: int
     settings: QueueSpec
@@ -64,7 +64,7 @@ class LastValid:
 
     @classmethod
     def from_status(cls, queue: Declared, status: Any) -> Self | None:
-        """What an earlier leader stored on the queue's object. `None` if that is missing or malformed."""
+        """The settings that an earlier leader stored in `status.lastValid`. `None` if missing or malformed."""
         try:
             stored = msgspec.convert(status, _Status).last_valid
             ceiling = {key: quantity.parse(text) for key, text in stored.ceiling.items()}

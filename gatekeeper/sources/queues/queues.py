@@ -28,6 +28,8 @@ class Stored(NamedTuple):
 
 
 class NativeQueues(Queues):
+    """Follows QuotaQueues, QuotaFlavors and autoscaler ceilings, and resolves them into each queue's settings."""
+
     def __init__(self, engine: Engine, clock: Clock, wanted: Wanted) -> None:
         self._engine, self._clock = engine, clock
         self.stored: dict[str, Stored] = {}
@@ -41,7 +43,7 @@ class NativeQueues(Queues):
         self.classes = DeviceClasses(wanted, lambda: self._changed.update(dict.fromkeys(self._specs)))
         #: The names of the objects that have changed since the specs were resolved.
         self.outdated: set[str] = set()
-        #: The queues that set `gangs`. It is replaced, never changed.
+        #: The `gangs` setting of each queue that has one. The dict is replaced, never changed.
         self.gangs: dict[str, Gangs] = {}
         self.last_valid: dict[str, LastValid] = {}
         self._specs: dict[str, QueueSpec] = {}
@@ -65,7 +67,7 @@ class NativeQueues(Queues):
         ]
 
     def inherit(self, other: Self) -> None:
-        """Take over what a source that has watched for longer knows of queues, a deletion under way included."""
+        """Copy what `other`, which has watched for longer, knows of queues, a deletion under way included."""
         self.objects.inherit(other.objects)
         self.stored, self.deletions = dict(other.stored), other.deletions.copy()
         self.last_valid = dict(other.last_valid)

@@ -1,4 +1,4 @@
-"""One QuotaFlavor object, read and checked. The CRD refuses the same at apply time, but `simulate` has none."""
+"""Reads and checks one QuotaFlavor. The CRD makes the same checks at apply time, but `simulate` has no CRD."""
 
 from typing import Annotated, Any
 
@@ -49,7 +49,7 @@ FIELDS = _Spec.__struct_encode_fields__
 
 
 def declare(name: str, fields: Any) -> Flavor | str:
-    """The flavor, or what is wrong with it, naming the field."""
+    """Parse a QuotaFlavor's spec. Returns the flavor, or a message that names the invalid field."""
     try:
         with in_field("metadata.name"):
             forms.flavor_name(name)
@@ -91,7 +91,7 @@ def _requirement(expression: _Expression) -> Requirement:
 
 
 def _check(toleration: wire.Toleration) -> None:
-    """What the API server would refuse in a release."""
+    """Raise ValueError for a toleration that the API server would refuse in a release."""
     if toleration.operator not in ("", "Equal", "Exists"):
         raise ValueError(f"{quote(toleration.operator)} is not Equal or Exists")
     if toleration.effect not in ("", *_EFFECTS):

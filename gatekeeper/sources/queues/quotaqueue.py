@@ -1,5 +1,7 @@
-"""One QuotaQueue object, read and checked. The CRD refuses most of this at apply time, but
-`simulate` has no API server, and a schema cannot say everything."""
+"""Reads and checks one QuotaQueue object.
+
+The CRD refuses most mistakes at apply time, but `simulate` has no API server, and a schema cannot say everything.
+"""
 
 import re
 from collections.abc import Callable
@@ -53,7 +55,7 @@ class _Eviction(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 
 class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
-    """Of `flavors`."""
+    """One entry of `spec.flavors`."""
 
     name: str
     max: _FewQuantities | None = None
@@ -86,17 +88,19 @@ FIELDS = _Spec.__struct_encode_fields__
 
 @dataclass(frozen=True, slots=True)
 class Declared:
-    #: Its `max` and `guaranteed` are the plain amounts alone.
+    """A queue as its object declares it, before percentages, ceilings and flavors are resolved."""
+
+    #: The settings so far. Their `max` and `guaranteed` hold only the plain amounts.
     settings: QueueSpec
-    #: Its percentages, whose bases are not known yet.
+    #: The percentages in `max` and `guaranteed`, whose bases are not known yet.
     max: dict[str, Fraction] = field(default_factory=dict)
     guaranteed: dict[str, Fraction] = field(default_factory=dict)
     capacity_from: CapacityFrom | None = None
-    #: `None` takes the nearest ancestor's.
+    #: `None` inherits the nearest ancestor's setting.
     gangs: Gangs | None = None
-    #: Those that it lists, best first, each with its own `capacityFrom`.
+    #: The flavors that the queue lists, best first, each with its own `capacityFrom`.
     flavors: dict[str, CapacityFrom | None] = field(default_factory=dict)
-    #: Amounts and percentages alike.
+    #: `user_max` and `surge` hold both plain amounts and percentages.
     user_max: dict[str, int | Fraction] = field(default_factory=dict)
     surge: dict[str, int | Fraction] = field(default_factory=dict)
     #: The object's spec and UID. A queue that stands in for a deleted one has neither.
@@ -109,7 +113,7 @@ def path_of(object_name: str) -> str:
 
 
 def declare(object_name: str, spec: Any) -> Declared:
-    """Never raises: what is wrong goes in `settings.problem`, and names the field."""
+    """Parse a QuotaQueue's spec. Never raises: what is wrong goes in `settings.problem`, and names the field."""
     name = path_of(object_name)
     try:
         with in_field("metadata.name"):
@@ -121,7 +125,10 @@ def declare(object_name: str, spec: Any) -> Declared:
 
 
 def _invalid(name: str, fields: dict[str, Any], problem: str) -> QueueSpec:
-    """It keeps its mode, since `Observe` holds nothing back for a mistake, and as many namespaces as can be read."""
+    """The settings of an invalid queue.
+
+    The queue keeps its mode, since `Observe` holds nothing back for a mistake, and as many namespaces as can be read.
+    """
     settings = QueueSpec(name, problem=problem)
     if (patterns := fields.get("namespaces")) is not None:
         readable = map(str, patterns[:1000] if isinstance(patterns, list) else [patterns])

@@ -33,7 +33,8 @@ def resolve(
     specs: dict[str, QueueSpec] = {}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
-    #: Those at or below a ceiling that lacks a pool. Whatever that pool alone limited has no base, and counts as 0.
+    #: The queues at or below a ceiling with a missing pool. A percentage of a resource that only that pool limited has
+    #: no base, and counts as 0.
     short: set[str] = set()
     named, unlisted, problem_of = cache(flavors.named), cache(flavors.unlisted), cache(flavors.problem)
     for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
@@ -85,7 +86,7 @@ def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources)
 def _capacity(
     queue: Declared, ceiling: Callable[[CapacityFrom], Ceiling]
 ) -> tuple[Resources, Resources, tuple[str, ...]]:
-    """Its ceilings, a max that closes each flavor with no pool left, and a warning for each missing object."""
+    """A queue's ceilings, a max that closes each flavor with no pool left, and a warning for each missing object."""
     found = {flavor: ceiling(each) for flavor, each in {"": queue.capacity_from, **queue.flavors}.items() if each}
     gone = [flavor for flavor, each in found.items() if each.limits is None]
     missing = {
@@ -123,7 +124,10 @@ def _of(part: str, percentages: Mapping[str, Fraction], bases: Resources) -> dic
 
 
 def warnings(queue: Queue) -> list[str]:
-    """Missing pools, and guarantees that cannot all be honoured: its own, its children's, or with its siblings'."""
+    """Warn of a queue's missing pools, and of guarantees that cannot all be honoured.
+
+    The guarantees checked are the queue's own, its children's together, and its own together with its siblings'.
+    """
     found = list(queue.spec.warnings) if queue.spec else []
     own = queue.spec.guaranteed if queue.spec else {}
     for resource, amount in own.items():
@@ -148,6 +152,6 @@ def _amount(key: Key, amount: int) -> str:
 
 
 def _tightest_max(queue: Queue, key: Key, default: int) -> int:
-    """A limit over all flavors binds each of them."""
+    """The lowest max for `key` on the queue's path, or `default`. A max over all flavors binds each flavor."""
     keys = key, resource_of(key)
     return min((level.max[each] for level in queue.path for each in keys if each in level.max), default=default)

@@ -33,10 +33,12 @@ _UNTIL_SUCCEEDED = {"fieldSelector": "status.phase!=Succeeded"}
 
 
 class Mirror:
+    """Runs the lists and watches that one source needs."""
+
     def __init__(
         self, client: Client, source: Source, *, pods: bool = True, on_change: Callable[[], None] = lambda: None
     ) -> None:
-        """Without `pods` the source learns the queues alone, which is all that the webhook needs."""
+        """With `pods` false, the source learns only the queues, which is all that the webhook needs."""
         self._client = client
         self._source, self._wanted = source, source.wanted
         self._feeds = [feed for feed in source.feeds() if pods or feed.kind != "Job"]
@@ -47,15 +49,15 @@ class Mirror:
         self._rescan_wanted, self._feed_wanted = asyncio.Event(), asyncio.Event()
         #: For each wanted feed that is followed: set once its first list has ended, well or not.
         self._tried: list[asyncio.Event] = []
-        #: After `load`: why each wanted feed that could not be listed was not.
+        #: After `load`: a message for each wanted feed that could not be listed, with the cause.
         self.unread: list[str] = []
-        #: During a rescan: the pods for which the watch has spoken since it began, and so knows better.
+        #: During a rescan: the UIDs of pods that the watch has reported since the rescan began. The rescan skips them.
         self._overtaken: set[str] | None = None
         self.synced = asyncio.Event()
-        #: Set once etcd is found to have been restored. Releases may have been undone, and the core takes none
-        #: back, so only a new source can be complete again.
+        #: Set once etcd is found to have been restored. Releases may have been undone, and the core never takes a
+        #: release back, so only a new source can be complete again.
         self.restored = asyncio.Event()
-        #: Set if a takeover's lists take too long. Then too, a new source must start from nothing.
+        #: Set if a takeover's lists take too long. As after a restore, a new source must then start from nothing.
         self.unproven = asyncio.Event()
         self._in_doubt = False
         self._proof_wanted = asyncio.Event()
@@ -71,14 +73,17 @@ class Mirror:
         return self.synced.is_set() and not (rescanning or unsure)
 
     def prove(self) -> None:
-        """Call once, on taking over from another leader. It is not `complete` until it knows all that came before."""
+        """Start to prove that the source is current. Call once, on taking over from another leader.
+
+        The mirror is not `complete` until the source knows all that happened before the takeover.
+        """
         self._in_doubt = True
         self._proof_wanted.set()
         for watch in self._relisted():
             watch.list_again()
 
     async def load(self, *, lenient: bool = False) -> None:
-        """List everything once. Raises ClusterError, naming the remedy. If `lenient`, not for a missing right."""
+        """List everything once. Raises ClusterError, naming the remedy. With `lenient`, a forbidden feed is skipped."""
         for feed in self._feeds:
             path = await self._path(feed)
             try:
@@ -100,14 +105,14 @@ class Mirror:
             try:
                 await self._nodes.load()
             except ClusterError as error:
-                # Someone who only looks does without them.
+                # A caller that only looks at the cluster can do without nodes.
                 self._follows_nodes = False
                 self.unread.append(f"cannot list each Node: {error}")
             await self._pods.list()
         while self._wanted.rescan:
             await self._rescan(self._wanted.rescan.pop())
         self._source.flush()
-        # What one list brings may call for another, which joins these.
+        # One list may call for another feed, which is appended to `feeds` during this loop.
         for feed in self._wanted.feeds:
             try:
                 await self._list_if_served(feed)
@@ -152,7 +157,10 @@ class Mirror:
                 self._follow_wanted(tasks)
 
     async def _await_first_lists(self, tasks: asyncio.TaskGroup) -> None:
-        """An earlier leader may have released half a gang, which must be finished before others take its quota."""
+        """Wait, up to `FIRST_LISTS_WAIT`, for the first list of each wanted feed.
+
+        An earlier leader may have released half a gang, which must be finished before others take its quota.
+        """
         await self._catch_up(tasks)
         with suppress(TimeoutError):
             async with asyncio.timeout(FIRST_LISTS_WAIT):
@@ -165,7 +173,7 @@ class Mirror:
         await prove_current(self._client, pods, self._source.engine)
         try:
             async with asyncio.timeout(TAKEOVER_LISTS_WAIT):
-                # One that has yet to end its first list has given nothing that a decision would rest on.
+                # A watch that has yet to end its first list has given nothing that a decision would rest on.
                 while any(it.synced.is_set() and not it.fresh.is_set() for it in self._relisted()):  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
         except TimeoutError:
@@ -178,11 +186,11 @@ class Mirror:
         self._on_change()
 
     def _relisted(self) -> list[Watch[Any]]:
-        """No write of ours can show that these watches are current, so a takeover lists them."""
+        """The watches that a takeover lists again, since no write of ours can show that they are current."""
         return [*self._bearing.values(), *filter(None, [self._nodes.for_flavors])]
 
     async def _catch_up(self, tasks: asyncio.TaskGroup) -> None:
-        """What has been listed may call for more."""
+        """Let the source process what has been listed, then follow any further feeds that it now wants."""
         while self._source.catch_up() or self._source.nodes.awaited:
             await asyncio.sleep(0)
             await self._nodes.settled.wait()
@@ -227,7 +235,10 @@ class Mirror:
         return watch
 
     async def _follow_if_served(self, feed: Feed, tried: asyncio.Event) -> None:
-        """A failure here holds up only the queues and pods that use this feed, and they keep its last values."""
+        """Follow a feed whenever the cluster serves it, and retry after any failure.
+
+        A failure holds up only the queues and pods that use this feed, and they keep its last values.
+        """
         backoff = Backoff(longest=DISCOVERY_INTERVAL)
         while True:
             pause = DISCOVERY_INTERVAL
@@ -275,9 +286,10 @@ class Mirror:
             self._overtaken = None
 
     def _is_gated_again(self, pod: wire.Pod) -> bool:
-        """No gate can be put back, so this shows a restore that the versions did not.
+        """Whether a list shows a released pod with our gate again.
 
-        Only in a list: the watch may still be behind a rescan that saw the pod released.
+        No gate can be put back, so this reveals a restore of etcd that the versions did not. Only a list counts: the
+        watch may still be behind a rescan that saw the pod released.
         """
         assert self._pods is not None
         if self._pods.following or not is_gated(pod):

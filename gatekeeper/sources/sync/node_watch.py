@@ -1,4 +1,4 @@
-"""The one watch on nodes. It runs only while a source needs something of them, and asks for no more than that."""
+"""The one watch on nodes. It runs only while a source needs nodes' labels or sizes, and asks for no more than that."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from gatekeeper.sources.nodes import PATH, Needs, Nodes
 
 log = logging.getLogger(__name__)
 
-#: How long every queue waits for a list. After that, only those with flavors do.
+#: Seconds for which every queue waits for a list of nodes. After that, only queues with flavors wait.
 LIST_WAIT = 3.0
 
 
@@ -23,11 +23,11 @@ class NodeWatch:
         #: Set while no list is awaited.
         self.settled = asyncio.Event()
         self.settled.set()
-        #: The watch, while pods are charged by their nodes' labels.
+        #: The node watch, while pods are charged to flavors by their nodes' labels. Otherwise `None`.
         self.for_flavors: Watch[wire.Node] | None = None
 
     async def load(self) -> None:
-        """List them once, if flavors need that. Raises ClusterError."""
+        """List the nodes once, if flavors need their labels. Raises ClusterError."""
         if self._nodes.needs.label_keys:
             await self._watch(Needs(self._nodes.needs.label_keys)).list()
 

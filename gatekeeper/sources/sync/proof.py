@@ -1,9 +1,9 @@
 """Proves that the pod watch has passed on all that the cluster held at some moment, without listing the pods.
 
 A consistent read gives the cluster's version, and a watch reports changes in the order of their versions. So once
-it has reported that version or a later one, it has reported everything before. But every kind of object draws
-on the one counter, so quiet pods never reach it. Nor do bookmarks help: they come seconds apart at best, with the
-version of the API server's cache, which may be that of the last pod's change. So we change a pod ourselves.
+the watch has reported that version or a later one, it has reported everything before. But every kind of object draws
+on the one counter, so quiet pods never reach that version. Nor do bookmarks help: they come seconds apart at best, with
+the version of the API server's cache, which may be that of the last pod's change. So we change a pod ourselves.
 """
 
 import asyncio
@@ -21,10 +21,10 @@ from gatekeeper.kube.watch import Watch, is_before
 
 log = logging.getLogger(__name__)
 
-#: A watch that gets no further for this long is given up for a list.
+#: Seconds that the watch may go without progress before the pods are listed instead.
 PATIENCE = 1.0
 _LOOK_EVERY = 0.005
-#: A pod may have gone, or someone's policy may refuse the write.
+#: How many pods we try to mark: a pod may have gone, or someone's policy may refuse the write.
 _PODS_TRIED = 3
 _TIMEOUT = 2.0
 
@@ -51,7 +51,7 @@ async def _doubt(client: Client, watch: Watch[wire.Pod], engine: Engine) -> str 
         return "the cluster has gone back to an earlier version"
     moved, marked = time.monotonic(), False
     while is_before(watch.version, goal):
-        # With no pod waiting, the first to be created serves as well.
+        # With no pod waiting there is none to mark, but the next pod to be created moves the watch as well.
         if not marked and engine.ledger.of(engine.tree.root).waiting:
             await _mark_a_pod(client, engine, goal)
             moved, marked = time.monotonic(), True
@@ -64,7 +64,7 @@ async def _doubt(client: Client, watch: Watch[wire.Pod], engine: Engine) -> str 
 
 
 async def _mark_a_pod(client: Client, engine: Engine, version: str) -> None:
-    """Only a gated one, whose release takes the mark off."""
+    """Annotate one pod, so that the watch gets an event. Only a gated pod is marked: its release takes the mark off."""
     pods = (pod for pod in map(engine.pod, engine.uids()) if pod and pod.gated and not pod.unreleasable)
     for pod in list(itertools.islice(pods, _PODS_TRIED)):
         patch = {"metadata": {"uid": pod.uid, "annotations": {names.TAKEOVER: version}}}

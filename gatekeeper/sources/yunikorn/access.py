@@ -11,10 +11,12 @@ from gatekeeper.sources.yunikorn.document import Fields
 
 USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*\$?")
 GROUP_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*")
-#: In RE2's instructions, about one a character. A match takes time linear in this and in the name.
+#: The size of an expression is in RE2's instructions, about one a character. A match takes time linear in that size and
+#: in the length of the name.
 #: Limit (YuniKorn): RE2 instructions in one filter's expression.
 LARGEST_EXPRESSION = 1000
-#: All filters' instructions times the characters of one user's names: at worst some tens of milliseconds.
+#: Steps are all filters' instructions times the characters of one user's names. The limit takes at worst some tens of
+#: milliseconds.
 #: Limit (YuniKorn): Steps to match a pod's user and groups against all filters. Past it, the pod is released as
 #: `NotPlaced`.
 MOST_STEPS = 2_000_000
@@ -29,17 +31,17 @@ _RE2.log_errors, _RE2.never_capture, _RE2.max_mem = False, True, 1 << 20
 
 
 class Unplaced(Exception):
-    """YuniKorn will reject the application, or we cannot tell where it will put it."""
+    """YuniKorn will reject the application, or we cannot tell which queue YuniKorn will choose."""
 
 
 class User(NamedTuple):
     name: str
-    #: `None` if only YuniKorn's own resolver knows.
+    #: `None` if only YuniKorn's own resolver knows the user's groups.
     groups: tuple[str, ...] | None
 
     @property
     def steps(self) -> int:
-        """What one instruction of a filter can cost."""
+        """The most steps that one instruction of a filter can cost for this user's name and groups."""
         return sum(len(name) + _STEPS_TO_START for name in (self.name, *(self.groups or ())))
 
     def in_any(self, wanted: Callable[[str], object]) -> bool:
@@ -73,6 +75,8 @@ def admits(acls: Sequence[Acl], user: User) -> bool:
 
 
 class Filter:
+    """A placement rule's filter, which allows or denies users and groups."""
+
     def __init__(self, fields: Fields) -> None:
         if (kind := fields.text("type")).lower() not in ("", "allow", "deny"):
             raise fields.error("type", f"{quote(kind)} is not allow or deny")
@@ -89,7 +93,7 @@ class Filter:
 
 
 def _matcher(fields: Fields, key: str, form: re.Pattern[str]) -> tuple[Callable[[str], object] | None, int]:
-    """The test for a name, if the list is not empty, and its size in RE2's instructions."""
+    """A test for whether a name is in a filter's list, `None` for an empty list, and its size in RE2 instructions."""
     names = fields.texts(key)
     if len(names) == 1 and _IS_EXPRESSION.search(names[0]):
         try:

@@ -17,7 +17,7 @@ _FORM = re.compile(r"([0-9]{1,19})\s*(|m|[kMGTPE]|[KMGTPE]i)")
 
 
 def read(parent: Fields, key: str, bases: Amounts | None = None) -> Amounts:
-    """Percentages are taken only if there are `bases`, be they empty."""
+    """Read the map of amounts under `key`. Percentages are accepted only if `bases` is given, even if it is empty."""
     fields, amounts = parent.map(key), {}
     if len(fields.values) > MOST_RESOURCES:
         raise parent.error(key, f"it has more than {MOST_RESOURCES} resources")
@@ -55,13 +55,13 @@ def _part(name: str, text: str, bases: Amounts) -> int:
 
 
 def from_kubernetes(quantities: Mapping[str, str]) -> Amounts:
-    """Raises ValueError."""
+    """Convert Kubernetes quantities to YuniKorn's names and units. Raises ValueError."""
     parsed = {name: quantity.parse(text) for name, text in quantities.items()}
     return {VCORE if name == "cpu" else name: n if name == "cpu" else -(-n // ONE) for name, n in parsed.items()}
 
 
 def in_force(amounts: Amounts) -> Amounts:
-    """A 0 forbids a resource only beside a positive amount. YuniKorn drops a map that has nothing else."""
+    """The amounts that YuniKorn enforces: none if all are 0. A 0 forbids a resource only beside a positive amount."""
     return amounts if any(amounts.values()) else {}
 
 
@@ -74,7 +74,10 @@ def for_core(amounts: Amounts) -> dict[str, int]:
 
 
 def _core_name(name: str) -> str | None:
-    """`cpu`, `limits.cpu` and the like mean something to the core, but YuniKorn charges no pod for them."""
+    """The core's name for a YuniKorn resource, or `None` if YuniKorn charges no pod for that resource.
+
+    `cpu`, `limits.cpu` and the like give `None`, although they mean something to the core.
+    """
     if name == VCORE:
         return "cpu"
     with suppress(ValueError):

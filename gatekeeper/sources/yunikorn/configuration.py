@@ -15,7 +15,7 @@ from gatekeeper.sources.yunikorn.document import Fields, Invalid
 from gatekeeper.sources.yunikorn.queue import NAME, Queue
 from gatekeeper.sources.yunikorn.rules import Rule
 
-#: The second replaces the first, key by key.
+#: The ConfigMaps that YuniKorn reads. The second overrides the first, key by key.
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")
 #: Limit (YuniKorn): Bytes in a configuration, unpacked. Past this or the other limits on one, it is invalid.
 LARGEST = 4 << 20
@@ -51,7 +51,7 @@ def entries(config_map: wire.ConfigMap) -> Entries:
 
 
 def read(config_maps: Mapping[str, Entries], percentages: bool = False) -> Configuration:
-    """Raises Invalid, naming the ConfigMap, the key, the queue and the field."""
+    """Parse the configuration in the ConfigMaps. Raises Invalid, naming the ConfigMap, key, queue and field."""
     merged = {key: (name, value) for name in CONFIG_MAPS for key, value in config_maps.get(name, {}).items()}
 
     def text(key: str) -> str:

@@ -20,7 +20,7 @@ _COUNT = re.compile(r"\+?[0-9]{1,19}")
 
 
 class Invalid(ValueError):
-    """Its text says where, and what is wrong."""
+    """The configuration is invalid. The error's text says where, and what is wrong."""
 
 
 def load(text: str) -> Any:
@@ -73,7 +73,7 @@ class Fields:
         return self._list(key)
 
     def map(self, key: str, keys: str = "") -> "Fields":
-        """`keys` are those that it may have, if they are not free."""
+        """The nested map under `key`. If `keys` lists the allowed keys, separated by spaces, any other is warned of."""
         inner = Fields(self.values.get(key), f"{self.where}{key}.", self._warnings)
         if keys:
             inner.expect(keys)

@@ -22,11 +22,11 @@ class Limit(NamedTuple):
 
 
 class Limits:
-    """Those of one kind at one queue, checked against the queue's ancestors as they are added."""
+    """One queue's limits for users, or for groups. Each is checked against the queue's ancestors as it is added."""
 
     def __init__(self, kind: str, above: "Limits | None") -> None:
         self._kind = kind
-        #: In the file's order, which decides an application's group.
+        #: This queue's limits by user or group name, in the file's order, which decides an application's group.
         self.own: dict[str, Resources] = {}
         self._nearest: ChainMap[str, Limit] = above._nearest.new_child() if above else ChainMap()
 
@@ -52,7 +52,7 @@ class Limits:
 
 
 def read(entry: Fields, most: Amounts, most_applications: int) -> Limit:
-    """The last two are the queue's own."""
+    """Read and check one entry of a queue's `limits`. `most` and `most_applications` are the queue's own maxima."""
     entry.expect("limit users groups maxresources maxapplications")
     limit = Limit(amounts.read(entry, "maxresources"), entry.count("maxapplications"))
     if not entry.texts("users") and not entry.texts("groups"):

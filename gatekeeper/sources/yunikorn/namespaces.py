@@ -1,4 +1,4 @@
-"""What a namespace's annotations say. As in YuniKorn, one that is malformed says nothing."""
+"""Reads YuniKorn's annotations on a namespace. As in YuniKorn, a malformed annotation is ignored."""
 
 import re
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class Namespace(NamedTuple):
         return bool(self.max or self.guaranteed or self.applications)
 
     def over(self, template: Terms) -> Terms:
-        """Either resource annotation replaces both of the template's maps."""
+        """Apply the namespace's quota over a child template. Either resource annotation replaces both resource maps."""
         if self.max or self.guaranteed:
             template = template._replace(max=self.max, guaranteed=self.guaranteed)
         return template._replace(applications=self.applications or template.applications)

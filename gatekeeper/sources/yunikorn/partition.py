@@ -25,13 +25,13 @@ REMAINING = ".(remaining)"
 
 
 class Seat(NamedTuple):
-    """An application's place. It keeps a dynamic queue in being until it is given up."""
+    """An application's place in a queue. A dynamic queue exists until its last seat is given up."""
 
     partition: "Partition"
     queue: str
     user: str = ""
     group: str = ""
-    #: Why the queue is `UNPLACED`.
+    #: Why the application was not placed, if `queue` is `UNPLACED`.
     doubt: str = ""
 
 
@@ -43,7 +43,7 @@ class Partition:
         rules = configuration.rules if configuration else []
         self._creates = any(rule.create for rule in rules)
         self._instructions = sum(link.filter.instructions for rule in rules for link in rule.chain)
-        #: The seats in each dynamic leaf, and those below each dynamic parent.
+        #: The number of seats in each dynamic leaf, and below each dynamic parent.
         self._leaves: Counter[str] = Counter()
         self._parents: Counter[str] = Counter()
         #: For a leaf that a rule has created, the last namespace to give it a quota, if any has.
@@ -52,7 +52,7 @@ class Partition:
         self.changed: dict[str, None] = dict.fromkeys([ROOT, *self._configured])
 
     def seat(self, submission: Submission, running_in: str | None) -> Seat:
-        """A running application stays where it is, whatever the rules have come to say."""
+        """Give an application a seat in a queue. A running one stays in `running_in`, whatever the rules now say."""
         if self.configuration is None:
             return self.leave_out("no valid YuniKorn configuration has been seen")
         user = User(
@@ -143,7 +143,7 @@ class Partition:
         return True if path in self._leaves else False if path in self._parents else None
 
     def _nearest(self, path: str) -> Queue:
-        """The configured queue at or above it."""
+        """The nearest configured queue at or above `path`."""
         while path not in self._configured:
             path = parent_name(path)
         return self._configured[path]
@@ -154,7 +154,10 @@ class Partition:
         return path if is_leaf else None
 
     def _leaf_for(self, path: str) -> str:
-        """The engine releases only into leaves, so a queue that has gone must not make a parent of another."""
+        """The leaf in which to charge an application that runs in the queue `path`.
+
+        The engine releases only into leaves, so a queue that has gone must not make a parent of another.
+        """
         return path + REMAINING if self._is_leaf(path) is False else self._leaf_above(path) or path
 
     def _group(self, path: str, user: User) -> str:
@@ -176,7 +179,10 @@ class Partition:
         return self.namespaces.get(self._created[path], PLAIN).over(self._nearest(path).template)
 
     def _can_preempt(self, path: str, terms: Terms) -> bool:
-        """Whether this leaf can have victims. A fence confines them, but their quota is freed at every level."""
+        """Whether YuniKorn could preempt pods for this leaf.
+
+        A fence confines the victims, but their quota is freed at every level.
+        """
         policy = terms.policy(PREEMPTION_POLICY)
         if not (self.configuration and self.configuration.preempts and terms.guaranteed and self._is_leaf(path)):
             return False

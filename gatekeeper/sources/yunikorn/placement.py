@@ -13,7 +13,8 @@ from gatekeeper.sources.yunikorn import namespaces
 from gatekeeper.sources.yunikorn.applications import Applications
 from gatekeeper.sources.yunikorn.partition import UNPLACED, Partition
 
-#: What a release may add to a pod's annotations before its queue is known: the longest path, and a gang's timeout.
+#: The bytes that a release may add to a pod's annotations while its queue is unknown: the longest path, and a gang's
+#: timeout.
 _RELEASE_BYTES = 2304
 
 
@@ -22,7 +23,7 @@ class YuniKornPlacement(Placement):
         self._engine, self._clock, self._wanted, self._ignored_gates = engine, clock, wanted, frozenset(ignored_gates)
         self.namespaces = Store(namespaces.read, self._namespace_changed)
         self.applications = Applications(engine, clock, Partition(None, self.namespaces.values))
-        #: Namespaces whose annotations say something.
+        #: Namespaces that have YuniKorn's quota or parent-queue annotations.
         self._annotated: set[str] = set()
         #: The pods that were first seen without their namespace: they have outlived it, or overtaken it.
         self._without_namespace: Dependents[str] = Dependents()
@@ -51,7 +52,8 @@ class YuniKornPlacement(Placement):
         self._without_namespace.note(uid)
 
     def _namespace_changed(self, name: str) -> None:
-        # They were placed without its annotations. Nothing is decided until the rescan has brought them back.
+        # Pods seen before this namespace were placed without its annotations, so forget them. Nothing is decided until
+        # the rescan has brought them back.
         for uid in list(self._without_namespace.of(name)):
             if not self._engine.is_releasing(uid):
                 self._engine.forget(uid, self._clock())

@@ -25,7 +25,7 @@ _KEYS = "name parent resources maxapplications properties adminacl submitacl chi
 
 
 class Terms(NamedTuple):
-    """What a queue and a child template both have."""
+    """The settings that a queue and a child template both have."""
 
     max: Amounts
     guaranteed: Amounts
@@ -41,11 +41,11 @@ NO_TERMS = Terms({}, {}, 0, {})
 
 class Queue:
     def __init__(self, fields: Fields, path: str, parent: Queue | None, label: str, percentages: bool) -> None:
-        """Reads its whole subtree. `label` names the partition in messages."""
+        """Read and check the queue and its whole subtree. `label` names the partition in messages."""
         fields.where = f"{label}queue {path}: "
         fields.expect(_KEYS)
         self.path = path
-        #: From this queue up to the root.
+        #: This queue and its ancestors, up to the root.
         self.lineage: tuple[Queue, ...] = (self, *parent.lineage) if parent else (self,)
         if len(self.lineage) > DEEPEST_QUEUE:
             raise fields.error("name", f"the queue is more than {DEEPEST_QUEUE} levels deep")
@@ -81,7 +81,7 @@ class Queue:
             amounts.require_within(fields, "queues", promised, bound, what, "is guaranteed to them in the sum of")
         self._promise: Amounts = amounts.in_force(self.terms.guaranteed) or promised
 
-        #: The leaves of this subtree whose pods may be preempted.
+        #: The number of leaves in this subtree whose pods may be preempted.
         self.victims: int = sum(child.victims for child in self.children.values())
         self.victims += self.is_leaf and self.terms.policy(PREEMPTION_POLICY) != "disabled"
 

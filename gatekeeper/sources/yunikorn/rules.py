@@ -16,11 +16,13 @@ from gatekeeper.sources.yunikorn.queue import DEEPEST_QUEUE, NAME, Queue
 MOST_RULES = 256
 _PATH = re.compile(rf"{NAME.pattern}(?:\.{NAME.pattern}){{0,{DEEPEST_QUEUE - 1}}}")
 
-#: Whether the queue of this path is a leaf, or `None` if there is none.
+#: Tells whether the queue at a path is a leaf. Returns `None` if there is no such queue.
 IsLeaf = Callable[[str], bool | None]
 
 
 class Applicant(NamedTuple):
+    """What placement rules read of an application: its user, the queue that it asks for, and its tags."""
+
     user: User
     queue: str
     tags: Mapping[str, str]
@@ -35,7 +37,7 @@ class Rule:
         self.create = fields.flag("create")
         self.filter = Filter(fields.map("filter", "type users groups"))
         self.parent = None if fields.values.get("parent") is None else Rule(fields.map("parent"), depth + 1)
-        #: From its outermost parent down to itself.
+        #: The rule's parents, outermost first, and then the rule itself.
         self.chain: tuple[Rule, ...] = (*self.parent.chain, self) if self.parent else (self,)
         if self.name not in ("provided", "user", "fixed", "tag"):
             raise fields.error("name", f"{quote(fields.text('name'))} is not provided, user, fixed or tag")
@@ -47,7 +49,10 @@ class Rule:
             raise fields.error("parent", "a fixed rule whose value starts with root can have no parent rule")
 
     def propose(self, applicant: Applicant, is_leaf: IsLeaf) -> str | None:
-        """A full path in lower case, or `None` to let the next rule try. Raises Unplaced."""
+        """The queue that this rule proposes, as a full path in lower case. Raises Unplaced.
+
+        `None` lets the next rule try.
+        """
         names = {"provided": applicant.queue, "user": applicant.user.name, "fixed": self.value}
         name = names.get(self.name, applicant.tags.get(self.value))
         if not name or not self.filter.passes(applicant.user):
@@ -93,7 +98,7 @@ def read(partition: Fields, root: Queue) -> list[Rule]:
 
 
 def _dead_end(rule: Rule, root: Queue) -> str | None:
-    """Why the fixed rules at the head of a chain can lead to no leaf."""
+    """Why the fixed rules at the head of a rule's chain can lead to no leaf, or `None` if they can."""
     fixed = next((index for index, link in enumerate(rule.chain) if link.name != "fixed"), len(rule.chain))
     if not (path := ".".join(link.value for link in rule.chain[:fixed])):
         return None

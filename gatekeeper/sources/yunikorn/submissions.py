@@ -1,4 +1,4 @@
-"""What a pod says of its application. YuniKorn listens only to the first pod that it sees of each."""
+"""What a pod says of its YuniKorn application. YuniKorn reads only the first pod that it sees of each application."""
 
 import hashlib
 import math
@@ -31,15 +31,17 @@ _ID_KEPT = 253
 
 
 class Submission(NamedTuple):
+    """What one pod asks of YuniKorn for its application: a queue, a user and a gang."""
+
     namespace: str
     queue: str
-    #: Empty if the annotation is too long to read.
+    #: Empty if the `user.info` annotation is too long to read.
     user: str
     groups: tuple[str, ...]
     gang: GangSpec | None
     #: With a gang, the pod's scheduling policy parameters other than the timeout.
     parameters: str
-    #: Why its task groups are ignored.
+    #: Why the pod's task groups are ignored, if they are.
     problem: str
 
 
@@ -70,7 +72,7 @@ def read(metadata: wire.Metadata, record: Pod) -> Submission:
             task_groups = annotations.read(notes, annotations.TASK_GROUPS, annotations.task_groups)
             if task_groups and (reserve := annotations.reserve_for(task_groups, notes, record.demand)):
                 timeout, others = _parameters(notes.get(PARAMETERS, ""))
-                # A release has added the wait.
+                # The release added the pod's wait to the timeout, so take it off again.
                 waited = 0 if record.admitted_at is None else record.admitted_at - record.created
                 gang = GangSpec(reserve=reserve, timeout=max(timeout - waited, 1), keeps_shares=False)
     except annotations.Malformed as error:
@@ -79,7 +81,10 @@ def read(metadata: wire.Metadata, record: Pod) -> Submission:
 
 
 def parameters_after(submission: Submission, waited: float) -> dict[str, str]:
-    """YuniKorn counts a gang's timeout from its first pod's creation, so the wait has to be added to it."""
+    """The annotation that lengthens a gang's timeout by the seconds `waited`. Empty if there is no timeout.
+
+    YuniKorn counts the timeout from the creation of the gang's first pod, so the wait at the gate has to be added.
+    """
     if submission.gang is None or submission.gang.timeout is None:
         return {}
     return {
@@ -106,5 +111,5 @@ def _user(text: str) -> tuple[str, tuple[str, ...]]:
 
 @lru_cache(1024)
 def _shared(submission: Submission) -> Submission:
-    """The pods of one template keep one submission between them."""
+    """One object for equal submissions, since the pods of one template all have the same."""
     return submission
