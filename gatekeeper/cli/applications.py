@@ -88,7 +88,7 @@ def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
 def _with_victims(engine: Engine) -> Portion:
     """An engine that does not decide has chosen none, and must be asked."""
     return (
-        portion._replace(reason=Reason.RECLAIMING) if engine.view.victims(portion.pods[0].uid, time.time()) else portion
+        portion._replace(reason=Reason.RECLAIMING) if engine.view.victims(portion.pods[0].uid) else portion
     )
 
 
