@@ -1,1 +1,1 @@
-"""The `gatekeeper` command, a module a subcommand. Each imports what it needs when run, so `--help` is quick."""
+"""The `gatekeeper` command, one module a subcommand. Each imports what it needs when run, so `--help` is quick."""

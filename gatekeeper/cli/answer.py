@@ -26,35 +26,43 @@ from gatekeeper.sources.pods import disruption, pods
 
 _HOLDERS = 5
 _VICTIMS = 10
-#: What fits is released well within this.
+#: Seconds to give the controller. A pod that fits is released well within this time.
 _TIME_TO_RELEASE = 0.5
 
 
 class Limit(msgspec.Struct):
+    """The limit that blocks a waiting pod."""
+
     queue: str
     resource: str
     wanted: str
     free: str
     max: str
-    #: If the limit is one flavor's.
+    #: The flavor, if the limit applies to one flavor only.
     flavor: str | None = None
 
 
 class Holder(msgspec.Struct):
+    """An application that holds some of the resource that the waiting pod lacks."""
+
     application: str
     queue: str
     pods: int
-    #: Its reservation included.
+    #: How much of the resource the application holds, with its reservation.
     amount: str
 
 
 class Victim(msgspec.Struct):
+    """A pod that is evicted to make room for the waiting pod."""
+
     namespace: str
     name: str
     queue: str
 
 
 class Workload(msgspec.Struct, rename="camel"):
+    """The workload that was asked about, with counts of its pods."""
+
     kind: str
     name: str
     pods: int
@@ -62,30 +70,32 @@ class Workload(msgspec.Struct, rename="camel"):
 
 
 class Answer(msgspec.Struct, rename="camel"):
+    """What `why` found out about one pod."""
+
     namespace: str
-    #: The pod's. For a workload, its first in line, and `None` if it has no pods.
+    #: The pod's name. For a workload, its first pod in line, or `None` if the workload has no pods.
     name: str | None
     gated: bool
     message: str = ""
-    #: Why it waits.
+    #: Why the pod waits.
     reason: str | None = None
     queue: str | None = None
     waited_seconds: int | None = None
-    #: What blocks it.
+    #: The limit that blocks the pod.
     limit: Limit | None = None
-    #: In its queue's line, from 1.
+    #: The pod's position in its queue's line, from 1.
     place: int | None = None
-    #: The length of that line.
+    #: The length of the queue's line.
     waiting_pods: int | None = None
-    #: The applications that hold the most of what it lacks.
+    #: The applications that hold the most of the resource that the pod lacks.
     holders: list[Holder] = []
-    #: The pods that are evicted for it, or would be if the controller ran.
+    #: The pods that are evicted for this pod, or would be if the controller ran.
     victims: list[Victim] = []
-    #: For each flavor of its queue, why not.
+    #: For each flavor of the queue, why the pod is not released in that flavor.
     flavors: dict[str, str] = {}
-    #: `cluster`, or `events` for a user who may not read the whole cluster.
+    #: Where the answer comes from: `cluster`, or `events` for a user who may not read the whole cluster.
     source: str = "cluster"
-    #: If one was named.
+    #: The workload, if the command named one.
     workload: Workload | None = None
     missing_rights: list[str] = []
 
@@ -120,7 +130,7 @@ def _created(pod: wire.Pod) -> float:
 
 
 def _interest(pod: wire.Pod) -> tuple[object, ...]:
-    """Lowest for the first in line, or else for one that has no node."""
+    """Sort key for choosing the pod to explain: lowest for the first in line, or else for a pod with no node."""
     leaves = pod.metadata.deletion_timestamp is not None
     return not _waits(pod), leaves, bool(pod.spec.node_name), -pod.spec.priority, _created(pod)
 
@@ -150,15 +160,18 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
 
 
 async def _although_it_has_victims(reader: Reader, answer: Answer, uid: str) -> None:
-    """Only the controller knows that an eviction was refused."""
+    """Answer with the pod's last event if it reports a refused eviction, which only the controller knows of."""
     event = (await reader.last_events(answer.namespace, uid)).get(uid)
     if event and event.reason == Reason.QUOTA_EXCEEDED and WAS_REFUSED in event.message:
         answer.reason, answer.message, answer.victims = event.reason, f"The controller last said: {event.message}", []
 
 
 async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: Engine, controller_leads: bool) -> None:
-    """The controller knows what the cluster does not show: a write that fails, a share kept for a gang's lost
-    member, and who is saving up."""
+    """Explain why a pod that fits is still gated, or report that it has just been released.
+
+    The controller knows what the cluster does not show: a write that fails, a place kept for a gang's lost member, and
+    which request is saving up.
+    """
     if controller_leads:
         await asyncio.sleep(_TIME_TO_RELEASE)
         pod = await find_pod(reader.client, answer.namespace, answer.name or "")
@@ -167,7 +180,7 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
             answer.waited_seconds = answer.place = answer.waiting_pods = None
             answer.flavors = {}
             return
-    # Pods ahead of it, which the controller has yet to release, may fit too.
+    # Pods ahead of this pod, which the controller has yet to release, may fit too.
     due = [pod for release in engine.decide(time.time()) if release.queue == answer.queue for pod in release.pods]
     first = next((pod for pod in due if pod.namespace == answer.namespace and pod.uid != uid), None)
     events = await reader.last_events(answer.namespace, None if first else uid)
@@ -207,7 +220,7 @@ async def _from_events(reader: Reader, answer: Answer, uid: str) -> None:
 
 
 async def _from_status(reader: Reader, answer: Answer, pod: wire.Pod, source: Source) -> None:
-    """The length of its line, but not its place."""
+    """Fill in the pod's queue, and the length of its line from the queue's status. The pod's position is unknown."""
     if isinstance(source, QuotaQueues) and (name := pod.metadata.annotations.get(names.QUEUE)):
         answer.queue = queue_path(name)
         with reader.if_allowed():

@@ -1,4 +1,4 @@
-"""The answer to `pods`. For one namespace it reads no other's pods, so its cost is not the cluster's size."""
+"""The answer to `pods`. A report on one namespace reads only its pods, so the cost does not grow with the cluster."""
 
 import time
 from collections import Counter
@@ -21,23 +21,23 @@ from gatekeeper.sources.pipeline.source import Source
 
 
 class Entry(msgspec.Struct, rename="camel"):
-    """An application's released pods, or its waiting ones."""
+    """An application's released pods, or its waiting pods."""
 
     namespace: str
     name: str
-    #: `None` if what may be read does not tell.
+    #: The queue's path. `None` if what the user may read does not tell.
     queue: str | None
     user: str | None
     flavors: list[str]
     pods: int
-    #: With what is reserved for its gang, or would be.
+    #: What the pods request, with what is or would be reserved for their gang.
     size: dict[str, str]
     age_seconds: int
     reason: str | None = None
 
 
 class Others(msgspec.Struct, rename="camel"):
-    """Other namespaces' pods in a queue, by its status."""
+    """How many pods other namespaces have in a queue, according to the queue's status."""
 
     queue: str
     admitted_pods: int
@@ -45,10 +45,12 @@ class Others(msgspec.Struct, rename="camel"):
 
 
 class Report(msgspec.Struct, rename="camel"):
-    #: `None` if it is of all.
+    """The applications that hold quota, and the applications that wait."""
+
+    #: The namespace that is shown. `None` if the report covers all namespaces.
     namespace: str | None
     holding: list[Entry]
-    #: Queue by queue, in line order.
+    #: The applications that wait, queue by queue, in line order.
     waiting: list[Entry]
     other_namespaces: list[Others]
     missing_rights: list[str]
@@ -86,7 +88,10 @@ def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
 
 
 def _with_victims(engine: Engine, portion: Portion) -> Portion:
-    """An engine that does not decide has chosen none, and must be asked."""
+    """Mark a waiting portion as Reclaiming if it would have victims.
+
+    An engine that releases nothing has chosen no victims, so it must be asked.
+    """
     return portion._replace(reason=Reason.RECLAIMING) if engine.victims(portion.pods[0].uid, time.time()) else portion
 
 
@@ -99,7 +104,10 @@ def _created(pods: list[Pod]) -> float:
 
 
 def _reason(portion: Portion, events: Mapping[str, Event], knows_the_rules: bool) -> str | None:
-    """What holds it back with other namespaces left out also does with them."""
+    """Why a portion waits: the reason in its pods' events, or else the reason found from this namespace alone.
+
+    What holds the portion back with other namespaces left out also holds it back with them counted.
+    """
     told = (events[pod.uid].reason for pod in portion.pods if pod.uid in events)
     return next(told, portion.reason if knows_the_rules else None)
 
@@ -120,7 +128,7 @@ def _entry(engine: Engine, portion: Portion) -> Entry:
 
 
 def _others(source: Source, holding: list[Portion], waiting: list[Portion], named: str | None) -> Iterator[Others]:
-    """In the leaves that this namespace uses, or in all under a queue that was named."""
+    """Count other namespaces' pods in the leaves that this namespace uses, or in every leaf under queue `named`."""
     held, waits = Counter[str](), Counter[str]()
     for counts, portions in ((held, holding), (waits, waiting)):
         for portion in portions:
@@ -134,7 +142,10 @@ def _others(source: Source, holding: list[Portion], waiting: list[Portion], name
 
 
 def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]:
-    """Plain lines, since there may be tens of thousands. The other two are what was asked for."""
+    """The report as plain lines, since there may be tens of thousands.
+
+    `queue` and `everywhere` are what the user asked for.
+    """
     entries = report.holding + report.waiting
     # A column is there only if it has something to show, as in `queues`.
     shown = {

@@ -1,4 +1,4 @@
-"""Releases that a person makes, and the events that say who."""
+"""Releases that a person makes, and the events that name the person."""
 
 import asyncio
 import time
@@ -23,13 +23,16 @@ from gatekeeper.sources.pods.pods import is_gated, timestamp
 
 T = TypeVar("T")
 
-#: Event ReleasedByHand: `gatekeeper release` removed the gate. It names who did, on each pod and on the workload.
+#: Event ReleasedByHand: `gatekeeper release` removed the gate. The event names the user, on each pod and on the
+#: workload.
 REASON = "ReleasedByHand"
 _CONCURRENCY = 8
 _ATTEMPTS = 5
 
 
 class Outcome(msgspec.Struct):
+    """The result of releasing one pod by hand."""
+
     namespace: str
     name: str
     result: Literal["released", "gone", "failed"]
@@ -39,7 +42,10 @@ class Outcome(msgspec.Struct):
 async def release(
     client: Client, gated: list[wire.Metadata], workload: Subject | None = None, quiet: bool = False
 ) -> list[Outcome]:
-    """Prints a line for each pod. The events come last, so that an emergency does not wait for them."""
+    """Release the pods whatever their quota, and print a line for each.
+
+    The events are recorded last, so that an emergency does not wait for them.
+    """
     outcomes, subjects = list[Outcome](), list[Subject]()
     tree = await flavors.read_tree(client) if gated else None
 
@@ -59,7 +65,7 @@ async def release(
 
 
 async def _release(client: Client, pod: wire.Metadata, tree: Tree | None) -> Outcome:
-    """`tree` has the queues, if any may have flavors."""
+    """Remove one pod's gate, with retries. `tree` has the queues, or is `None` if no queue can have flavors."""
     backoff, attempts = Backoff(), 0
     while True:
         try:
@@ -67,7 +73,7 @@ async def _release(client: Client, pod: wire.Metadata, tree: Tree | None) -> Out
             needs_spec = tree or names.INDEX_NODE_LABELS in pod.annotations
             stored = await client.find(pod_path(pod.namespace, pod.name), wire.Pod) if needs_spec else None
             if stored and stored.metadata.uid == pod.uid:
-                # Another write would wipe out the flavor that it has just been given.
+                # Another write would wipe out the flavor that the pod has just been given.
                 if not is_gated(stored):
                     return Outcome(pod.namespace, pod.name, "released")
                 steering = flavors.steer(tree, stored) if tree else None
@@ -85,7 +91,10 @@ async def _release(client: Client, pod: wire.Metadata, tree: Tree | None) -> Out
 
 
 async def _record(client: Client, pods: list[Subject], workload: Subject | None) -> None:
-    """A failure is a warning, and no more events are tried in that namespace."""
+    """Record who released the pods, in an event on each pod and on the workload.
+
+    A failure is a warning, and no more events are tried in the namespace where it happened.
+    """
     recorder, failed = Recorder(client, "gatekeeper release"), dict[str, str]()
     try:
         who = await rights.username(client)

@@ -1,4 +1,4 @@
-"""The CLI's own view of the cluster. It asks the controller nothing, so it works while that is down."""
+"""The CLI's own view of the cluster. The CLI asks the controller nothing, so it works while the controller is down."""
 
 import math
 import time
@@ -38,20 +38,23 @@ class Lease(wire.Object):
 
 
 class Controller(NamedTuple):
-    """What its Lease says of it."""
+    """What the controller's Lease says of the controller."""
 
     settings: Settings
-    #: Whether the settings are its own, and not just the defaults.
+    #: Whether the settings were read from the Lease, and are not just the defaults.
     known: bool
     leads: bool
 
     def source(self) -> Source:
-        """An empty one like its own."""
+        """An empty source with the controller's settings."""
         return self.settings.source(time.time)
 
 
 async def find_controller(client: Client, yunikorn_namespace: str | None) -> Controller:
-    """Anyone may create a Lease of our name in a namespace of their own, so the usual namespace comes first."""
+    """Read the controller's settings, and whether it leads, from its Lease.
+
+    Anyone may create a Lease of our name in a namespace of their own, so the usual namespace comes first.
+    """
     noted, leads, selector = None, False, {"fieldSelector": f"metadata.name={names.LEASE}"}
     try:
         async for lease in Listing(client, "/apis/coordination.k8s.io/v1/leases", Lease, selector):
@@ -73,7 +76,7 @@ def namespace_or_default(client: Client, namespace: str | None) -> str:
 
 
 def queue_path(name: str | None) -> str:
-    """Looser than a QuotaQueue's name, since YuniKorn's queues are."""
+    """The full path for a queue name that the user gave. YuniKorn's names need not be valid QuotaQueue names."""
     name = (name or ROOT).strip().lower()
     return ROOT if name == ROOT else f"{ROOT}.{short_name(name)}"
 
@@ -95,7 +98,10 @@ async def find_pod(client: Client, namespace: str, name: str) -> wire.Pod:
 
 
 async def gated_pods(client: Client, namespace: str | None) -> list[wire.Metadata]:
-    """Only what identifies them, and whether they have `index-node-labels`, since annotations may be large."""
+    """List the gated pods, each with only its namespace, name, UID and whether it has `index-node-labels`.
+
+    The rest is dropped, since annotations may be large.
+    """
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods" if namespace else "/api/v1/pods"
     listing = Listing(client, path, wire.Pod, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
     found = (pod.metadata async for pod in listing if is_gated(pod))

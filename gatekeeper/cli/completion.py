@@ -1,4 +1,4 @@
-"""Queues' names, for the shell."""
+"""Shell completion of queue names."""
 
 import asyncio
 from contextlib import suppress
@@ -17,7 +17,10 @@ _PATIENCE = 5.0
 async def queue_names(
     start: str, kubeconfig: str | None = None, context: str | None = None, yunikorn_namespace: str | None = None
 ) -> list[str]:
-    """None if the cluster does not tell, since an error would land in the middle of the user's line."""
+    """The queue names that begin with `start`.
+
+    Empty if the cluster does not answer, since an error would land in the middle of the user's line.
+    """
     with suppress(ClusterError, TimeoutError):
         async with (
             asyncio.timeout(_PATIENCE),

@@ -14,11 +14,11 @@ def demo(
 ) -> None:
     """Show the gate at work on a throwaway control plane.
 
-    It starts etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback, with simulated kubelets, and
-    plays a queue, a gang and two GPU flavors. It needs neither Docker nor root, and never reads your kubeconfig. The
-    first run fetches those programs from conda-forge into `~/.cache/quota-gatekeeper`.
+    The demo starts etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback, with simulated
+    kubelets, and plays a queue, a gang and two GPU flavors. It needs neither Docker nor root, and never reads your
+    kubeconfig. The first run fetches those programs from conda-forge into `~/.cache/quota-gatekeeper`.
 
-    It needs the package's sandbox extra, which the controller's image lacks.
+    The demo needs the package's sandbox extra, which the controller's image lacks.
     """
     import asyncio
 

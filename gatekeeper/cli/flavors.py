@@ -17,7 +17,10 @@ from gatekeeper.sources.queues import quotaflavor, quotaqueue
 
 
 async def read_tree(client: Client) -> Tree | None:
-    """`None` if there are no flavors. An emergency does not wait for someone who may read them."""
+    """Read the queue tree with its flavors. `None` if there are no flavors.
+
+    Flavors that cannot be read give a warning and `None` too: an emergency does not wait for a user who may read them.
+    """
     source = QuotaQueues(time.time)
     consumers = {feed.kind: feed.consumer for feed in source.queues.feeds()}
     try:
@@ -41,7 +44,7 @@ def steer(tree: Tree, pod: wire.Pod) -> Steering | None:
 
 def _first_candidate(tree: Tree, pod: wire.Pod) -> Flavor | None:
     record = translate(pod, None, ())
-    # Neither its devices nor the node that it is pinned to are read here, and a flavor might rule them out.
+    # Neither the pod's devices nor the node that it is pinned to are read here, and a flavor might rule them out.
     if record is None or pod.spec.resource_claims or record.node:
         return None
     offer = queue.offer if (queue := tree.queues.get(record.queue)) else None

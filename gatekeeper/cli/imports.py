@@ -22,8 +22,9 @@ def import_queues(
 ) -> None:
     """Print QuotaQueues for Kueue, Volcano, YuniKorn or ResourceQuotas.
 
-    It needs no cluster, and takes what kubectl get prints. By default the queues are in Observe, so they hold no pod
-    back for quota. simulate always accepts them. A dot in a name becomes a hyphen, and a name that is taken gets -2.
+    The command needs no cluster, and takes what kubectl get prints. By default the queues are in Observe, so they hold
+    no pod back for quota. simulate always accepts the printed queues. A dot in a name becomes a hyphen, and a name that
+    is taken gets the suffix -2.
 
     Standard error lists every field and kind that does not carry over, and how to put pods in the queues. Exits with 1,
     and prints no object, for invalid input such as cohorts in a cycle, or if there is no queue.

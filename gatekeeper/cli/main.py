@@ -44,9 +44,9 @@ def _common(
 ) -> None:
     """Queue quotas for Kubernetes that never make an autoscaler buy a node.
 
-    It also runs as kubectl gatekeeper. The commands read the cluster themselves, so they work while the controller is
-    down. They take the controller's --ignore-gate, --gang-kinds and --yunikorn-namespace from its Lease, if you may
-    read that, and honour NO_COLOR.
+    This program also runs as kubectl gatekeeper. The commands read the cluster themselves, so they work while the
+    controller is down. They take the controller's --ignore-gate, --gang-kinds and --yunikorn-namespace from its Lease,
+    if you may read the Lease, and honour NO_COLOR.
 
     Exit codes: 0, 1 after an error, and 2 for wrong usage.
     \f
@@ -66,7 +66,7 @@ def _common(
       only by `proxy-url`.
     - An `http://` server gets no credentials.
     - `certificate-authority` may be a root or an intermediate authority. Without one, the system's roots are trusted.
-      So it is for an OIDC issuer's `idp-certificate-authority`.
+      An OIDC issuer's `idp-certificate-authority` follows both rules too.
     - Unknown keys are ignored.
 
     These are refused by name: a SOCKS proxy, any other `auth-provider`, a server without a scheme, and settings that

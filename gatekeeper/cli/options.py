@@ -1,4 +1,4 @@
-"""Flags that several commands share. They are kubectl's."""
+"""Flags that several commands have in common, spelt as in kubectl."""
 
 import sys
 from enum import StrEnum
@@ -9,6 +9,8 @@ import typer
 
 
 class Format(StrEnum):
+    """The choices of `--output`."""
+
     TEXT = "text"
     JSON = "json"
 
@@ -45,7 +47,7 @@ GangKinds = Annotated[
 
 
 def rows_of(gang_kinds: str) -> tuple[Any, ...]:
-    """The rows that `--gang-kinds` gives, bare or in the chart's values. A bad one ends the command."""
+    """The rows that `--gang-kinds` gives, bare or in the chart's values. A bad row ends the command."""
     from gatekeeper.offline import syntax
     from gatekeeper.sources.gangs import Kinds
 

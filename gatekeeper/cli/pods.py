@@ -18,9 +18,9 @@ def pods(
 ) -> None:
     """List the applications that hold quota, then those that wait, in order.
 
-    A size includes what a gang reserves. Without -A it reads one namespace's pods alone, so it is quick in any cluster,
-    and takes the reasons from their events. A tenant sees one namespace even with -A, and how many pods of others are
-    in its queues.
+    A size includes what a gang reserves. Without -A the command reads only one namespace's pods, so it is quick in any
+    cluster, and takes the reasons from the pods' events. A tenant sees one namespace even with -A, and how many pods
+    other namespaces have in the tenant's queues.
     """
     import asyncio
 

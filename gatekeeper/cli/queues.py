@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gatekeeper.sources.sync.mirror import Mirror
 
 _REFRESH = 1.0
-#: A busy queue's status is written no more often.
+#: Seconds between reads of the queues' status under `--watch`. A busy queue's status is written no more often.
 _STATUS_REFRESH = 5.0
 
 
@@ -32,8 +32,8 @@ def queues(
     In a bar, █ is used and ▒ is reserved by gangs. Figures include descendants, and notes below give each userMax and
     weight.
 
-    It needs to list pods, Jobs, namespaces and QuotaQueues across the cluster, which a ClusterRoleBinding to view
-    allows, and the NodePools or CapacityQuotas that a queue names. To count devices, it lists DeviceClasses,
+    The command needs to list pods, Jobs, namespaces and QuotaQueues across the cluster, which a ClusterRoleBinding to
+    view allows, and the NodePools or CapacityQuotas that a queue names. To count devices, it lists DeviceClasses,
     ResourceClaims and their templates. With fewer rights it shows each queue's status, or in front of YuniKorn only the
     limits.
     \f
@@ -66,7 +66,7 @@ class _Screen:
         self._shown: object = None
 
     def show(self, rows: list["Row"], source: str, *warnings: str | None) -> None:
-        """Print the tree, unless it is as before."""
+        """Print the tree, unless nothing has changed since it was last printed."""
         from gatekeeper.cli import terminal, tree
 
         state = {"queues": [*map(tree.as_json, rows)], "source": source, "missingRights": self._missing_rights}

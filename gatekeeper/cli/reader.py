@@ -1,4 +1,4 @@
-"""Reading as much of the cluster as the user may, and keeping the names of the rights that they lack."""
+"""Reading as much of the cluster as the user may, and keeping the names of the rights that the user lacks."""
 
 import re
 from collections.abc import Iterator
@@ -20,15 +20,18 @@ _DENIAL = re.compile(r'cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in 
 
 
 class Reader:
+    """Reads the cluster with the user's rights, and notes each right that is missing."""
+
     def __init__(self, client: Client) -> None:
         self.client = client
-        #: Such as `list pods across the cluster`. Whoever shows what was read must show these too.
+        #: The rights that the user lacks, such as `list pods across the cluster`. Whoever shows what was read must show
+        #: this list too.
         self.missing_rights: list[str] = []
         self._resources: list[discovery.Resource] | None = None
 
     @contextmanager
     def if_allowed(self) -> Iterator[None]:
-        """A request that is forbidden ends the block, and is noted."""
+        """End the block quietly at a forbidden request, and note the missing right."""
         try:
             yield
         except ApiError as error:
@@ -46,7 +49,7 @@ class Reader:
         return self._resources
 
     async def whole_cluster(self, source: Source) -> Mirror | None:
-        """`None` if that is forbidden. The source is then of no more use."""
+        """Load the whole cluster into `source`. Returns `None` if forbidden, and `source` is then of no more use."""
         with self.if_allowed():
             # First, since of all the rights that a tenant lacks this is the one that matters.
             await Listing(self.client, PODS, wire.Pod).present_version()
@@ -58,14 +61,17 @@ class Reader:
         return None
 
     async def queues(self, source: Source) -> None:
-        """The queues alone. Raises ClusterError if their definitions may not be read; their ceilings need not be."""
+        """Load only the queues into `source`.
+
+        Raises ClusterError if their definitions may not be read. Their ceilings need not be readable.
+        """
         for feed in source.queues.feeds():
             if isinstance(feed.where, str):
                 await self._read(feed, feed.where)
         source.flush()
 
     async def one_namespace(self, source: Source, namespace: str) -> None:
-        """The queues and this namespace's pods. Raises ClusterError if the pods may not be read."""
+        """Load the queues and one namespace's pods into `source`. Raises ClusterError if the pods may not be read."""
         for feed in source.feeds():
             await self._read_within(feed, namespace)
         source.flush()
@@ -77,7 +83,7 @@ class Reader:
             source.flush()
 
     def pods(self, namespace: str) -> Listing[wire.Pod]:
-        """Those that have not ended."""
+        """The namespace's pods that have not ended."""
         live = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
         return Listing(self.client, f"/api/v1/namespaces/{quote(namespace, safe='')}/pods", wire.Pod, live)
 

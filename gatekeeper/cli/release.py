@@ -28,10 +28,11 @@ def release(
     """Remove the gate now, whatever the quota.
 
     For an emergency. The pods still count against their queues, and the autoscaler may buy nodes for them. Releasing
-    one member admits its gang, so the others follow as they fit. In a queue with flavors, a pod is held to its first
-    candidate, unless it has ResourceClaims. In front of YuniKorn, the wait is not added to the placeholders' timeout.
+    one member admits its gang, so the other members follow as they fit. In a queue with flavors, a pod is held to its
+    first candidate flavor, unless it has ResourceClaims. In front of YuniKorn, the wait is not added to the
+    placeholders' timeout.
 
-    It takes the verb release on quotaqueues, which cluster administrators have. A ReleasedByHand event names you, if
+    You need the verb release on quotaqueues, which cluster administrators have. A ReleasedByHand event names you, if
     you may create events. --all names the context and its server before it asks. Exits with 1 if a pod could not be
     released.
     \f
@@ -77,7 +78,7 @@ async def _release(client: "Client", name: str | None, yes: bool, namespace: str
 
 
 def confirm(client: "Client", action: str) -> None:
-    """Ask before an action that ends in a number of pods, and name the cluster."""
+    """Ask the user to confirm `action`, a phrase that ends in a number of pods. The question names the cluster."""
     from gatekeeper.cli.terminal import safe
     from gatekeeper.kube.errors import ClusterError
 
@@ -90,7 +91,7 @@ def confirm(client: "Client", action: str) -> None:
 
 
 async def release_pods(client: "Client", gated: list["Metadata"]) -> bool:
-    """Prints a line for each. Returns whether all of them are now without the gate."""
+    """Release the pods by hand, and print a line for each. Returns whether every pod is now without the gate."""
     from gatekeeper.cli import by_hand
 
     return not any(outcome.error for outcome in await by_hand.release(client, gated))

@@ -30,7 +30,8 @@ REST = {
     "monitoring.coreos.com": ("servicemonitors", "prometheusrules"),
 }
 _LABELLED = {"labelSelector": f"app.kubernetes.io/name={names.PRODUCT},app.kubernetes.io/version"}
-#: Each API server goes on gating for a moment, and a pod that it has gated may not be stored yet.
+#: Seconds with no newly gated pod before gating is taken to have stopped. Each API server goes on gating for a moment,
+#: and a pod that it has gated may not be stored yet.
 _QUIET = 5.0
 _MOST_ROUNDS = 30
 

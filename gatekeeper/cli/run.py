@@ -9,6 +9,8 @@ from gatekeeper.cli.options import Context, GangKinds, IgnoreGate, Kubeconfig, Y
 
 
 class Level(StrEnum):
+    """The choices of `--log-level`."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
@@ -16,6 +18,8 @@ class Level(StrEnum):
 
 
 class Gating(StrEnum):
+    """What adds the gate to new pods: our webhook, or a MutatingAdmissionPolicy."""
+
     WEBHOOK = "Webhook"
     POLICY = "Policy"
 
@@ -52,7 +56,7 @@ def run(
 ) -> None:
     """Run the controller and its webhook.
 
-    In a pod with no kubeconfig, it uses the pod's service account. Logs are JSON lines on standard error.
+    In a pod with no kubeconfig, the controller uses the pod's service account. Logs are JSON lines on standard error.
     """
     webhook = _address(webhook_address, "--webhook-address")
     metrics = _address(metrics_address, "--metrics-address")

@@ -112,7 +112,7 @@ def _print_json(simulation: "Simulation") -> None:
 
 
 def _limits(figures: dict[str, Any]) -> dict[str, Any]:
-    """Of a queue, or of one of its flavors."""
+    """Keep only the name, max and guarantee from the figures of a queue, or of one of its flavors."""
     flavors = {"flavors": [_limits(each) for each in figures["flavors"]]} if figures.get("flavors") else {}
     return {key: figures[key] for key in ("name", "max", "guaranteed")} | flavors
 

@@ -30,6 +30,8 @@ class _Flavor(_Figures):
 
 
 class Status(_Figures):
+    """The fields of a QuotaQueue's status that the CLI shows."""
+
     flavors: list[_Flavor] = []
     admitted_pods: int = 0
     waiting_pods: int = 0
@@ -37,7 +39,7 @@ class Status(_Figures):
 
 
 def of(source: Source, queue: str) -> Status | None:
-    """YuniKorn's queues have none, nor has a parent without an object."""
+    """A queue's stored status. `None` for YuniKorn's queues, and for a parent without an object."""
     stored = source.queues.stored.get(short_name(queue)) if isinstance(source, QuotaQueues) else None
     return msgspec.convert(stored.status, Status) if stored and stored.status else None
 
@@ -48,7 +50,7 @@ def lacks_right_to_evict(source: Source) -> bool:
 
 
 def row_of(source: Source, queue: Queue) -> tree.Row:
-    """The source knows the queues, but neither pods nor the autoscaler's ceilings."""
+    """A queue's row, filled from its status. `source` knows the queues, but no pods and no autoscaler's ceilings."""
     row = tree.row_of(source.engine.ledger, queue)
     if (status := of(source, queue.name)) is None:
         return row._replace(admitted=None, waiting=None)

@@ -16,7 +16,7 @@ _PIPE_WIDTH = 10_000
 
 
 def console() -> Console:
-    """It honours NO_COLOR, and wraps nothing that goes to a pipe."""
+    """A console for standard output, which honours NO_COLOR and wraps nothing that goes to a pipe."""
     return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
 
 
@@ -29,13 +29,13 @@ def text(content: object, style: str = "") -> Text:
 
 
 def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
-    """In kubectl's manner. A cell that does not fit is folded, never cut."""
+    """An empty table in kubectl's style. A cell that does not fit is folded, never cut."""
     columns = (Column(name, justify="right" if name in numbers else "left", overflow="fold") for name in headers)
     return Table(*columns, box=None, pad_edge=False, header_style="bold", show_header=any(headers))
 
 
 def columns(rows: list[list[str]]) -> Iterator[str]:
-    """A table that folds nothing, for a small part of the cost."""
+    """Align rows as plain lines. This folds no cell, and is far cheaper than `table`."""
     rows = [[cell if cell.isprintable() else safe(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -59,7 +59,7 @@ def complain(kind: str, message: object) -> None:
 
 
 def requests(amounts: Mapping[str, str]) -> str:
-    """As `gang-reserve` is written, less the limits and the count of pods."""
+    """Format amounts as in the `gang-reserve` annotation, leaving out `limits.*` and the count of pods."""
     shown = (pair for pair in amounts.items() if pair[0] != PODS and not pair[0].startswith("limits."))
     return ",".join(map("=".join, shown))
 
@@ -69,7 +69,7 @@ def may_not(rights: list[str]) -> str:
 
 
 def age(seconds: float) -> str:
-    """As kubectl writes it."""
+    """Format a duration as kubectl does, such as `90s` or `5m`."""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{int(seconds // size)}{unit}"

@@ -20,12 +20,14 @@ _BAR = 8
 
 
 class Row(NamedTuple):
+    """One queue's figures and problems, ready to show."""
+
     queue: Queue
     figures: Figures
-    #: `None` if its pods, and so its usage, are not known.
+    #: The number of released pods. `None` if the queue's pods, and so its usage, are not known.
     admitted: int | None
     waiting: int | None
-    #: Why it is invalid, and whether the fault is its own.
+    #: Why the queue is invalid, and whether the fault is its own and not an ancestor's.
     problem: str | None
     at_fault: bool
     warnings: list[str]
@@ -33,7 +35,7 @@ class Row(NamedTuple):
 
 
 def walk(queue: Queue) -> Iterator[Queue]:
-    """Parents first, siblings by name."""
+    """The queue and its descendants: parents first, siblings by name."""
     yield queue
     for name in sorted(queue.children):
         yield from walk(queue.children[name])
@@ -78,7 +80,7 @@ def as_json(row: Row) -> dict[str, Any]:
 
 
 def render(rows: list[Row], output: Console) -> Group:
-    """The first row is the top of the subtree."""
+    """Draw the rows as a table, with notes below. The first row is the top of the subtree."""
     # At 80 columns there is room for a column only if some queue has something to put in it.
     unused = {
         "RESERVED": not any(amount for row in rows for amount in row.figures.reserved.values()),
@@ -114,7 +116,7 @@ def render(rows: list[Row], output: Console) -> Group:
 
 
 def _amounts(shown: Figures | FlavorFigures, known: bool, ascii_only: bool) -> Iterator[list[Text | str]]:
-    """The cells from RESOURCE on, for each resource that it limits. One without limits shows its devices."""
+    """The cells from RESOURCE on, for each resource with a max or a guarantee, or else for each device in use."""
     is_flavor = isinstance(shown, FlavorFigures)
     devices = [name for name, amount in shown.used.items() if is_extended(name) and (amount or is_flavor)]
     for resource in sorted({*shown.max, *shown.guaranteed}) or devices or ["cpu"]:
@@ -127,7 +129,7 @@ def _amounts(shown: Figures | FlavorFigures, known: bool, ascii_only: bool) -> I
 
 
 def _notes(row: Row, is_top: bool) -> Iterator[str]:
-    """The top of a subtree also has those that it inherits."""
+    """The notes on one queue. The top of a subtree also gets the mode and the problem that it inherits."""
     queue = row.queue
     mode = figures.mode(queue) if is_top else queue.spec and queue.spec.mode
     if not queue.exists and queue.in_use:
@@ -147,7 +149,7 @@ def _notes(row: Row, is_top: bool) -> Iterator[str]:
 
 
 def _user_max(queue: Queue) -> dict[str, str]:
-    """Of any user who has no limit of their own."""
+    """The queue's max for any user who has no limit of their own."""
     return resources.render(queue.max_for(Principal("user", "*")))
 
 

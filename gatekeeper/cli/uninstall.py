@@ -14,11 +14,13 @@ def uninstall(
 ) -> None:
     """Stop gating, release every waiting pod, and remove the controller.
 
-    The pods go whatever their quota, so an autoscaler may buy nodes for them. In a queue with flavors, each is held to
-    its first candidate. Once no new pod has been gated for 5 s, it deletes what the chart installed. Queues and flavors
-    are kept. It also works after helm uninstall, which leaves waiting pods gated.
+    The pods are released whatever their quota, so an autoscaler may buy nodes for them. In a queue with flavors, each
+    pod is held to its first candidate flavor. Once no new pod has been gated for 5 s, the command deletes what the
+    chart installed. Queues and flavors are kept. The command also works after helm uninstall, which leaves waiting pods
+    gated.
 
-    If a pod cannot be released, it says why, leaves the controller and exits with 1. Run it again after the repair.
+    If a pod cannot be released, the command says why, leaves the controller and exits with 1. Run it again after the
+    repair.
     """
     import asyncio
 

@@ -17,12 +17,12 @@ def why(
 ) -> None:
     """Say why a pod or a workload waits, and who has the quota.
 
-    Name any owner of pods as for kubectl, such as job/train, deploy/api or raycluster/x. The answer is for its first
-    waiting pod, through other owners such as a CronJob's Jobs. For a pod that waits as Reclaiming, it lists the
-    victims. A tenant sees the pod's latest event, and the length of its line.
+    Name any owner of pods as for kubectl, such as job/train, deploy/api or raycluster/x. The answer is for the owner's
+    first waiting pod, found through owners in between such as a CronJob's Jobs. For a pod that waits as Reclaiming, the
+    answer lists the victims. A tenant sees the pod's latest event, and the length of the queue's line.
 
-    Like queues, it sees what a replica would on starting. It cannot know of a share that the running leader keeps for a
-    gang's lost member, nor that saving up has paused.
+    Like queues, this command sees what a replica would on starting. It cannot know of a place that the running leader
+    keeps for a gang's lost member, nor that saving up has paused.
     """
     import asyncio
 

@@ -1,4 +1,4 @@
-"""From `KIND/NAME`, or a pod's name, to pods."""
+"""Finds the pods that `KIND/NAME`, or a pod's name, stands for."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -16,9 +16,11 @@ _Kind = tuple[str, str]
 
 
 class Target(NamedTuple):
-    #: `None` if a pod was named. Its UID is empty if the user may not read it.
+    """The workload or pod that the user named, and its pods."""
+
+    #: The workload, or `None` if a pod was named. The UID is empty if the user may not read the workload.
     workload: Subject | None
-    #: A workload's are those that have not ended.
+    #: The named pod, or the workload's pods that have not ended.
     pods: list[wire.Pod]
 
 
@@ -39,7 +41,11 @@ async def find(reader: Reader, namespace: str, text: str) -> Target:
 
 
 async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) -> list[wire.Pod]:
-    """Climbs from the pods, with one list for each kind of owner on the way, and comes back down from the workload."""
+    """The pods that the workload owns, directly or through other owners.
+
+    Climbs from the pods, with one list request for each kind of owner on the way, and comes back down from the
+    workload.
+    """
     objects: dict[_Kind, dict[str, wire.Metadata]] = {("", "Pod"): {pod.metadata.uid: pod.metadata for pod in pods}}
     wanted, climbing = (_kind_of(workload), workload.name), [pod.metadata for pod in pods]
     children, found = defaultdict[str, list[str]](list), list[str]()
@@ -65,7 +71,7 @@ def _kind_of(reference: Subject | wire.OwnerReference) -> _Kind:
 
 
 async def _each(reader: Reader, kind: _Kind, namespace: str) -> dict[str, wire.Metadata]:
-    """By UID, with only their owners."""
+    """The namespace's objects of one kind, by UID, each with only its owner references."""
     resource = next((each for each in await reader.resources() if (each.group, each.kind) == kind), None)
     with reader.if_allowed():
         if resource and resource.namespaced:

@@ -1,11 +1,12 @@
-"""Events on pods and their owners, so that `kubectl describe` says why one waits.
+"""Events on pods and their owners, so that `kubectl describe` says why a pod waits.
 
 Writes are capped in rate, wait while releases do, and take the queues in turn from the head of each line.
 
 ## When a waiting pod gets an event
 
-It gets one once it has waited about 2 s, another when the cause changes, and a renewal every 30 minutes. The numbers
-are those of that moment. Its workload, such as its Job or Deployment, gets the same for the first of its pods in line.
+A pod gets an event once it has waited about 2 s, another when the cause changes, and a renewal every 30 minutes. An
+event's numbers date from when it was written. The pod's workload, such as its Job or Deployment, gets such events for
+the first of its pods in line.
 """
 
 import asyncio
@@ -31,18 +32,18 @@ from gatekeeper.sources.pods.pods import timestamp
 
 log = logging.getLogger(__name__)
 
-#: Limit (the controller): Events a second. The head of each line goes first, and they wait while releases do.
+#: Limit (the controller): Events a second. The head of each line goes first, and events wait while releases do.
 PER_SECOND = 10
 #: The API server keeps an event for an hour by default.
 KEPT_FOR = 3600.0
 RENEW_AFTER = 1800.0
 #: A pod gets no event in its first moments: most gangs are complete by then.
 GRACE = 2.0
-#: A cause that keeps changing is reported ever less often, up to this.
+#: The longest pause between events for a cause that keeps changing, which is reported ever less often.
 LONGEST_PAUSE = 300.0
 
 _NOTES = ""
-#: Waiting that ends by itself is no warning.
+#: The reasons whose events have the type Normal. Waiting that ends by itself is no warning.
 _NORMAL = {
     Reason.QUOTA_EXCEEDED,
     Reason.SAVING_UP,
@@ -57,31 +58,40 @@ _NORMAL = {
 
 @dataclass(frozen=True, slots=True)
 class _Told:
-    #: `None` after a write that failed.
+    """The last event that a pod or an owner was sent."""
+
+    #: The cause that the event gave. `None` after a write that failed.
     cause: Cause | None
     reason: str
     at: float
-    #: Writes since the reason last changed, and how often it has changed.
+    #: Writes since the reason last changed, and how often the reason has changed.
     repeats: int
     changes: int
 
 
 @dataclass(frozen=True, slots=True)
 class Due:
+    """An event that waits to be sent to a pod or its owner."""
+
     pod: Pod
     cause: Cause
-    #: For a waiting pod it is worked out when the event is sent.
+    #: The event's text. `None` for a waiting pod, whose text is worked out when the event is sent.
     message: str | None = None
-    #: Whether it is for the pod's owner instead.
+    #: Whether the event goes to the pod's owner instead of the pod.
     to_owner: bool = False
 
 
 def addressee(pod: Pod, to_owner: bool) -> Hashable:
-    """An owner with pods in two queues hears from each, so that their causes do not look like one that changes."""
+    """The key under which the events of a pod, or of its owner, are remembered.
+
+    An owner with pods in two queues has a key for each, so that two causes do not look like one cause that changes.
+    """
     return (pod.namespace, pod.owner, pod.queue) if to_owner else pod.uid
 
 
 class Events:
+    """Sends the events that are due at a capped rate, and remembers what each pod and owner was last told."""
+
     def __init__(self, client: Client, engine: Engine, instance: str) -> None:
         self._client, self._engine, self._recorder = client, engine, Recorder(client, instance)
         self._told: TTLCache[Hashable, _Told] = TTLCache(int(2 * PER_SECOND * KEPT_FOR), KEPT_FOR)
@@ -98,7 +108,7 @@ class Events:
         return told.at + min(2.0 ** min(doublings, 16), LONGEST_PAUSE)
 
     def offer(self, line: str, due: list[Due]) -> None:
-        """Replace what a line has yet to be told."""
+        """Replace a line's unsent events with `due`."""
         if due:
             self._lines[line] = deque(due)
             self._work.set()
@@ -109,11 +119,11 @@ class Events:
         return line in self._lines
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
-        """A single event. If they come faster than the cap, the oldest are dropped."""
+        """Queue a single event on a pod. If such events come faster than the cap, the oldest are dropped."""
         self._note(Due(pod, Cause(reason, None), message))
 
     def note_owner(self, pod: Pod, reason: str, message: str) -> None:
-        """The same on the pod's owner, if it has one. The pod may be gone by then."""
+        """Queue a single event on the pod's owner, if it has one. The pod may be gone when the event is sent."""
         if pod.owner:
             self._note(Due(pod, Cause(reason, None), message, to_owner=True))
 
@@ -166,7 +176,10 @@ class Events:
             await asyncio.sleep(error.retry_after)
 
     async def _subject(self, due: Due) -> Subject | None:
-        """`None` if the owner has gone. Its UID is read each time, since it may have been made again."""
+        """The pod or owner that an event goes on, or `None` if the owner has gone.
+
+        An owner's missing UID is read each time, since the owner may have been made again.
+        """
         pod, owner = due.pod, due.pod.owner
         if not (due.to_owner and owner):
             return Subject(api_version="v1", kind="Pod", namespace=pod.namespace, name=pod.name, uid=pod.uid)

@@ -1,8 +1,8 @@
-"""Sends the evictions that the engine has chosen, and follows whether we have the right to.
+"""Sends the evictions that the engine has chosen, and follows whether we have the right to evict.
 
-All that one request needs is tried in dry runs and counted against its budgets first. It is then evicted
-one pod at a time, so a refusal costs as few victims as it can. The engine hears of a refusal only once the
-pod has certainly stayed, since it then chooses another.
+All the victims of one request are first tried in dry runs and counted against their disruption budgets. They are then
+evicted one pod at a time, so a refusal costs as few victims as it can. The engine hears of a refusal only once the pod
+has certainly stayed, since the engine then chooses another victim.
 """
 
 import asyncio
@@ -30,12 +30,12 @@ log = logging.getLogger(__name__)
 
 #: Limit (the controller): Evictions a second, dry runs and reads for budgets included.
 PER_SECOND = 50
-#: Requests that are served at once.
+#: How many requests may have their victims evicted at once.
 CONCURRENCY = 8
 #: A write that fails this often counts as refused.
 ATTEMPTS = 3
 RIGHT_EVERY = 5.0
-#: Releases wait for the first answer, so it must not be long.
+#: The timeout of the first check of our right to evict. Releases wait for the answer, so it must be short.
 _RIGHT_TIMEOUT = 1.0
 
 _Victim = tuple[Eviction, Pod]
@@ -52,13 +52,13 @@ class Evictor:
         wake: Callable[[], None],
         is_current: Callable[[], bool],
     ) -> None:
-        """`wake` has the engine decide again. `is_current` says whether it knows all that the watches do."""
+        """`wake` has the engine decide again. `is_current` says whether the engine knows all that the watches do."""
         self._client, self._lease, self._source, self._engine = client, lease, source, source.engine
         self._events, self._metrics, self._wake, self._is_current = events, metrics, wake, is_current
         self._sets: asyncio.Queue[list[Eviction]] = asyncio.Queue()
         self._rate = Rate(PER_SECOND, burst=PER_SECOND)
         self._has_asked = self._stopping = False
-        #: Writes that may still be applied.
+        #: The number of eviction writes that may still be applied.
         self._unsettled = 0
 
     @property
@@ -67,7 +67,7 @@ class Evictor:
         return bool(self._source.evicting) and not self._has_asked
 
     async def ask(self) -> None:
-        """Learn whether we have the right. With no answer, the last one stands."""
+        """Learn whether we have the right to evict. If the API server gives no answer, its last answer stands."""
         timeout, self._has_asked = None if self._has_asked else _RIGHT_TIMEOUT, True
         try:
             async with asyncio.timeout(timeout):
@@ -81,7 +81,7 @@ class Evictor:
             self._wake()
 
     def submit(self) -> None:
-        """Call after each decision."""
+        """Queue the evictions that the engine has chosen, or only report them under Observe. Call after a decision."""
         for evictions in self._engine.take_evictions():
             if evictions[0].observed:
                 for eviction in evictions:
@@ -110,7 +110,7 @@ class Evictor:
     async def _work_forever(self) -> None:
         while True:
             await self._serve(await self._sets.get())
-            # The engine may have spared someone, and a set that it has dropped whole awaits nothing.
+            # The engine may have spared a victim, and if it dropped the whole set, no pod's end will wake it.
             self._wake()
             await asyncio.sleep(0)
 
@@ -122,7 +122,10 @@ class Evictor:
             await self._each(victims, dry_run=False)
 
     async def _catch_up_on_nodes(self, pods: list[Pod]) -> None:
-        """A watch that is behind must not cost a pod that has just got its node. One that has none settles it."""
+        """Wait until the watch shows each pod's node, or the API server confirms that one of the pods has no node.
+
+        A watch that is behind must not cause the eviction of a pod that has just got its node.
+        """
         backoff = Backoff()
         for pod in pods:
             while self._engine.is_evicting(pod.uid) and (seen := self._engine.latest(pod.uid)) and not seen.bound:
@@ -133,7 +136,7 @@ class Evictor:
                 await asyncio.sleep(backoff.delay(None))
 
     async def _each(self, victims: list[_Victim], dry_run: bool) -> bool:
-        """Returns False if a refusal ended it."""
+        """Evict the victims one at a time, or try each in a dry run. Returns False if a refusal stopped the rest."""
         told: set[object] = set()
         for eviction, pod in victims:
             try:
@@ -145,7 +148,10 @@ class Evictor:
         return True
 
     async def _within_budgets(self, victims: list[_Victim]) -> bool:
-        """If they cannot be read, the API server still enforces them."""
+        """Whether the disruption budgets allow all the victims to go together. Reports a refusal if not.
+
+        True if the budgets cannot be read, since the API server still enforces them.
+        """
         by_namespace = defaultdict[str, list[_Victim]](list)
         for eviction, pod in victims:
             if self._engine.is_evicting(pod.uid):
@@ -172,7 +178,7 @@ class Evictor:
         return None
 
     async def _evict(self, eviction: Eviction, pod: Pod, dry_run: bool) -> bool:
-        """Returns whether the pod went by our doing."""
+        """Evict one pod, with retries, or raise Refused. Returns whether the pod went by our doing."""
         backoff, failure = Backoff(), None
         for _ in range(ATTEMPTS):
             if not self._engine.is_evicting(pod.uid):
@@ -200,7 +206,7 @@ class Evictor:
         raise write.Refused(str(failure)[:600].rstrip("."))
 
     async def _send(self, pod: Pod, dry_run: bool) -> bool:
-        """It ends only once the write can no longer be applied."""
+        """Send one eviction. Returns or raises only once the write can no longer be applied."""
         settles = time.monotonic() + write.TIMEOUT
         self._unsettled += 1
         try:
@@ -213,7 +219,10 @@ class Evictor:
             self._unsettled -= 1
 
     async def _is_ending(self, pod: Pod) -> bool:
-        """The watch may be behind, so this asks the API server, for as long as that takes."""
+        """Whether the pod is gone or being deleted.
+
+        The watch may be behind, so this asks the API server, for as long as an answer takes.
+        """
         backoff = Backoff()
         while self._engine.is_evicting(pod.uid):
             try:
@@ -242,14 +251,14 @@ class Evictor:
             self._tell(pod, "WouldEvict", "would be evicted under Enforce", eviction.message, told)
 
     def _tell(self, pod: Pod, reason: str, fate: str, message: str, told: set[object]) -> None:
-        """`told` has the owners that have heard of another of their pods."""
+        """Note an event on the pod and its owner. `told` has the owners to skip, which heard of another pod."""
         self._events.note(pod, reason, f"This pod {fate}. {message}")
         if (pod.namespace, pod.owner) not in told:
             told.add((pod.namespace, pod.owner))
             self._events.note_owner(pod, reason, f"Pod {pod.name} {fate}. {message}")
 
     def _refused(self, eviction: Eviction, pod: Pod, cause: str) -> bool:
-        """Returns False if that no longer matters."""
+        """Report a refused eviction to the engine. Returns False if the pod is no longer a victim anyway."""
         if not self._engine.is_evicting(pod.uid):
             return False
         log.info("eviction refused", extra={"pod": _name(pod), "error": cause})
@@ -265,7 +274,7 @@ class Evictor:
 
 
 def _is_certain(error: ClusterError) -> bool:
-    """Whether the write was not applied."""
+    """Whether the error proves that the write was not applied."""
     return isinstance(error, ApiError) and error.status < 500 and error.status != 408
 
 

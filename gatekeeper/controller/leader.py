@@ -1,6 +1,6 @@
 """One term: as a standby while another replica has the lease, and then as leader.
 
-It starts from nothing but the cluster, and all it knows ends with it.
+A term starts from nothing but the cluster, and all that it knows ends with the term.
 """
 
 import asyncio
@@ -26,14 +26,17 @@ log = logging.getLogger(__name__)
 #: Engine steps between two turns of the event loop: a millisecond or two. A release takes several
 #: turns, and must not be slow because a large backlog is being decided.
 STEPS = 20
-#: Deadlines are met to within this. They are whole seconds or minutes.
+#: Seconds between wakings of the decision loop. Deadlines are whole seconds or minutes, and are met to within this.
 TICK = 0.5
-#: Once edits of queues and gangs have kept decisions waiting this long, later ones wait until those have had as long.
+#: Once edits of queues and gangs have kept decisions waiting this long, later edits pause until decisions have had as
+#: long.
 EDITS_TURN = 0.25
 DROP_USAGE_EVERY = 60.0
 
 
 class Term:
+    """Runs the watches, decisions, releases, evictions and reports of one term."""
+
     def __init__(self, client: Client, lease: Lease, source: Source, health: Health, metrics: Metrics) -> None:
         self._client, self._lease, self._source, self._health, self._metrics = client, lease, source, health, metrics
         self._engine = source.engine
@@ -48,7 +51,8 @@ class Term:
         )
         self._own_metrics.pending = lambda: self._releaser.pending
         self._survey.failing_writes = self._releaser.failing
-        #: Set once the lease has been tried. If we have it by then, every list is proof in itself.
+        #: Set once the lease has been tried. If we hold the lease by then, the first lists need no further proof that
+        #: they have all of the last leader's writes.
         self._may_list = asyncio.Event()
         self._elected = self._leads = False
         #: Set once a leader has caught up with its first decisions.
@@ -56,7 +60,10 @@ class Term:
         self._engine.stand_by()
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Until `stop`, or until the picture is of no more use. Raises LeaseLost, in a group, if the lease ends."""
+        """Run the term until `stop`, or until its view of the cluster must be rebuilt from nothing.
+
+        Raises LeaseLost, in a group, if the lease ends.
+        """
         try:
             async with asyncio.TaskGroup() as group:
                 work = {
@@ -138,7 +145,7 @@ class Term:
         self._drop_usage()
 
     def _drop_usage(self) -> None:
-        """What pods held while we stood by is the last leader's to count."""
+        """Discard the usage measured so far. What pods held while we stood by is the last leader's to count."""
         self._engine.take_usage(self._source.clock())
 
     def _take_edits(self) -> None:
@@ -161,7 +168,7 @@ class Term:
             await asyncio.sleep(DROP_USAGE_EVERY)
 
     async def _report(self) -> None:
-        """Events, metrics and status. They start once the ledger is complete, and no release ever waits for them."""
+        """Run the events, metrics and status writes once the ledger is complete. No release ever waits for them."""
         await self._decided.wait()
         self._metrics.term = self._own_metrics
         self._metrics.meter = meter = Meter(self._source, self._metrics.usage, lambda: self._lease.covers(0))

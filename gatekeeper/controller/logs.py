@@ -1,4 +1,4 @@
-"""One JSON object a line, so that no text from a pod can pass for a line of its own."""
+"""Logging as one JSON object a line, so that no text from a pod can pass for a line of its own."""
 
 import json
 import logging
@@ -21,9 +21,10 @@ class _Json(logging.Formatter):
 
 
 def _matters(record: logging.LogRecord) -> bool:
-    """Not so when a request is cancelled as its TLS handshake ends, which a stop or any timeout may do.
+    """Whether to log a record. False for uvloop's error about a request cancelled as its TLS handshake ends.
 
-    uvloop then closes the socket, tries to send the handshake's last bytes on it, and calls that fatal.
+    A stop or any timeout may cancel a request at such a moment. uvloop then closes the socket, tries to send the
+    handshake's last bytes on it, and calls the failure fatal.
     """
     error = record.exc_info[1] if record.exc_info else None
     was_closed = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")

@@ -118,7 +118,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class TermMetrics:
-    """The leader's series. They end with its term."""
+    """The series that only the leader reports. They end with the leader's term."""
 
     def __init__(self, source: Source, survey: Survey) -> None:
         self._source, self._survey = source, survey
@@ -246,7 +246,7 @@ def _of_queue(ledger: Ledger, queue: Queue) -> Iterator[Sample]:
 
 
 class Metrics:
-    """The process's series."""
+    """The series that last as long as the process, and the /metrics page with the current term's series added."""
 
     def __init__(self, clients: Iterable[Client], certificate_expiry: Callable[[], float | None]) -> None:
         self._clients, self._certificate_expiry = list(clients), certificate_expiry
@@ -263,7 +263,7 @@ class Metrics:
             self._webhook.labels(result)
         self._scraping = asyncio.Lock()
         self.usage = usage.Usage()
-        #: Set while we lead.
+        #: The current term's series and usage meter. Both are `None` unless this replica leads.
         self.term: TermMetrics | None = None
         self.meter: usage.Meter | None = None
 
@@ -300,7 +300,7 @@ class _Snapshot(Collector):
         self._samples, self._errors, self._registries = samples, errors, registries
 
     def render(self) -> bytes:
-        """A family at a time, since a series takes several times as much memory on its way out."""
+        """Write the page one family at a time, since a series takes several times its memory while it is written."""
         page = io.BytesIO()
         page.writelines(generate_latest(_One(family)) for family in self.collect())
         return page.getvalue()

@@ -1,4 +1,4 @@
-"""Keeping the event loop free. The webhook and the lease share it with everything else."""
+"""Helpers that keep the event loop free, since the webhook and the lease run on one loop with everything else."""
 
 import asyncio
 import gc
@@ -10,10 +10,10 @@ _LONGEST_COLLECTION = 0.008
 
 
 class Pace:
-    """For a long walk: `await pace.breathe()` at each item lets other tasks run once a slice is used up."""
+    """Paces a long walk: `await pace.breathe()` at each item lets other tasks run once a slice is used up."""
 
     def __init__(self, duty: float = 1.0) -> None:
-        """`duty` is the share of a core that the walk may take."""
+        """`duty` is the fraction of a core that the walk may take."""
         self._rest = SLICE * (1 / duty - 1)
         self._slice_ends = time.monotonic() + SLICE
 
@@ -38,11 +38,11 @@ class Rate:
 
 
 def bound_collection_pauses() -> None:
-    """A full garbage collection walks every pod's record, which takes most of a second at 150,000 pods.
+    """Keep garbage collections short, by freezing the survivors of any full collection that takes long.
 
-    So once one takes long, its survivors are frozen, and later ones skip them. Reference counts
-    still free a frozen object, and the core breaks its own cycles. aiohttp does not, so a frozen watch
-    that then breaks leaves some forty objects behind until `gc.unfreeze`, which ends each term.
+    A full collection walks every pod's record, which takes most of a second at 150,000 pods. Later collections skip
+    frozen objects. Reference counts still free a frozen object, and the core breaks its own cycles. aiohttp does not,
+    so a frozen watch that then breaks leaves some forty objects behind until `gc.unfreeze`, which ends each term.
     """
     started = 0.0
 

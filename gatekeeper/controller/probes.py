@@ -5,12 +5,15 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-#: Each loop comes round every few seconds, whatever the API server does.
+#: Seconds without a beat until a loop is stuck. Each loop beats every few seconds, whatever the API server does.
 STUCK_AFTER = 45.0
 
 
 class Health:
-    """A blocked event loop fails its probe by not answering. This catches a task that hangs on a live one."""
+    """Tracks each loop's heartbeat, to catch a task that hangs while the event loop still runs.
+
+    A blocked event loop fails its probe anyway, by not answering.
+    """
 
     def __init__(self) -> None:
         self._beats: dict[str, float] = {}

@@ -1,6 +1,6 @@
 """`gatekeeper run`: every replica serves the probes, the metrics and any webhook, and stands for leader.
 
-Every task is in a task group that ends here, so one that dies takes the process with it.
+Every task is in a task group that ends here, so a task that dies takes the process with it.
 """
 
 import asyncio
@@ -40,15 +40,17 @@ Address = tuple[str | None, int]
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of `gatekeeper run`."""
+
     settings: Settings
     kubeconfig: Path | None
     context: str | None
     namespace: str | None
     #: False if a policy adds the gate.
     serves_webhook: bool
-    #: With TLS, for /mutate and /metrics.
+    #: Where /mutate and /metrics are served, with TLS.
     webhook_address: Address
-    #: Plain, for the probes, and with `metrics_open` for /metrics too.
+    #: Where the probes are served without TLS, and with `metrics_open` /metrics too.
     metrics_address: Address
     metrics_open: bool
     external_certificate: bool
@@ -72,7 +74,7 @@ class _Process:
         configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
         self._configuration = configuration if options.serves_webhook else None
         self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
-        #: The queues are followed with no webhook too, since each term inherits what it knows of them.
+        #: The webhook's view of the queues. It is kept with no webhook too, since each term inherits what it knows.
         self._webhook_source = QuotaQueues(time.time) if own_queues else None
         self._health = probes.Health()
         self._metrics = Metrics((client, lease_client), lambda: self._certificates.expires)
@@ -133,7 +135,10 @@ class _Process:
         return pages
 
     async def _prepare(self, mirror: Mirror | None) -> None:
-        """A busy API server is waited for. Any other failure needs a person, and ends the process."""
+        """Check our rights and load the webhook's queues, waiting out a busy API server.
+
+        Any other failure needs a person, and ends the process.
+        """
         yunikorn, external = self._options.settings.yunikorn_namespace, self._options.external_certificate
         rights = needed(self._namespace, yunikorn, self._configuration, external)
         backoff = Backoff()
@@ -173,7 +178,10 @@ class _Process:
         self._health.retire("lease")
 
     async def _unless_stopped(self, work: Coroutine[None, None, None]) -> None:
-        """Not a task group, which would wrap the one-line error that `work` may raise."""
+        """Run `work` until it ends or the process is told to stop.
+
+        This uses no task group, which would wrap the one-line error that `work` may raise.
+        """
         task, stop = asyncio.create_task(work), asyncio.create_task(self._stop.wait())
         try:
             await asyncio.wait((task, stop), return_when=asyncio.FIRST_COMPLETED)

@@ -37,13 +37,13 @@ ALONE = 16
 SHARED = 3
 #: How long after two queues have released together, or in turn, they are taken to be sharing.
 SHARING_LASTS = 10.0
-#: A refused pod is tried again after this long, doubling up to the second figure.
+#: The first and the longest pause before a refused pod is tried again. The pause doubles with each refusal.
 REFUSAL_PAUSES = (5.0, 300.0)
-#: Once a write has needed a longer timeout, all start with that one for this long.
+#: Once a write has needed a longer timeout, all writes start with the longer timeout for this long.
 SLOWNESS_LASTS = 60.0
 #: Writes that have failed for this long are their pods' reason to wait.
 FAILING_AFTER = 3.0
-#: A failure this far into a write's timeout is put down to it, whether the server or the client gave up first.
+#: A failure after this fraction of a write's timeout counts as a timeout, whether the server or the client gave up.
 _TIMED_OUT = 0.9
 
 
@@ -57,7 +57,7 @@ class _Write:
     release: Release
     pod: Pod
     decided: float
-    #: When its last attempt was sent, and the least timeout for its next.
+    #: When the last attempt was sent, and the least timeout for the next attempt.
     sent: float = 0.0
     timeout: float = 0.0
     failure: _Failure | None = None
@@ -76,7 +76,7 @@ class _Outbox:
     in_flight: dict[_Write, None] = field(default_factory=dict)
     awaits_turn: bool = False
     retried: dict[_Write, None] = field(default_factory=dict)
-    #: While no attempt ends well. It holds up the writes that have had no attempt too.
+    #: The outbox's failure, set while no attempt ends well. It also holds up the writes that have had no attempt.
     failure: _Failure | None = None
 
 
@@ -95,7 +95,7 @@ class Releaser:
         self._events, self._metrics, self._wake = events, metrics, wake
         self._engine = source.engine
         self._outboxes: dict[str, _Outbox] = {}
-        #: Outboxes that have a write and may send it. Unlike an event, a queue wakes one worker for each.
+        #: Outboxes that have a write and may send it. Unlike an event, an asyncio queue wakes one worker an outbox.
         self._turns: asyncio.Queue[_Outbox] = asyncio.Queue()
         self._refusals: TTLCache[str, float] = TTLCache(100_000, 4 * REFUSAL_PAUSES[1])
         self._stopping = False
@@ -109,12 +109,12 @@ class Releaser:
 
     @property
     def pending(self) -> int:
-        """Pods that have their quota, and whose write has yet to succeed."""
+        """The number of pods that have their quota, and whose write has yet to succeed."""
         return sum(len(outbox.writes) + len(outbox.in_flight) for outbox in self._outboxes.values())
 
     @property
     def draining(self) -> bool:
-        """Whether writes wait for their turn and are getting it. Failing ones must not silence the events."""
+        """Whether writes are queued, and one has just succeeded. Failing writes must not silence the events."""
         return time.monotonic() < self._last_success + 1 and any(outbox.writes for outbox in self._outboxes.values())
 
     def failing(self) -> Iterator[tuple[Pod, str]]:
@@ -220,7 +220,7 @@ class Releaser:
         outbox.failure = None
 
     async def _basis(self, item: _Write) -> steering.Basis | None:
-        """The latest that is known of a pod, or `None` if it needs no write any more."""
+        """The latest known state of a pod to steer it from, or `None` if the pod needs no write any more."""
         if not self._engine.is_releasing(item.pod.uid):
             return None
         if (kept := self._source.bases.get(item.pod.uid)) and not item.outdated:
@@ -240,7 +240,7 @@ class Releaser:
     ) -> bool:
         item.sent = time.monotonic()
         pod, settles = item.pod, item.sent + item.timeout
-        # It has what `index-node-labels` adds.
+        # The selector includes the labels that `index-node-labels` adds.
         selector = constraints.node_selector(pod.constraints)
         self._sending += 1
         try:
@@ -256,7 +256,10 @@ class Releaser:
             self._sending -= 1
 
     async def _certainly_gated(self, item: _Write) -> bool:
-        """A refusal speaks only of this attempt. An earlier one may have been applied without an answer."""
+        """Whether the pod is certainly still gated after a refusal.
+
+        A refusal speaks only of this attempt. An earlier attempt may have been applied without an answer.
+        """
         if not item.unsettled_until:
             return True
         await asyncio.sleep(item.unsettled_until - time.monotonic())
@@ -291,7 +294,7 @@ class Releaser:
         self._wake()
 
     def _failed(self, outbox: _Outbox, item: _Write, error: ClusterError) -> bool:
-        """Returns whether the next attempt has a longer timeout."""
+        """Record a failed attempt. Returns whether the next attempt has a longer timeout."""
         pod, timeout, cause = item.pod, item.timeout, str(error)
         if time.monotonic() - item.sent >= _TIMED_OUT * timeout:
             item.timeout = _timeout_above(timeout)

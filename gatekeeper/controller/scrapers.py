@@ -27,12 +27,15 @@ REFUSED_FOR = 10.0
 #: An allowed token goes on working this long while the API server gives no verdict: metrics matter most in an outage.
 OUTAGE_GRACE = 3600.0
 REVIEWS_PER_SECOND, BURST = 5, 10
-#: The line is served within 5 s, and leaves most of the client's 100 connections to the webhook and the releases.
+#: The most unknown tokens in line, in all and from one address. The line is served within 5 s, and leaves most of the
+#: client's 100 connections to the webhook and the releases.
 LONGEST_LINE, PLACES_PER_ADDRESS = 24, 4
 _MOST_TOKENS = 1024
 
 
 class Scrapers:
+    """Reviews the tokens that are sent to /metrics, and caches the verdicts."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         # Tokens are kept by their digests. Refusals have a cache of their own, so that they evict no allowed token.

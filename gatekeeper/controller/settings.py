@@ -16,9 +16,11 @@ _ANNOTATION = f"{names.GROUP}/settings"
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
+    """The controller's flags that change decisions."""
+
     ignored_gates: tuple[str, ...] = ()
     yunikorn_namespace: str | None = None
-    #: A user's rows for the table of kinds.
+    #: The rows that `--gang-kinds` adds to the table of gang kinds.
     gang_kinds: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:

@@ -26,11 +26,14 @@ log = logging.getLogger(__name__)
 EVERY = 0.2
 #: Limit (the controller): Writes of queues' status a second, beyond a short burst.
 PER_SECOND = 20
-#: A busy queue's figures are written ever less often, up to the second pause. A new spec is answered at once.
+#: The shortest and longest pause between writes of a queue's status. A busy queue's figures are written ever less
+#: often, up to the longest pause. A new spec is answered at once.
 PAUSES = (0.5, 5.0)
-#: Every write has the queue's past. One for its sake alone comes at most this often, and this many times a second.
+#: Every write includes the queue's history of use. A write only to renew the history comes at most this often for a
+#: queue, and this many times a second in all.
 RENEW_EVERY, RENEWALS_PER_SECOND = 60.0, 5
-#: The next leader takes the charge that it finds to have lasted since the write, so that may not be long ago.
+#: How often the history is renewed in a half-life. The next leader assumes that the charge it finds has lasted since
+#: the last write, so the last write must be recent.
 RENEWALS_PER_HALF_LIFE = 8
 
 Json = dict[str, Any]
@@ -38,13 +41,15 @@ Json = dict[str, Any]
 
 @dataclass(slots=True)
 class _History:
-    #: The object and the versions that were last found to agree.
+    """What the writer remembers of its checks and writes of one queue's status."""
+
+    #: The stored object and the engine's versions when the status was last found to be up to date.
     checked: tuple[object, ...] | None = None
     written_at: float = -PAUSES[1]
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
     answered: tuple[str, int] | None = None
-    #: The account's version when its past was last written, and whether that is to be done again.
+    #: The account's version when its history of use was last written, and whether the history is due for renewal.
     past_version: int | None = None
     renew: bool = False
 
@@ -150,7 +155,11 @@ class StatusWriter:
 def status_of(
     ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounted: str = "", lacks_right: bool = False
 ) -> Json:
-    """`uncounted` says why its devices are not all counted. With `lacks_right`, it asks for eviction in vain."""
+    """The status that a queue should have, without `history` and `lastValid`.
+
+    `uncounted` says why the queue's devices are not all counted. `lacks_right` means that the queue asks for eviction,
+    and the controller may not evict.
+    """
     before = {each["type"]: each for each in (stored.status or {}).get("conditions", ())}
 
     def condition(kind: str, holds: bool, reason: str, message: str) -> Json:

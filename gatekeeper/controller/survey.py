@@ -1,6 +1,6 @@
-"""The slow lane's walk over the pods that wait for quota, for their write or for a node.
+"""A background walk over the pods that wait for quota, for their write or for a node.
 
-It feeds the events and the metrics by reason.
+The walk feeds the events, and the metrics by reason.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.view import Cause
 
 EVERY = 0.5
-#: The share of a core that it may take. A huge backlog makes its figures older, not releases slower.
+#: The fraction of a core that the walk may take. A huge backlog makes the figures older, not releases slower.
 DUTY = 0.05
 #: Events that one queue may have waiting to be sent to pods, and as many to their owners.
 BATCH = 100
@@ -31,11 +31,11 @@ _FAILING = Cause(Reason.RELEASE_REFUSED, None)
 
 @dataclass(slots=True)
 class Standing:
-    """One queue's own waiting pods."""
+    """A summary of one queue's own waiting pods."""
 
     reasons: Counter[str] = field(default_factory=Counter)
     oldest: float = math.inf
-    #: Where it waits within its guarantee.
+    #: The resources in which the queue waits for an ancestor's quota although it is within its guarantee.
     unmet: Sequence[Key] = ()
     version: Hashable = None
     #: When a pod or an owner is next due an event.
@@ -43,19 +43,22 @@ class Standing:
 
 
 class _Batch:
-    """The events that are due from one line. An owner is told the cause of the first of its pods."""
+    """The events that are due from one line. An owner is told why the first of its pods waits."""
 
     def __init__(self, events: Events) -> None:
         self._events, self._now = events, time.time()
         self._pods: list[Due] = []
         self._owners: list[Due] = []
         self._seen: set[Hashable] = set()
-        #: When there may be more: once these are sent, the next in line are due, or these are for renewal.
+        #: When more events may be due: for the next pods in line once this batch is sent, or as renewals of this batch.
         self.due_at = math.inf
 
     @property
     def full(self) -> bool:
-        """Of pods. There may be room for owners still, so that a large Job's pods do not hide the next Job."""
+        """Whether the batch has no room for more pods' events.
+
+        There may still be room for owners, so that a large Job's pods do not hide the next Job.
+        """
         return len(self._pods) >= BATCH
 
     def add(self, pod: Pod, cause: Cause, message: str | None = None) -> None:
@@ -77,12 +80,14 @@ class _Batch:
 
 
 class Survey:
+    """Counts the waiting and unbound pods of each queue, and offers the events that they are due."""
+
     def __init__(self, engine: Engine, events: Events) -> None:
         self._engine, self._events = engine, events
         self.standings: dict[str, Standing] = {}
         #: Released pods without a node, by queue and by whether that has lasted past `gangTimeout`.
         self.unbound: Counter[tuple[str, bool]] = Counter()
-        #: The pods whose write keeps failing, each with the error, and those pods by queue.
+        #: `failing_writes` gives each pod whose write keeps failing, with the error. `failing` sums them up by queue.
         self.failing_writes: Callable[[], Iterable[tuple[Pod, str]]] = tuple
         self.failing: dict[str, Standing] = {}
 

@@ -1,16 +1,16 @@
 """What released pods have held, times seconds: the counter for chargeback.
 
-It belongs to the process, so what a leader has counted can still be scraped once its term is over.
+The counter belongs to the process, so what a leader has counted can still be scraped once its term is over.
 
 ## The usage counter
 
 - Sum `quota_gatekeeper_usage_seconds_total` over replicas.
 - Scrape at least once a minute. A new series is 0 in its first scrape, so that `increase` misses nothing. A second
-  Prometheus may miss one interval of it.
+  Prometheus may miss one interval of the new series.
 - The series of a deleted queue or namespace, or of a former leader, go once they have been idle for two minutes.
 - Each queue, namespace and flavor has `cpu`, `memory`, `pods`, what the queue's path limits, and the first eight other
   resources that come.
-- A scrape job that adds its own `namespace` label renames this one `exported_namespace`, unless it has
+- A scrape job that adds its own `namespace` label renames the counter's label `exported_namespace`, unless the job has
   `honor_labels: true` as the chart's does. The dashboard takes either.
 """
 
@@ -29,12 +29,12 @@ from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.queues.figures import MOST_UNLIMITED
 
 NAME = "quota_gatekeeper_usage_seconds"
-#: As a label: a queue that does not exist, and the namespaces that came after the bound on series was reached.
+#: The label values for a queue that does not exist, and for namespaces that came after `MOST_SERIES` was reached.
 MISSING, OTHER = "(missing)", "(other)"
-#: Limit (the controller): Series of the usage counter. Past it, idle ones go, and further namespaces share
+#: Limit (the controller): Series of the usage counter. Past this limit, idle series go, and further namespaces share
 #: `namespace="(other)"`.
 MOST_SERIES = 50_000
-#: Time for two scrapes, at an interval of up to a minute.
+#: Seconds that an idle series stays, and that a new series counts as new: two scrapes, up to a minute apart.
 LINGER = 125.0
 READ_EVERY = 15.0
 
@@ -53,11 +53,13 @@ class _Series:
 class _Row:
     series: dict[str, _Series]
     grown: float = 0.0
-    #: How many of its resources no queue limited when they came. Pods may request any number of those.
+    #: How many of the row's resources no queue limited when they came. Pods may request any number of such resources.
     unlimited: int = 0
 
 
 class Usage:
+    """The usage counter: amounts times seconds, by queue, namespace, flavor and resource."""
+
     def __init__(self) -> None:
         self._rows: dict[Labels, _Row] = {}
         self._count = 0
@@ -81,14 +83,17 @@ class Usage:
             series.seconds += seconds.get(resource, 0)
 
     def prune(self, exists: Callable[[str, str], bool]) -> None:
-        """An idle row goes once its queue or its namespace has, or when room is short."""
+        """Drop each idle row whose queue or namespace is gone, or every idle row once `MOST_SERIES` is reached."""
         idle_since, full = time.monotonic() - LINGER, self._count >= MOST_SERIES
         for labels in [labels for labels, row in self._rows.items() if row.grown < idle_since]:
             if full or not exists(*labels[:2]):
                 self._count -= len(self._rows.pop(labels).series)
 
     def scrape(self) -> Collector:
-        """A new series is first shown at 0, or `increase` would miss all that a short-lived pod has held."""
+        """A snapshot of the counter for one scrape.
+
+        A new series is first shown at 0, or `increase` would miss all that a short-lived pod has held.
+        """
         new_since, scrape = time.monotonic() - LINGER, _Scrape([])
         for labels, row in self._rows.items():
             for resource, series in row.series.items():

@@ -79,7 +79,7 @@ def _finish(plan: Plan, mode: Mode) -> None:
     for namespace, default in plan.defaults.items():
         for draft in plan.uses[namespace].keys() - {default}:
             draft.spec.setdefault("namespaces", ["*"])
-    # On each, so that any part of the output is safe to apply alone.
+    # The mode is set on every queue, so that any part of the output is safe to apply alone.
     for draft in plan.drafts():
         draft.spec = {"mode": mode.value, **draft.spec}
     if plan.root:

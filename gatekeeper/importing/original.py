@@ -19,8 +19,10 @@ _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class Original:
+    """An object of another system that is being imported."""
+
     def __init__(self, document: Document, namespaced: bool) -> None:
-        """Raises Invalid."""
+        """Read and check the document's metadata. Raises Invalid."""
         self.document, self.kind = document, document.kind
         self._body = Section(document, document.body)
         self._body.ignore("apiVersion", "kind", "status")
@@ -43,12 +45,12 @@ class Original:
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
     def losses(self) -> Iterator[str]:
-        """Whole only once its reader has finished."""
+        """The object's fields that do not carry over. Complete only once its system's reader has finished."""
         return (f"{self}: {loss}" for loss in self._body.losses())
 
 
 def is_requested(resource: str) -> bool:
-    """Whether a pod can request it under this very name. `vcore` and `limits.cpu` are our own spellings."""
+    """Whether a pod can request a resource under this very name. `vcore` and `limits.cpu` are our own spellings."""
     with suppress(ValueError):
         return forms.resource_name(resource) == resource and not resource.startswith("limits.")
     return False

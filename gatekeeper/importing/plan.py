@@ -20,20 +20,20 @@ _LONGEST_LABEL = 63
 
 @dataclass(eq=False)
 class Draft:
-    """A QuotaQueue to be."""
+    """A QuotaQueue that the import will print."""
 
-    #: What it comes from, for messages.
+    #: The object that the queue comes from, as messages name it.
     title: str
     document: Document
-    #: Its name in the other system.
+    #: The queue's name in the other system.
     word: str
     parent: "Draft | None" = None
     spec: dict[str, Any] = field(default_factory=dict)
-    #: Its path, once the plan has named its queues.
+    #: The queue's path, once the plan has named its queues.
     name: str = ""
 
     def lineage(self) -> list["Draft"]:
-        """From itself up. Raises Invalid for a cycle, or a tree deeper than ours may be."""
+        """This draft and its ancestors, upwards. Raises Invalid for a cycle, or a tree deeper than ours may be."""
         lineage = [self]
         while parent := lineage[-1].parent:
             if parent in lineage:
@@ -46,15 +46,17 @@ class Draft:
 
 
 class Plan:
+    """The queues and flavors that an import will print, with its warnings and what does not carry over."""
+
     def __init__(self) -> None:
         self.losses: list[str] = []
         self.warnings: list[str] = []
         self.queues: list[Draft] = []
-        #: The one that stands for our `root`. It is no draft's parent.
+        #: The draft that stands for our `root`. It is no other draft's parent.
         self.root: Draft | None = None
         #: The specs of QuotaFlavors, by name, each with its origin.
         self.flavors: dict[str, tuple[Document, dict[str, Any]]] = {}
-        #: For each namespace, the queues that its pods use, and the one that is for those that name none.
+        #: For each namespace, the queues that its pods use, and the default queue for its pods that name no queue.
         self.uses: defaultdict[str, dict[Draft, None]] = defaultdict(dict)
         self.defaults: dict[str, Draft] = {}
 
@@ -73,7 +75,7 @@ class Plan:
         self.root = Draft(title, document, ROOT, spec=spec, name=ROOT)
 
     def name_queues(self) -> None:
-        """The result does not depend on the input's order. Raises Invalid."""
+        """Give each draft a unique path, which does not depend on the input's order. Raises Invalid."""
         levels: defaultdict[int, list[Draft]] = defaultdict(list)
         for draft in self.queues:
             levels[len(draft.lineage())].append(draft)
@@ -102,7 +104,7 @@ class Plan:
         return [self.root, *self.queues] if self.root else self.queues
 
     def documents(self) -> list[Document]:
-        """Each has the file and line of what it comes from."""
+        """The planned QuotaFlavors and QuotaQueues as documents, each with the file and line of its origin."""
         made = [(origin, "QuotaFlavor", name, spec) for name, (origin, spec) in self.flavors.items()]
         made += ((draft.document, "QuotaQueue", draft.name, draft.spec) for draft in self.drafts())
         return [
@@ -115,7 +117,7 @@ class Plan:
         ]
 
     def steps(self) -> Iterator[str]:
-        """What puts a namespace's pods in their queue."""
+        """The instructions for the user that put each namespace's pods in their queue."""
         for namespace, drafts in sorted(self.uses.items()):
             for draft in drafts:
                 if draft is self.defaults.get(namespace) and len(draft.name) <= _LONGEST_LABEL:
@@ -125,7 +127,7 @@ class Plan:
 
 
 def word_for(word: str) -> str:
-    """One level of a queue's name. A dot would make it two."""
+    """Turn another system's name into one level of a queue's path. A dot is replaced, since it would make two."""
     return re.sub("[^a-z0-9-]", "-", word.lower()).strip("-")
 
 

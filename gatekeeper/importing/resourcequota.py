@@ -2,8 +2,8 @@
 
 ## From ResourceQuotas
 
-Each namespace with ResourceQuotas that have no scopes gets a queue. Its `max` is the least of their requests, limits,
-`pods` and devices.
+Each namespace with ResourceQuotas that have no scopes gets a queue. The queue's `max` is the least of those quotas'
+requests, limits, `pods` and devices.
 """
 
 import re

@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 class Section:
-    """Its methods raise Invalid. A key with nothing after it is the same as no key."""
+    """A map in a document, which tracks its unread keys and its losses: the fields that do not carry over.
+
+    Its methods raise Invalid. A key with nothing after it counts as absent.
+    """
 
     def __init__(self, document: Document, values: Any, path: str = "") -> None:
         self.document, self._path = document, path
@@ -35,7 +38,10 @@ class Section:
         return name
 
     def choice(self, key: str, default: str, *others: str) -> str:
-        """A later release may have more choices, so an unknown one is a loss and no error."""
+        """Read a key whose value is one of the given choices, or else return `default`.
+
+        A later version of the other system may have more choices, so an unknown choice is a loss and no error.
+        """
         if (chosen := self.get(key, str) or default) in (default, *others):
             return chosen
         self.lose(key, f"{quantity.quote(chosen)} has no equivalent, and is read as {default}")

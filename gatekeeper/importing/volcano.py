@@ -41,7 +41,7 @@ def read(plan: Plan, queues: list[Original]) -> None:
 
 
 def _read_root(plan: Plan, queue: Original, spec: dict[str, Any], parent: str) -> None:
-    """Volcano makes this queue itself, and only its ceiling means anything."""
+    """Import only the max of Volcano's root queue. Volcano makes the root itself, and nothing else in it matters."""
     if parent != ROOT:
         raise queue.spec.invalid("parent", f"{ROOT} can have no parent")
     if "guaranteed" in spec:
@@ -52,7 +52,7 @@ def _read_root(plan: Plan, queue: Original, spec: dict[str, Any], parent: str) -
 
 def _spec(queue: Original) -> dict[str, Any]:
     spec = queue.spec
-    # Volcano takes a capability of 0 in these two for no limit.
+    # Volcano takes a capability of 0 in cpu or memory for no limit.
     most = {name: n for name, n in _amounts(spec.section("capability")).items() if n or name not in ("cpu", "memory")}
     guaranteed, guarantee = _amounts(spec.section("deserved")), spec.section("guarantee")
     if any((reserved := _amounts(guarantee.section("resource"))).values()):

@@ -38,7 +38,7 @@ def read(plan: Plan, documents: list[Document]) -> None:
         spec = _limits(queue) | present(userMax=_user_max(queue), eviction=evicts and {"whenBorrowing": True})
         plan.losses += (f"queue {queue.path}: {loss}" for loss in _losses(queue, "userMax" in spec))
         name = ".".join(map(word_for, queue.path.split(".")[1:])) if queue.path != ROOT else ROOT
-        # The file is its user's to edit, and pods name these paths, so we choose no new one.
+        # The user can edit the file, and pods name these paths, so a clash is an error and we choose no new path.
         if (other := paths.setdefault(name, queue.path)) != queue.path:
             raise document.invalid(f"queues {other} and {queue.path} would both be the QuotaQueue {name}; rename one")
         if queue.path != ROOT:
@@ -57,7 +57,10 @@ def _limits(queue: Queue) -> dict[str, Any]:
 
 
 def _user_max(queue: Queue) -> dict[str, str]:
-    """Ours has no exceptions, so it would cut down a user or group that YuniKorn allows more."""
+    """The queue's `userMax`: YuniKorn's limit for `*` users, if no user or group has a limit of its own.
+
+    `userMax` has no exceptions, so it would cut down a user or group that YuniKorn allows more.
+    """
     for_all = queue.users.own.keys() == {OTHERS} and not queue.groups.own
     return resources.render(queue.users.own[OTHERS]) if for_all else {}
 

@@ -11,7 +11,7 @@ from gatekeeper.sources.pipeline.devices import Devices
 from gatekeeper.sources.pods.pods import is_gated
 
 KINDS = ("DeviceClass", "ResourceClaim", "ResourceClaimTemplate")
-#: The versions that have the same fields.
+#: The API versions that are accepted. Their fields are identical.
 _VERSIONS = (API_VERSION, f"{API_VERSION}beta2")
 
 
@@ -20,6 +20,8 @@ def is_namespaced(document: Document) -> bool:
 
 
 class Files:
+    """Feeds the files' DeviceClasses, claims and templates to the source, in place of its watches."""
+
     def __init__(self, devices: Devices) -> None:
         self._claims = devices.claims.store
         self._templates: dict[str, claims.Spec] = {}
@@ -42,7 +44,7 @@ class Files:
         followed.store.changed(obj)
 
     def make_claims(self, pod: wire.Pod) -> list[str]:
-        """As the claim controller does for those that the files lack. Returns warnings."""
+        """Make the pod's claims that the files lack from their templates, as Kubernetes does. Returns warnings."""
         namespace, warnings = pod.metadata.namespace, []
         made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
         owner = wire.OwnerReference(kind="Pod", name=pod.metadata.name, uid=pod.metadata.uid, controller=True)
@@ -66,7 +68,7 @@ class Files:
 
 
 def _check(document: Document, spec: claims.Spec, path: str) -> None:
-    """The API server refuses these, where we would count something else than was meant."""
+    """Raise Invalid for a claim's spec that the API server refuses, and that we would silently miscount."""
     if document.at(f"{path}.devices") is None:
         raise document.invalid(f"{path}.devices is missing")
     for index, request in enumerate(spec.devices.requests):

@@ -20,15 +20,17 @@ T = TypeVar("T")
 
 
 class Invalid(Exception):
-    """Its text names the file and the field."""
+    """An error in an input file. The message names the file and the field."""
 
 
 @dataclass(frozen=True, eq=False)
 class Document:
+    """One object from a file, with the file's name and the line where the object starts."""
+
     file: str
     line: int
     body: dict[str, Any]
-    #: For a document without a kind, its text. Its reader may not want `no` and `010` taken for values.
+    #: The raw text of a document without a kind. Its reader may not want `no` and `010` taken for values.
     text: str = ""
 
     @property
@@ -45,7 +47,7 @@ class Document:
 
     @property
     def is_saved(self) -> bool:
-        """Whether it comes from a cluster."""
+        """Whether the object was saved from a cluster."""
         return bool(self.at("metadata.uid"))
 
     def at(self, path: str) -> Any:
@@ -62,11 +64,11 @@ class Document:
         return value if isinstance(value := self.at(path), str) else ""
 
     def field(self, path: str, shape: type[T]) -> T:
-        """The map at a path, which may be absent."""
+        """The map at `path`, converted to `shape`. An absent map is read as empty."""
         return self.convert({} if (value := self.at(path)) is None else value, shape, path)
 
     def convert(self, value: Any, shape: type[T], path: str = "") -> T:
-        """The result shares nothing with `value`."""
+        """Convert `value` to `shape`, or raise Invalid naming `path`. The result shares nothing with `value`."""
         try:
             return msgspec.convert(_without_nulls(value), shape)
         except msgspec.ValidationError as error:
@@ -74,7 +76,10 @@ class Document:
             raise self.invalid(forms.located(error, path) + advice) from None
 
     def metadata(self, namespaced: bool = False) -> wire.Metadata:
-        """With UIDs made of names, its own and its owners', since only a saved object has a real one."""
+        """The object's checked metadata.
+
+        Its UID and its owners' UIDs are made from names, since only a saved object has a real UID.
+        """
         metadata = self.field("metadata", wire.Metadata)
         if not metadata.name:
             if not (prefix := self.text_at("metadata.generateName")):
@@ -105,9 +110,9 @@ def name_of(file: str) -> str:
 
 
 def read(file: str) -> list[Document]:
-    """`-` is standard input. A list gives its items."""
+    """Read the documents in a file, or in standard input for `-`. A list gives a document for each item."""
     name, text = name_of(file), text_of(file)
-    # Parsing makes millions of containers and no cycle. Looking for one only slows it.
+    # Parsing makes millions of containers and no cycle, so the garbage collector would only slow it.
     gc.disable()
     try:
         parsed = syntax.parse(text)
@@ -125,7 +130,7 @@ def read(file: str) -> list[Document]:
 
 
 def text_of(file: str) -> str:
-    """Raises Invalid."""
+    """The decoded text of a file, or of standard input for `-`. Raises Invalid."""
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
             data = stream.read(syntax.LARGEST + 1)
@@ -156,7 +161,7 @@ def _objects(file: str, line: int, body: Any, implied: dict[str, Any]) -> Iterat
 
 
 def _without_nulls(value: Any) -> Any:
-    """A key with nothing after it means the same as no key."""
+    """Copy a value without its null keys: a key with nothing after it counts as absent."""
     if isinstance(value, dict):
         return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     return [_without_nulls(each) for each in value] if isinstance(value, list) else value

@@ -1,9 +1,9 @@
-"""Who would be evicted. No time passes, so every released pod is taken to have run for its `minRuntime`.
+"""Which pods would be evicted. No time passes, so every released pod is taken to have run for its `minRuntime`.
 
 ## Eviction
 
 Victims are shown as if the install had the right to evict, and every released pod had run for its `minRuntime`. The pod
-that they go for is left as `Reclaiming`. `whenUnstartedFor` is not simulated.
+that the victims make room for is left as `Reclaiming`. `whenUnstartedFor` is not simulated.
 """
 
 from dataclasses import replace
@@ -18,8 +18,10 @@ from gatekeeper.sources.pods import pods
 
 
 class Evictions:
+    """Records the victims that the engine chooses in a simulation."""
+
     def __init__(self, source: Source) -> None:
-        """The source has its queues."""
+        """Permit eviction, and set every `minRuntime` to 0. `source` must already have its queues."""
         self._source, self._engine = source, source.engine
         self._pods: dict[str, wire.Pod] = {}
         self._chosen: dict[str, Eviction] = {}
@@ -32,7 +34,10 @@ class Evictions:
         self._pods[pod.metadata.uid] = pod
 
     def after_decision(self, releases: list[Release]) -> None:
-        """Only a pod that is seen without its gate can be a victim."""
+        """Record the chosen victims, and show the source each released pod without its gate.
+
+        Only a pod that is seen without its gate can be a victim.
+        """
         for eviction in (each for evictions in self._engine.take_evictions() for each in evictions):
             self._chosen.update((pod.uid, eviction) for pod in eviction.pods)
         for record in (pod for release in releases for pod in release.pods):

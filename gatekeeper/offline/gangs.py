@@ -1,4 +1,4 @@
-"""What the files say of gangs, and the minimums that come of it."""
+"""What the files say of gangs, and each gang's resulting minimum."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,17 +15,19 @@ from gatekeeper.sources.pipeline.gangs import NativeGangs
 
 
 class Minimum(NamedTuple):
+    """The least that one gang needs in order to start, by role and in total."""
+
     application: str
     queue: str
-    #: Its object and roles, or the annotation that declares it.
+    #: Where the minimum comes from: the gang's object and roles, or the annotation that declares it.
     source: str
-    #: Empty for a gang that is declared.
+    #: The gang's roles. Empty for a gang that is declared.
     roles: list[Role]
     total: Resources
 
 
 def tell(gangs: NativeGangs, singles: list[SinglePod], made: list[Workload], operated: list[Operated]) -> None:
-    """What the controller would learn from its watches of objects, Jobs and succeeded pods."""
+    """Tell `gangs` what the controller would learn from its watches of gangs' objects, Jobs and succeeded pods."""
     # An object that the files lack is not going to come.
     gangs.patience = 0
     for each in operated:

@@ -16,16 +16,16 @@ from gatekeeper.sources.gangs.jobs import INDEX
 
 #: The types of condition, and Spark's states, of an object whose operator makes no more pods.
 _ENDINGS = ("complete", "completed", "succeeded", "failed")
-#: How the path of a pod template ends if it is in a Job's template.
+#: The end of a pod template's path, if the pod template is inside a Job's template.
 _IN_A_JOB = ".template.spec.template"
 
 
 class Batch(NamedTuple):
     """The pods of one role in one part."""
 
-    #: Whether they are made only once those of the earlier batches run.
+    #: Whether these pods are made only once the pods of the earlier batches run.
     later: bool
-    #: The names of the live ones in the files.
+    #: The names of the batch's live pods in the files.
     saved: set[str]
     missing: Iterator[wire.Pod]
 
@@ -41,22 +41,24 @@ class _Role(NamedTuple):
 
 
 class Operated:
+    """An object whose pods an operator makes, such as a RayCluster or a JobSet."""
+
     def __init__(
         self, document: Document, metadata: wire.Metadata, kind: Kind, priorities: podspec.Priorities, copies: bool
     ) -> None:
-        """`copies`: whether our webhook passes on the keys of the Jobs that its operator makes."""
+        """`copies` says whether our webhook copies our keys from the operator's Jobs to their pods."""
         self.document, self.metadata, self.kind = document, metadata, kind
         self.body = wire.CustomObject(metadata=metadata, spec=document.field("spec", dict[str, object]))
         self._priorities, self._copies = priorities, copies
-        #: What the files hold of it, by part and role.
+        #: The object's pods that the files already hold, by part and role.
         self.made: defaultdict[tuple[str, str], Made] = defaultdict(Made)
-        #: The parts and roles whose pods are left to a Job or the like in the files. An empty one stands for all.
+        #: The parts and roles whose pods are left to a Job or the like in the files. An empty name stands for all.
         self.delegated: set[tuple[str, str]] = set()
         #: For each part, the labels by which its saved pods name their application.
         self.labels: dict[str, dict[str, str]] = {}
 
     def parts(self) -> list[list[Batch]]:
-        """Raises Invalid."""
+        """For each part of the object, its batches of pods in the order that they are made. Raises Invalid."""
         parts: defaultdict[str, list[Batch]] = defaultdict(list)
         for role in sorted(self._roles(), key=lambda role: role.replicas.later):
             made = self.made[role.replicas.part, role.replicas.role]

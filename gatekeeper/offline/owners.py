@@ -1,4 +1,4 @@
-"""A dump holds owners beside what they made. This credits each owner with that, so that a pod counts once."""
+"""Credits each owner in a dump with the pods and workloads that it has made, so that each pod counts once."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def is_live(pod: wire.Pod) -> bool:
 
 
 def census(found: list[wire.Pod], workloads: list[Workload], operated: list[Operated], kinds: Kinds) -> dict[str, Made]:
-    """By the owner's UID, of whatever kind. An owner of which the files hold nothing is absent."""
+    """What each owner has already made, by UID, whatever its kind. An owner with nothing in the files is absent."""
     made: defaultdict[str, Made] = defaultdict(Made)
     by_uid = {workload.metadata.uid: workload for workload in workloads}
     for pod in found:
@@ -38,7 +38,10 @@ def _credit_operated(
     objects: dict[str, Operated],
     kinds: Kinds,
 ) -> None:
-    """By role, and by the labels that an operator sets, since its chain of owners is its own."""
+    """Credit each operator's object with its pods and workloads, by role.
+
+    They are matched by the labels that the operator sets, since each operator has its own chain of owners.
+    """
 
     def locate(pod: wire.Pod) -> tuple[Operated, Membership] | None:
         if isinstance(member := kinds.locate(pod), Membership):
@@ -74,7 +77,10 @@ def _count(made: Made, pod: wire.Pod) -> None:
 
 
 def _owners(pod: wire.Metadata, workloads: dict[str, Workload]) -> Iterator[str]:
-    """Its controller, and that one's. Where the files lack the first, its name gives away the second."""
+    """The UIDs of a pod's controller and of that controller's own controller.
+
+    Where the files lack the pod's ReplicaSet or Job, its name gives away the Deployment or CronJob.
+    """
     if (owner := pod.controller) is None:
         return
     yield owner.uid

@@ -13,12 +13,15 @@ from gatekeeper.sources import forms
 from gatekeeper.sources.gangs.templates import with_defaults
 from gatekeeper.sources.pods import constraints
 
-#: By name, what each PriorityClass sets in a pod's spec. The default one is under the empty name too.
+#: By name, what each PriorityClass sets in a pod's spec. The default class is under the empty name too.
 Priorities = Mapping[str, Mapping[str, Any]]
 
 
 def read(document: Document, path: str, priorities: Priorities, built: Any = None) -> wire.PodSpec:
-    """`built` is what an operator makes of the spec at `path`."""
+    """Read and check the pod spec at `path`, and add its defaults.
+
+    `built`, if given, is what an operator makes of that spec, and is read instead.
+    """
     fields = document.convert(built, dict[str, Any], path) if built else document.field(path, dict[str, Any])
     if not fields.get("containers"):
         raise document.invalid(f"{path}.containers is missing")
@@ -32,7 +35,7 @@ def read(document: Document, path: str, priorities: Priorities, built: Any = Non
     fields["resources"] = _resources(document, fields.get("resources"), f"{path}.resources", requested)
     fields["overhead"] = _quantities(document, fields.get("overhead"), f"{path}.overhead")
     fields = {**priorities.get(str(fields.get("priorityClassName", "")), {}), **fields}
-    # Only a release's write reads them.
+    # Only a release's write reads the tolerations.
     fields.pop("tolerations", None)
     return document.convert(fields, wire.PodSpec, path)
 

@@ -9,12 +9,15 @@ from gatekeeper.offline.documents import Document
 from gatekeeper.sources.queues import quotaflavor, quotaqueue
 from gatekeeper.sources.queues.resolve import warnings
 
-#: Ours, with the fields of their specs.
+#: Our own kinds, each with the fields of its spec.
 KINDS = {"QuotaQueue": quotaqueue.FIELDS, "QuotaFlavor": quotaflavor.FIELDS}
 
 
 def check_fields(document: Document) -> None:
-    """The API server refuses an unknown field, where we would only overlook it."""
+    """Raise Invalid for a wrong apiVersion or kind, or an unknown field.
+
+    The API server refuses an unknown field, where we would only overlook it.
+    """
     body = document.body
     kind = "QuotaFlavor" if "flavo" in document.kind.lower() else "QuotaQueue"
     if (body.get("apiVersion"), document.kind) != (quotaqueue.API_VERSION, kind):
@@ -38,7 +41,7 @@ def check_flavor(document: Document) -> None:
 
 
 def review(document: Document, engine: Engine) -> tuple[str | None, list[str]]:
-    """Its own problem and its warnings, once `engine` has all the queues."""
+    """A QuotaQueue's own problem, if any, and its warnings. Call once `engine` has all the queues."""
     name = document.metadata().name
     queue = engine.tree.queues[quotaqueue.path_of(name)]
     problem = quotaqueue.declare(name, document.body.get("spec")).settings.problem

@@ -5,14 +5,15 @@ cluster, then new pods in file order.
 
 - QuotaQueue, QuotaFlavor, Namespace, NodePool, CapacityQuota and PriorityClass.
 - Pod, Job, CronJob, Deployment, ReplicaSet, ReplicationController and StatefulSet. Their pods are named `NAME-0`,
-  `NAME-1` and so on. A CronJob stands for one run. A Job's own keys apply, and other kinds' get kubectl's warning. A
-  limit stands in for a missing request. LimitRanges, RuntimeClasses and other webhooks are not applied.
+  `NAME-1` and so on. A CronJob stands for one run. A Job's own keys apply, and keys on the other kinds get the warning
+  that kubectl would show. A limit stands in for a missing request. LimitRanges, RuntimeClasses and other webhooks are
+  not applied.
 - Every kind that a gang's minimum is read from. Their pods are named `NAME-ROLE-0`, or `NAME-GROUP-ROLE-0` in a
-  LeaderWorkerSet. Those that an operator makes only once others run, such as Spark's executors, appear if the others
-  are admitted. A JobSet's stage that awaits another's completion is left out. A PodGroup makes no pods. An object that
-  cannot be read is only skipped, with a warning, if it was saved or has no key of ours.
-- DeviceClass, ResourceClaim and ResourceClaimTemplate. Each new pod gets its claims from the templates. None is
-  allocated, unless it was saved so.
+  LeaderWorkerSet. Pods that an operator makes only once earlier pods run, such as Spark's executors, appear if the
+  earlier pods are admitted. A JobSet's stage that awaits another's completion is left out. A PodGroup makes no pods. An
+  object that cannot be read is only skipped, with a warning, if it was saved or has no key of ours.
+- DeviceClass, ResourceClaim and ResourceClaimTemplate. Each new pod gets its claims from the templates. No claim is
+  allocated, unless it was saved as allocated.
 - The items of a List, a PodList and the like.
 
 Any other kind is skipped, with a warning if it names a queue and none of its pods is in the files. A file that gives no
@@ -20,12 +21,12 @@ queue and no pod gets a warning.
 
 ## Objects saved from a cluster
 
-- Saved pods, which have a UID or a phase, come before all new ones. Those that have a node or were released hold their
-  quota, even past a max. The rest stand in line by age.
+- Saved pods, which have a UID or a phase, come before all new pods. Saved pods that have a node or were released hold
+  their quota, even past a max. The rest stand in line by age.
 - Finished Jobs and other workloads, and pods that have finished or are being deleted, are left out.
-- An owner adds only the pods that it still lacks, so each pod counts once. A CronJob adds none if a run of it is there,
-  and an operator's object leaves a role to that role's Jobs, StatefulSets or Deployments.
-- `kubectl get all` leaves out most custom kinds. Name those of your automatic gangs too, or their pods count as
+- An owner adds only the pods that it still lacks, so each pod counts once. A CronJob adds no pod if one of its runs is
+  in the files, and an operator's object leaves a role to that role's Jobs, StatefulSets or Deployments.
+- `kubectl get all` leaves out most custom kinds. Name the kinds of your automatic gangs too, or their pods count as
   ordinary pods, or wait if they have `quota-gatekeeper.io/gang: auto`.
 """
 
@@ -50,7 +51,7 @@ from gatekeeper.sources.pods import annotations, pods
 from gatekeeper.sources.yunikorn.source import YuniKorn
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
 
-#: No time passes, so nothing lapses and only strict queues and guarantees save up.
+#: The simulation's fixed clock. No time passes, so nothing lapses and only strict queues and guarantees save up.
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
 _NEVER_GATED = ("kube-system", names.PRODUCT)
 _SIMULATED = (
@@ -65,13 +66,15 @@ _SIMULATED = (
 
 
 class Outcome(NamedTuple):
+    """What becomes of one simulated pod."""
+
     namespace: str
     name: str
-    #: `None` for a pod that is not ours.
+    #: The pod's queue. `None` for a pod that is not ours.
     queue: str | None
-    #: `None` for a pod that is released or was never gated.
+    #: Why the pod waits. `None` for a pod that is released or was never gated.
     verdict: Verdict | None
-    #: Those that it is charged in.
+    #: The flavors that the pod is charged in.
     flavors: tuple[str, ...]
     eviction: Eviction | None
 
@@ -83,6 +86,8 @@ class _Added(NamedTuple):
 
 
 class Simulation:
+    """Applies documents to an empty cluster, and keeps the errors, the warnings and each pod's outcome."""
+
     def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...], kinds: Kinds) -> None:
         self._kinds = kinds
         self.errors: list[str] = []
@@ -93,7 +98,7 @@ class Simulation:
         self._pods: dict[Document, list[_Added]] = {}
         self._count = 0
         self._nodes: list[wire.Node] = []
-        #: What the files hold of each owner's making, by its UID.
+        #: The pods that the files already account for, by their owner's UID.
         self._made: dict[str, Made] = {}
 
         self._theirs: list[Document] = []
@@ -136,7 +141,10 @@ class Simulation:
         return gangs.minimums(filter(None, records))
 
     def files_that_count(self) -> set[str]:
-        """Those that give a queue or a pod and, if there are any, those that bear on one, as a Namespace does."""
+        """The files that give a queue or a pod.
+
+        If there are any, the files that bear on a queue or a pod count too, such as a file with a Namespace.
+        """
         giving = [*self._theirs, *(document for document, added in self._pods.items() if added)]
         giving += (document for document in self._seen.values() if document.kind in queues.KINDS)
         if giving:
@@ -163,7 +171,7 @@ class Simulation:
     # Queues, and all else that is there before the first pod.
 
     def _configure(self, documents: list[Document]) -> list[Document]:
-        """Returns those of kinds that we do not read."""
+        """Apply everything but the workloads. Returns the documents of kinds that we do not read."""
         if isinstance(self.source, YuniKorn):
             with self._noting_errors():
                 for warning in yunikorn.configure(self.source, self._theirs).warnings:
@@ -174,7 +182,7 @@ class Simulation:
                 if not self._apply(document):
                     skipped.append(document)
         self.source.flush()
-        # Only now is it known which of their labels matter.
+        # Only now is it known which of the nodes' labels matter.
         for node in self._nodes:
             self.source.nodes.store.changed(node)
         self._check_queues()
@@ -266,7 +274,7 @@ class Simulation:
         return workload
 
     def _sees_workload(self, document: Document) -> bool:
-        """Whether our webhook and our policy would look at the keys on its own metadata."""
+        """Whether our webhook and our policy would look at the keys on the workload's own metadata."""
         return isinstance(self.source, QuotaQueues) and document.text_at("metadata.namespace") not in _NEVER_GATED
 
     def _warn_of_stray_keys(self, document: Document, template: wire.Metadata | None = None) -> None:
@@ -274,13 +282,13 @@ class Simulation:
             self._warn(document, warning)
 
     def _restore(self, saved: list[SinglePod]) -> None:
-        """As a new leader would find them: all at once, and in line by age. A dump has them by name."""
+        """Add the saved pods as a new leader would find them: all at once, in line by age. A dump is in name order."""
         for each in sorted(saved, key=lambda each: each.pod.metadata.creation_timestamp or _NOW):
             pod = each.pod
             with self._noting_errors():
                 if released := names.ADMITTED_AT in pod.metadata.annotations:
                     pod.metadata.annotations[names.ADMITTED_AT] = pods.timestamp(_NOW.timestamp())
-                # One that has yet to meet our webhook, in a cluster without it, is shown what it would do.
+                # A pod from a cluster without our webhook is put through the webhook, to show what would happen.
                 self._add(each.document, pod, admit=not (released or pods.is_gated(pod) or pod.spec.node_name))
         self._decide()
         for each in saved:
@@ -300,7 +308,7 @@ class Simulation:
         try:
             parts = operated.parts()
         except Invalid as error:
-            # Its operator may know better than our table. That matters only to someone who is writing it for a queue.
+            # The operator may know better than our table. That matters only for an object being written for a queue.
             if names.GROUP in str(document.body) and not document.is_saved:
                 raise
             self.warnings.append(f"{error}; so it is skipped")
@@ -331,7 +339,7 @@ class Simulation:
             )
         metadata.creation_timestamp, metadata.deletion_timestamp = _NOW, None
         if isinstance(self.source, YuniKorn) and metadata.namespace not in _NEVER_GATED:
-            # YuniKorn's own webhook overwrites it.
+            # YuniKorn's own webhook overwrites the scheduler's name.
             pod.spec.scheduler_name = pods.YUNIKORN
         if admit:
             self._admit(document, pod)
@@ -345,7 +353,7 @@ class Simulation:
         self.source.changed(pod)
 
     def _admit(self, document: Document, pod: wire.Pod) -> None:
-        """What our webhook does to a new pod."""
+        """Do to a new pod what our webhook would do."""
         metadata, owner = pod.metadata, pod.metadata.controller
         if metadata.namespace in _NEVER_GATED or (owner and owner.kind == "DaemonSet"):
             return

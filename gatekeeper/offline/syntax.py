@@ -1,4 +1,4 @@
-"""A file's text as values. Like kubectl, this takes it for a series of JSON objects if it can, and else for YAML."""
+"""Parses a file's text as kubectl does: as a series of JSON objects if possible, and else as YAML."""
 
 import json
 import re
@@ -34,7 +34,7 @@ _TAGS: dict[str, tuple[type, ...]] = {"null": (type(None),), "bool": (bool,), "i
 
 
 def parse(text: str) -> list[Parsed]:
-    """Raises Refused, with a problem that is ready to show."""
+    """Parse text into its documents. Raises Refused, with a problem that is ready to show."""
     as_json = None
     if _JSON_START.match(text):
         try:
@@ -56,12 +56,12 @@ def _explain(error: Malformed, text: str) -> str:
     problem = f"{error.problem}, in {quote(line)}"
     if isinstance(error, bounded_yaml.Repeated):
         return f"{problem}; is a '---' missing?"
-    # After a colon it makes the key part of some text, which is noticed only a line later.
+    # After a colon, a non-breaking space makes the key part of some text, which is noticed only a line later.
     return f"{problem}; the line before has a non-breaking space" if "\xa0" in before else problem
 
 
 def _resolve(text: str, tag: str | None) -> Any:
-    """As for kubectl, and unlike in PyYAML, a date, `12:30` and `=` are text."""
+    """The value of a YAML scalar. As for kubectl, and unlike in PyYAML, a date, `12:30` and `=` are text."""
     if tag is None:
         return _plain(text)
     if (name := tag.removeprefix("tag:yaml.org,2002:")) not in _TAGS:
@@ -88,7 +88,10 @@ _KUBECTL = bounded_yaml.Dialect(
 
 
 def _json_documents(text: str) -> Iterator[Parsed]:
-    """JSON is not quite YAML, which has no surrogate pairs and forbids some characters. It is also far quicker."""
+    """Parse a series of JSON objects.
+
+    The YAML parser will not do: YAML has no surrogate pairs, forbids some characters, and is far slower.
+    """
     if text.count(",") > MOST_VALUES:
         raise Refused(1, f"it has more than {MOST_VALUES:,} values")
     decoder = json.JSONDecoder(object_pairs_hook=_json_object, parse_int=_plain)

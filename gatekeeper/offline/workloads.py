@@ -36,9 +36,9 @@ class _Controls(wire.Wire):
 
 @dataclass
 class Made:
-    """What the files already hold of a workload's making."""
+    """The pods of one owner that the files already account for."""
 
-    #: Live pods, with those that its ReplicaSets or Jobs are still to make.
+    #: The number of live pods, with the pods that the owner's ReplicaSets or Jobs are still to make.
     pods: int = 0
     succeeded: int = 0
     #: The names of the live pods.
@@ -46,7 +46,10 @@ class Made:
 
 
 def is_workload(document: Document) -> bool:
-    """Other groups have these kinds too. Volcano's Job, for one, has no pod template."""
+    """Whether the document is a pod, or one of `KINDS` that makes pods from a template.
+
+    Other API groups use these kinds' names too. Volcano's Job, for one, has no pod template.
+    """
     return document.kind in KINDS and not (document.is_custom and document.at("spec.template") is None)
 
 
@@ -67,11 +70,13 @@ def refuse_too_many(document: Document, pods: int) -> None:
 
 
 class SinglePod:
+    """A document of the kind Pod, newly written or saved from a cluster."""
+
     def __init__(self, document: Document, metadata: wire.Metadata, priorities: podspec.Priorities) -> None:
         self.document = document
         spec, status = podspec.read(document, "spec", priorities), document.field("status", wire.PodStatus)
         self.pod = wire.Pod(metadata=metadata, spec=spec, status=status)
-        #: Whether it was saved from a cluster, and so exists already.
+        #: Whether the pod was saved from a cluster, and so exists already.
         self.saved = bool(status.phase) or document.is_saved
 
 
@@ -95,16 +100,16 @@ class Workload:
 
     @property
     def kind(self) -> str:
-        """That of its pods' owner."""
+        """The kind that owns the pods: Job for a CronJob, else the document's own kind."""
         return "Job" if self.job else self.document.kind
 
     @property
     def body(self) -> wire.CustomObject:
-        """Their owner, as the table of gangs reads it."""
+        """The pods' owner, in the shape that the table of gangs reads."""
         return wire.CustomObject(metadata=self.metadata, spec=self.document.field(self._path, dict[str, object]))
 
     def copy_job_keys(self) -> None:
-        """As our webhook does."""
+        """Copy our keys from a Job's metadata to its pod template, as our webhook does."""
         if self.job:
             own = self.document.field(self._path.removesuffix("spec") + "metadata", wire.Metadata)
             copy_keys(self.document, own, self.template)
@@ -115,7 +120,7 @@ class Workload:
         return self.document.kind == "StatefulSet" and self._controls.pod_management_policy == "OrderedReady"
 
     def missing(self, made: Made | None) -> int:
-        """How many more pods its controller would make now."""
+        """How many more pods the workload's controller would make now."""
         if self._stopped or (made and self.document.kind == "CronJob"):
             return 0
         made = made or Made()

@@ -2,13 +2,13 @@
 
 ## A YuniKorn configuration
 
-It takes the place of QuotaQueues. It may be bare, in its ConfigMap, or in the `yunikornDefaults` or `configuration` of
-YuniKorn's chart values. Those may be under a subchart's key, or in a HelmRelease, an Argo CD Application or a k3s
-HelmChart. Each pod is then YuniKorn's, whatever its `schedulerName`. Its user is `nobody` unless it has
-`yunikorn.apache.org/user.info` or the label `yunikorn.apache.org/username`.
+A YuniKorn configuration takes the place of QuotaQueues. It may be bare, in its ConfigMap, or in the `yunikornDefaults`
+or `configuration` of YuniKorn's chart values. The values may be under a subchart's key, or in a HelmRelease, an Argo CD
+Application or a k3s HelmChart. Each pod is then YuniKorn's, whatever its `schedulerName`. A pod's user is `nobody`
+unless the pod has `yunikorn.apache.org/user.info` or the label `yunikorn.apache.org/username`.
 
-Percentages are taken too: in `max`, of the nearest ancestor's max, and in `guaranteed`, of the queue's own or else
-that. YuniKorn refuses them, so each gives a warning with the amount to write instead.
+Percentages are taken too: in `max`, of the nearest ancestor's max, and in `guaranteed`, of the queue's own max or else
+the nearest ancestor's. YuniKorn refuses percentages, so each gives a warning with the amount to write instead.
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,17 +26,17 @@ _KEY = "queues.yaml"
 _CHART_VALUE, _OLD_CHART_VALUE = "yunikornDefaults", "configuration"
 #: What may hold a chart's values: a values file, and the objects of Flux, Argo CD and k3s.
 _HOLDERS = ("", "HelmRelease", "ConfigMap", "Application", "HelmChart", "HelmChartConfig")
-#: Where those hold them as text.
+#: The keys under which such objects hold a chart's values as text.
 _VALUES_AS_TEXT = ("values", "values.yaml", "valuesContent")
 
 
 def is_configuration(document: Document) -> bool:
-    """Raises Invalid."""
+    """Whether the document holds a YuniKorn configuration in any of its forms. Raises Invalid."""
     return _is_config_map(document) or _is_bare(document) or any(_chart_values(document))
 
 
 def configure(source: YuniKorn, documents: Iterable[Document]) -> Configuration:
-    """Raises Invalid."""
+    """Load the documents into `source` as YuniKorn's ConfigMaps, and return the configuration. Raises Invalid."""
     given: dict[str, Document] = {}
     for document in documents:
         for name, content in _config_maps(document):
@@ -110,7 +110,7 @@ def _embedded(document: Document, key: str, text: Any) -> list[Any]:
 
 
 def _maps(top: Any) -> Iterator[dict[str, Any]]:
-    """Each once, however many aliases it has."""
+    """Every map within `top`, at any depth. Each comes once, however many aliases it has."""
     left, seen = [top], set()
     while left:
         if isinstance(value := left.pop(), dict | list) and id(value) not in seen:

@@ -1,4 +1,4 @@
-"""An administrator's hand on any cluster, in plain dicts. Convenient rather than quick."""
+"""Reading and writing any cluster's objects as an administrator, in plain dicts. Convenient rather than quick."""
 
 import builtins
 import json
@@ -33,6 +33,8 @@ class _Resource(NamedTuple):
 
 
 class Cluster:
+    """A connection that reads and writes a cluster's objects by kind and name."""
+
     until = staticmethod(until)
 
     def __init__(self, client: Client, kubeconfig: Path, directory: Path) -> None:
@@ -44,7 +46,7 @@ class Cluster:
     @classmethod
     @asynccontextmanager
     async def connect(cls, kubeconfig: Path, scratch: Path | None = None) -> AsyncIterator[Self]:
-        """The files that `kubeconfig_for` writes go under `scratch`, and last as long as the block."""
+        """Connect for the length of the block. `kubeconfig_for` writes under `scratch`, and its files last as long."""
         with tempfile.TemporaryDirectory(dir=scratch) as directory:
             async with Client.connect(kubeconfig) as client:
                 yield cls(client, kubeconfig, Path(directory))
@@ -125,7 +127,7 @@ class Cluster:
     async def path(
         self, kind: str, name: str | None = None, namespace: str | None = None, api_version: str | None = None
     ) -> str:
-        """The URL path of an object, or with no name of its collection."""
+        """The URL path of an object, or of its collection if `name` is not given."""
         key = (kind, api_version)
 
         async def discovered() -> bool:

@@ -35,12 +35,12 @@ _USERS = {
     SCHEDULER: (f"system:{SCHEDULER}", "system:authenticated"),
     CONTROLLER_MANAGER: (f"system:{CONTROLLER_MANAGER}", "system:authenticated"),
 }
-# For `gating: Policy`. Later versions serve it unasked.
+# The flags that `gating: Policy` needs. Later versions serve MutatingAdmissionPolicy by default.
 _BETA_POLICIES = (
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
-# A container's request for a DeviceClass's extended resource. Later versions have it unasked, too.
+# Lets a container request a DeviceClass's extended resource. Later versions allow this by default too.
 _EXTENDED_DEVICES = ("--feature-gates=DRAExtendedResource=true",)
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -58,7 +58,7 @@ class Sandbox:
     kubelets: Kubelets
 
     def __init__(self, processes: Processes, programs: dict[str, Path], version: str, audit: bool) -> None:
-        #: What is spawned through this ends with the sandbox.
+        #: The sandbox's child processes. Whatever is spawned through this ends with the sandbox.
         self.processes = processes
         self.directory = processes.directory
         self.components: dict[str, Process] = {}
@@ -67,10 +67,11 @@ class Sandbox:
         self.kubeconfig = self._kubeconfig("admin")
         #: The bearer token of each of `_USERS`.
         self.tokens = {user: secrets.token_hex(16) for user in _USERS}
-        #: The API server's own, with its authority. A proxy that serves them is trusted by the sandbox's kubeconfigs.
+        #: The API server's certificate, with its authority, and its key. The sandbox's kubeconfigs trust a proxy that
+        #: serves with these files.
         self.certificate = self.directory / "apiserver.crt"
         self.key = self.directory / "apiserver.key"
-        #: With `audit`, a JSON line for every write.
+        #: The audit log. With `audit`, it has a JSON line for every write.
         self.audit_log = self.directory / "audit.log"
         self._programs = programs
         self._minor = int(version.split(".")[1])
@@ -161,11 +162,11 @@ class Sandbox:
                 *common,
                 # The webhook knows the DaemonSet controller by its user name.
                 "--use-service-account-credentials",
-                # Without it, no Secret of a service account gets its token.
+                # Without this key, no Secret of a service account gets its token.
                 f"--service-account-private-key-file={self.key}",
-                # It would find no heartbeats, and evict every pod.
+                # The node lifecycle controller would find no heartbeats, and evict every pod.
                 "--controllers=*,-node-lifecycle-controller",
-                # By default it creates a directory under /usr.
+                # By default the controller manager creates a directory under /usr.
                 f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
             )
             await self._ready(CONTROLLER_MANAGER, lambda: self.cluster.get("ServiceAccount", "default", "default"))

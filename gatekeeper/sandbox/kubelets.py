@@ -22,7 +22,7 @@ _TERMINATED_BY_SIGNAL = 143
 
 
 class Kubelets:
-    """One watch serves every node. There are no heartbeats, since nothing in the sandbox checks them."""
+    """Simulates every node's kubelet from one watch. There are no heartbeats: nothing in the sandbox checks them."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -115,7 +115,7 @@ class Kubelets:
                     raise
 
     async def _advance(self, pod: Pod) -> None:
-        """Take one step. The write's own event prompts the next."""
+        """Move a pod one step through its life. The watch event for this write prompts the next step."""
         version = pod.metadata.resource_version
         if _is_exiting(pod):
             code = int(pod.metadata.annotations[EXIT_CODE])

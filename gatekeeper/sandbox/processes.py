@@ -38,7 +38,7 @@ def free_port() -> int:
 
 
 class Process:
-    """A child whose output goes to a file."""
+    """A child process whose output goes to a file."""
 
     def __init__(self, name: str, child: subprocess.Popen[bytes], log_file: Path) -> None:
         self.name = name
@@ -57,7 +57,7 @@ class Process:
         return "\n".join(self.log().splitlines()[-lines:])
 
     def check(self) -> None:
-        """Raise if it has exited."""
+        """Raise ClusterError, with the end of the log, if the process has exited."""
         if not self.running:
             status = self._child.returncode
             raise ClusterError(f"{self.name} exited with status {status}. Its log ends:\n{self.tail()}")
@@ -66,7 +66,7 @@ class Process:
         self._child.send_signal(number)
 
     async def wait(self, timeout: float = 30) -> int:
-        """Wait for it to exit, and return its status."""
+        """Wait for the process to exit, and return its status."""
         await until(lambda: not self.running, f"{self.name} to exit", timeout)
         return self._child.returncode
 
@@ -80,7 +80,7 @@ class Process:
 
 
 class Processes:
-    """The owner of the children and of their directory.
+    """Spawns child processes, and owns them and their private directory.
 
     The children share a process group that is not ours: Ctrl-C reaches only us, and one signal
     from the janitor ends them all.

@@ -46,7 +46,7 @@ async def program(name: str, version: str = KUBERNETES) -> Path:
     package = _PACKAGES[name].format(version=version)
     cache = cache_directory()
     prefix = cache / package.replace("=", "-")
-    # Written last, so a prefix without it is what an interrupted fetch left.
+    # This marker is written last, so a prefix without it is what an interrupted fetch left.
     complete = prefix / ".complete"
     try:
         if not complete.exists():
@@ -62,7 +62,7 @@ async def program(name: str, version: str = KUBERNETES) -> Path:
 
 @asynccontextmanager
 async def _locked(cache: Path) -> AsyncIterator[None]:
-    """One fetch at a time. The kernel frees the lock of a process that dies."""
+    """Hold the cache's lock, so that one fetch runs at a time. The kernel frees the lock of a process that dies."""
     await asyncio.to_thread(cache.mkdir, parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         # Polled, since a thread blocked on the lock could not be interrupted by Ctrl-C.

@@ -18,13 +18,15 @@ _PROBE_TIMEOUT = aiohttp.ClientTimeout(total=5)
 
 
 class Replica:
+    """One controller process in the sandbox, with access to its probes and metrics."""
+
     def __init__(self, process: Process, webhook_port: int, metrics_port: int, token: str | None) -> None:
-        #: For its pid, its log, and stopping, killing or signalling it.
+        #: The controller's process: for its pid and its log, and to stop, kill or signal it.
         self.process = process
         self.webhook_port = webhook_port
         self.webhook_address = f"{LOOPBACK}:{webhook_port}"
         self.metrics_address = f"{LOOPBACK}:{metrics_port}"
-        #: What /metrics is read with at the webhook's address. With `None`, it is read at the plain address.
+        #: The token for /metrics at the webhook's address. With `None`, /metrics is read at the plain address.
         self.token = token
 
     @classmethod
@@ -107,7 +109,7 @@ class Replica:
 
 
 async def until_webhook_gates(cluster: Cluster, timeout: float = 60) -> None:
-    """Wait until the API server calls the webhook, or applies the policy. It learns of either late."""
+    """Wait until new pods get the gate. The API server learns of a new webhook or policy only after a delay."""
     pod = {
         "apiVersion": "v1",
         "kind": "Pod",

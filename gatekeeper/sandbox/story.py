@@ -1,4 +1,4 @@
-"""What the demo plays. Every state that it prints is read back from the API server."""
+"""The steps of `gatekeeper demo`. Every state that the demo prints is read back from the API server."""
 
 import asyncio
 import shlex
@@ -57,7 +57,7 @@ async def play(keep: bool, version: str | None) -> None:
         print("docs/tutorial.md goes on from here.", flush=True)
         while True:
             replica.process.check()
-            # In Prometheus's place, since a series of the usage counter is 0 in its first scrape.
+            # Scrape as Prometheus would, since a series of the usage counter is 0 in its first scrape.
             with suppress(Unreachable):
                 await replica.get("/metrics")
             await asyncio.sleep(1)

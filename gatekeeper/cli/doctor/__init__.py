@@ -18,8 +18,9 @@ def doctor(
 ) -> None:
     """Check the installation and the queues, and say how to repair them.
 
-    Run it after an install, and first in an incident. It changes nothing, and exits with 1 if it finds a fault. A check
-    that you lack a right for is skipped, and names the right. Neither that nor a warning changes the exit code.
+    Run doctor after an install, and first in an incident. It changes nothing, and exits with 1 if it finds a fault. A
+    check that you lack a right for is skipped, and names the right. Neither a skipped check nor a warning changes the
+    exit code.
     \f
     The JSON has `findings`, at least one for each check. A finding has `check`, `status`, `message` and `remedy`. A
     status is `ok`, `skipped`, `warning` or `fault`.

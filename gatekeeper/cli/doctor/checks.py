@@ -1,4 +1,4 @@
-"""The checks in order, causes before their effects. One that cannot run stops no other."""
+"""The checks in order, causes before their effects. A check that cannot run stops no other check."""
 
 from collections.abc import Callable
 
@@ -19,17 +19,17 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "leader": controller.leader,
     #: An admission policy that is missing or not bound.
     "policies": gating.policies,
-    #: Nothing that adds the gate, or what is left of another mode.
+    #: No webhook or policy that adds the gate, or an object left over from another mode.
     "gating": gating.objects,
     #: A certificate that is missing, expires or is not trusted.
     "certificate": gating.certificate,
-    #: That a trial pod is refused, or gets no gate.
+    #: A trial pod that is refused, or gets no gate.
     "dry-run": gating.dry_run,
     #: An invalid queue or YuniKorn configuration, a missing pool, or guarantees that cannot all be honoured.
     "queues": queues.validity,
-    #: A near miss of a resource that pods request or an ancestor limits, or a default queue that does not exist.
+    #: A likely misspelling of a resource that pods request or an ancestor limits, or a missing default queue.
     "spelling": queues.misspellings,
-    #: A node that is of two flavors which one queue lists.
+    #: A node that belongs to two of one queue's flavors.
     "flavors": queues.shared_nodes,
     #: A queue that asks for eviction, flavors or devices, where the controller lacks the right.
     "features": rights.for_what_queues_ask,
@@ -45,7 +45,7 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
 
 
 async def run(facts: Facts) -> Report:
-    """Raises ClusterError if the cluster does not answer at all."""
+    """Run every check. Raises ClusterError if the cluster does not answer at all."""
     await facts.client.request("GET", "/apis")
     return {name: await findings_of(check(facts)) for name, check in CHECKS.items()}
 

@@ -13,7 +13,7 @@ from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.listing import Listing
 
 _SELECTOR = f"app.kubernetes.io/name={names.PRODUCT}"
-#: By the reason that a pod or its Deployment gives.
+#: The remedy for each reason that a replica's pod or the Deployment gives.
 _REMEDIES = {
     "ErrImagePull": "Set image.repository to a registry that has the image, and imagePullSecrets if it needs them.",
     "ImagePullBackOff": "Set image.repository to a registry that has the image, and imagePullSecrets if it needs them.",

@@ -1,4 +1,4 @@
-"""What several checks need to know. Each fact is read once, and one that cannot be read fails all who ask for it."""
+"""What several checks need to know. Each fact is read once, and a failed read fails each check that needs the fact."""
 
 import asyncio
 import time
@@ -33,9 +33,11 @@ def _once(read: Callable[["Facts"], Coroutine[Any, Any, T]]) -> "cached_property
 
 
 class Facts:
+    """What the checks know of the cluster, read on first use."""
+
     def __init__(self, client: Client, namespace: str | None, yunikorn_namespace: str | None) -> None:
         self.client = client
-        #: The user's own choice, for the dry run.
+        #: The namespace that the user chose for the dry run, if any.
         self.namespace = namespace
         self._yunikorn_namespace = yunikorn_namespace
 
@@ -44,12 +46,12 @@ class Facts:
 
     @_once
     async def home(self) -> str:
-        """The controller's namespace. Anyone may give a Deployment our name, but not a ClusterRoleBinding."""
+        """The controller's namespace, from our ClusterRoleBinding. Anyone may give a Deployment our name."""
         path = f"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/{names.PRODUCT}"
         try:
             binding = await self.client.find(path, shapes.RoleBinding) or shapes.RoleBinding()
         except ApiError as error:
-            # A user who may only view can still see whether it is in the usual place.
+            # A user who may only view can still see whether the service account is in the usual namespace.
             if error.status == 403:
                 with suppress(ApiError):
                     usual = f"/api/v1/namespaces/{names.PRODUCT}/serviceaccounts/{names.PRODUCT}"
@@ -69,7 +71,10 @@ class Facts:
 
     @_once
     async def settings(self) -> Settings:
-        """As the last leader noted them, as far as we may read. The Deployment's mode wins: it may never have led."""
+        """The controller's settings, as the last leader noted them on the Lease, as far as we may read.
+
+        The Deployment's `--yunikorn-namespace` wins over the Lease's, since the Deployment may never have led.
+        """
         settings, yunikorn = Settings(), self._yunikorn_namespace
         with suppress(ApiError, Undecodable):
             if lease := await self.lease():
@@ -89,7 +94,7 @@ class Facts:
 
     @_once
     async def webhooks(self) -> dict[str, shapes.WebhookConfiguration]:
-        """Ours, by name. Only one of them should exist."""
+        """Our MutatingWebhookConfigurations, by name. Only one should exist."""
         found = {}
         for name in (names.WEBHOOK_CONFIGURATION, names.YUNIKORN_WEBHOOK_CONFIGURATION):
             path = f"/apis/{ADMISSION}/v1/mutatingwebhookconfigurations/{name}"
@@ -99,13 +104,13 @@ class Facts:
 
     @_once
     async def webhook_name(self) -> str:
-        """That of the configuration whose certificate the controller would keep."""
+        """The name of the webhook configuration whose certificate the controller would keep."""
         yunikorn = (await self.settings).yunikorn_namespace
         return names.YUNIKORN_WEBHOOK_CONFIGURATION if yunikorn else names.WEBHOOK_CONFIGURATION
 
     @_once
     async def queues(self) -> Source:
-        """The queues alone, which take fewer rights to read."""
+        """A source loaded with the queues and no pods, which takes fewer rights to read."""
         return await self._load(pods=False)
 
     @_once

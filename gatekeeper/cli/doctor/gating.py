@@ -1,4 +1,4 @@
-"""Whether new pods get the gate, and whether it can come off only by a release."""
+"""Checks that new pods get the gate, and that only a release can remove the gate."""
 
 import re
 from contextlib import suppress
@@ -19,7 +19,7 @@ from gatekeeper.kube.errors import ApiError
 from gatekeeper.sources.pods import pods
 from gatekeeper.webhook import x509
 
-#: The same as the alert's.
+#: A certificate with less time left than this gets a warning. The Prometheus alert has this threshold too.
 EXPIRING = timedelta(days=14)
 #: Each ValidatingAdmissionPolicy: its binding's action, and what happens without it.
 POLICIES = {
@@ -146,13 +146,16 @@ async def dry_run(facts: Facts) -> Findings:
     else:
         remedy = "If the checks above pass, a selector leaves the namespace out, or another webhook drops gates."
         if (await facts.settings).yunikorn_namespace:
-            # There the webhook fails open.
+            # In front of YuniKorn, the webhook fails open.
             remedy = _ROUTE
         yield fault(f"A pod of a queue in namespace {namespace} gets no gate.", remedy)
 
 
 def _probe() -> dict[str, object]:
-    """Ours in either mode. It meets the restricted Pod Security Standard, and a ResourceQuota's call for amounts."""
+    """The trial pod, which should get the gate both with QuotaQueues and in front of YuniKorn.
+
+    The pod meets the restricted Pod Security Standard, and has the requests and limits that a ResourceQuota demands.
+    """
     amounts = {"cpu": "100m", "memory": "128Mi"}
     container = {
         "name": "main",

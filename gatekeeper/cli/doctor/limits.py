@@ -72,7 +72,7 @@ async def ceiling(facts: Facts) -> Findings:
 
 
 async def _ceilings(facts: Facts) -> AsyncIterator[tuple[str, Resources, str]]:
-    """Each bound on the whole cluster: its name, its limits, and the field that follows it."""
+    """Each autoscaler ceiling on the whole cluster: its name, its limits, and the `capacityFrom` that follows it."""
     pools = {pool.metadata.name: ceilings.of_node_pool(pool) for pool in await _all(facts, ceilings.NODE_POOLS)}
     if pools:
         field = f"capacityFrom: {{nodePools: [{', '.join(pools)}]}}"
@@ -89,7 +89,7 @@ async def _all(facts: Facts, collection: tuple[str, str]) -> list[wire.CustomObj
 
 
 def _most(queue: Queue, resource: str) -> float:
-    """What the queue's pods could hold at once, if every level enforced its max."""
+    """The most of a resource that the queue's pods could hold at once, if every level enforced its max."""
     below = math.inf if queue.is_leaf else sum(_most(child, resource) for child in queue.children.values())
     return min(queue.max.get(resource, math.inf), below, _most_in_flavors(queue, resource))
 

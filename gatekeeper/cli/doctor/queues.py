@@ -19,7 +19,7 @@ from gatekeeper.sources.pods import annotations
 from gatekeeper.sources.queues import figures, quotaflavor
 from gatekeeper.sources.queues.resolve import warnings
 
-#: Two resources' names that are this alike differ by a letter or so.
+#: The similarity from which a resource's name is taken for a misspelling of another: a letter or so differs.
 _A_SLIP = 0.9
 _DIGITS = re.compile("[0-9]")
 #: The reasons that freed quota does not cure. An invalid queue has a finding of its own.
@@ -131,7 +131,7 @@ def _is_malformed(member: Member) -> bool:
 
 
 async def refused_releases(facts: Facts) -> Findings:
-    """Only the controller's events tell of these, since the pods fit."""
+    """Find gated pods whose release was refused. Only the controller's events show a refusal, since the pods fit."""
     engine = (await facts.everything).engine
     selector = {"fieldSelector": f"reason={Reason.RELEASE_REFUSED},involvedObject.kind=Pod"}
     refused: dict[str, dict[str, str]] = {}

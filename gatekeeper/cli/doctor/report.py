@@ -12,7 +12,7 @@ REINSTALL = "Apply install.yaml again, or run helm upgrade --install."
 
 
 class Status(StrEnum):
-    """The gravest first."""
+    """How grave a finding is. The gravest comes first."""
 
     FAULT = "fault"
     WARNING = "warning"
@@ -21,13 +21,15 @@ class Status(StrEnum):
 
 
 class Finding(NamedTuple):
+    """One result of a check, with the remedy if there is one."""
+
     status: Status
     message: str
     remedy: str | None = None
 
 
 Findings = AsyncIterator[Finding]
-#: By check.
+#: The findings, by the name of their check.
 Report = dict[str, list[Finding]]
 
 _STYLES = {Status.FAULT: "bold red", Status.WARNING: "yellow", Status.SKIPPED: "dim", Status.OK: "green"}
@@ -42,7 +44,7 @@ def warning(message: str, remedy: str) -> Finding:
 
 
 def ok(message: str) -> Finding:
-    """A check's word for when it finds nothing else."""
+    """A passing finding. The report shows it only if its check finds no problem."""
     return Finding(Status.OK, message)
 
 

@@ -1,4 +1,4 @@
-"""Whether the controller's service account may do what it has to, and what the queues ask of it."""
+"""Checks that the controller's service account has its basic rights, and the rights that queues' features need."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -23,12 +23,12 @@ def _following(*collections: tuple[str, str]) -> list[Right]:
 
 
 class _Feature(NamedTuple):
-    """Something that the controller starts without, and that a queue may ask for."""
+    """An optional feature that a queue may ask for. The controller starts without the feature's rights."""
 
     asks_for: str
     asked: Callable[[QueueSpec], object]
     rights: list[Right]
-    #: A fault, if pods wait for lack of them.
+    #: Makes the finding for missing rights: `fault` if pods wait for lack of the rights, else `warning`.
     finding: Callable[[str, str], Finding]
     remedy: str = REINSTALL
 

@@ -7,6 +7,8 @@ from gatekeeper.kube.wire import Wire
 
 
 class Named(Wire):
+    """A reference to an object."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -48,7 +50,7 @@ class Deployment(Wire):
     status: _DeploymentStatus = field(default_factory=_DeploymentStatus)
 
     def flag(self, name: str) -> str | None:
-        """A flag's last value, written as the chart writes it. Empty for one that takes none."""
+        """A flag's last value, read from the chart's `--flag=value` form. Empty for a flag that takes no value."""
         flags = (each.partition("=") for container in self.spec.template.spec.containers for each in container.args)
         return {flag: value for flag, _, value in flags}.get(name)
 
@@ -68,6 +70,8 @@ class _PodStatus(Wire):
 
 
 class Replica(Wire):
+    """A pod of the controller's Deployment."""
+
     status: _PodStatus = field(default_factory=_PodStatus)
 
 

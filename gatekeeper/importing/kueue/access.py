@@ -13,7 +13,7 @@ _MOST_NAMESPACES = 1000
 
 
 class Namespaces:
-    """Those that the input has, indexed by label."""
+    """The Namespaces in the input, indexed by label."""
 
     def __init__(self, labels: dict[str, dict[str, str]]) -> None:
         self.names = set(labels)
@@ -24,7 +24,7 @@ class Namespaces:
                 self._index[key, None].add(name)
 
     def having(self, key: str, values: list[str] | None) -> set[str]:
-        """With `None`, any value."""
+        """The namespaces whose label `key` has one of `values`, or any value if `values` is `None`."""
         if values is None:
             return self._index[key, None]
         return set().union(*(self._index[key, value] for value in values))
@@ -58,14 +58,14 @@ def write(plan: Plan, queues: dict[str, Member], local_queues: list[Original], n
 
 
 def _allowed(spec: Section, namespaces: Namespaces, users: set[str]) -> set[str] | None:
-    """`None` is all. `users` have a LocalQueue for this queue."""
+    """The namespaces that a ClusterQueue admits, or `None` for all. `users` have a LocalQueue for the queue."""
     if "namespaceSelector" not in spec:
         spec.lose("namespaceSelector", "it is missing, so as in Kueue no namespace may use the queue")
         return set()
     if not (terms := _terms(spec.section("namespaceSelector"))):
         return None
     lists = [set(values) for key, wanted, values in terms if key == _NAME and wanted and values]
-    # We know nothing but the names of those that are not in the input.
+    # Of namespaces that are not in the input, we know only the names.
     unseen = (lists[0] if lists else users) - namespaces.names
     seen = set(namespaces.names)
     for key, wanted, values in terms:
@@ -87,7 +87,11 @@ def _allowed(spec: Section, namespaces: Namespaces, users: set[str]) -> set[str]
 
 
 def _terms(selector: Section) -> list[tuple[str, bool, list[str] | None]]:
-    """Each is a label's key, whether a namespace must have the label or must not, and its values or else `None`."""
+    """A label selector's terms.
+
+    Each term is a label's key, whether a namespace must have the label or must not, and the label's values, or `None`
+    for any value.
+    """
     labels = selector.get("matchLabels", dict[str, str]) or {}
     terms: list[tuple[str, bool, list[str] | None]] = [(key, True, [value]) for key, value in labels.items()]
     for expression in selector.sections("matchExpressions"):

@@ -1,7 +1,7 @@
 """ResourceFlavors as QuotaFlavors, and each member's quota within them.
 
-Kueue gives a pod a flavor from each resource group that it draws on, and we give it one in all. A flavor that says
-nothing about nodes, and has no rival for its resources, is only a name for the queue's own `max`.
+Kueue gives a pod a flavor from each resource group that it draws on, and we give a pod one flavor in all. A flavor that
+says nothing about nodes, and has no rival for its resources, is only a name for the queue's own `max`.
 """
 
 from collections import defaultdict
@@ -20,6 +20,8 @@ _EVERY_NODE = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exi
 
 
 class Flavors:
+    """Adds the QuotaFlavors to the plan, and writes each member's max and guarantee within them."""
+
     def __init__(self, plan: Plan, originals: list[Original], tops: list[Member]) -> None:
         self._plan = plan
         self._given = {each.name: (each.document, _read(each.spec)) for each in originals}
@@ -28,7 +30,8 @@ class Flavors:
                 self._declare(name, document)
         #: For each tree, the flavors that its queues must list.
         self._listed = {top: self._declare_for(top) for top in tops}
-        #: Those that some queue uses only for resources that not every pod requests, such as GPUs.
+        #: The flavors that some queue uses only for resources that not every pod requests, such as GPUs, each with
+        #: those resources.
         self._only_for: defaultdict[str, set[str]] = defaultdict(set)
         for top in tops:
             for group in (each for member in top.subtree() for each in self._groups(top, member)):
@@ -39,7 +42,10 @@ class Flavors:
             plan.flavors[name][1]["resources"] = sorted(only)
 
     def write_quotas(self, top: Member, forbidden: set[str]) -> None:
-        """A queue gets none of a resource in `forbidden` unless it has a quota for it."""
+        """Write `max`, `guaranteed` and `flavors` for each member of one tree.
+
+        A queue gets a max of 0 in each resource of `forbidden` that it has no quota for.
+        """
         listed = self._listed[top]
         inexact = [member for member in top.subtree() if member.is_queue and not self._is_exact(top, member)]
         for member in inexact:
@@ -84,7 +90,7 @@ class Flavors:
         return [group for group in member.groups if group.flavors[0] in self._listed[top]]
 
     def _is_exact(self, top: Member, member: Member) -> bool:
-        """Whether every pod that draws on a listed flavor is sure to be given one of its group."""
+        """Whether every pod that draws on a listed flavor is sure to be given a flavor of that resource group."""
         groups = self._groups(top, member)
         return len(groups) < 2 and all(
             self._only_for[name] >= set(group.resources)
@@ -129,10 +135,13 @@ def _max(member: Member, pairs: Iterable[Pair]) -> dict[str, str]:
 
 
 def _guaranteed(member: Member, pairs: Iterable[Pair]) -> dict[str, str]:
-    """A cohort with no quota of its own is guaranteed what its children are, without our saying so."""
+    """The member's guarantee: its subtree's total in each pair where the member has a nominal quota.
+
+    A cohort with no quota of its own needs no entry, since it is guaranteed what its children are.
+    """
     return _render({pair.resource: member.total[pair] for pair in pairs if member.nominal.get(pair)})
 
 
 def _render(amounts: dict[str, int]) -> dict[str, str]:
-    # People write "unlimited" as a huge quota, and two of those add up to no quantity.
+    # People write "unlimited" as a huge quota, and the sum of two such quotas is too large for a quantity.
     return resources.render({name: min(amount, quantity.LARGEST) for name, amount in amounts.items()})

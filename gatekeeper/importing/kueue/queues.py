@@ -57,7 +57,7 @@ def _read_member(plan: Plan, member: Member, cohorts: dict[str, Member]) -> None
 
 
 def _covered(tops: list[Member]) -> set[str]:
-    """Kueue counts pods only in a queue that covers them."""
+    """The resources that any queue covers, except `pods`: Kueue counts pods only in a queue that covers them."""
     covered: set[str] = set()
     for top in tops:
         covered.update(pair.resource for pair in top.total)
@@ -67,7 +67,7 @@ def _covered(tops: list[Member]) -> set[str]:
 
 
 def _write_weights(siblings: list[Member]) -> None:
-    """Ours are whole numbers, so all are multiplied alike until they are."""
+    """Give siblings their fair sharing weights, all multiplied alike until they are whole numbers, as ours must be."""
     weights = {}
     for member in siblings:
         sharing = member.original.spec.section("fairSharing") if member.original else None
@@ -82,7 +82,10 @@ def _write_weights(siblings: list[Member]) -> None:
 
 
 def _write_policies(queues: list[Member]) -> None:
-    """Kueue asks the claimant whether to preempt, and we ask the victim's queue."""
+    """Turn the queueing and preemption policies of one tree's queues into `backfillFor` and `eviction`.
+
+    In Kueue the queue that needs room says whether to preempt. Here the victim's queue says so.
+    """
     claims: dict[Member, tuple[Section, str]] = {}
     for member in queues:
         assert member.original
@@ -109,7 +112,7 @@ def _write_policies(queues: list[Member]) -> None:
             member.draft.spec.setdefault("eviction", {})["whenBorrowing"] = True
         if policy == "LowerPriority" and len(claims) > 1:
             preemption.lose("reclaimWithinCohort", "here it takes its guarantee back from borrowers of any priority")
-        # A lone claimant is nobody's victim, so of two queues the other finds none.
+        # A queue that alone reclaims is nobody's victim, so of two queues the other finds no victim.
         if policy == "Never" and others_reclaim and len(claims) > 2:
             preemption.lose("reclaimWithinCohort", "here it too takes its guarantee back, as others in its cohort do")
 

@@ -20,7 +20,7 @@ class Pair(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A pod takes all of these resources from one of these flavors."""
+    """A Kueue resource group: a pod takes all of these resources from one of these flavors."""
 
     resources: list[str]
     flavors: list[str]
@@ -31,17 +31,18 @@ class Member:
     """A ClusterQueue or a cohort."""
 
     draft: Draft
-    #: `None` for a cohort that has no object.
+    #: The member's object in the input. `None` for a cohort that has no object.
     original: Original | None = None
     children: list["Member"] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     nominal: dict[Pair, int] = field(default_factory=dict)
     borrowing: dict[Pair, int] = field(default_factory=dict)
     lending: dict[Pair, int] = field(default_factory=dict)
-    #: The nominal quota of its subtree, and the part of that which its descendants do not keep.
+    #: The nominal quota of the member's subtree, and the part of that quota which its descendants do not keep.
     total: dict[Pair, int] = field(default_factory=dict)
     shared: dict[Pair, int] = field(default_factory=dict)
-    #: What its subtree could use if nothing else ran, and the pairs in which its parent's figure does not say so.
+    #: The most that the member's subtree could use if nothing else ran, and the pairs that need a max on this member
+    #: because the parent's figure does not imply it.
     most: dict[Pair, int] = field(default_factory=dict)
     binding: set[Pair] = field(default_factory=set)
 
