@@ -47,6 +47,7 @@ bench: $(READY)
 
 # With the pinned Helm, since other versions space their output differently.
 manifests: $(READY)
+	$(BIN)/python -m tests.manifests.kinds > manifests/chart/kinds.yaml
 	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
 		--namespace quota-gatekeeper --set createNamespace=true > manifests/install.yaml
 	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \

@@ -13,7 +13,7 @@ from gatekeeper.kube.errors import ApiError
 from gatekeeper.webhook.mutation import KEYS
 
 CHART = Path(__file__).parents[2] / "manifests" / "chart"
-KINDS = [kind for kinds in yaml.safe_load((CHART / "kinds.yaml").read_text()).values() for kind in kinds]
+KINDS = yaml.safe_load((CHART / "kinds.yaml").read_text())["kinds"]
 HERD = {
     "group": "example.com",
     "kind": "Herd",

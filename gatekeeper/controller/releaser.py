@@ -204,7 +204,7 @@ class Releaser:
             return
         now = self._source.clock()
         annotations = {names.QUEUE: short_name(item.release.queue), names.ADMITTED_AT: pods.timestamp(now)}
-        annotations |= self._source.gangs.release_annotations(pod)
+        annotations |= self._source.release_annotations(pod)
         try:
             if await self._patch(item, annotations, preferred, steered):
                 self._released(item, now)
@@ -282,7 +282,7 @@ class Releaser:
             reason, message = release.observed.reason, release.observed.message
             #: Event WouldWait: `Observe` released the pod, and `Enforce` would have held it. It gives the reason.
             self._events.note(pod, "WouldWait", f"Under Enforce this pod would have waited ({reason}). {message}")
-        if notice := self._source.gangs.notice(pod):
+        if notice := self._source.notice(pod):
             self._events.note(pod, *notice)
 
     def _refused(self, pod: Pod, error: ApiError) -> None:

@@ -40,7 +40,7 @@ Json = dict[str, Any]
 
 
 @dataclass(slots=True)
-class _History:
+class _Writes:
     """What the writer remembers of its checks and writes of one queue's status."""
 
     #: The stored object and the engine's versions when the status was last found to be up to date.
@@ -57,7 +57,7 @@ class _History:
 class StatusWriter:
     def __init__(self, client: Client, source: QuotaQueues) -> None:
         self._client, self._source = client, source
-        self._histories: dict[str, _History] = {}
+        self._writes: dict[str, _Writes] = {}
         self._rate = Rate(PER_SECOND, burst=50)
 
     async def run(self, settled: Callable[[], bool]) -> None:
@@ -71,38 +71,38 @@ class StatusWriter:
         while True:
             await asyncio.sleep(RENEW_EVERY)
             pace = Pace(0.1)
-            for name, history in self._histories.items():
-                if time.monotonic() >= history.written_at + RENEW_EVERY and self._past_is_stale(name, history):
-                    history.renew, history.checked = True, None
+            for name, writes in self._writes.items():
+                if time.monotonic() >= writes.written_at + RENEW_EVERY and self._past_is_stale(name, writes):
+                    writes.renew, writes.checked = True, None
                     await rate.take()
                 await pace.breathe()
 
-    def _past_is_stale(self, name: str, history: _History) -> bool:
+    def _past_is_stale(self, name: str, writes: _Writes) -> bool:
         engine, stored, now = self._source.engine, self._source.queues.stored.get(name), time.time()
         if stored is None or (queue := engine.tree.queues.get(quotaqueue.path_of(name))) is None:
             return False
         if engine.past(queue, now) is None:
             return "history" in (stored.status or {})
-        if history.past_version != engine.ledger.of(queue).version or not (old := past_of(stored.status, now)):
+        if writes.past_version != engine.ledger.of(queue).version or not (old := past_of(stored.status, now)):
             return True
         return now >= old.at + queue.half_life / RENEWALS_PER_HALF_LIFE
 
     async def _follow(self, settled: Callable[[], bool]) -> None:
         while True:
             pace, stored = Pace(0.1), self._source.queues.stored
-            self._histories = {name: self._histories.get(name) or _History() for name in stored}
-            for name, history in self._histories.items():
+            self._writes = {name: self._writes.get(name) or _Writes() for name in stored}
+            for name, writes in self._writes.items():
                 if name in stored and settled():
-                    await self._update(name, history)
+                    await self._update(name, writes)
                 await pace.breathe()
             await asyncio.sleep(EVERY)
 
-    async def _update(self, name: str, history: _History) -> None:
+    async def _update(self, name: str, writes: _Writes) -> None:
         if self._source.catch_up() or name in self._source.queues.outdated:
             return
         stored, queue = self._source.queues.stored[name], self._source.engine.tree.queues[quotaqueue.path_of(name)]
         version = self._source.engine.ledger.of(queue).version
-        uncounted = self._source.gangs.devices.warning(queue.spec)
+        uncounted = self._source.devices.warning(queue.spec)
         lacks_right = self._source.may_evict is False and queue.name in self._source.evicting
         last_valid = self._source.queues.last_valid.get(queue.name)
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
@@ -115,23 +115,23 @@ class StatusWriter:
             queue.generation,
             queue.parent.generation if queue.parent else 0,
         )
-        since = time.monotonic() - history.written_at
-        if state == history.checked or (since < history.pause and history.answered == stored[:2]):
+        since = time.monotonic() - writes.written_at
+        if state == writes.checked or (since < writes.pause and writes.answered == stored[:2]):
             return
         wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted, lacks_right)
         if last_valid:
             wanted["lastValid"] = last_valid.status
-        if history.past_version is None:
-            history.past_version = version
-        if history.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:
+        if writes.past_version is None:
+            writes.past_version = version
+        if writes.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:
             if past := self._source.engine.past(queue, time.time()):
                 wanted["history"] = history_of(past)
-            history.pause = min(2 * history.pause, PAUSES[1]) if since < 2 * history.pause else PAUSES[0]
-            history.written_at, history.answered = time.monotonic(), stored[:2]
+            writes.pause = min(2 * writes.pause, PAUSES[1]) if since < 2 * writes.pause else PAUSES[0]
+            writes.written_at, writes.answered = time.monotonic(), stored[:2]
             if not await self._write(name, stored.uid, wanted):
                 return
-            history.past_version, history.renew = version, False
-        history.checked = state
+            writes.past_version, writes.renew = version, False
+        writes.checked = state
 
     async def _write(self, name: str, uid: str, status: Json) -> bool:
         await self._rate.take()

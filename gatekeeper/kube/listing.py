@@ -48,7 +48,7 @@ class Turn:
     def __init__(self) -> None:
         self._objects = self._bytes = 0
 
-    def is_over(self, objects: int, size: int) -> bool:
+    def spend(self, objects: int, size: int) -> bool:
         """Count this work, and return whether it is time to yield. If so, the count starts again."""
         self._objects += objects
         self._bytes += size
@@ -81,7 +81,7 @@ class Listing(Generic[T]):
             for raw in page.items or ():
                 if (obj := decode_or_skip(raw, self._shape, self._path)) is not None:
                     yield obj
-                if turn.is_over(1, len(raw)):
+                if turn.spend(1, len(raw)):
                     await asyncio.sleep(0)
 
     async def present_version(self) -> str:

@@ -24,7 +24,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _refreshing = asyncio.Lock()
 
 
-class _Claims(msgspec.Struct):
+class _Payload(msgspec.Struct):
     exp: float = 0
 
 
@@ -59,7 +59,7 @@ def _expiry(config: dict[str, str]) -> float:
         return 0
     try:
         _, claims, _ = config["id-token"].split(".")
-        return msgspec.json.decode(base64.urlsafe_b64decode(claims + "=="), type=_Claims).exp
+        return msgspec.json.decode(base64.urlsafe_b64decode(claims + "=="), type=_Payload).exp
     except (ValueError, msgspec.DecodeError) as error:
         raise ValueError("the oidc id-token is not a JWT") from error
 

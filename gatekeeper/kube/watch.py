@@ -198,7 +198,7 @@ class Watch(Generic[T]):
         turn = Turn()
         for uid in missing:
             self._consumer.deleted(uid, None)
-            if turn.is_over(1, 0):
+            if turn.spend(1, 0):
                 await asyncio.sleep(0)
         self._version = listing.version
 
@@ -222,7 +222,7 @@ class Watch(Generic[T]):
                         self.deliver(line)
                 finally:
                     self.on_change()
-                if turn.is_over(len(lines), sum(map(len, lines))):
+                if turn.spend(len(lines), sum(map(len, lines))):
                     await asyncio.sleep(0)
 
     def deliver(self, line: bytes) -> None:

@@ -42,7 +42,7 @@ class Evictions:
             self._chosen.update((pod.uid, eviction) for pod in eviction.pods)
         for record in (pod for release in releases for pod in release.pods):
             pod = self._pods[record.uid]
-            annotations = pod.metadata.annotations | self._source.gangs.release_annotations(record)
+            annotations = pod.metadata.annotations | self._source.release_annotations(record)
             annotations[names.ADMITTED_AT] = pods.timestamp(self._source.clock())
             annotations[names.FLAVOR] = ",".join(self._engine.view.flavors(record.uid))
             metadata = structs.replace(pod.metadata, annotations=annotations)

@@ -11,7 +11,7 @@ from gatekeeper.core.workloads.gangs.gang import Terms
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import SinglePod, Workload
 from gatekeeper.sources.gangs import identity
-from gatekeeper.sources.pipeline.gangs import NativeGangs
+from gatekeeper.sources.pipeline.gangs import Gangs
 
 
 class Minimum(NamedTuple):
@@ -26,7 +26,7 @@ class Minimum(NamedTuple):
     total: Resources
 
 
-def tell(gangs: NativeGangs, singles: list[SinglePod], made: list[Workload], operated: list[Operated]) -> None:
+def tell(gangs: Gangs, singles: list[SinglePod], made: list[Workload], operated: list[Operated]) -> None:
     """Tell `gangs` what the controller would learn from its watches of gangs' objects, Jobs and succeeded pods."""
     # An object that the files lack is not going to come.
     gangs.patience = 0

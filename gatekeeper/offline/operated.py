@@ -65,7 +65,7 @@ class Operated:
             parts[role.replicas.part].append(Batch(role.replicas.later, made.names, self._pods(role, made)))
         return list(parts.values())
 
-    def claim(self, pod: wire.Metadata) -> None:
+    def adopt(self, pod: wire.Metadata) -> None:
         """Blank the real UID on a saved pod or template: here, objects are known by their names."""
         marks.write(pod, self.kind.row.pods.uid, "", self._owner(""))
 

@@ -52,14 +52,14 @@ def _credit_operated(
     for pod in found:
         if located := locate(pod):
             owner, member = located
-            owner.claim(pod.metadata)
+            owner.adopt(pod.metadata)
             owner.labels[member.part] = {k: v for k, v in pod.metadata.labels.items() if k in APPLICATION_LABELS}
             _count(owner.made[member.part, member.role], pod)
             made[owner.metadata.uid].pods += is_live(pod)
     for workload in workloads:
         if located := locate(workload.pod(0)):
             owner, member = located
-            owner.claim(workload.template)
+            owner.adopt(workload.template)
             owner.delegated.add((member.part, member.role))
             made[owner.metadata.uid].pods += workload.missing(made.get(workload.metadata.uid))
         elif (controller := workload.metadata.controller) and controller.uid in objects:

@@ -117,7 +117,7 @@ class Simulation:
             else QuotaQueues(_NOW.timestamp, ignored_gates, kinds)
         )
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
-        self._devices = devices.Files(self.source.gangs.devices) if isinstance(self.source, QuotaQueues) else None
+        self._devices = devices.Files(self.source.devices) if isinstance(self.source, QuotaQueues) else None
         skipped = self._configure(others)
         self._evictions = Evictions(self.source) if self.source.evicting else None
         if not (self._theirs and self.errors):
@@ -380,5 +380,5 @@ class Simulation:
                 self._decide()
 
     def _warn_of_notice(self, document: Document, pod: wire.Pod) -> None:
-        if (record := self.source.engine.view.pod(pod.metadata.uid)) and (notice := self.source.gangs.notice(record)):
+        if (record := self.source.engine.view.pod(pod.metadata.uid)) and (notice := self.source.notice(record)):
             self._warn(document, notice[1])

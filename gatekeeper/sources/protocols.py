@@ -1,4 +1,4 @@
-"""The three questions that a source answers: which queues there are, where a pod goes, and what its gang is."""
+"""The parts of a source: its queues, its placement of pods, and the stages that complete each pod's record."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Protocol
@@ -8,8 +8,9 @@ from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Feed
 
 Clock = Callable[[], float]
-#: Long work, a step at a time. Objects may come and go between two steps.
-Steps = Iterator[None]
+#: Long work, a step at a time. Objects may come and go between two steps. A step that yields a pod's UID has that
+#: pod's record passed through the stages again.
+Steps = Iterator[str | None]
 
 
 class Queues(Protocol):
@@ -18,7 +19,7 @@ class Queues(Protocol):
 
     @property
     def changed(self) -> dict[str, None]:
-        """The queues whose spec the engine may not have yet, parents first. The source takes them off."""
+        """The queues whose spec the engine may not have yet, parents first. The source takes each name off."""
 
     def spec(self, name: str) -> QueueSpec | None: ...
 
@@ -32,34 +33,41 @@ class Placement(Protocol):
     def feeds(self) -> list[Feed]: ...
 
     def place(self, pod: wire.Pod) -> Pod | None:
-        """A live pod's record, as far as the pod and its namespace decide it. `None` if it is not ours."""
+        """A live pod's record, as far as the pod and its namespace decide that. `None` if the pod is not ours."""
 
     def forget(self, uid: str) -> None:
-        """The pod has gone."""
+        """Drop what is kept of a pod that has gone."""
         return
 
 
-class Gangs(Protocol):
-    def feeds(self) -> list[Feed]: ...
+class Stage(Protocol):
+    """Adds to a pod's record what other objects say, such as the pod's gang or its devices. It calls no other stage."""
 
-    def observe(self, record: Pod, pod: wire.Pod) -> None:
-        """Give the engine a placed pod, as a member of its application: now, and whenever that changes."""
+    def feeds(self) -> list[Feed]:
+        return []
+
+    def read(self, record: Pod, pod: wire.Pod) -> None:
+        """Note what `complete` will need of a pod, which is not kept. This may write to the new record."""
+
+    def complete(self, record: Pod) -> Pod:
+        """Return a changed copy of the record, or the record itself if this stage has nothing to add."""
 
     def forget(self, uid: str) -> None:
-        """The pod has gone, and the engine has been told."""
+        """Drop what is kept of a pod that has gone."""
 
-    def ended(self, pod: wire.Pod) -> None:
-        """A pod that has ended, and still exists."""
-        return
-
-    def uids(self) -> Collection[str]: ...
+    def uids(self) -> Collection[str]:
+        """The pods that something is kept of. The engine lets go of a deleted pod before a watch reports its end."""
 
     @property
     def has_work(self) -> bool:
         """Whether `catch_up` has steps to return."""
 
     def catch_up(self, paused: bool) -> Steps | None:
-        """Steps that give the engine some of the pods whose record is out of date."""
+        """Steps that yield the pods whose records are out of date."""
+
+    def ended(self, pod: wire.Pod) -> None:
+        """Note a pod that has ended, and still exists."""
+        return
 
     def release_annotations(self, pod: Pod) -> dict[str, str]:
         """What to write on a pod with its release, besides our own two annotations."""

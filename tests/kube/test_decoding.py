@@ -233,7 +233,7 @@ def test_no_stored_object_is_skipped_or_stops_either_source(events):
         for source in (native, yunikorn):
             send(source, kind, obj)
             for release in source.engine.decide(NOW):
-                msgspec.json.encode([source.gangs.release_annotations(pod) for pod in release.pods])
+                msgspec.json.encode([source.release_annotations(pod) for pod in release.pods])
             for uid in source.engine.view.uids():
                 source.engine.view.explain(uid)
         for name, stored in native.queues.stored.items():

@@ -18,6 +18,7 @@ from gatekeeper.cli import removal
 from gatekeeper.sandbox.programs import program
 from gatekeeper.sources.gangs import Kinds, rows
 from gatekeeper.webhook import mutation
+from tests.manifests import kinds
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "manifests" / "chart"
@@ -405,8 +406,8 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
 def test_monitoring_objects_are_rendered_only_on_request(render: Render) -> None:
     usual = {found["kind"] for found in render().objects}
     added = ({"ServiceMonitor", "Secret"}, {"PrometheusRule"}, {"ConfigMap"})
-    for value, kinds in zip(MONITORING, added, strict=True):
-        assert {found["kind"] for found in render(**{value: {"enabled": True}}).objects} - usual == kinds
+    for value, expected in zip(MONITORING, added, strict=True):
+        assert {found["kind"] for found in render(**{value: {"enabled": True}}).objects} - usual == expected
 
 
 def test_the_service_monitor_selects_the_tls_port(render: Render) -> None:
@@ -562,3 +563,7 @@ def test_uninstall_knows_every_object_that_the_chart_can_render(helm: Helm) -> N
             assert {"app.kubernetes.io/name", "app.kubernetes.io/version"} <= found["metadata"]["labels"].keys()
             rendered.add((found["apiVersion"].rpartition("/")[0], re.sub("y$", "ie", found["kind"].lower()) + "s"))
     assert rendered == known
+
+
+def test_the_charts_kinds_are_those_of_the_table():
+    assert (ROOT / "manifests" / "chart" / "kinds.yaml").read_text() == kinds.text(), "run make manifests"

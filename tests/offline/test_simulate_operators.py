@@ -2,7 +2,6 @@
 
 import copy
 import json
-from pathlib import Path
 
 import pytest
 import yaml
@@ -10,7 +9,6 @@ from typer.testing import CliRunner
 
 from gatekeeper import names
 from gatekeeper.cli.main import app
-from gatekeeper.offline import stray
 from gatekeeper.sources.gangs import Kinds
 from tests.offline.test_simulate import QUEUE, reasons, simulate, workload  # noqa: F401
 from tests.offline.test_simulate_dumps import dump, ended, pod, saved, verdicts
@@ -18,7 +16,6 @@ from tests.sources.gangs.objects import BY_NAME, FLINK, SPECS, replicated, templ
 
 # ruff: noqa: F811
 
-CHART_KINDS = yaml.safe_load((Path(__file__).parents[2] / "manifests" / "chart" / "kinds.yaml").read_text())
 NAMESPACE = json.dumps({"kind": "Namespace", "metadata": {"name": "default", "labels": {names.DEFAULT_QUEUE: "dev"}}})
 DEV = {names.QUEUE: "dev"}
 #: The pods that each object of `SPECS` makes, and the CPUs of each of its gangs.
@@ -252,14 +249,3 @@ def test_a_key_that_no_pod_will_have_gets_the_policys_warning(simulate):
         {"kind": "Service", "metadata": {"name": "s", "labels": DEV}},
     ):
         assert not warned(obj), obj["kind"]
-
-
-def test_the_chart_knows_the_same_of_each_kind():
-    read, others = CHART_KINDS["read"], CHART_KINDS["others"]
-    assert [(row["group"], row["kind"], row["plural"], set(row.get("copies", ()))) for row in read] == [
-        (kind.group, kind.name, kind.plural, kind.copies) for kind in Kinds()
-    ]
-    described = [row for row in read + others if "belongs" in row]
-    assert {
-        (row["group"] if "." in row["group"] else "", row["kind"]): row["belongs"] for row in described
-    } == stray.BELONGS

@@ -7,7 +7,7 @@ import yaml
 from tests.reference.markdown import code, table
 from tests.reference.source import ROOT, comment_above
 
-_TABLE = ROOT / "gatekeeper" / "sources" / "gangs" / "table.yaml"
+_TABLE = ROOT / "gatekeeper" / "sources" / "table.yaml"
 
 
 def blocks():

@@ -212,6 +212,8 @@ class GangSpec:
     roles: tuple[Role, ...] = ()
     floor: Size | None = None
     origin: str = ""
+    #: For each role, the ResourceClaimTemplates of its pods. The sources count those, and the core does not read this.
+    claim_templates: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 #: As `Progress.members`: the application is that Job, and has no others.

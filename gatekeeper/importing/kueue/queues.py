@@ -86,7 +86,7 @@ def _write_policies(queues: list[Member]) -> None:
 
     In Kueue the queue that needs room says whether to preempt. Here the victim's queue says so.
     """
-    claims: dict[Member, tuple[Section, str]] = {}
+    policies: dict[Member, tuple[Section, str]] = {}
     for member in queues:
         assert member.original
         spec, own = member.original.spec, member.draft.spec
@@ -94,7 +94,7 @@ def _write_policies(queues: list[Member]) -> None:
         own["backfillFor"] = "0s" if strategy == "StrictFIFO" else A_YEAR
         _lose_the_rest(spec)
         preemption = spec.section("preemption")
-        claims[member] = preemption, preemption.choice("reclaimWithinCohort", "Never", "LowerPriority", "Any")
+        policies[member] = preemption, preemption.choice("reclaimWithinCohort", "Never", "LowerPriority", "Any")
         within = preemption.choice("withinClusterQueue", "Never", "LowerPriority", "LowerOrNewerEqualPriority")
         if within != "Never":
             own["eviction"] = {"whenOutranked": True}
@@ -105,15 +105,15 @@ def _write_policies(queues: list[Member]) -> None:
         if borrowing.choice("policy", "Never", "LowerPriority") != "Never":
             borrowing.lose("policy", "nothing is evicted for a queue that is beyond its guarantee")
 
-    claimants = {member for member, (_, policy) in claims.items() if policy != "Never"}
-    for member, (preemption, policy) in claims.items():
-        others_reclaim = len(claimants) > (member in claimants)
+    reclaimers = {member for member, (_, policy) in policies.items() if policy != "Never"}
+    for member, (preemption, policy) in policies.items():
+        others_reclaim = len(reclaimers) > (member in reclaimers)
         if others_reclaim:
             member.draft.spec.setdefault("eviction", {})["whenBorrowing"] = True
-        if policy == "LowerPriority" and len(claims) > 1:
+        if policy == "LowerPriority" and len(policies) > 1:
             preemption.lose("reclaimWithinCohort", "here it takes its guarantee back from borrowers of any priority")
         # A queue that alone reclaims is nobody's victim, so of two queues the other finds no victim.
-        if policy == "Never" and others_reclaim and len(claims) > 2:
+        if policy == "Never" and others_reclaim and len(policies) > 2:
             preemption.lose("reclaimWithinCohort", "here it too takes its guarantee back, as others in its cohort do")
 
 

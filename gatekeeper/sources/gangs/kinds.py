@@ -2,14 +2,12 @@
 
 import functools
 from collections.abc import Iterator
-from importlib import resources
 from typing import Any, NamedTuple
-
-import yaml
 
 from gatekeeper.core.model.records import Role
 from gatekeeper.core.model.resources import Size
 from gatekeeper.kube import wire
+from gatekeeper.sources import table
 from gatekeeper.sources.gangs import marks, outline, replicas, roles, rows
 from gatekeeper.sources.gangs.outline import ClaimTemplates, Outline
 from gatekeeper.sources.gangs.replicas import Replicas
@@ -31,14 +29,14 @@ class Kind:
         return f"{self.name}.{self.group}"
 
     def reduce(self, body: wire.CustomObject) -> Outline | Problem:
-        """Two results are equal unless the minimum differs."""
+        """An object's outline. Two outlines are equal unless the minimum differs."""
         try:
             return outline.read(self.row, roles.scope_of(body))
         except Malformed as error:
             return Problem(str(error))
 
     def replicas(self, body: wire.CustomObject) -> list[Replicas] | Problem:
-        """Empty for a suspended object, or a kind that makes no pods."""
+        """The pods that an object's operator would make. A suspended object makes none."""
         try:
             return replicas.make(self.row, body)
         except Malformed as error:
@@ -46,7 +44,7 @@ class Kind:
 
 
 class Minimum(NamedTuple):
-    #: Only those with a count above 0, so there may be none.
+    #: Only the roles with a count above 0, so there may be none.
     roles: tuple[Role, ...]
     #: The gang needs at least this in all.
     floor: Size | None
@@ -116,7 +114,7 @@ class Kinds:
         return self._kinds.get((group, kind))
 
     def is_outsider(self, pod: wire.Metadata) -> bool:
-        """Much cheaper than `locate`."""
+        """Whether an operator has made a pod outside its gang. This is much cheaper than `locate`."""
         return any(marks.has(pod, labels) for labels in self._outsiders)
 
     def may_be_in_gang(self, pod: wire.Metadata) -> bool:
@@ -127,7 +125,7 @@ class Kinds:
         return bool(owners) and any(owner.kind in owners for owner in pod.owner_references)
 
     def locate(self, pod: wire.Pod) -> Membership | Outsider | None:
-        """By the first row that knows the pod."""
+        """The object that a pod belongs to, by the first row that knows the pod."""
         metadata = pod.metadata
         for kind in self._kinds.values():
             pods = kind.row.pods
@@ -145,4 +143,4 @@ class Kinds:
 
 @functools.cache
 def _built_in() -> list[rows.Row]:
-    return rows.read(yaml.safe_load(resources.files(__package__).joinpath("table.yaml").read_bytes()))
+    return rows.read([row for row in table.rows() if "roles" in row])

@@ -107,6 +107,8 @@ class Row(_Strict):
     plural: Annotated[str, msgspec.Meta(pattern=r"^[a-z][-a-z0-9]{0,62}\Z")]
     pods: Pods
     roles: Annotated[tuple[RoleRule, ...], _SOME]
+    version: str = ""
+    belongs: str = ""
     gang: bool = True
     copies: frozenset[Literal["labels", "annotations"]] = frozenset()
     at_most: Expression | None = None

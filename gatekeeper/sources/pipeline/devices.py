@@ -1,4 +1,4 @@
-"""The last step of a pod's record on its way to the engine: its DRA devices, and those of its gang.
+"""The stage that adds DRA devices to a pod's demand, and to its gang's minimum.
 
 Nothing is kept here of a pod that has no claim and asks for nothing that a DeviceClass stands for.
 """
@@ -21,7 +21,7 @@ from gatekeeper.sources.devices.deviceclasses import DeviceClasses, names_a_clas
 from gatekeeper.sources.devices.dra import API_VERSION, Followed, State, name_of
 from gatekeeper.sources.feeds import Wanted
 from gatekeeper.sources.gangs import ClaimTemplates
-from gatekeeper.sources.protocols import Clock, Steps
+from gatekeeper.sources.protocols import Stage, Steps
 
 log = logging.getLogger(__name__)
 
@@ -39,30 +39,28 @@ class _Entry(NamedTuple):
 @dataclass(slots=True)
 class _Holder:
     entries: tuple[_Entry, ...] = ()
-    #: Those of its automatic gang's roles.
-    templates: ClaimTemplates = ()
     #: Each entry's claim as it was last seen. A claim that has gone can come back, so it stays charged.
     seen: dict[str, Counted] = field(default_factory=dict)
 
 
-class Devices:
-    def __init__(self, engine: Engine, clock: Clock, wanted: Wanted, classes: DeviceClasses) -> None:
-        self._engine, self._clock, self.classes = engine, clock, classes
+class Devices(Stage):
+    def __init__(self, engine: Engine, wanted: Wanted, classes: DeviceClasses) -> None:
+        self._engine, self.classes = engine, classes
         self.claims = Followed(wanted, ResourceClaim, claims.of_claim, self._outdate, self._outdate_all)
         self.templates = Followed(wanted, ResourceClaimTemplate, claims.of_template, self._outdate, self._outdate_all)
         self._holders: dict[str, _Holder] = {}
-        #: The demand and the gang of each record that has been changed here, as they came.
-        self._plain: dict[str, tuple[Size, GangSpec | None]] = {}
         #: Pods, by the names of their claims and templates.
         self._dependents: Dependents[str] = Dependents()
         self._outdated: dict[str, None] = {}
-        #: That of the classes by which all pods have been read. `None` once something else has changed for all.
+        #: The version of the classes by which all pods have been read. `None` once something else has changed for all.
         self._version: int | None = classes.version
         #: Released pods with a claim whose devices nothing tells, by each level of their path.
         self._uncounted: Dependents[str] = Dependents()
 
-    def note_claims(self, pod: wire.Pod) -> None:
-        """The claim that kube-scheduler makes for extended resources is in neither list: the requests count for it."""
+    def read(self, record: Pod, pod: wire.Pod) -> None:
+        """Note a pod's claims. The claim that kube-scheduler makes for extended resources is counted as requests."""
+        if not pod.spec.resource_claims:
+            return
         made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
         entries = []
         for each in pod.spec.resource_claims:
@@ -73,29 +71,21 @@ class Devices:
                 entries.append(_Entry(each.name, made.get(each.name, ""), each.resource_claim_template_name))
         self._holders.setdefault(pod.metadata.uid, _Holder()).entries = tuple(entries)
 
-    def note_templates(self, uid: str, templates: ClaimTemplates) -> None:
-        if templates or uid in self._holders:
-            (holder := self._holders.setdefault(uid, _Holder())).templates = templates
-            if not (templates or holder.entries):
-                self.forget(uid)
-
-    def observe(self, record: Pod, now: float) -> None:
-        """Give the engine a record that has no devices yet."""
-        if self._concerns(record):
-            self._plain[record.uid] = record.demand, record.gang
-            record = self._with_devices(record)
-        else:
-            self._plain.pop(record.uid, None)
-        self._engine.observe(record, now)
+    def complete(self, record: Pod) -> Pod:
+        touches, gang = self.classes.touches, record.gang
+        if record.uid in self._holders or touches(record.demand):
+            return self._with_devices(record)
+        return (
+            self._with_devices(record) if gang and (gang.claim_templates or any(map(touches, _sizes(gang)))) else record
+        )
 
     def forget(self, uid: str) -> None:
-        self._plain.pop(uid, None)
         if self._holders.pop(uid, None):
             self._dependents.note(uid)
             self._uncounted.note(uid)
 
     def uids(self) -> Collection[str]:
-        return self._plain.keys()
+        return self._holders.keys()
 
     def warning(self, spec: QueueSpec | None) -> str:
         """Why the queue's limit on devices does not count all that it should, if it does not."""
@@ -117,13 +107,13 @@ class Devices:
     def has_work(self) -> bool:
         return bool(self._outdated) or self._version != self.classes.version
 
-    def catch_up(self) -> Steps | None:
-        """It never pauses, since a released pod's charge may have grown."""
+    def catch_up(self, paused: bool) -> Steps | None:
+        """Yield the pods whose devices may have changed. This never pauses: a released pod's charge may have grown."""
         if not self.has_work:
             return None
         uids = list(self._outdated if self._version == self.classes.version else self._engine.view.uids())
         self._outdated, self._version = {}, self.classes.version
-        return self._show_again(uids)
+        return map(self._if_concerned, uids)
 
     def _outdate(self, name: str) -> None:
         self._outdated.update(dict.fromkeys(self._dependents.of(name)))
@@ -131,23 +121,15 @@ class Devices:
     def _outdate_all(self) -> None:
         self._version = None
 
-    def _show_again(self, uids: list[str]) -> Steps:
-        for uid in uids:
-            if (record := self._engine.view.latest(uid)) and (uid in self._plain or self._concerns(record)):
-                demand, gang = self._plain.get(uid) or (record.demand, record.gang)
-                self.observe(replace(record, demand=demand, gang=gang, claims=(), missing_claim=""), self._clock())
-            yield
-
-    def _concerns(self, record: Pod) -> bool:
-        touches = self.classes.touches
-        if record.uid in self._holders or touches(record.demand):
-            return True
-        return record.gang is not None and any(map(touches, _sizes(record.gang)))
+    def _if_concerned(self, uid: str) -> str | None:
+        record = self._engine.view.latest(uid)
+        return uid if record and (uid in self._holders or record.gang or self.classes.touches(record.demand)) else None
 
     def _with_devices(self, record: Pod) -> Pod:
         self.classes.followed.want()
-        holder, both = self._holders.get(record.uid) or _Holder(), self.classes.under_both_names
-        self._follow(record, holder)
+        holder, both = self._holders.setdefault(record.uid, _Holder()), self.classes.under_both_names
+        templates = record.gang.claim_templates if record.gang else ()
+        self._follow(record, holder, templates)
         own, named, problems, lost = [record.demand], {}, [], False
         for entry in holder.entries:
             counted, problem = self._count(record, holder, entry)
@@ -161,7 +143,7 @@ class Devices:
         self._note_uncounted(record, lost and not record.gated and self.claims.state is State.LISTED)
 
         roles = {}
-        for role, names in holder.templates:
+        for role, names in templates:
             found = [self._template(record.namespace, name) for name in names]
             roles[role] = Size(summed(counted.devices for counted, _ in found if counted))
             problems += (problem for _, problem in found)
@@ -173,10 +155,10 @@ class Devices:
             missing_claim=self._why_wait(problems) if record.gated else "",
         )
 
-    def _follow(self, record: Pod, holder: _Holder) -> None:
+    def _follow(self, record: Pod, holder: _Holder, of_roles: ClaimTemplates) -> None:
         claims = {entry.claim for entry in holder.entries if entry.claim}
         templates = {entry.template for entry in holder.entries if entry.template}
-        templates.update(name for _, names in holder.templates for name in names)
+        templates.update(name for _, names in of_roles for name in names)
         if holder.entries:
             self.claims.want()
         if templates:
@@ -205,7 +187,7 @@ class Devices:
         return None, self.templates.doubt or missing
 
     def _why_wait(self, problems: list[str]) -> str:
-        """While other pods' devices are not known, neither is the room for this one's."""
+        """Why a gated pod's devices cannot be counted. While other pods' are not known, neither is the room."""
         classes = self.classes.followed
         if State.NOT_SERVED in (classes.state, self.claims.state):
             return ""

@@ -1,9 +1,10 @@
-"""A pod's gang under QuotaQueues: the one that it declares, or the one that its object gives."""
+"""The stage that gives a pod its application and its gang: the gang that it declares, or the one of its object."""
 
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from enum import StrEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from gatekeeper import names
@@ -13,14 +14,12 @@ from gatekeeper.core.model.records import GangSpec, Pod, Reason, Verdict, parent
 from gatekeeper.core.model.timers import Timers
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Feed, Wanted
-from gatekeeper.sources.gangs import Kind, Kinds, Membership, Problem, identity, jobs
+from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Problem, identity, jobs
 from gatekeeper.sources.gangs.objects import Objects
 from gatekeeper.sources.gangs.progress import Progresses
-from gatekeeper.sources.pipeline.devices import Devices
-from gatekeeper.sources.pipeline.placeholders import Placeholders
 from gatekeeper.sources.pods import pods
 from gatekeeper.sources.pods.annotations import Malformed
-from gatekeeper.sources.protocols import Clock, Gangs, Steps
+from gatekeeper.sources.protocols import Clock, Stage, Steps
 from gatekeeper.sources.queues import quotaqueue
 from gatekeeper.sources.queues.queues import NativeQueues
 
@@ -41,20 +40,16 @@ class _Word(StrEnum):
 
 
 class _Member(NamedTuple):
-    #: The pod as it would be without its object.
-    record: Pod
     membership: Membership
     #: Whether an annotation asks for the gang, and not just the queue's setting.
     is_asked: bool
 
 
-class NativeGangs(Gangs):
+class Gangs(Stage):
     def __init__(self, engine: Engine, clock: Clock, wanted: Wanted, queues: NativeQueues, kinds: Kinds) -> None:
         self._engine, self._clock, self._wanted, self._queues, self.kinds = engine, clock, wanted, queues, kinds
         self.objects = Objects(wanted, kinds)
         self.progress = Progresses(engine, wanted, kinds, self.objects)
-        self.devices = Devices(engine, clock, wanted, queues.classes)
-        self._placeholders = Placeholders(engine, self.devices)
         #: The pods of automatic gangs.
         self._members: dict[str, _Member] = {}
         #: Pods with a gang, by the application that they have without their object, and their word.
@@ -69,28 +64,19 @@ class NativeGangs(Gangs):
     def feeds(self) -> list[Feed]:
         return [Feed("Job", jobs.PATH, wire.Unparsed, self.progress.jobs, bears_on_quota=False)]
 
-    def observe(self, record: Pod, pod: wire.Pod) -> None:
-        metadata, owner = pod.metadata, None
-        if pod.spec.resource_claims:
-            self.devices.note_claims(pod)
-        elif metadata.owner_references and pods.is_placeholder(pod):
-            owner = metadata.owner_references[0].uid
-        if (member := self._join(record, pod)) and not owner:
+    def read(self, record: Pod, pod: wire.Pod) -> None:
+        member = self._join(record, pod)
+        if member and not pods.is_placeholder(pod):
             self.objects.want(member.membership.kind)
-            self.progress.need(metadata)
             self._members[record.uid] = member
-            self._show(record.uid)
-            return
-        if record.gang and record.gang.size:
-            self.progress.need(metadata)
-        self._forget_member(record.uid)
-        self._placeholders.observe(record, owner, self._clock())
+        elif self._members:
+            self._forget_member(record.uid)
+        if member or (record.gang and record.gang.size):
+            self.progress.need(pod.metadata)
 
     def forget(self, uid: str) -> None:
-        self._placeholders.forget(uid)
         self._words.note(uid)
         self._forget_member(uid)
-        self.devices.forget(uid)
         self.progress.succeeded.no_longer_live(uid)
 
     def ended(self, pod: wire.Pod) -> None:
@@ -98,13 +84,11 @@ class NativeGangs(Gangs):
             self.progress.need(pod.metadata)
 
     def uids(self) -> Collection[str]:
-        """The engine lets go of a deleted pod by itself, before we hear that it has gone."""
-        kept = (*self._members, *self.devices.uids())
-        return {*self._engine.view.uids(), *kept} if kept else self._engine.view.uids()
+        return self._members.keys()
 
     @property
     def has_work(self) -> bool:
-        return bool(self.objects.outdated) or self._settings is not self._queues.gangs or self.devices.has_work
+        return bool(self.objects.outdated) or self._settings is not self._queues.gangs
 
     def catch_up(self, paused: bool) -> Steps | None:
         if self._settings is not self._queues.gangs:
@@ -114,9 +98,8 @@ class NativeGangs(Gangs):
             if old != self._settings:
                 return self._rescan(old)
         if self._unread and (uid := self._timers.pop_due(self._clock())):
-            self._show(uid)
-            return iter(())
-        return self._show_outdated() if self.objects.outdated and not paused else self.devices.catch_up()
+            return iter((uid,))
+        return self._outdated() if self.objects.outdated and not paused else None
 
     def _join(self, record: Pod, pod: wire.Pod) -> _Member | None:
         """Complete the record by the pod's own word. Returns its membership, if its gang is automatic."""
@@ -148,33 +131,30 @@ class NativeGangs(Gangs):
             return None
         if record.application:
             self._words.note(record.uid, (record.application, _Word.AUTOMATIC if automatic else _Word.NOTHING))
-        return _Member(record, found, bool(is_asked))
+        return _Member(found, bool(is_asked))
 
     def _says(self, record: Pod, word: _Word) -> bool:
-        """Whether some pod of its application does."""
+        """Whether some pod of a record's application says this word."""
         return bool(self._words.of((record.application, word)))
 
-    def _show(self, uid: str) -> None:
-        record, membership, is_asked = self._members[uid]
-        self.devices.note_templates(uid, ())
+    def complete(self, record: Pod) -> Pod:
+        if (member := self._members.get(uid := record.uid)) is None:
+            return record
         if uid in self._words.of((record.application, _Word.NOTHING)) and self._says(record, _Word.DECLARED):
-            self._placeholders.observe(record, None, self._clock())
-            return
-        minimum = self.objects.minimum(uid, record.namespace, membership)
+            return record
+        minimum = self.objects.minimum(uid, record.namespace, member.membership)
         if isinstance(minimum, Problem):
-            if is_asked or self._still_waits(record, membership.kind, minimum):
-                record = replace(record, obstacle=_obstacle(record, minimum.text))
-        else:
-            self._forget_unread(uid)
-            application, named = identity.of_object(record.namespace, membership, minimum.part)
-            record = replace(record, application=sys.intern(application), named=named)
-            if named:
-                record.revision = record.deployment and record.revision
-            if minimum.roles or minimum.floor:
-                record.gang = GangSpec(roles=minimum.roles, floor=minimum.floor, origin=sys.intern(minimum.source))
-                record.role, record.driver = sys.intern(minimum.role), record.driver and minimum.is_alone
-                self.devices.note_templates(uid, minimum.claim_templates)
-        self._placeholders.observe(record, None, self._clock())
+            waits = member.is_asked or self._still_waits(record, member.membership.kind, minimum)
+            return replace(record, obstacle=_obstacle(record, minimum.text)) if waits else record
+        self._forget_unread(uid)
+        application, named = identity.of_object(record.namespace, member.membership, minimum.part)
+        record = replace(record, application=sys.intern(application), named=named)
+        if named:
+            record.revision = record.deployment and record.revision
+        if minimum.roles or minimum.floor:
+            record.gang = _shared(minimum)
+            record.role, record.driver = sys.intern(minimum.role), record.driver and minimum.is_alone
+        return record
 
     def _still_waits(self, record: Pod, kind: Kind, problem: Problem) -> bool:
         """Whether a pod whose object cannot be read waits for that object, or has become an ordinary pod."""
@@ -202,24 +182,27 @@ class NativeGangs(Gangs):
         if self._members.pop(uid, None):
             self._forget_unread(uid)
             self.objects.dependents.note(uid)
-            self.devices.note_templates(uid, ())
 
-    def _show_outdated(self) -> Steps:
+    def _outdated(self) -> Steps:
         subjects, self.objects.outdated = self.objects.outdated, {}
         for subject in subjects:
             for dependent in [*self.objects.dependents.of(subject), *self._words.of(subject)]:
-                if dependent in self._members:
-                    self._show(dependent)
-                else:
-                    self.progress.show(dependent)
-                yield
+                self.progress.show(dependent)
+                yield dependent if dependent in self._members else None
 
     def _rescan(self, old: Mapping[str, quotaqueue.Gangs]) -> Steps:
-        """Nothing is kept of an ordinary pod's labels, so the pods whose setting has changed are asked for again."""
+        """Ask again for the pods whose `gangs` setting has changed, since nothing is kept of a pod's labels."""
         for uid in list(self._engine.view.uids()):
             if (pod := self._engine.view.pod(uid)) and _setting(old, pod.queue) != _setting(self._settings, pod.queue):
                 self._wanted.pods_of(pod.namespace)
-            yield
+            yield None
+
+
+@lru_cache(1024)
+def _shared(minimum: Minimum) -> GangSpec:
+    """One object for all members that have this minimum."""
+    templates = minimum.claim_templates
+    return GangSpec(roles=minimum.roles, floor=minimum.floor, origin=minimum.source, claim_templates=templates)
 
 
 def _setting(settings: Mapping[str, quotaqueue.Gangs], queue: str) -> quotaqueue.Gangs:

@@ -1,17 +1,21 @@
-"""Keeps an engine in step with the cluster's objects, for the controller, the CLI and `simulate` alike."""
+"""Keeps an engine in step with the cluster's objects, for the controller, the commands and `simulate` alike.
+
+A pod is placed in its queue, then each stage completes its record, and then the engine observes the record.
+"""
 
 import itertools
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import QueueSpec
+from gatekeeper.core.model.records import Pod, QueueSpec
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.nodes import Nodes
 from gatekeeper.sources.pods import pods, steering
-from gatekeeper.sources.protocols import Clock, Gangs, Placement, Queues, Steps
+from gatekeeper.sources.protocols import Clock, Placement, Queues, Stage, Steps
 
 #: Between two turns of the event loop: seconds of steps, and queues given to the engine.
 _SLICE = 0.01
@@ -19,7 +23,7 @@ _QUEUES_AT_ONCE = 200
 
 
 class Source:
-    """It is itself the consumer of pods."""
+    """The consumer of the pod watch, and the owner of an engine."""
 
     namespaces: Store[wire.Namespace, Any]
 
@@ -30,13 +34,15 @@ class Source:
         wanted: Wanted,
         queues: Queues,
         placement: Placement,
-        gangs: Gangs,
+        stages: Sequence[Stage],
         nodes: Nodes | None = None,
     ) -> None:
         self.engine, self.clock, self.wanted = engine, clock, wanted
-        self.queues, self.placement, self.gangs = queues, placement, gangs
+        self.queues, self.placement, self._stages = queues, placement, stages
         self.nodes = nodes or Nodes(engine, clock)
-        #: Of gated pods, and only while some queue has flavors.
+        #: As they were placed, the records that some stage has changed. The engine has all others as they were placed.
+        self._placed: dict[str, Pod] = {}
+        #: What a release needs of each gated pod. Kept only while some queue has flavors.
         self.bases: dict[str, steering.Basis | None] = {}
         #: While set, `catch_up` need not begin on a new edit.
         self.paused = False
@@ -46,13 +52,13 @@ class Source:
         self._steps: Steps | None = None
 
     def feeds(self) -> list[Feed]:
-        """What is listed before the pods."""
-        return self.queues.feeds() + self.placement.feeds() + self.gangs.feeds()
+        """The collections that are listed before the pods."""
+        return self.queues.feeds() + self.placement.feeds() + [feed for stage in self._stages for feed in stage.feeds()]
 
     @property
     def has_work(self) -> bool:
         """Whether the pods passed in call for a `flush` and a decision."""
-        return self.gangs.has_work or bool(self.queues.changed) or self.engine.has_work
+        return self.engine.has_work or bool(self.queues.changed) or any(stage.has_work for stage in self._stages)
 
     def permit_eviction(self, permitted: bool | None) -> None:
         self.may_evict = permitted
@@ -61,9 +67,11 @@ class Source:
     def catch_up(self) -> bool:
         """Pass on to the engine a short part of what the feeds have changed. Returns whether more is left."""
         until = time.monotonic() + _SLICE
-        while steps := self._steps or self.queues.catch_up(self.paused) or self.gangs.catch_up(self.paused):
+        while steps := self._steps or self._next_steps():
             self._steps = steps
-            for _ in steps:
+            for uid in steps:
+                if uid and (record := self._placed.get(uid) or self.engine.view.latest(uid)):
+                    self._pass_on(replace(record))
                 if time.monotonic() > until:
                     return True
             self._steps = None
@@ -71,13 +79,17 @@ class Source:
             self._configure(changed)
         return bool(changed)
 
+    def _next_steps(self) -> Steps | None:
+        of_stages = (stage.catch_up(self.paused) for stage in self._stages)
+        return self.queues.catch_up(self.paused) or next(filter(None, of_stages), None)
+
     def flush(self) -> None:
-        """Pass on all of it. That must be done, one way or the other, before the first pod and each decision."""
+        """Catch up with every change. The engine needs that before the first pod, and before each decision."""
         while self.catch_up():
             pass
 
     def recall(self) -> Steps:
-        """Give the engine what an earlier leader left for it: after the first list of pods, and before a decision."""
+        """Give the engine what an earlier leader stored. Call after the first list of pods, and before a decision."""
         return iter(())
 
     def _configure(self, changed: dict[str, None]) -> None:
@@ -95,27 +107,49 @@ class Source:
     def changed(self, pod: wire.Pod) -> None:
         if pods.has_ended(pod):
             self.deleted(pod.metadata.uid, pod)
-            self.gangs.ended(pod)
+            for stage in self._stages:
+                stage.ended(pod)
         elif record := self.placement.place(pod):
             if record.gated and self.nodes.needs.label_keys:
                 self.bases[record.uid] = steering.basis_to_keep(pod)
             elif self.bases:
                 self.bases.pop(record.uid, None)
-            self.gangs.observe(record, pod)
+            for stage in self._stages:
+                stage.read(record, pod)
+            self._pass_on(record)
         else:
             self.deleted(pod.metadata.uid, None)
 
+    def _pass_on(self, placed: Pod) -> None:
+        record = placed
+        for stage in self._stages:
+            record = stage.complete(record)
+        if record is not placed:
+            self._placed[placed.uid] = placed
+        elif self._placed:
+            self._placed.pop(placed.uid, None)
+        self.engine.observe(record, self.clock())
+
     def deleted(self, uid: str, last: wire.Pod | None) -> None:
-        """The pod watch reports one that succeeds as deleted, in its state before. One that is really deleted
-        gets a deletion time first, even by force."""
+        """Forget a pod that has ended or gone. `last` is the last version that the watch had."""
+        # The watch reports a pod that succeeds as deleted. One that is really deleted gets a deletion time first.
         succeeded = last is not None and last.metadata.deletion_timestamp is None and last.status.phase != "Failed"
         self.engine.forget(uid, self.clock(), succeeded)
         self.bases.pop(uid, None)
         self.placement.forget(uid)
-        self.gangs.forget(uid)
+        self._placed.pop(uid, None)
+        for stage in self._stages:
+            stage.forget(uid)
 
     def uids(self) -> Collection[str]:
-        return self.gangs.uids()
+        kept = [uids for stage in self._stages if (uids := stage.uids())]
+        return set(self.engine.view.uids()).union(*kept) if kept else self.engine.view.uids()
+
+    def release_annotations(self, pod: Pod) -> dict[str, str]:
+        return {key: value for stage in self._stages for key, value in stage.release_annotations(pod).items()}
+
+    def notice(self, pod: Pod) -> tuple[str, str] | None:
+        return next(filter(None, (stage.notice(pod) for stage in self._stages)), None)
 
 
 def evicts(spec: QueueSpec) -> bool:

@@ -1,12 +1,13 @@
 """The workload that people know a pod by, as far as the pod itself tells."""
 
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
 from gatekeeper.core.model.records import Owner
 from gatekeeper.kube import wire
+from gatekeeper.sources import table
 
 #: A tool may make one of these the owner of pods that have nothing else in common.
 MAKE_NO_PODS = frozenset(
@@ -27,22 +28,19 @@ class _Indirect(NamedTuple):
     marks: dict[str, str]
 
 
-#: These and Deployments are known by name alone, so the chart lets the controller `get` each.
-_INDIRECT = (
-    _Indirect("jobset.x-k8s.io/v1alpha2", "JobSet", "jobset.sigs.k8s.io/jobset-name", {}),
-    _Indirect("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkerset.sigs.k8s.io/name", {}),
-    _Indirect("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkoperator.k8s.io/app-name", {}),
-    _Indirect(
-        "kubeflow.org/v2beta1",
-        "MPIJob",
-        "training.kubeflow.org/job-name",
-        {"training.kubeflow.org/operator-name": "mpi-operator"},
-    ),
-)
+@cache
+def _indirect() -> list[_Indirect]:
+    rows = (row for row in table.rows() if "version" in row and "pods" in row)
+    return [
+        _Indirect(
+            f"{it['group']}/{it['version']}", it["kind"], it["pods"]["name"]["label"], it["pods"].get("labels", {})
+        )
+        for it in rows
+    ]
 
 
 def of(metadata: wire.Metadata, deployment: str) -> Owner | None:
-    """Its UID is empty unless it is the pod's own controller: `path` says where to learn it."""
+    """A pod's workload. The UID is empty unless the workload is the pod's own controller: read it from `path`."""
     controller, labels = metadata.controller, metadata.labels
     if controller is None or controller.kind in MAKE_NO_PODS:
         return None
@@ -50,14 +48,14 @@ def of(metadata: wire.Metadata, deployment: str) -> Owner | None:
         return None
     if deployment:
         return _shared("apps/v1", "Deployment", deployment, "")
-    for each in _INDIRECT:
+    for each in _indirect():
         if (name := labels.get(each.name)) and each.marks.items() <= labels.items():
             return _shared(each.api_version, each.kind, name, "")
     return _shared(controller.api_version, controller.kind, controller.name, controller.uid)
 
 
 def path(namespace: str, owner: Owner) -> str:
-    """Of an owner without a UID."""
+    """The API path of an owner whose UID is not known."""
     return f"/apis/{owner.api_version}/namespaces/{namespace}/{owner.kind.lower()}s/{quote(owner.name, safe='')}"
 
 

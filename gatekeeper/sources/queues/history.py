@@ -74,6 +74,6 @@ def recall(engine: Engine, stored: Mapping[str, Stored], clock: Clock) -> Steps:
             if latest := engine.past(queue, clock()):
                 for level in takewhile(lambda level: level.spec is None, queue.ancestors):
                     add(implied[level.name], latest.amounts)
-        yield
+        yield None
     for name, amounts in implied.items():
         engine.remember(name, Past(clock(), amounts, {}), clock())

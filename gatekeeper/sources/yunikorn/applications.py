@@ -14,9 +14,8 @@ from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.core.model.records import ROOT, GangSpec, Pod, short_name
 from gatekeeper.kube import wire
-from gatekeeper.sources.feeds import Feed
 from gatekeeper.sources.pods import pods
-from gatekeeper.sources.protocols import Clock, Gangs, Steps
+from gatekeeper.sources.protocols import Clock, Stage, Steps
 from gatekeeper.sources.yunikorn import submissions
 from gatekeeper.sources.yunikorn.partition import REMAINING, Partition, Seat
 from gatekeeper.sources.yunikorn.rules import is_path
@@ -32,7 +31,7 @@ class _Member:
 
     @property
     def seniority(self) -> tuple[bool, bool, float, bool]:
-        """Lowest first. Times have whole seconds: of two released in one, that with task groups began the gang."""
+        """The founder has the lowest. Of two pods released in one second, the one with task groups began the gang."""
         record = self.record
         plain = not (record.gated or self.submission.gang)
         return record.gated, self.placeholder, record.admitted_at or record.created, plain
@@ -55,19 +54,16 @@ class _Application:
     stale: bool = False
 
 
-class Applications(Gangs):
+class Applications(Stage):
     def __init__(self, engine: Engine, clock: Clock, partition: Partition) -> None:
         self._engine, self._clock = engine, clock
         self.partition = partition
         self._members: dict[str, _Member] = {}
         self._applications: dict[str, _Application] = {}
-        #: Those that `catch_up` has yet to place again.
+        #: The applications that `catch_up` has yet to place again.
         self._unsettled: OrderedDict[_Application, None] = OrderedDict()
         #: By their founder's namespace.
         self._by_namespace: Dependents[_Application] = Dependents()
-
-    def feeds(self) -> list[Feed]:
-        return []
 
     @property
     def has_work(self) -> bool:
@@ -79,7 +75,7 @@ class Applications(Gangs):
     def uids(self) -> Collection[str]:
         return self._members.keys()
 
-    def observe(self, record: Pod, pod: wire.Pod) -> None:
+    def read(self, record: Pod, pod: wire.Pod) -> None:
         member = self._members.get(record.uid)
         if member and not (member.record.gated and record.gated):
             self._update(member, record, pod)
@@ -97,7 +93,7 @@ class Applications(Gangs):
         for running, application in itertools.product((True, False), applications):
             if bool(application.released) == running and application.members:
                 self._unsettled[application] = None
-            yield
+            yield None
 
     def namespace_changed(self, name: str) -> None:
         self.partition.namespace_changed(name)
@@ -110,11 +106,8 @@ class Applications(Gangs):
             application.running_in = None
         self._seat(application, keep_group=application.released > 0)
         members, application.stale = list(application.members.values()) if application.stale else [], False
-        yield
-        for member in members:
-            if self._members.get(member.record.uid) is member:
-                self._show(member)
-            yield
+        yield None
+        yield from (member.record.uid for member in members)
 
     def release_annotations(self, pod: Pod) -> dict[str, str]:
         member = self._members.get(pod.uid)
@@ -143,7 +136,7 @@ class Applications(Gangs):
         return None
 
     def _enter(self, member: _Member | None, record: Pod, pod: wire.Pod) -> None:
-        """A new pod, or one that is still gated, whose owner may have corrected it."""
+        """Put a new or gated pod in its application. A gated pod's owner may have corrected its annotations."""
         unique = bool(self.partition.configuration and self.partition.configuration.unique_ids)
         key = submissions.application_id(pod.metadata, unique) if pod.spec.scheduler_name == pods.YUNIKORN else ""
         if member and member.application.id != key:
@@ -162,10 +155,9 @@ class Applications(Gangs):
             application.released += not record.gated
             if application.founder is None or member.seniority < application.founder.seniority:
                 self._found(application, member, _released_into(record, pod))
-        self._show(member)
 
     def _update(self, member: _Member, record: Pod, pod: wire.Pod) -> None:
-        """A released pod. YuniKorn has read its labels once and for all."""
+        """Take a released pod's new record. Its application stays, since YuniKorn reads a pod's labels only once."""
         application, was_gated = member.application, member.record.gated
         if record.gated:
             # A stale copy: no pod gets a gate back.
@@ -176,7 +168,6 @@ class Applications(Gangs):
             # Its write may have overtaken the founder's, and then names the founder's queue and not its own.
             agrees = application.founder is not None and application.founder.submission == member.submission
             self._found(application, member, _released_into(record, pod) if agrees else None)
-        self._show(member)
 
     def _leave(self, member: _Member) -> None:
         application = member.application
@@ -201,7 +192,7 @@ class Applications(Gangs):
             self._unsettled[application] = None
 
     def _seat(self, application: _Application, keep_group: bool = False) -> None:
-        """Place it by its founder's submission."""
+        """Give an application its queue, user and gang, by its founder's submission."""
         assert application.founder is not None
         submission, partition, old = application.founder.submission, self.partition, application.seat
         self._by_namespace.note(application, submission.namespace)
@@ -220,15 +211,15 @@ class Applications(Gangs):
         application.stale |= not old or (old[1:], application.gang, application.reserves) != (seat[1:], gang, reserves)
         application.seat, application.gang, application.reserves = seat, gang, reserves
 
-    def _show(self, member: _Member) -> None:
-        """Tell the engine of a pod, as a member of its application."""
-        application, record = member.application, member.record
+    def complete(self, record: Pod) -> Pod:
+        """Write a pod's application on its record. No copy is made, since every field is overwritten each time."""
+        member = self._members[record.uid]
+        if record.gated and not member.record.gated:
+            record = replace(member.record)
+        application, known = member.application, self._engine.view.pod(record.uid)
         seat = application.seat
         assert seat is not None
         paid = member.placeholder and application.gang is not None and (application.reserves or not record.bypassed)
-        # The engine's record must not change under it. One that it has never seen is spared the copy.
-        if known := self._engine.view.pod(record.uid):
-            record = replace(record)
         record.namespace, record.application, record.named = member.submission.namespace, application.id, True
         # The default keeps a pod that missed the gate in its queue, which the engine may not have heard of yet.
         record.queue = record.default_queue = seat.queue
@@ -239,7 +230,7 @@ class Applications(Gangs):
         if known and not record.gated and _membership(known) != _membership(record):
             self._engine.forget(record.uid, self._clock())
         member.record = known if known and known == record else record
-        self._engine.observe(member.record, self._clock())
+        return record
 
 
 def _membership(record: Pod) -> tuple[object, ...]:
@@ -247,6 +238,6 @@ def _membership(record: Pod) -> tuple[object, ...]:
 
 
 def _released_into(record: Pod, pod: wire.Pod) -> str | None:
-    """Anyone can write a queue on a new pod, but only a release writes its time too."""
+    """The queue that our release wrote on a pod. Anyone can write a queue, but only a release writes its time too."""
     name = pod.metadata.annotations.get(names.QUEUE, "").removesuffix(REMAINING)
     return f"{ROOT}.{name.lower()}" if record.admitted_at is not None and is_path(name) else None

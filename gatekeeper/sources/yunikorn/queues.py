@@ -55,7 +55,7 @@ class YuniKornQueues(Queues):
         with futures.ThreadPoolExecutor(1) as thread:
             reading = thread.submit(configuration.read, stored, self._percentages)
             while futures.wait([reading], _WAIT).not_done:
-                yield
+                yield None
         try:
             new = reading.result()
         except Invalid as error:

@@ -20,5 +20,5 @@ class YuniKorn(Source):
         engine, wanted = Engine(), Wanted()
         placement = YuniKornPlacement(engine, clock, wanted, ignored_gates)
         queues = YuniKornQueues(placement.applications, namespace, percentages)
-        super().__init__(engine, clock, wanted, queues, placement, placement.applications)
+        super().__init__(engine, clock, wanted, queues, placement, [placement.applications])
         self.namespaces = placement.namespaces

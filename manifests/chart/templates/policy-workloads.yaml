@@ -3,7 +3,7 @@
 {{- /* By group/plural. A user's row replaces ours. */}}
 {{- $kinds := dict }}
 {{- $belongs := dict }}
-{{- range concat $file.read $file.others (.Values.gangKinds | default list) }}
+{{- range concat $file.kinds (.Values.gangKinds | default list) }}
 {{- $resource := printf "%s/%s" .group .plural }}
 {{- $_ := set $kinds $resource . }}
 {{- with .belongs }}{{ $_ := set $belongs $resource . }}{{ end }}

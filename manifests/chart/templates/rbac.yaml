@@ -47,11 +47,12 @@ rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # An event on a workload needs its UID, which the pods of these do not have.
-  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
-  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
-  - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
+  {{- $kinds := (.Files.Get "kinds.yaml" | fromYaml).kinds }}
+  {{- range $kinds }}
+  {{- if .version }}
+  - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get]}
+  {{- end }}
+  {{- end }}
   {{- with .Values.openshift.sccs }}
   # OpenShift admits a pod again when its gate comes off, on our rights and its service account's.
   - apiGroups: [security.openshift.io]
@@ -84,8 +85,10 @@ rules:
     verbs: [list, watch]
   # The kinds that a gang's minimum is read from.
   {{- $plurals := dict }}
-  {{- range concat (.Files.Get "kinds.yaml" | fromYaml).read (.Values.gangKinds | default list) }}
+  {{- range concat $kinds (.Values.gangKinds | default list) }}
+  {{- if or .read .roles }}
   {{- $_ := set $plurals .group (append (get $plurals .group | default list) .plural | uniq) }}
+  {{- end }}
   {{- end }}
   {{- range $group, $resources := $plurals }}
   - apiGroups: [{{ quote $group }}]

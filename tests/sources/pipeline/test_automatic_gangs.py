@@ -295,7 +295,7 @@ def test_a_member_by_default_waits_ten_seconds_for_its_object_however_old_the_po
     assert "cannot be read" in source.why_incomplete("master")
     source.now += 1
     assert source.released() == ["master"]
-    assert source.gangs.notice(source.engine.view.pod("master"))[0] == "GangUnreadable"
+    assert source.notice(source.engine.view.pod("master"))[0] == "GangUnreadable"
 
 
 @pytest.mark.parametrize(("least", "released"), [(0, 2), (1, 2), (None, 4)])

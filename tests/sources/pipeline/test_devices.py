@@ -116,9 +116,9 @@ def test_nothing_is_followed_or_kept_until_a_pod_or_a_queue_needs_it():
     stored = cluster.claiming("p", exactly())
     cluster.flush()
     assert sorted(cluster.asked_for) == ["DeviceClass", "ResourceClaim", "ResourceClaimTemplate"]
-    assert list(cluster.gangs.devices.uids()) == ["p"]
+    assert list(cluster.devices.uids()) == ["p"]
     cluster.deleted("p", stored)
-    assert not cluster.gangs.devices.uids()
+    assert not cluster.devices.uids()
 
 
 def test_a_pod_waits_for_its_claim_only_where_devices_are_limited():
@@ -199,9 +199,9 @@ def test_a_new_leader_charges_a_missing_claim_by_its_template_or_says_that_it_ca
     cluster.add("b", spec=naming("c"), gated=False)
     assert cluster.charged() == {GPUS: 3}
     spec = cluster.engine.tree.queues["root.q"].spec
-    assert "is missing for 1 of its released pods" in cluster.gangs.devices.warning(spec)
+    assert "is missing for 1 of its released pods" in cluster.devices.warning(spec)
     cluster.apply(claim("c", exactly(1)))
-    assert (cluster.charged(), cluster.gangs.devices.warning(spec)) == ({GPUS: 4}, "")
+    assert (cluster.charged(), cluster.devices.warning(spec)) == ({GPUS: 4}, "")
 
 
 @pytest.mark.parametrize("limit", [GPUS, EXTENDED])
@@ -266,7 +266,7 @@ def test_running_pods_follow_the_newest_class_that_has_their_extended_resource()
     cluster.delete("DeviceClass", "nic")
     cluster.apply(device_class())
     assert cluster.charged() == {EXTENDED: 2}
-    assert not cluster.gangs.devices.uids()
+    assert not cluster.devices.uids()
 
 
 @pytest.mark.parametrize("reserve", [f"{GPUS}=3", f"{EXTENDED}=3", f"{IMPLICIT}=3", f"{GPUS}=3,{EXTENDED}=3"])

@@ -93,7 +93,7 @@ class Cluster:
     def release(self, name, queue):
         pod = self.pods[name]
         pod.metadata.annotations |= {names.QUEUE: short_name(queue), names.ADMITTED_AT: timestamp(self.now)}
-        pod.metadata.annotations |= self.source.gangs.release_annotations(self.engine.view.pod(name))
+        pod.metadata.annotations |= self.source.release_annotations(self.engine.view.pod(name))
         pod.spec.scheduling_gates = []
         self.source.changed(pod)
 

@@ -168,7 +168,7 @@ def test_the_release_adds_the_wait_to_yunikorns_timeout_but_not_to_ours(cluster,
 
 def test_invalid_task_groups_make_a_plain_application_with_a_notice(cluster):
     cluster.pod("p", "a", annotations={f"{YK}task-groups": '[{"name": "g", "minMember": 50}]'})
-    reason, message = cluster.source.gangs.notice(cluster.engine.view.pod("p"))
+    reason, message = cluster.source.notice(cluster.engine.view.pod("p"))
     assert (cluster.charged("a"), reason, "minresource" in message) == (1, "InvalidTaskGroups", True)
 
 

@@ -1,7 +1,10 @@
-# The kinds whose minimum we can read. The first row that knows a pod has it, so a kind comes before the kinds that
-# it is built from. A user's rows have the same form and come first.
+# Every kind of workload that we know. `make manifests` writes what the chart needs of them to its kinds.yaml.
+# The first row that knows a pod has it, so a kind comes before the kinds that it is built from. A user's rows have the
+# same form and come first.
 #
 # group, kind, plural   The API version is found by discovery.
+# version     For a built-in row whose pods are controlled by another object: where to read its UID, for an event.
+# belongs     Where our keys take effect, for the warning about a key on the object's own metadata.
 # gang        false if its pods need not run together, so that only `quota-gatekeeper.io/gang: auto` makes them a gang.
 # copies      Which of the object's own labels and annotations the operator puts on its pods.
 # pods        How a pod names its object.
@@ -39,6 +42,8 @@
 - group: jobset.x-k8s.io
   kind: JobSet
   plural: jobsets
+  version: v1alpha2
+  belongs: spec.replicatedJobs[].template.spec.template.metadata
   pods:
     name: {label: jobset.sigs.k8s.io/jobset-name}
     uid: {label: jobset.sigs.k8s.io/jobset-uid}
@@ -56,6 +61,8 @@
 - group: leaderworkerset.x-k8s.io
   kind: LeaderWorkerSet
   plural: leaderworkersets
+  version: v1
+  belongs: the metadata of each template in spec.leaderWorkerTemplate
   pods:
     name: {label: leaderworkerset.sigs.k8s.io/name}
     part: {label: leaderworkerset.sigs.k8s.io/group-index}
@@ -76,6 +83,7 @@
 - group: kubeflow.org
   kind: PyTorchJob
   plural: pytorchjobs
+  belongs: spec.pytorchReplicaSpecs.*.template.metadata
   pods:
     labels: {training.kubeflow.org/operator-name: pytorchjob-controller}
     name: {label: training.kubeflow.org/job-name}
@@ -105,6 +113,7 @@
 - group: kubeflow.org
   kind: TFJob
   plural: tfjobs
+  belongs: spec.tfReplicaSpecs.*.template.metadata
   pods:
     labels: {training.kubeflow.org/operator-name: tfjob-controller}
     name: {label: training.kubeflow.org/job-name}
@@ -128,6 +137,8 @@
 - group: kubeflow.org
   kind: MPIJob
   plural: mpijobs
+  version: v2beta1
+  belongs: spec.mpiReplicaSpecs.*.template.metadata
   pods:
     labels: {training.kubeflow.org/operator-name: mpi-operator}
     name: {label: training.kubeflow.org/job-name}
@@ -147,6 +158,7 @@
 - group: ray.io
   kind: RayCluster
   plural: rayclusters
+  belongs: spec.headGroupSpec.template.metadata and spec.workerGroupSpecs[].template.metadata
   pods:
     name: {label: ray.io/cluster}
     role: {label: ray.io/group}
@@ -177,6 +189,8 @@
 - group: sparkoperator.k8s.io
   kind: SparkApplication
   plural: sparkapplications
+  version: v1beta2
+  belongs: spec.driver.annotations and spec.executor.annotations
   copies: [labels]
   pods:
     name: {label: sparkoperator.k8s.io/app-name}
@@ -255,6 +269,7 @@
 - group: batch
   kind: Job
   plural: jobs
+  belongs: spec.template.metadata, which gets a Job's own only at creation, and only if it has none for that setting
   gang: false
   pods:
     name: {owner: true}
@@ -267,9 +282,45 @@
 - group: apps
   kind: StatefulSet
   plural: statefulsets
+  belongs: spec.template.metadata
   gang: false
   pods:
     name: {owner: true}
   roles:
     - count: first(spec.replicas, 1)
       template: spec.template
+
+# No minimum is read from these.
+- group: ""
+  kind: ReplicationController
+  plural: replicationcontrollers
+  belongs: spec.template.metadata
+- group: apps
+  kind: Deployment
+  plural: deployments
+  version: v1
+  belongs: spec.template.metadata
+- group: apps
+  kind: ReplicaSet
+  plural: replicasets
+  belongs: spec.template.metadata
+- group: apps
+  kind: DaemonSet
+  plural: daemonsets
+  belongs: spec.template.metadata
+- group: batch
+  kind: CronJob
+  plural: cronjobs
+  belongs: spec.jobTemplate.spec.template.metadata
+- group: ray.io
+  kind: RayJob
+  plural: rayjobs
+  belongs: the metadata of each template in spec.rayClusterSpec
+- group: ray.io
+  kind: RayService
+  plural: rayservices
+  belongs: the metadata of each template in spec.rayClusterConfig
+- group: trainer.kubeflow.org
+  kind: TrainJob
+  plural: trainjobs
+  belongs: the pod templates of its runtime
