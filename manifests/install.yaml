@@ -738,11 +738,11 @@ rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # An event on a workload needs its UID, which the pods of these do not have.
-  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
-  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
   - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   # No request has this verb: the admission policy asks for it.
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues]
@@ -1461,6 +1461,7 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [mutatingwebhookconfigurations]
+        scope: Cluster
   matchConditions:
     - name: is-the-controller
       expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:quota-gatekeeper:quota-gatekeeper'

@@ -131,7 +131,7 @@ async def test_a_resource_that_no_pod_can_request_is_refused(api: Cluster, field
         ("{backfillFor: -5m}", "a duration such as 90s"),
         ("{backfillFor: 5 min}", "a duration such as 90s"),
         ("{backfillFor: 300}", "must be of type string"),
-        ("{gangs: auto}", '"Declared", "Auto"'),
+        ("{gangs: auto}", '"Auto", "All", "Declared"'),
         ("{gangTimeout: soon}", "a duration above zero"),
         ("{gangTimeout: 0s}", "a duration above zero"),
         ("{gangTimeout: 0h0.0m}", "a duration above zero"),
@@ -292,7 +292,7 @@ async def test_the_policies_pass_the_type_checker(api: Cluster) -> None:
         return policies if all("typeChecking" in policy["status"] for policy in policies) else None
 
     policies = await api.until(checked, "the policies to be type-checked")
-    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 4
+    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 9
 
 
 async def test_queues_and_the_ca_bundle_survive_helm(version: str) -> None:

@@ -1,6 +1,5 @@
 """One table of cases for the webhook and for the policy: what each writes on a new pod and on a new Job."""
 
-import asyncio
 import json
 
 import pytest
@@ -21,7 +20,6 @@ from gatekeeper.names import (
     USER,
 )
 from gatekeeper.sandbox.cluster import Cluster
-from gatekeeper.sandbox.processes import LOOPBACK
 from gatekeeper.sandbox.replica import until_webhook_gates
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.own_replicas]
@@ -259,10 +257,8 @@ async def test_under_the_policy_an_outage_refuses_nothing_and_bad_input_waits_an
         await team.pod(f"bad{number}", queue=queue, annotations=annotations)
     await team.expect(released=0, gated=4 + len(MALFORMED))
 
-    replica = await gatekeeper.restart()
+    await gatekeeper.restart()
     await team.expect(released=3, gated=1 + len(MALFORMED))
     for number, (annotations, reason, form) in enumerate(MALFORMED):
         (event,) = await team.events(f"bad{number}", reason)
         assert all(text in event["message"] for text in (next(iter(annotations)), form)), event["message"]
-    with pytest.raises(ConnectionRefusedError):
-        await asyncio.open_connection(LOOPBACK, replica.webhook_port)

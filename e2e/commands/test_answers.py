@@ -159,7 +159,7 @@ async def test_an_operators_object_is_told_and_answers_for_the_pods_of_its_pods(
     metadata = {"name": "etl", "namespace": team.namespace}
     body = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": metadata}
     owner = await team.cluster.until(lambda: team.cluster.create(body), "the kind to be served")
-    queue = await team.queue("q", max={"pods": 1})
+    queue = await team.queue("q", max={"pods": 1}, gangs="Declared")
     for name in ("driver", "executor"):
         pod = team.manifest(name, queue=queue, labels={"sparkoperator.k8s.io/app-name": "etl"})
         reference = {key: (owner | owner["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")}

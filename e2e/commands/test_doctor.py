@@ -117,7 +117,7 @@ async def test_before_an_install_it_says_what_is_missing_and_exits_with_1(cli):
     done = await cli("-o", "json", check=False)
     found = statuses(done)
     assert (done.returncode, done.stderr, list(found)) == (1, "", list(checks.CHECKS))
-    faults = {"definitions", "rights", "replicas", "leader", "policies", "gating", "dry-run"}
+    faults = {"definitions", "rights", "replicas", "leader", "policies", "gating", "certificate", "dry-run"}
     assert {check for check in found if found[check] == "fault"} == faults
 
 

@@ -27,3 +27,22 @@ async def test_workers_that_must_be_ready_first_wait_for_room_for_their_launcher
 
 async def test_our_example(mpi, trial):
     await trial.waits_then_runs(example("mpi.yaml"), "5", "5Gi", first=4, pods=5)
+
+
+async def test_the_workers_give_their_quota_back_when_the_launcher_ends(mpi, team):
+    await team.somewhere_to_run()
+    job = example("mpi.yaml")
+    assert "cleanPodPolicy" not in job["spec"].get("runPolicy", {})
+    queue = await team.queue("q", max={"cpu": 5})
+    await team.default_queue(queue)
+    for role in job["spec"]["mpiReplicaSpecs"].values():
+        role["template"].pop("metadata", None)
+    job["metadata"]["namespace"] = team.namespace
+    await team.apply(job)
+    await team.expect(released=5)
+    await team.pod("next", cpu=4)
+    (launcher,) = (
+        pod for pod in await team.cluster.list("Pod", team.namespace) if "launcher" in pod["metadata"]["name"]
+    )
+    await team.finish(launcher["metadata"]["name"])
+    await team.expect(released={"next"})

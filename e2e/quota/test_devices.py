@@ -161,7 +161,7 @@ async def test_without_the_rights_only_a_queue_that_names_a_class_holds_pods_wit
     objects = list(yaml.safe_load_all((EXAMPLES.parent / "install.yaml").read_text()))
     for each in objects:
         if each and each["kind"] == "ClusterRole" and "rules" in each:
-            each["rules"] = [rule for rule in each["rules"] if rule["apiGroups"] != ["resource.k8s.io"]]
+            each["rules"] = [rule for rule in each["rules"] if rule.get("apiGroups") != ["resource.k8s.io"]]
     await gatekeeper.install(yaml.safe_dump_all(objects))
     gatekeeper.tolerate("resource.k8s.io")
     await gatekeeper.restart()

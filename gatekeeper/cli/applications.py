@@ -63,7 +63,7 @@ async def report(
     if everywhere and await reader.whole_cluster(source := controller.source()):
         holding, waiting = _portions(source.engine, queue_named(source.engine.tree, queue).name)
         if source.evicting:
-            waiting = [_with_victims(source.engine) for portion in waiting]
+            waiting = [_with_victims(source.engine, portion) for portion in waiting]
         entries = [[_entry(source.engine, portion) for portion in portions] for portions in (holding, waiting)]
         return Report(None, entries[0], entries[1], [], reader.missing_rights)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import Claim, Constraints, Flavor, GangSpec, Pod, Progress, QueueSpec
+from gatekeeper.core.model.records import Claim, Constraints, Flavor, GangSpec, Pod, Progress, QueueSpec, Workload
 from gatekeeper.core.model.resources import Size
 from gatekeeper.core.model.selectors import Requirement
 
@@ -71,17 +71,21 @@ class World:
         self.engine.configure({path(name): None})
         return self.decide()
 
-    def add(self, names, queue="q", *, app=None, size=0, reserve=None, gang=None, pod=None, **amounts):
+    def add(self, names, queue="q", *, app=None, size=0, reserve=None, gang=None, pod=None, kind=Pod, **amounts):
         """Create pods, named in one string, without deciding. `pod` sets the record's other fields."""
         gang = gang or (GangSpec(size, reserve and Size(milli(reserve))) if size or reserve else None)
         for name in names.split():
             fields = {"namespace": "ns", "gated": True, "application": app or "", "named": bool(app), **(pod or {})}
             amount = Size(milli({"pods": 1, **amounts}))
-            self.put(Pod(uid=name, name=name, queue=path(queue), demand=amount, created=self.now, gang=gang, **fields))
+            self.put(kind(uid=name, name=name, queue=path(queue), demand=amount, created=self.now, gang=gang, **fields))
 
     def create(self, *arguments, **keywords):
         self.add(*arguments, **keywords)
         return self.decide()
+
+    def suspended(self, name, *arguments, **keywords):
+        """Create a Job that waits with no pods. Its application has its name."""
+        return self.create(name, *arguments, app=name, kind=Workload, **keywords)
 
     def put(self, pod):
         self.pods[pod.uid] = pod
@@ -159,7 +163,10 @@ class World:
         released = [pod for release in releases for pod in release.pods]
         given = {uid: tuple(it.name for it in each) for release in releases for uid, each in release.flavors.items()}
         for pod in released:
-            self.put(replace(pod, gated=False, admitted_at=self.now, flavors=given.get(pod.uid, ())))
+            if isinstance(pod, Workload):
+                self.engine.forget(self.pods.pop(pod.uid).uid, self.now)
+            else:
+                self.put(replace(pod, gated=False, admitted_at=self.now, flavors=given.get(pod.uid, ())))
         return " ".join(pod.name for pod in released)
 
     def evict(self, budget=lambda name: None):

@@ -12,7 +12,7 @@ from gatekeeper.sources.sync.mirror import Mirror
 
 def no_max():
     """No queue is ever short. Any seed shows that, whereas the others need a fault at the right moment."""
-    return patch.object(fit, "_shortages", lambda *arguments, **options: [])
+    return patch.object(fit, "shortages_at", lambda *arguments, **options: [])
 
 
 def no_fence():

@@ -23,6 +23,7 @@ def blocks():
             examples.get((row["group"], row["kind"]), ""),
         )
         for row, node in zip(yaml.safe_load(text), yaml.compose(text).value, strict=True)
+        if "roles" in row
     ]
     assert all(row[2] for row in rows), "each row needs a `#:` comment that gives its minimum"
     yield "# Kinds of gang"

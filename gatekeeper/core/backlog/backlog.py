@@ -271,6 +271,14 @@ class Backlog:
         return self._other_reason(request) is None
 
     def first_short(self, level: Account, free: Resources, amounts: Callable[[Request], Resources]) -> Firsts:
+        found = self._first_short(level, free, amounts)
+        for request in set(found.values()):
+            if stale := self._stale_turn(request, self.context.now):
+                self._to_touch[stale] = None
+                raise Unfinished
+        return found
+
+    def _first_short(self, level: Account, free: Resources, amounts: Callable[[Request], Resources]) -> Firsts:
         if (branch := self._branches.get(level)) is None:
             return {}
         largest = branch.largest

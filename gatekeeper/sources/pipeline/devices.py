@@ -80,7 +80,7 @@ class Devices(Stage):
         )
 
     def forget(self, uid: str) -> None:
-        if self._holders.pop(uid, None):
+        if self._holders.pop(uid, None) or uid in self._dependents:
             self._dependents.note(uid)
             self._uncounted.note(uid)
 
@@ -113,7 +113,7 @@ class Devices(Stage):
             return None
         uids = list(self._outdated if self._version == self.classes.version else self._engine.view.uids())
         self._outdated, self._version = {}, self.classes.version
-        return map(self._if_concerned, uids)
+        return iter(uids)
 
     def _outdate(self, name: str) -> None:
         self._outdated.update(dict.fromkeys(self._dependents.of(name)))
@@ -121,13 +121,9 @@ class Devices(Stage):
     def _outdate_all(self) -> None:
         self._version = None
 
-    def _if_concerned(self, uid: str) -> str | None:
-        record = self._engine.view.latest(uid)
-        return uid if record and (uid in self._holders or record.gang or self.classes.touches(record.demand)) else None
-
     def _with_devices(self, record: Pod) -> Pod:
         self.classes.followed.want()
-        holder, both = self._holders.setdefault(record.uid, _Holder()), self.classes.under_both_names
+        holder, both = self._holders.get(record.uid) or _Holder(), self.classes.under_both_names
         templates = record.gang.claim_templates if record.gang else ()
         self._follow(record, holder, templates)
         own, named, problems, lost = [record.demand], {}, [], False

@@ -142,7 +142,7 @@ class Source:
             stage.forget(uid)
 
     def uids(self) -> Collection[str]:
-        kept = [uids for stage in self._stages if (uids := stage.uids())]
+        kept = [uids for uids in (self._placed, *(stage.uids() for stage in self._stages)) if uids]
         return set(self.engine.view.uids()).union(*kept) if kept else self.engine.view.uids()
 
     def release_annotations(self, pod: Pod) -> dict[str, str]:

@@ -20,11 +20,18 @@ class _Object(NamedTuple):
 
 class Flavors:
     def __init__(self, nodes: Nodes, on_change: Callable[[str], None]) -> None:
-        self._nodes = nodes
+        self._nodes, self._on_change = nodes, on_change
+        #: Why QuotaFlavors cannot be read, if they cannot. That holds up only the queues that list some.
+        self._unread: str | None = None
         self._objects = Store(_declare, on_change)
 
     def feed(self, needed: Callable[[str], bool]) -> Feed:
-        return Feed("QuotaFlavor", quotaflavor.PATH, wire.CustomObject, self._objects, needed=needed)
+        return Feed("QuotaFlavor", quotaflavor.WHERE, wire.CustomObject, self._objects, {}, needed, self._report)
+
+    def _report(self, problem: str | None) -> None:
+        if (problem := problem and problem[:_LONGEST_ERROR]) != self._unread:
+            self._unread = problem
+            self._on_change("")
 
     def named(self, names: Iterable[str]) -> tuple[Flavor, ...]:
         """The valid flavors that have these names."""
@@ -42,7 +49,10 @@ class Flavors:
         """Why a queue that lists these flavors is invalid, if it is."""
         for name in names:
             if (found := self._objects.values.get(name)) is None:
-                return f"spec.flavors: QuotaFlavor {name} does not exist; create it or correct the name"
+                cause = "does not exist; create it or correct the name"
+                return (
+                    f"spec.flavors: QuotaFlavor {name} {f'cannot be read: {self._unread}' if self._unread else cause}"
+                )
             if isinstance(found.flavor, str):
                 return f"spec.flavors: QuotaFlavor {name} is invalid: {found.flavor}"
         return self.why_uncounted(self.named(names))

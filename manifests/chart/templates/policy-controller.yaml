@@ -52,6 +52,7 @@
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [mutatingwebhookconfigurations]
+        scope: Cluster
   matchConditions:
     {{- include "gatekeeper.isTheController" . | nindent 4 }}
   validations:

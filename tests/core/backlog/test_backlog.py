@@ -11,8 +11,9 @@ import pytest
 from gatekeeper.core.backlog import index, search
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.backlog.branch import Branch
-from gatekeeper.core.model.records import Past, QueueSpec
-from gatekeeper.core.rules import admission, fairness, fit
+from gatekeeper.core.model.records import QueueSpec
+from gatekeeper.core.rules import admission, fairness, fit, thresholds
+from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.workloads import charges
 from tests.core.world import MINUTE, World, claim, flavors, milli, pinned
 
@@ -49,8 +50,6 @@ class Sharing(World):
         self._uses = defaultdict(Use)
         #: The queues that have a half-life, and the specs that this was worked out from.
         self.with_a_past, self._known_specs = set(), {}
-        #: Whether the search that is being checked is for the request that saves up.
-        self.asks_who_saves = False
 
     def decide(self):
         if self.specs != self._known_specs:
@@ -75,8 +74,6 @@ class Sharing(World):
             self.engine.past(self.engine.tree.queues[name], self.now)
         for name in sorted(self.with_a_past - before):
             self._uses |= {holder: Use(self.now, use.held) for holder, use in self._uses.items() if holder[0] == name}
-            # test_known_faults.py: test_past_use_counts_from_when_a_half_life_is_set
-            self.engine.remember(name, Past(self.now, {}, {}), self.now)
 
     def turn(self, account, user, level):
         """Whether a queue or a leaf's user holds anything, its share of a level, and the least that passes for that."""
@@ -92,9 +89,6 @@ class Sharing(World):
         use, present = self._uses[name, user], share(held)
         exact = blend(use.average_at(self.now))
         least = exact / (ROUNDING_ERROR if present else IDLE_ERROR)
-        # test_known_faults.py: test_the_queue_with_less_past_use_saves_up
-        if self.asks_who_saves and present and held == use.held and use.since < self.now:
-            least = min(least, blend(use.average) * use.left(self.now) / IDLE_ERROR)
         return present > 0, exact, least
 
 
@@ -108,9 +102,9 @@ def scan(world, backlog, passes, is_owed, level, found):
     def place(request):
         if level.queue.name not in world.with_a_past:
             return request.rank
-        principals = request.application.principals
+        principals = request.principals
         holds, share, least = world.turn(level, next(it for it in principals if it.kind == "user"), level)
-        is_favoured = level in favoured and principals == found.application.principals
+        is_favoured = level in favoured and principals == found.principals
         return -request.pod.priority, holds, least if is_favoured else share, request.rank
 
     def turn(child):
@@ -141,11 +135,11 @@ def checked(monkeypatch, world):
     first, first_short, seen = Backlog.first, Backlog.first_short, Counter()
     may_be_short = Branch.may_be_short
 
-    def given(request, savings):
-        return charges.given(request, fit.choose(request, savings))
+    def given(request, context):
+        return charges.given(request, fit.choose(request, context))
 
     def checked_first(backlog, *arguments):
-        found, world.asks_who_saves = first(backlog, *arguments), False
+        found = first(backlog, *arguments)
         if not found and backlog.has_work:
             seen["unfinished"] += 1
             seen["in a row"] += 1
@@ -154,8 +148,8 @@ def checked(monkeypatch, world):
             assert found is scan(
                 world,
                 backlog,
-                lambda request: admission.check(request, backlog.savings) is None,
-                lambda child, request: fairness.until_owed(child, given(request, backlog.savings)) is None,
+                lambda request: admission.check(request, backlog.context) is None,
+                lambda child, request: fairness.until_owed(child, given(request, backlog.context)) is None,
                 leaf.path[-1],
                 found,
             )
@@ -165,14 +159,14 @@ def checked(monkeypatch, world):
         return found
 
     def may_save(request):
-        refusal = admission.check(request, None)
+        refusal = admission.check(request, Context(world.engine.tree, world.now))
         saves = request.application.account.queue.backfill_for < math.inf
         return saves and (refusal is None or refusal.reason == "QuotaExceeded")
 
     def checked_first_short(backlog, level, free, amounts):
         seen["shortages asked"] += 1
         assert seen["shortages asked"] < 100_000, "an unfinished review gets no further"
-        found, world.asks_who_saves = first_short(backlog, level, free, amounts), True
+        found = first_short(backlog, level, free, amounts)
         for key, left in free.items():
             assert found.get(key) is scan(
                 world,
@@ -293,7 +287,12 @@ def test_an_event_asks_the_rules_no_more_often_in_a_wide_tree(monkeypatch, scena
         rule = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *args: asked.update([name]) or rule(*args))
 
-    for rule in (admission, "check"), (fit, "waits_for"), (fairness, "until_owed"), (fairness, "below_guarantee"):
+    for rule in (
+        (admission, "check"),
+        (thresholds, "waits_for"),
+        (fairness, "until_owed"),
+        (fairness, "below_guarantee"),
+    ):
         count(*rule)
 
     def work(width):

@@ -4,7 +4,7 @@ import pytest
 
 from gatekeeper.core.eviction import choose
 from gatekeeper.core.model.records import EvictionRules, Mode, Protection
-from tests.core.world import MINUTE, claim, flavors, many
+from tests.core.world import MINUTE, account, claim, flavors, many, next_deadline
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
 RANKS = EvictionRules(when_outranked=True, min_runtime=0)
@@ -419,3 +419,35 @@ def test_under_observe_a_stuck_pod_is_only_reported(w):
 def test_a_stuck_pod_that_was_reported_goes_once_its_queue_enforces(w):
     w.queue("q", eviction=STUCK, mode=Mode.OBSERVE), w.create("stuck"), w.wait(90 * MINUTE), w.evict()
     assert (w.queue("q", eviction=STUCK), w.evict()) == ("", "stuck")
+
+
+@pytest.mark.parametrize("order", ["gpu cpu", "cpu gpu"])
+def test_a_guarantee_is_unmet_whichever_resource_the_max_lists_first(w, order):
+    w.queue("root", max=dict.fromkeys(order.split(), 1)), w.queue("a", guaranteed={"gpu": 1}), w.queue("b")
+    w.create("b1", "b", cpu=1, gpu=1), w.create("a1", "a", cpu=1, gpu=1)
+    assert w.engine.view.unmet(account(w.engine, "a")) == ["gpu"]
+
+
+def test_a_refused_eviction_starts_no_back_off(w):
+    w.queue("q", max={"cpu": 2}, eviction=EvictionRules(when_unstarted_for=MINUTE))
+    w.create("p1", app="job", cpu=1), w.wait(MINUTE), w.evict(budget=lambda name: "a policy")
+    assert (len(w.evictions), w.create("p2", app="job", cpu=1), w.reason("p2")) == (1, "p2", None)
+
+
+def test_explaining_a_wait_changes_nothing(w):
+    w.queue("root", max={"cpu": 1}, eviction=LENDS._replace(min_runtime=MINUTE))
+    w.queue("a", guaranteed={"cpu": 1}), w.queue("b"), w.create("b1", "b", cpu=1), w.add("a1", "a", cpu=1)
+    w.engine.decide(w.now, release=False)
+
+    def state():
+        return w.engine.view.version(account(w.engine, "a")), next_deadline(w.engine)
+
+    before = state()
+    assert ("minRuntime" in w.why("a1").message, state()) == (True, before)
+
+
+@pytest.mark.parametrize("places", [2, 1])
+def test_a_full_max_applications_does_not_stop_an_eviction_that_frees_a_place(w, places):
+    w.queue("root", max={"cpu": 1}, max_applications=places, eviction=LENDS)
+    w.queue("a", guaranteed={"cpu": 1}), w.queue("b"), w.create("b1", "b", cpu=1), w.bind("b1")
+    assert (w.create("a1", "a", cpu=1), w.evict(), w.lose("b1")) == ("", "b1", "a1")

@@ -4,8 +4,13 @@ A test that begins to pass fails the run. Move it to `test_eviction.py` then, an
 `test_eviction_machine.py`.
 """
 
+import pytest
+
 from tests.core.eviction.test_eviction import LENDS, run, share
-from tests.core.test_known_faults import fault
+
+
+def fault(reason):
+    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
 
 
 @fault("a request evicts only if it is guaranteed every resource that it lacks")

@@ -612,9 +612,6 @@ class Cluster(RuleBasedStateMachine):
     def is_known_fault(self, new, victims):
         """Whether an expected failure names why these victims stay. Each condition goes when its test passes."""
         queue, lacked = new[0].app.queue, self.lacks(new)
-        # test_known_faults.py: test_a_full_max_applications_does_not_stop_an_eviction_that_frees_a_place
-        if any(key == "applications" for _, key in lacked):
-            return True
         for other in {pod.app.queue for pod in victims}:
             keys = {key for level, key in lacked if within(other, level)}
             ours = [level for level in path(queue) if level not in path(other) and self.is_owed(level, new)]

@@ -31,7 +31,7 @@ def engine_with(names, **settings):
 @settings(max_examples=1000)
 @given(st.lists(st.text("ab*", min_size=1, max_size=6), max_size=3), st.text("ab", min_size=1, max_size=6))
 def test_namespaces_match_as_in_a_shell(patterns, namespace):
-    taken = engine_with(["q"], namespaces=tuple(patterns)).refusal("root.q", namespace, None) is None
+    taken = engine_with(["q"], namespaces=tuple(patterns)).view.refusal("root.q", namespace, None) is None
     assert taken == any(fnmatch.fnmatchcase(namespace, pattern) for pattern in patterns)
 
 
@@ -57,7 +57,7 @@ TEAMS = [f"org.team-{number:04}" for number in range(2000)]
     ],
 )
 def test_the_hint_is_the_leaf_that_was_meant(written, meant):
-    message = engine_with([*TEAMS, "ml", "ml.training", "dev"]).refusal(f"root.{written}", "ns", None).message
+    message = engine_with([*TEAMS, "ml", "ml.training", "dev"]).view.refusal(f"root.{written}", "ns", None).message
     assert f"Did you mean {meant}?" in message if meant else "Did you mean" not in message
 
 
@@ -74,4 +74,4 @@ def test_hints_follow_the_tree_and_name_only_leaves():
 @pytest.mark.parametrize("name", ["root", "root.org", "root.org.team-0005x", "root" + ".deep" * 16])
 def test_a_hint_is_no_more_work_among_2000_queues_than_among_20(name):
     few, many = engine_with(TEAMS[:20]), engine_with(TEAMS)
-    assert calls(lambda: many.refusal(name, "ns", None)) < 2 * calls(lambda: few.refusal(name, "ns", None))
+    assert calls(lambda: many.view.refusal(name, "ns", None)) < 2 * calls(lambda: few.refusal(name, "ns", None))

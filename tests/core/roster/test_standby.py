@@ -83,7 +83,7 @@ def test_a_standby_keeps_nothing_of_gangs_that_have_ended():
     world = Watched()
     world.queue("q")
     world.create("a b", app="gang", size=2, cpu=1)
-    assert world.standby._roster.reviews._unadopted
+    assert world.standby._roster.gang_states._unadopted
     world.end("a b")
     world.standby.decide(world.now, release=False)
-    assert not world.standby._roster.reviews._unadopted
+    assert not world.standby._roster.gang_states._unadopted

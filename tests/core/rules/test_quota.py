@@ -12,7 +12,7 @@ BYPASSED = {"gated": False, "bound": True}
 def test_pods_past_the_max_wait_and_go_in_order_as_quota_frees(w):
     w.queue("q", max={"cpu": 10, "memory": 100})
     assert w.create("p1 p2 p3 p4", cpu=5, memory=50) == "p1 p2"
-    assert w.why("p3")[2:] == ("root.q", "cpu", 5000, 0, 10_000)
+    assert w.why("p3")[2:7] == ("root.q", "cpu", 5000, 0, 10_000)
     assert w.end("p2") == "p3"
     assert w.lose("p1") == "p4"
 

@@ -9,7 +9,7 @@ import pytest
 
 from gatekeeper.core.model.records import Mode
 from gatekeeper.core.rules import fairness
-from tests.core.world import claim, flavors, many, milli
+from tests.core.world import MINUTE, claim, flavors, many, milli
 
 HOUR, DAY = 3600, 24 * 3600
 
@@ -204,3 +204,17 @@ def test_a_named_application_no_longer_counts_for_a_user_whose_pods_have_gone(w)
     assert w.create("e1 e2", app="etl", pod={"user": "robot"}, cpu=1) == "e1"
     assert w.create("own", pod={"user": "alice"}, cpu=2) == ""
     assert sorted(w.end("driver").split()) == ["e2", "own"]
+
+
+def test_past_use_counts_from_when_a_half_life_is_set(w):
+    w.queue("q", max={"cpu": 2}), w.create("p1", cpu=2)
+    w.queue("q", max={"cpu": 2}, usage_half_life=10 * MINUTE), w.wait(10 * MINUTE)
+    past = w.engine.past(w.engine.tree.queues["root.q"], w.now)
+    assert (past and past.amounts) == {"cpu": 1000}
+
+
+def test_the_queue_with_less_past_use_saves_up(w):
+    w.queue("root", max={"cpu": 10}, usage_half_life=10 * MINUTE, backfill_for=30 * MINUTE)
+    w.queue("a"), w.queue("b"), w.create("b1", "b", cpu=2), w.wait(60 * MINUTE)
+    w.create("a1", "a", cpu=6), w.create("a2", "a", cpu=4), w.create("b2", "b", cpu=4), w.wait(30 * MINUTE)
+    assert w.end("b1") == "b2"

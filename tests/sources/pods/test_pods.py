@@ -123,7 +123,7 @@ def test_a_placeholder_listed_before_its_owner_is_not_charged_twice():
     queue = source.queue("q", max={"cpu": 2})
     source.changed(placeholder("a-first", gated=False))
     source.changed(pod("driver", annotations=Q | GROUPS | RELEASED, gated=False))
-    source.released()
+    source.flush(), source.released()
     assert (source.engine.ledger.of(queue).used["cpu"], source.engine.ledger.of(queue).reserved["cpu"]) == (1000, 1000)
 
 

@@ -11,7 +11,6 @@ from gatekeeper.kube.errors import ApiError, Backoff, Unreachable
 from gatekeeper.sandbox.waiting import in_background, until
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods.pods import PODS
-from gatekeeper.sources.queues.quotaflavor import PATH as FLAVORS
 from gatekeeper.sources.queues.quotaqueue import PATH as QUEUES
 from gatekeeper.sources.sync import mirror
 from gatekeeper.sources.sync.mirror import Mirror
@@ -58,7 +57,7 @@ class Script:
         self._watches[path].put_nowait(None)
 
     async def start(self, *pods):
-        for path, items in ((QUEUES, ()), (FLAVORS, ()), (NAMESPACES, [namespace()]), (JOBS, ()), (PODS, pods)):
+        for path, items in ((QUEUES, ()), (NAMESPACES, [namespace()]), (JOBS, ()), (PODS, pods)):
             await self.answer(path, *items)
         await self.completes()
 
@@ -97,7 +96,6 @@ async def script(monkeypatch):
 
 async def test_pods_are_listed_last_and_it_is_complete_only_then(script):
     await script.answer(QUEUES)
-    await script.answer(FLAVORS)
     await script.answer(JOBS)
     namespaces = await script.asked(NAMESPACES)
     await asyncio.sleep(0.05)
@@ -177,7 +175,7 @@ def served(monkeypatch):
 
 
 async def list_pods(script, *pods):
-    for path, items in ((QUEUES, ()), (FLAVORS, ()), (NAMESPACES, [namespace()]), (JOBS, ()), (PODS, pods)):
+    for path, items in ((QUEUES, ()), (NAMESPACES, [namespace()]), (JOBS, ()), (PODS, pods)):
         await script.answer(path, *items)
 
 
