@@ -74,4 +74,4 @@ def test_hints_follow_the_tree_and_name_only_leaves():
 @pytest.mark.parametrize("name", ["root", "root.org", "root.org.team-0005x", "root" + ".deep" * 16])
 def test_a_hint_is_no_more_work_among_2000_queues_than_among_20(name):
     few, many = engine_with(TEAMS[:20]), engine_with(TEAMS)
-    assert calls(lambda: many.view.refusal(name, "ns", None)) < 2 * calls(lambda: few.refusal(name, "ns", None))
+    assert calls(lambda: many.view.refusal(name, "ns", None)) < 2 * calls(lambda: few.view.refusal(name, "ns", None))
