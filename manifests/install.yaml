@@ -241,6 +241,7 @@ spec:
         - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
         - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
         - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
+        - {name: Waiting-Jobs, type: integer, jsonPath: .status.waitingJobs, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
         - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
@@ -471,6 +472,14 @@ spec:
                     every other Job too. Declared: none. The minimum is read from the workload, and if that cannot be
                     read for 10 s the pod is an ordinary pod. The annotation quota-gatekeeper.io/gang with the value
                     none opts a pod out. Auto, if no level sets it.
+                waitingJobs:
+                  type: string
+                  enum: [Auto, Suspend, Gate]
+                  description: >-
+                    How a Job waits. Auto: a Job with a deadline is suspended, and any other Job's pods wait at the
+                    gate. Suspend: every Job is suspended from its creation until its turn. Gate: no Job is ever
+                    suspended, so a Job's pods are evicted only if its podFailurePolicy ignores that. Auto, if no
+                    level sets it.
                 gangTimeout:
                   type: string
                   maxLength: 32
@@ -622,6 +631,9 @@ spec:
                 waitingPods:
                   type: integer
                   description: The pods behind the gate.
+                waitingJobs:
+                  type: integer
+                  description: The Jobs that wait suspended. Absent if there are none.
                 history:
                   type: object
                   description: >-
@@ -785,7 +797,7 @@ rules:
     resources: ["leaderworkersets"]
     verbs: [list, watch]
   - apiGroups: ["ray.io"]
-    resources: ["rayclusters"]
+    resources: ["rayclusters","rayjobs"]
     verbs: [list, watch]
   - apiGroups: ["scheduling.volcano.sh"]
     resources: ["podgroups"]
@@ -796,6 +808,19 @@ rules:
   - apiGroups: ["sparkoperator.k8s.io"]
     resources: ["sparkapplications"]
     verbs: [list, watch]
+  - apiGroups: ["trainer.kubeflow.org"]
+    resources: ["trainjobs"]
+    verbs: [list, watch]
+  # To suspend and resume. An admission policy leaves this right only the flag and our marker.
+  - {apiGroups: ["batch"], resources: ["jobs"], verbs: [get, patch]}
+  - {apiGroups: ["jobset.x-k8s.io"], resources: ["jobsets"], verbs: [get, patch]}
+  - {apiGroups: ["kubeflow.org"], resources: ["mpijobs"], verbs: [get, patch]}
+  - {apiGroups: ["kubeflow.org"], resources: ["pytorchjobs"], verbs: [get, patch]}
+  - {apiGroups: ["kubeflow.org"], resources: ["tfjobs"], verbs: [get, patch]}
+  - {apiGroups: ["ray.io"], resources: ["rayjobs"], verbs: [get, patch]}
+  - {apiGroups: ["trainer.kubeflow.org"], resources: ["trainjobs"], verbs: [get, patch]}
+  # A suspended Job has no pod to show its priority.
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [quota-gatekeeper]
@@ -1134,7 +1159,7 @@ webhooks:
     rules:
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
     matchConditions:
-      - name: its-template-lacks-a-key-or-its-user
+      - name: is-new-or-its-template-lacks-a-key-or-its-user
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
@@ -1143,9 +1168,10 @@ webhooks:
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
               (oldObject == null || oldObject.spec.template.?metadata[?place][?key].hasValue()))) ||
-          [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
-            .exists(user, user.hasValue() &&
-              user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+          (oldObject == null ||
+            [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
+              .exists(user, user.hasValue() &&
+                user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue('')))
   - name: training-default-queue-job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1190,7 +1216,7 @@ webhooks:
     rules:
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs], scope: Namespaced}
     matchConditions:
-      - name: its-template-lacks-a-key-or-its-user
+      - name: is-new-or-its-template-lacks-a-key-or-its-user
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
@@ -1203,9 +1229,10 @@ webhooks:
             object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()) ||
            (object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
             object.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) &&
-          [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
-            .exists(user, user.hasValue() &&
-              user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue(''))
+          (oldObject == null ||
+            [oldObject == null ? request.userInfo.?username : oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user']]
+              .exists(user, user.hasValue() &&
+                user.value() != object.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/user'].orValue('')))
   - name: training-job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1237,6 +1264,29 @@ webhooks:
             .exists(roles, roles.exists(role,
               (roles[role].?template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
                 roles[role].?template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())))
+  # For waitingJobs: Suspend. A Job that misses this is suspended once its pods wait.
+  - name: suspend.quota-gatekeeper.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: quota-gatekeeper
+        namespace: "quota-gatekeeper"
+        path: /suspend
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+    rules:
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], operations: [CREATE], resources: ["jobsets"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE], resources: ["mpijobs"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE], resources: ["pytorchjobs"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE], resources: ["tfjobs"], scope: Namespaced}
+      - {apiGroups: ["ray.io"], apiVersions: ["*"], operations: [CREATE], resources: ["rayjobs"], scope: Namespaced}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], operations: [CREATE], resources: ["trainjobs"], scope: Namespaced}
 ---
 # Source: quota-gatekeeper/templates/policy-bypass.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -1443,6 +1493,56 @@ spec:
       reason: Forbidden
       message: >-
         quota-gatekeeper may only write its own annotations; if a mutating webhook changes pods on update, exempt
+        quota-gatekeeper's service account from it
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-suspensions
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["batch"], apiVersions: ["*"], operations: [UPDATE], resources: ["jobs"], scope: Namespaced}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], operations: [UPDATE], resources: ["jobsets"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [UPDATE], resources: ["mpijobs"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [UPDATE], resources: ["pytorchjobs"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [UPDATE], resources: ["tfjobs"], scope: Namespaced}
+      - {apiGroups: ["ray.io"], apiVersions: ["*"], operations: [UPDATE], resources: ["rayjobs"], scope: Namespaced}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], operations: [UPDATE], resources: ["trainjobs"], scope: Namespaced}
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:quota-gatekeeper:quota-gatekeeper'
+  variables:
+    - name: flag
+      expression: |-
+        {"batch/jobs":["suspend"],"jobset.x-k8s.io/jobsets":["suspend"],"kubeflow.org/mpijobs":["runPolicy","suspend"],"kubeflow.org/pytorchjobs":["runPolicy","suspend"],"kubeflow.org/tfjobs":["runPolicy","suspend"],"ray.io/rayjobs":["suspend"],"trainer.kubeflow.org/trainjobs":["suspend"]}[request.resource.group + '/' + request.resource.resource]
+    - name: specs
+      expression: "[dyn(object).spec, dyn(oldObject).spec]"
+    - name: parents
+      expression: "variables.specs.map(spec, size(variables.flag) == 1 ? spec : spec[?variables.flag[0]].orValue({}))"
+    - name: notes
+      expression: "[object, oldObject].map(each, dyn(each).metadata.?annotations.orValue({}))"
+  validations:
+    - expression: |-
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        variables.specs.all(spec, spec.all(key,
+          key == variables.flag[0] || variables.specs[0][?key] == variables.specs[1][?key])) &&
+        variables.parents.all(parent, parent.all(key,
+          key == variables.flag[size(variables.flag) - 1] || variables.parents[0][?key] == variables.parents[1][?key])) &&
+        size(variables.notes[0]) - ('quota-gatekeeper.io/suspended' in variables.notes[0] ? 1 : 0) ==
+          size(variables.notes[1]) - ('quota-gatekeeper.io/suspended' in variables.notes[1] ? 1 : 0) &&
+        (size(variables.notes[1]) > 1000 || variables.notes[1].all(key,
+          key == 'quota-gatekeeper.io/suspended' || variables.notes[0][?key] == variables.notes[1][?key]))
+      reason: Forbidden
+      message: >-
+        quota-gatekeeper may only suspend and resume a Job; if a mutating webhook changes Jobs on update, exempt
         quota-gatekeeper's service account from it
 ---
 # Source: quota-gatekeeper/templates/policy-controller.yaml
@@ -1996,6 +2096,19 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: quota-gatekeeper-controller
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+# This leaves the right to patch a Job what a suspension writes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-suspensions
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-suspensions
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-controller.yaml

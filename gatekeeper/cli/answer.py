@@ -8,10 +8,11 @@ import msgspec
 from rich.console import RenderableType
 
 from gatekeeper import names
-from gatekeeper.cli import status, workloads
+from gatekeeper.cli import held, status, workloads
 from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
+from gatekeeper.controller.events import SUSPENDED
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import quantity
 from gatekeeper.core.model.records import Principal, Reason, Verdict, short_name
@@ -19,6 +20,7 @@ from gatekeeper.core.model.resources import flavor_of, resource_of
 from gatekeeper.kube import events, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.sources.gangs import identity
+from gatekeeper.sources.jobs import kinds
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.pods import disruption, pods
@@ -97,27 +99,48 @@ class Answer(msgspec.Struct, rename="camel"):
     #: The workload, if the command named one.
     workload: Workload | None = None
     missing_rights: list[str] = []
+    #: Whether the answer is for a suspended Job, whose name is then `name`.
+    suspended: bool = False
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
     reader, namespace = Reader(client), namespace_or_default(client, namespace)
-    workload, found = await workloads.find(reader, namespace, name)
+    workload, found, stored = target = await workloads.find(reader, namespace, name)
     pod = min(found, key=_interest, default=None)
     answer = Answer(namespace, pod.metadata.name if pod else None, bool(pod and pods.is_gated(pod)))
     answer.missing_rights = reader.missing_rights
     if workload:
         answer.workload = Workload(workload.kind, workload.name, len(found), sum(map(_waits, found)))
-    if pod is None:
+    if not any(map(_waits, found)) and (jobs := await workloads.suspended_jobs(reader, target)):
+        await _about_suspended(reader, answer, jobs[0], await find_controller(client, yunikorn_namespace))
+    elif stored and not answer.gated and (ended := kinds.ending(stored)):
+        answer.message = f"It has {'failed' if ended.failed else 'finished'}{ended.cause and f': {ended.cause}'}"
+        answer.message = f"{answer.message.rstrip('.')}."
+    elif pod is None:
         answer.message = f"If it should have pods, kubectl describe -n {namespace} {name} may say why it has none."
     elif _waits(pod):
         answer.waited_seconds = int(time.time() - _created(pod))
-        await _explain(reader, answer, pod, await find_controller(client, yunikorn_namespace))
+        await _explain(reader, answer, pod.metadata, await find_controller(client, yunikorn_namespace))
     else:
         answer.message = _not_waiting(pod)
         if pod.metadata.deletion_timestamp:
             event = (await reader.last_events(namespace, pod.metadata.uid)).get(pod.metadata.uid)
             answer.message += f" {event.message}" if event and event.reason == disruption.EVICTED else ""
     return answer
+
+
+async def _about_suspended(reader: Reader, answer: Answer, job: held.Suspended, controller: Controller) -> None:
+    answer.name, answer.suspended = job.address.name, True
+    if job.marker.holds:
+        answer.waited_seconds = int(time.time() - job.created)
+        await _explain(reader, answer, wire.Metadata(uid=job.address.uid), controller)
+        answer.message = answer.message if SUSPENDED in answer.message else SUSPENDED + answer.message
+    else:
+        by = "its owner" if job.owner else "its user or another controller"
+        answer.message = (
+            f"It was suspended by {by}, not by us, so it asks for no quota. "
+            f"It joins the line once {'.'.join(job.address.flag)} is false."
+        )
 
 
 def _waits(pod: wire.Pod) -> bool:
@@ -134,8 +157,8 @@ def _interest(pod: wire.Pod) -> tuple[object, ...]:
     return not _waits(pod), leaves, bool(pod.spec.node_name), -pod.spec.priority, _created(pod)
 
 
-async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Controller) -> None:
-    source, uid = controller.source(), pod.metadata.uid
+async def _explain(reader: Reader, answer: Answer, pod: wire.Metadata, controller: Controller) -> None:
+    source, uid = controller.source(), pod.uid
     if (mirror := await reader.whole_cluster(source)) is None:
         await _from_events(reader, answer, uid)
         await _from_status(reader, answer, pod, controller.source())
@@ -143,7 +166,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Pod, controller: Co
     engine = source.engine
     engine.decide(time.time(), release=False)
     answer.queue = record.queue if (record := engine.view.pod(uid)) else None
-    answer.place, answer.waiting_pods = engine.view.place(uid, time.time()) or (None, None)
+    answer.place, answer.waiting_pods = engine.view.position(uid, time.time()) or (None, None)
     answer.flavors = engine.view.explain_flavors(uid)
     victims = engine.view.victims(uid)
     answer.victims = [Victim(each.namespace, each.name, each.queue) for each in victims]
@@ -171,7 +194,7 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
     The controller knows what the cluster does not show: a write that fails, a place kept for a gang's lost member, and
     which request is saving up.
     """
-    if controller_leads:
+    if controller_leads and not answer.suspended:
         await asyncio.sleep(_TIME_TO_RELEASE)
         pod = await find_pod(reader.client, answer.namespace, answer.name or "")
         if not pods.is_gated(pod):
@@ -218,13 +241,15 @@ async def _from_events(reader: Reader, answer: Answer, uid: str) -> None:
         )
 
 
-async def _from_status(reader: Reader, answer: Answer, pod: wire.Pod, source: Source) -> None:
+async def _from_status(reader: Reader, answer: Answer, pod: wire.Metadata, source: Source) -> None:
     """Fill in the pod's queue, and the length of its line from the queue's status. The pod's position is unknown."""
-    if isinstance(source, QuotaQueues) and (name := pod.metadata.annotations.get(names.QUEUE)):
+    if isinstance(source, QuotaQueues) and (name := pod.annotations.get(names.QUEUE)):
         answer.queue = queue_path(name)
         with reader.if_allowed():
             await reader.queues(source)
-        answer.waiting_pods = found.waiting_pods if (found := status.of(source, answer.queue)) else None
+        answer.waiting_pods = (
+            found.waiting_pods + found.waiting_jobs if (found := status.of(source, answer.queue)) else None
+        )
 
 
 def _not_waiting(pod: wire.Pod) -> str:
@@ -262,6 +287,7 @@ def _fill(answer: Answer, verdict: Verdict, engine: Engine, uid: str) -> None:
 def render(answer: Answer) -> Iterator[RenderableType]:
     if workload := answer.workload:
         count = f"{workload.waiting_pods} of {workload.pods} pods wait" if workload.pods else "no live pod was found"
+        count = "suspended" if answer.suspended else count
         yield text(f"{workload.kind} {answer.namespace}/{workload.name}: {count}.", "bold")
     pod = f"{answer.namespace}/{answer.name}"
     if answer.waited_seconds is not None:

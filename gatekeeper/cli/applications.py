@@ -12,7 +12,7 @@ from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, columns, requests, safe
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model import resources
-from gatekeeper.core.model.records import ROOT, Pod, Reason, short_name
+from gatekeeper.core.model.records import ROOT, Pod, Reason, Workload, short_name
 from gatekeeper.core.view import Portion
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.events import Event
@@ -34,6 +34,8 @@ class Entry(msgspec.Struct, rename="camel"):
     size: dict[str, str]
     age_seconds: int
     reason: str | None = None
+    #: Whether this is a Job that waits suspended. It then has no pods, and `size` is what its turn will reserve.
+    suspended: bool = False
 
 
 class Others(msgspec.Struct, rename="camel"):
@@ -122,11 +124,16 @@ def _entry(engine: Engine, portion: Portion) -> Entry:
         list(
             dict.fromkeys(flavor for each in portion.pods for flavor in engine.view.flavors(each.uid) or each.flavors)
         ),
-        len(portion.pods),
+        _pods_in(portion),
         resources.render(resources.of_flavor(portion.size)),
         max(int(time.time() - _created(portion.pods)), 0),
         portion.reason,
+        isinstance(pod, Workload),
     )
+
+
+def _pods_in(portion: Portion) -> int:
+    return sum(not isinstance(pod, Workload) for pod in portion.pods)
 
 
 def _others(source: Source, holding: list[Portion], waiting: list[Portion], named: str | None) -> Iterator[Others]:
@@ -134,7 +141,7 @@ def _others(source: Source, holding: list[Portion], waiting: list[Portion], name
     held, waits = Counter[str](), Counter[str]()
     for counts, portions in ((held, holding), (waits, waiting)):
         for portion in portions:
-            counts[portion.queue] += len(portion.pods)
+            counts[portion.queue] += _pods_in(portion)
     for queue in tree.walk(source.engine.tree.root):
         is_shown = _is_in(queue.name, named) if named else queue.name in held or queue.name in waits
         if is_shown and queue.is_leaf and (found := status.of(source, queue.name)):
@@ -178,7 +185,7 @@ def _cells(entry: Entry, state: str) -> dict[str, str]:
         "QUEUE": short_name(entry.queue or "?"),
         "USER": entry.user or "-",
         "FLAVOR": ",".join(entry.flavors) or "-",
-        "PODS": str(entry.pods),
+        "PODS": "suspended" if entry.suspended else str(entry.pods),
         "SIZE": requests(entry.size) or "-",
         "AGE": age(entry.age_seconds),
         "STATE": state,

@@ -8,11 +8,11 @@ from typing import Literal, TypeVar
 import msgspec
 
 from gatekeeper import names
-from gatekeeper.cli import flavors
+from gatekeeper.cli import flavors, held
 from gatekeeper.cli.reader import right_in
-from gatekeeper.cli.terminal import complain, may_not
+from gatekeeper.cli.terminal import complain, may_not, safe
 from gatekeeper.core.quota.tree import Tree
-from gatekeeper.kube import rights, wire
+from gatekeeper.kube import rights, suspension, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.events import Recorder, Subject
@@ -61,6 +61,25 @@ async def release(
     await _for_each(gated, one)
     if subjects:
         await _record(client, subjects, workload)
+    return outcomes
+
+
+async def resume(client: Client, jobs: list[held.Suspended], quiet: bool = False) -> list[Outcome]:
+    """Resume the Jobs that we hold, and print a line for each."""
+    outcomes = list[Outcome]()
+
+    async def one(job: held.Suspended) -> None:
+        _, kind, _, _, namespace, name, _ = job.address
+        try:
+            found = await suspension.resume(client, job.address, job.marker)
+            outcomes.append(Outcome(namespace, name, "released" if found else "gone"))
+            if not quiet:
+                print(safe(f"{kind} {namespace}/{name} {'resumed' if found else 'is no longer held'}"))
+        except ClusterError as error:
+            outcomes.append(Outcome(namespace, name, "failed", str(error)))
+            complain("error", f"{kind} {namespace}/{name}: {error}")
+
+    await _for_each(jobs, one)
     return outcomes
 
 

@@ -72,6 +72,7 @@ class Reader:
 
     async def one_namespace(self, source: Source, namespace: str) -> None:
         """Load the queues and one namespace's pods into `source`. Raises ClusterError if the pods may not be read."""
+        source.follow_jobs()
         for feed in source.feeds():
             await self._read_within(feed, namespace)
         source.flush()

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gatekeeper import names
+from gatekeeper.cli import by_hand, held
 from gatekeeper.cli.cluster import gated_pods
-from gatekeeper.cli.release import confirm, release_pods
-from gatekeeper.cli.terminal import safe
+from gatekeeper.cli.reader import Reader
+from gatekeeper.cli.release import confirm, release_pods, what_waits
+from gatekeeper.cli.terminal import may_not, safe
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.discovery import served_path
@@ -45,12 +47,12 @@ class _Installed(NamedTuple):
 async def remove(yes: bool, kubeconfig: Path | None, context: str | None) -> None:
     async with Client.connect(kubeconfig, context) as client:
         gating, rest = await _find(client, GATING), await _find(client, REST)
-        gated = await gated_pods(client, None)
-        if not (gating or rest or gated):
+        gated, jobs = await gated_pods(client, None), await held.jobs(Reader(client), None)
+        if not (gating or rest or gated or jobs):
             print(f"{names.PRODUCT} is not installed, and no pod is gated")
             return
         if not yes:
-            confirm(client, f"uninstall {names.PRODUCT} and release {len(gated)} gated pods")
+            confirm(client, f"uninstall {names.PRODUCT} and {what_waits(len(gated), len(jobs))}")
         await _delete(client, gating)
         await _release_until_quiet(client)
         if await _find(client, GATING):
@@ -68,6 +70,11 @@ async def _release_until_quiet(client: Client) -> None:
     while True:
         is_last = time.monotonic() - quiet_since >= _QUIET
         gated = await gated_pods(client, None)
+        jobs = await held.jobs(reader := Reader(client), None)
+        if fresh := [job for job in jobs if job.address.uid not in tried]:
+            tried.update(job.address.uid for job in fresh)
+            await by_hand.resume(client, fresh)
+            quiet_since, is_last = time.monotonic(), False
         if new := [pod for pod in gated if pod.uid not in tried]:
             if (rounds := rounds + 1) > _MOST_ROUNDS:
                 raise ClusterError(
@@ -80,6 +87,9 @@ async def _release_until_quiet(client: Client) -> None:
         elif is_last:
             break
         await asyncio.sleep(1)
+    if jobs or reader.missing_rights:
+        cause = f"{len(jobs)} Jobs are still suspended" if jobs else may_not(reader.missing_rights)
+        raise ClusterError(f"{cause}, so the controller stays, although new pods pass: correct that, and try again")
     if gated:
         raise ClusterError(
             f"{len(gated)} pods are still gated, so the controller stays, although new pods pass: "

@@ -108,7 +108,11 @@ def _print_json(simulation: "Simulation") -> None:
         for application, queue, source, roles, total in simulation.minimums()
     ]
     limits = [_limits(queue) for queue in queues]
-    terminal.print_json({"queues": limits, "pods": pods, "gangs": gangs})
+    jobs = [
+        {"kind": kind, "namespace": namespace, "name": name, "reason": verdict.reason}
+        for kind, namespace, name, verdict in simulation.suspended()
+    ]
+    terminal.print_json({"queues": limits, "pods": pods, "gangs": gangs, "suspendedJobs": jobs})
 
 
 def _limits(figures: dict[str, Any]) -> dict[str, Any]:
@@ -151,3 +155,6 @@ def _print_text(simulation: "Simulation") -> None:
         if message and message != told:
             terminal.show(output, Padding(terminal.text(message, "dim"), (0, 0, 0, 2), expand=False))
         told = message
+    for count, (kind, namespace, name, why) in enumerate(simulation.suspended()):
+        state = f"waits suspended, so its pods are made only at its turn: {why.reason}"
+        print("\n" * (count == 0) + terminal.safe(f"{kind} {namespace}/{name} {state}"))

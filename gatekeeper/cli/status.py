@@ -35,6 +35,7 @@ class Status(_Figures):
     flavors: list[_Flavor] = []
     admitted_pods: int = 0
     waiting_pods: int = 0
+    waiting_jobs: int = 0
     conditions: list[_Condition] = []
 
 
@@ -69,7 +70,17 @@ def row_of(source: Source, queue: Queue) -> tree.Row:
         each.name: FlavorFigures(*map(_amounts, (each.max, each.guaranteed, each.used, each.reserved)))
         for each in status.flavors
     }
-    return tree.Row(queue, shown, status.admitted_pods, status.waiting_pods, problem, at_fault, warnings, flavors)
+    return tree.Row(
+        queue,
+        shown,
+        status.admitted_pods,
+        status.waiting_pods,
+        problem,
+        at_fault,
+        warnings,
+        flavors,
+        status.waiting_jobs,
+    )
 
 
 def _amounts(quantities: wire.Quantities) -> Resources:

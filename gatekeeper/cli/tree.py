@@ -32,6 +32,7 @@ class Row(NamedTuple):
     at_fault: bool
     warnings: list[str]
     flavors: dict[str, FlavorFigures]
+    waiting_jobs: int
 
 
 def walk(queue: Queue) -> Iterator[Queue]:
@@ -48,11 +49,12 @@ def row_of(ledger: Ledger, queue: Queue) -> Row:
         queue,
         shown,
         account.admitted,
-        account.waiting,
+        account.waiting_pods,
         problem,
         at_fault,
         warnings(queue),
         figures.by_flavor(ledger, queue),
+        account.waiting_jobs,
     )
 
 
@@ -76,6 +78,7 @@ def as_json(row: Row) -> dict[str, Any]:
         "flavors": figures.flavors_as_json(row.flavors) if known else None,
         "admittedPods": row.admitted,
         "waitingPods": row.waiting,
+        "waitingJobs": row.waiting_jobs if known else None,
     }
 
 
@@ -97,7 +100,7 @@ def render(rows: list[Row], output: Console) -> Group:
         head: list[Text | str] = [
             text(name, "bold" if queue.is_leaf else ""),
             "?" if row.admitted is None else str(row.admitted),
-            "?" if row.waiting is None else text(row.waiting, "yellow" if row.waiting else ""),
+            "?" if row.waiting is None else text(_waiting(row), "yellow" if row.waiting or row.waiting_jobs else ""),
         ]
         parts: list[tuple[list[Text | str], Figures | FlavorFigures]] = [(head, row.figures)]
         for flavor, shown in row.flavors.items():
@@ -113,6 +116,11 @@ def render(rows: list[Row], output: Console) -> Group:
         text(f"{short_name(row.queue.name)}: {note}", "yellow") for row in rows for note in _notes(row, row is rows[0])
     ]
     return Group(lines, *([""] if notes else []), *notes)
+
+
+def _waiting(row: Row) -> str:
+    jobs = f"{row.waiting_jobs} Job{'s' * (row.waiting_jobs > 1)}"
+    return str(row.waiting) if not row.waiting_jobs else f"{row.waiting} + {jobs}" if row.waiting else jobs
 
 
 def _amounts(shown: Figures | FlavorFigures, known: bool, ascii_only: bool) -> Iterator[list[Text | str]]:

@@ -12,12 +12,12 @@ def uninstall(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Stop gating, release every waiting pod, and remove the controller.
+    """Stop gating, release every waiting pod, resume every held Job, and remove the controller.
 
     The pods are released whatever their quota, so an autoscaler may buy nodes for them. In a queue with flavors, each
     pod is held to its first candidate flavor. Once no new pod has been gated for 5 s, the command deletes what the
     chart installed. Queues and flavors are kept. The command also works after helm uninstall, which leaves waiting pods
-    gated.
+    gated and held Jobs suspended.
 
     If a pod cannot be released, the command says why, leaves the controller and exits with 1. Run it again after the
     repair.

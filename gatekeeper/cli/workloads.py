@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 from urllib.parse import quote
 
+from gatekeeper.cli import held
 from gatekeeper.cli.cluster import find_pod
 from gatekeeper.cli.reader import Reader
 from gatekeeper.kube import discovery, wire
@@ -22,6 +23,8 @@ class Target(NamedTuple):
     workload: Subject | None
     #: The named pod, or the workload's pods that have not ended.
     pods: list[wire.Pod]
+    #: The workload's object, if it could be read.
+    stored: wire.Unparsed | None = None
 
 
 async def find(reader: Reader, namespace: str, text: str) -> Target:
@@ -30,14 +33,28 @@ async def find(reader: Reader, namespace: str, text: str) -> Target:
     if resource is None or (resource.group, resource.kind) == ("", "Pod"):
         return Target(None, [await find_pod(reader.client, namespace, name)])
     workload = Subject(api_version=resource.api_version, kind=resource.kind, namespace=namespace, name=name)
+    found = None
     with reader.if_allowed():
         path = f"{resource.path(namespace)}/{quote(name, safe='')}"
-        if not (name.strip(".") and (found := await reader.client.find(path, wire.Object))):
+        if not (name.strip(".") and (found := await reader.client.find(path, wire.Unparsed))):
             raise ClusterError(
                 f"there is no {resource.kind} {name} in namespace {namespace}: check the name, or pass -n"
             )
         workload.uid = found.metadata.uid
-    return Target(workload, await _descendants(reader, workload, [pod async for pod in reader.pods(namespace)]))
+    return Target(workload, await _descendants(reader, workload, [pod async for pod in reader.pods(namespace)]), found)
+
+
+async def suspended_jobs(reader: Reader, target: Target) -> list[held.Suspended]:
+    """The named workload, if it is a suspended Job. For a CronJob or another owner of Jobs, the Jobs that we hold."""
+    if target.workload is None or target.stored is None:
+        return []
+    kinds = {(kind.group, kind.name): kind for kind in await held.known_kinds(reader)}
+    if kind := kinds.get(_kind_of(target.workload)):
+        return list(filter(None, [held.suspended(kind, target.stored)]))
+    if _kind_of(target.workload)[0] == "apps":
+        return []
+    jobs = await held.jobs(Reader(reader.client), target.workload.namespace, [kinds["batch", "Job"]])
+    return [job for job in jobs if job.owner == target.workload.uid]
 
 
 async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) -> list[wire.Pod]:

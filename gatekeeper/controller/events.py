@@ -20,7 +20,7 @@ from cachetools import TTLCache
 
 from gatekeeper.controller.pacing import Rate
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import Pod, Reason
+from gatekeeper.core.model.records import Pod, Reason, Workload
 from gatekeeper.core.view import Cause
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import METADATA_ONLY, Client
@@ -41,6 +41,8 @@ RENEW_AFTER = 1800.0
 GRACE = 2.0
 #: The longest pause between events for a cause that keeps changing, which is reported ever less often.
 LONGEST_PAUSE = 300.0
+
+SUSPENDED = "This Job is suspended until its turn. "
 
 _NOTES = ""
 #: The reasons whose events have the type Normal. Waiting that ends by itself is no warning.
@@ -97,6 +99,7 @@ class Events:
         self._told: TTLCache[Hashable, _Told] = TTLCache(int(2 * PER_SECOND * KEPT_FOR), KEPT_FOR)
         self._lines: OrderedDict[str, deque[Due]] = OrderedDict()
         self._work = asyncio.Event()
+        self._told_jobs: set[str] = set()
 
     def due_at(self, pod: Pod, cause: Cause, to_owner: bool = False) -> float:
         """When the pod, or its owner, should next be told of this cause."""
@@ -106,6 +109,9 @@ class Events:
             return told.at + RENEW_AFTER
         doublings = told.repeats if told.reason == cause.reason else told.changes
         return told.at + min(2.0 ** min(doublings, 16), LONGEST_PAUSE)
+
+    def has_told(self, job: Workload) -> bool:
+        return job.uid in self._told_jobs
 
     def offer(self, line: str, due: list[Due]) -> None:
         """Replace a line's unsent events with `due`."""
@@ -152,13 +158,14 @@ class Events:
             if name != _NOTES and self.due_at(due.pod, due.cause, due.to_owner) > time.time():
                 continue
             intro = f"Pod {due.pod.name} waits. " if due.to_owner and name != _NOTES else ""
+            intro = SUSPENDED if isinstance(due.pod, Workload) else intro
             if due.message:
                 return due, due.cause.reason, intro + due.message, ""
             if verdict := self._engine.view.explain(due.pod.uid):
                 return due, verdict.reason, intro + verdict.message, EVICTION_REFUSED * verdict.eviction_refused
         return None
 
-    async def _tell(self, due: Due, reason: str, message: str, action: str) -> None:
+    async def _tell(self, due: Due, reason: str, message: str, action: str = "") -> None:
         pod, key, now = due.pod, addressee(due.pod, due.to_owner), time.time()
         told = self._told.get(key)
         if told and told.reason == reason:
@@ -166,6 +173,10 @@ class Events:
         else:
             told = _Told(due.cause, reason, now, 1, told.changes + 1 if told else 1)
         self._told[key] = told
+        if isinstance(pod, Workload):
+            if len(self._told_jobs) > 2 * len(self._engine.view.uids()):
+                self._told_jobs.intersection_update(self._engine.view.uids())
+            self._told_jobs.add(pod.uid)
         try:
             if subject := await self._subject(due):
                 normal = reason in _NORMAL
@@ -183,7 +194,7 @@ class Events:
         An owner's missing UID is read each time, since the owner may have been made again.
         """
         pod, owner = due.pod, due.pod.owner
-        if not (due.to_owner and owner):
+        if not (owner and (due.to_owner or isinstance(pod, Workload))):
             return Subject(api_version="v1", kind="Pod", namespace=pod.namespace, name=pod.name, uid=pod.uid)
         if not (uid := owner.uid):
             try:

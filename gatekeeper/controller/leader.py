@@ -14,6 +14,7 @@ from gatekeeper.controller.probes import Health
 from gatekeeper.controller.releaser import Releaser
 from gatekeeper.controller.status import StatusWriter
 from gatekeeper.controller.survey import Survey
+from gatekeeper.controller.suspender import Suspender
 from gatekeeper.controller.usage import Meter
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
@@ -46,6 +47,8 @@ class Term:
         self._survey = Survey(source.engine, self._events)
         self._own_metrics = TermMetrics(source, self._survey)
         self._releaser = Releaser(client, lease, source, self._events, self._own_metrics, self._wake.set)
+        self._jobs = source.jobs if isinstance(source, QuotaQueues) else None
+        self._suspender = Suspender(client, lease, self._jobs, self._wake.set) if self._jobs else None
         self._evictor = Evictor(
             client, lease, source, self._events, self._own_metrics, self._wake.set, lambda: self._mirror.complete
         )
@@ -76,6 +79,8 @@ class Term:
                     "evictions": self._evictor.run(),
                     "reports": self._report(),
                 }
+                if self._suspender:
+                    work["suspensions"] = self._suspender.run()
                 tasks = [group.create_task(coroutine, name=name) for name, coroutine in work.items()]
                 events = stop, self._mirror.restored, self._mirror.unproven
                 ends = [group.create_task(event.wait(), name="end") for event in events]
@@ -127,7 +132,8 @@ class Term:
                 releases = engine.decide(source.clock(), STEPS, release=self._leads)
                 self._evictor.submit()
                 for release in releases:
-                    self._releaser.submit(release)
+                    if not self._jobs or self._jobs.workloads.decided(release):
+                        self._releaser.submit(release)
                 if edited_at and (releases or not engine.busy):
                     edited_at = None
                     if source.paused:
@@ -137,6 +143,11 @@ class Term:
                     continue
                 if self._leads:
                     self._decided.set()
+                    if self._suspender:
+                        self._suspender.submit()
+                    if self._jobs and self._jobs.has_work:
+                        await asyncio.sleep(0)
+                        continue
             await self._wake.wait()
 
     def _take_over(self) -> None:

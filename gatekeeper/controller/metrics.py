@@ -95,9 +95,11 @@ _GAUGES = {
     "queue_flavor_reserved": ("What gangs hold in one flavor for members that are not released yet.", _IN_FLAVOR),
     "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
     "queue_waiting_pods": ("Gated pods, descendants' included.", ("queue",)),
+    "queue_waiting_jobs": ("Jobs that wait suspended, descendants' included. Absent at 0.", ("queue",)),
     "queue_bypassed_pods": ("Charged pods that never passed the gate, descendants' included.", ("queue",)),
     "waiting_pods": ("Gated pods of this queue itself, by the reason in their event.", ("queue", "reason")),
-    "oldest_wait_seconds": ("The age of the oldest gated pod of this queue itself.", ("queue",)),
+    "waiting_jobs": ("Suspended Jobs of this queue itself, by the reason in their event.", ("queue", "reason")),
+    "oldest_wait_seconds": ("The age of the oldest gated pod or suspended Job of this queue itself.", ("queue",)),
     "guarantee_unmet": (
         "1 while one of the queue's first 20 requests is within its guarantee, and waits for an ancestor's quota.",
         _IN_FLAVOR,
@@ -124,6 +126,7 @@ class TermMetrics:
         self._source, self._survey = source, survey
         self.registry = registry = CollectorRegistry()
         self._released = Counter(f"{PREFIX}released_pods", "Pods released.", ["queue"], registry=registry)
+        self._resumed = Counter(f"{PREFIX}resumed_jobs", "Suspended Jobs resumed.", ["queue"], registry=registry)
         self._observed = Counter(
             f"{PREFIX}would_wait_pods",
             "Pods that Observe released and Enforce would have held.",
@@ -159,6 +162,10 @@ class TermMetrics:
         if release.observed:
             self._observed.labels(queue, release.observed.reason).inc()
 
+    def resumed(self, release: Release) -> None:
+        self._counted.add(queue := self._label(release.queue))
+        self._resumed.labels(queue).inc()
+
     def evicted(self, eviction: Eviction, ran: float) -> None:
         self._count("evicted_pods", eviction)
         self._count("evicted_runtime_seconds", eviction, ran)
@@ -176,7 +183,7 @@ class TermMetrics:
     async def samples(self) -> list[Sample]:
         for name in [name for name in self._counted if self._label(name) != name]:
             self._counted.remove(name)
-            for family in (self._released, self._observed, self._wait, *self._evictions.values()):
+            for family in (self._released, self._resumed, self._observed, self._wait, *self._evictions.values()):
                 family.remove_by_labels({"queue": name})
         samples: list[Sample] = [
             ("configuration_valid", (), self._source.queues.problem is None),
@@ -209,6 +216,8 @@ class TermMetrics:
         # A histogram is eleven series, too many for each of thousands of idle queues.
         if self._source.engine.ledger.of(queue).waiting:
             self._wait.labels(queue.name)
+        if self._source.engine.ledger.of(queue).waiting_jobs:
+            self._resumed.labels(queue.name)
 
     def _surveyed(self) -> Iterator[Sample]:
         counts, oldest, now = Tally[tuple[str, tuple[str, ...]]](), dict[str, float](), time.time()
@@ -216,8 +225,8 @@ class TermMetrics:
             queue = self._label(name)
             for key in standing.unmet:
                 counts["guarantee_unmet", (queue, flavor_of(key), resource_of(key))] = 1
-            for reason, count in standing.reasons.items():
-                counts["waiting_pods", (queue, reason)] += count
+            for (is_job, reason), count in standing.reasons.items():
+                counts["waiting_jobs" if is_job else "waiting_pods", (queue, reason)] += count
                 oldest[queue] = max(oldest.get(queue, 0), now - standing.oldest)
         for (name, overdue), count in self._survey.unbound.items():
             counts["unbound_pods", (self._label(name), str(overdue).lower())] += count
@@ -234,7 +243,9 @@ def _of_queue(ledger: Ledger, queue: Queue) -> Iterator[Sample]:
     yield "queue_info", (name, parent, str(queue.is_leaf).lower(), figures.mode(queue)), 1
     yield "queue_ready", (name,), figures.problem(queue) is None
     yield "queue_admitted_pods", (name,), account.admitted
-    yield "queue_waiting_pods", (name,), account.waiting
+    yield "queue_waiting_pods", (name,), account.waiting_pods
+    if account.waiting_jobs:
+        yield "queue_waiting_jobs", (name,), account.waiting_jobs
     yield "queue_bypassed_pods", (name,), account.bypassed
     for figure, amounts in figures.figures(ledger, queue)._asdict().items():
         metric = f"queue_{figure}"

@@ -18,12 +18,15 @@ from gatekeeper import names
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.preferences import preferences
-from gatekeeper.core.model.records import Pod, Release, short_name
+from gatekeeper.core.model.records import Pod, Release, Workload, short_name
 from gatekeeper.kube import release as write
-from gatekeeper.kube import wire
+from gatekeeper.kube import suspension, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
+from gatekeeper.sources.jobs import marker
+from gatekeeper.sources.jobs.tracker import Job
+from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.pods import constraints, pods, steering
 
@@ -190,7 +193,8 @@ class Releaser:
 
     async def _send(self, outbox: _Outbox, item: _Write) -> None:
         pod, basis = item.pod, None
-        if (flavors := item.release.flavors.get(pod.uid)) and not (basis := await self._basis(item)):
+        flavors = None if isinstance(pod, Workload) else item.release.flavors.get(pod.uid)
+        if flavors and not (basis := await self._basis(item)):
             outbox.failure = None
             return
         steered = steering.steer(basis, flavors) if basis and flavors else None
@@ -244,6 +248,8 @@ class Releaser:
         selector = constraints.node_selector(pod.constraints)
         self._sending += 1
         try:
+            if job := self._job_of(pod):
+                return await suspension.resume(self._client, job.address, job.marker, item.timeout)
             return await write.remove_gate(
                 self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered, selector
             )
@@ -263,7 +269,15 @@ class Releaser:
         if not item.unsettled_until:
             return True
         await asyncio.sleep(item.unsettled_until - time.monotonic())
+        if job := self._job_of(item.pod):
+            stored = await suspension.read(self._client, job.address)
+            return stored is not None and marker.of(stored.metadata).holds
         return await self._if_gated(item.pod) is not None
+
+    def _job_of(self, pod: Pod) -> Job | None:
+        """The Job that a Workload stands for."""
+        source = self._source
+        return source.jobs.tracker.jobs.get(pod.uid) if isinstance(source, QuotaQueues) else None
 
     async def _if_gated(self, pod: Pod) -> wire.Pod | None:
         stored = await self._client.find(write.pod_path(pod.namespace, pod.name), wire.Pod)
@@ -274,6 +288,12 @@ class Releaser:
         self._last_success = time.monotonic()
         if (took := self._last_success - item.sent) > _TIMED_OUT * write.TIMEOUT:
             self._slow_until[_timeout_above(took)] = self._last_success + SLOWNESS_LASTS
+        if isinstance(pod, Workload):
+            self._metrics.resumed(release)
+            log.info(
+                "resumed", extra={"job": f"{pod.namespace}/{pod.name}", "queue": release.queue, "waited": int(waited)}
+            )
+            return
         self._metrics.released(release, waited, time.monotonic() - item.decided)
         log.debug(
             "released", extra={"pod": f"{pod.namespace}/{pod.name}", "queue": release.queue, "waited": int(waited)}
@@ -291,6 +311,8 @@ class Releaser:
         log.warning("release refused", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
         now = self._source.clock()
         self._engine.refused(pod.uid, str(error)[:600].rstrip("."), now, now + pause)
+        if isinstance(self._source, QuotaQueues) and (job := self._job_of(pod)):
+            self._source.jobs.workloads.give_up(job)
         self._wake()
 
     def _failed(self, outbox: _Outbox, item: _Write, error: ClusterError) -> bool:

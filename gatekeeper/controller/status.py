@@ -186,6 +186,7 @@ def status_of(
         "used": render(shown.used),
         "reserved": render({name: amount for name, amount in shown.reserved.items() if amount}),
         "admittedPods": account.admitted,
-        "waitingPods": account.waiting,
+        "waitingPods": account.waiting_pods,
+        **({"waitingJobs": account.waiting_jobs} if account.waiting_jobs else {}),
         "conditions": [ready, *([condition("Warning", True, reason, "; ".join(found))] if found else [])],
     }

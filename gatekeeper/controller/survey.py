@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from gatekeeper.controller.events import Due, Events, addressee
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import Pod, Reason, short_name
+from gatekeeper.core.model.records import Pod, Reason, Workload, short_name
 from gatekeeper.core.model.resources import Key
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.view import Cause
@@ -33,7 +33,8 @@ _FAILING = Cause(Reason.RELEASE_REFUSED, None)
 class Standing:
     """A summary of one queue's own waiting pods."""
 
-    reasons: Counter[str] = field(default_factory=Counter)
+    #: By whether they are suspended Jobs, and by reason.
+    reasons: Counter[tuple[bool, str]] = field(default_factory=Counter)
     oldest: float = math.inf
     #: The resources in which the queue waits for an ancestor's quota although it is within its guarantee.
     unmet: Sequence[Key] = ()
@@ -50,6 +51,7 @@ class _Batch:
         self._pods: list[Due] = []
         self._owners: list[Due] = []
         self._seen: set[Hashable] = set()
+        self._jobs = 0
         #: When more events may be due: for the next pods in line once this batch is sent, or as renewals of this batch.
         self.due_at = math.inf
 
@@ -62,6 +64,13 @@ class _Batch:
         return len(self._pods) >= BATCH
 
     def add(self, pod: Pod, cause: Cause, message: str | None = None) -> None:
+        if isinstance(pod, Workload):
+            # Behind the head of the line a Job is told once, so that a long backlog costs no writes.
+            self._jobs += 1
+            is_news = not pod.is_extra and (self._jobs <= BATCH or not self._events.has_told(pod))
+            if is_news and not self.full and self._is_due(pod, cause, to_owner=False):
+                self._pods.append(Due(pod, cause, message))
+            return
         if not self.full and self._is_due(pod, cause, to_owner=False):
             self._pods.append(Due(pod, cause, message))
         if pod.owner and len(self._owners) < BATCH and (owner := addressee(pod, to_owner=True)) not in self._seen:
@@ -115,7 +124,7 @@ class Survey:
         standing.unmet = self._engine.view.unmet(account)
         for members, cause in self._engine.view.survey(account):
             if cause:
-                standing.reasons[cause.reason] += len(members)
+                standing.reasons[isinstance(members[0].pod, Workload), cause.reason] += len(members)
                 standing.oldest = min(standing.oldest, members[0].pod.created)
                 for member in members[: 1 if batch.full else None]:
                     batch.add(member.pod, cause)
@@ -131,7 +140,7 @@ class Survey:
         failing, batch = defaultdict[str, Standing](Standing), _Batch(self._events)
         for pod, error in self.failing_writes():
             standing = failing[pod.queue]
-            standing.reasons[_FAILING.reason] += 1
+            standing.reasons[isinstance(pod, Workload), _FAILING.reason] += 1
             standing.oldest = min(standing.oldest, pod.created)
             message = f"This pod has its quota, but its release keeps failing, and is retried: {error}."
             batch.add(pod, _FAILING, message)

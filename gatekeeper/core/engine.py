@@ -12,7 +12,7 @@ from gatekeeper.core.eviction.making_room import Reclaims
 from gatekeeper.core.eviction.orders import Evictions
 from gatekeeper.core.eviction.policies.unstarted import Unstarted
 from gatekeeper.core.model.lifecycle import Ending, PodEvent, PodState
-from gatekeeper.core.model.records import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict
+from gatekeeper.core.model.records import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict, Workload
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.meter import Usage
 from gatekeeper.core.quota.tree import Queue, Tree
@@ -59,6 +59,10 @@ class Engine:
     def forget(self, uid: str, now: float, succeeded: bool = False) -> None:
         """A pod has ended or gone. One that did not succeed is expected to be replaced."""
         self._roster.forget(uid, Ending.SUCCEEDED if succeeded else Ending.LOST, now)
+
+    def drop_reservation(self, workload: Workload, now: float) -> None:
+        """Free what is kept for a resumed Job whose pods will not come after all."""
+        self._roster.drop_reservation(workload, now)
 
     def observe_progress(self, uid: str, progress: Progress | None) -> None:
         """A Job, or a pod that has succeeded. `None` once it is gone."""
@@ -129,9 +133,9 @@ class Engine:
             # 4. Make room for that request, or release it.
             if request and not self._reclaims.begin(request, now):
                 releases.append(self._release(request, now))
-            # 5. Yield after a long search for victims, or a gang that is many steps' worth of work.
-            searched_long = self._reclaims.needs_a_break()
-            if steps and (searched_long or (releases and len(releases[-1].pods) > steps)):
+            # 5. Yield after a long search for victims, a large gang, or a Job whose further pods must get in line.
+            last, searched_long = releases[-1].pods if releases else [], self._reclaims.needs_a_break()
+            if steps and (searched_long or len(last) > steps or any(type(pod) is Workload for pod in last)):
                 break
         self.busy = True
         return releases

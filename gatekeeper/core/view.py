@@ -170,7 +170,7 @@ class View:
         it = of_queues.refuses(context.tree.at(name), namespace, default_queue, context, had_leaf=False)
         return it and Verdict(it.reason, str(it.words), it.queue.name if it.queue else None)
 
-    def place(self, uid: str, now: float) -> tuple[int, int] | None:
+    def position(self, uid: str, now: float) -> tuple[int, int] | None:
         """A waiting pod's place among its queue's waiting pods, and their number. This walks the queue."""
         if (member := self._roster.members.get(uid)) is None or not member.waits:
             return None

@@ -166,6 +166,12 @@ class Condition(Wire):
     reason: str = ""
 
 
+class PriorityClass(Object):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
 class PodStatus(Wire):
     phase: str = ""
     conditions: list[Condition] = []
@@ -236,6 +242,8 @@ class ConfigMap(Object):
 class Unparsed(Object):
     """An object with `spec` and `status` left as JSON. Its reader decodes what it needs, and may refuse a big part."""
 
+    #: Empty in a list of a built-in kind.
+    api_version: str = ""
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: msgspec.Raw = msgspec.Raw(b"{}")
 

@@ -71,7 +71,9 @@ class Operated:
 
     def _owner(self, part: str) -> wire.OwnerReference:
         name = f"{self.metadata.name}-{part}" if part else self.metadata.name
-        return wire.OwnerReference(kind=self.kind.name, name=name, uid=self.metadata.uid, controller=True)
+        return wire.OwnerReference(
+            api_version=f"{self.kind.group}/", kind=self.kind.name, name=name, uid=self.metadata.uid, controller=True
+        )
 
     def _roles(self) -> Iterator[_Role]:
         if self.metadata.deletion_timestamp or _has_ended(self.document):

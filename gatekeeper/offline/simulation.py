@@ -23,6 +23,7 @@ queue and no pod gets a warning.
 
 - Saved pods, which have a UID or a phase, come before all new pods. Saved pods that have a node or were released hold
   their quota, even past a max. The rest stand in line by age.
+- A Job that we hold suspended stands in line with its pods. A Job that its user suspended makes none.
 - Finished Jobs and other workloads, and pods that have finished or are being deleted, are left out.
 - An owner adds only the pods that it still lacks, so each pod counts once. A CronJob adds no pod if one of its runs is
   in the files, and an operator's object leaves a role to that role's Jobs, StatefulSets or Deployments.
@@ -39,7 +40,7 @@ from typing import Any, NamedTuple
 from gatekeeper import names
 from gatekeeper.core.model.records import Eviction, Verdict
 from gatekeeper.kube import wire
-from gatekeeper.offline import devices, gangs, owners, podspec, queues, stray, workloads, yunikorn
+from gatekeeper.offline import devices, gangs, jobs, owners, podspec, queues, stray, workloads, yunikorn
 from gatekeeper.offline.documents import Document, Invalid, uid_of
 from gatekeeper.offline.evictions import Evictions
 from gatekeeper.offline.operated import Operated
@@ -135,6 +136,9 @@ class Simulation:
                 queue = pod.queue if (pod := engine.view.pod(uid)) else None
                 eviction = self._evictions.of(uid) if self._evictions else None
                 yield Outcome(namespace, name, queue, engine.view.explain(uid), engine.view.flavors(uid), eviction)
+
+    def suspended(self) -> list[jobs.Suspended]:
+        return list(jobs.suspended(self.source.jobs)) if isinstance(self.source, QuotaQueues) else []
 
     def minimums(self) -> Iterator[gangs.Minimum]:
         records = (self.source.engine.view.pod(pod.uid) for added in self._pods.values() for pod in added)
@@ -250,6 +254,7 @@ class Simulation:
         self._made = owners.census([each.pod for each in singles], controllers, operated, self._kinds)
         if isinstance(self.source, QuotaQueues):
             gangs.tell(self.source.gangs, singles, controllers, operated)
+            jobs.tell(self.source.jobs, controllers, operated)
         self._restore([each for each in singles if each.saved and owners.is_live(each.pod)])
         for each in read:
             with self._noting_errors():
@@ -261,6 +266,8 @@ class Simulation:
                     self._create(each.document, each.pod)
 
     def _read(self, document: Document) -> SinglePod | Workload | Operated:
+        if isinstance(self.source, QuotaQueues):
+            jobs.resume_if_held(document, self.source.jobs)
         metadata, kind = self._register(document), self._kinds.get(document.group, document.kind)
         if kind and (document.is_custom or not workloads.is_workload(document)):
             self._warn_of_stray_keys(document)

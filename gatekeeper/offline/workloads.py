@@ -151,6 +151,14 @@ class Workload:
             uid=f"{owner.uid}/{index}",
             labels=labels,
             annotations=dict(self.template.annotations),
-            owner_references=[wire.OwnerReference(kind=kind, name=owner.name, uid=owner.uid, controller=True)],
+            owner_references=[
+                wire.OwnerReference(
+                    api_version="batch/v1" if self.job else "apps/v1",
+                    kind=kind,
+                    name=owner.name,
+                    uid=owner.uid,
+                    controller=True,
+                )
+            ],
         )
         return wire.Pod(metadata=metadata, spec=msgspec.structs.replace(self._spec))

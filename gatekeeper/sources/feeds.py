@@ -44,6 +44,7 @@ class Wanted:
         #: objects.
         self.relist: set[str] = set()
         self.on_change: Callable[[], None] = lambda: None
+        self.on_rescan: Callable[[str], None] = lambda namespace: None
 
     def again(self, kind: str) -> None:
         self.relist.add(kind)
@@ -51,6 +52,7 @@ class Wanted:
 
     def pods_of(self, namespace: str) -> None:
         self.rescan.add(namespace)
+        self.on_rescan(namespace)
         self.on_change()
 
     def feed(self, feed: Feed) -> None:
@@ -94,3 +96,21 @@ class Store(Generic[T, V]):
     def inherit(self, other: Self) -> None:
         """Start from what `other` holds, so that the first list finds what has been deleted since."""
         self.values, self._names, self._uids = dict(other.values), dict(other._names), dict(other._uids)
+
+
+class Both(Generic[T]):
+    """Two consumers of one watch."""
+
+    def __init__(self, first: Consumer[T], second: Consumer[T]) -> None:
+        self._first, self._second = first, second
+
+    def changed(self, obj: T) -> None:
+        self._first.changed(obj)
+        self._second.changed(obj)
+
+    def deleted(self, uid: str, last: T | None) -> None:
+        self._first.deleted(uid, last)
+        self._second.deleted(uid, last)
+
+    def uids(self) -> Collection[str]:
+        return {*self._first.uids(), *self._second.uids()}

@@ -25,6 +25,13 @@
 #   later       Whether the pods are made only once others run. For `simulate`.
 # atMost      A cap on the sum of the minimums. The last roles give way first.
 # floor       A map of resources that the gang needs at least.
+# suspend     Set if we may suspend the kind's objects.
+#   field       The flag: a field of spec, or a field of such a field.
+#   deadline    The seconds after which the object fails, unless it is suspended.
+#   unless      The object is never suspended if this holds.
+#   spares      A pod that has all of these labels can be lost without harm to the object.
+# runsAs      For a built-in row with no roles: the kind of object that it makes to run its pods, and where it has that
+#             object's spec, if it makes none while it is suspended.
 # parts, suspended   How many parts there are, and whether no pods are made. For `simulate`.
 #
 # A place is {label: KEY}, {annotation: KEY}, {owner: true} or {value: NAME}, or a list of them to try in turn. It may
@@ -44,6 +51,9 @@
   plural: jobsets
   version: v1alpha2
   belongs: spec.replicatedJobs[].template.spec.template.metadata
+  suspend:
+    field: spec.suspend
+    unless: spec.managedBy and spec.managedBy != "jobset.sigs.k8s.io/jobset-controller"
   pods:
     name: {label: jobset.sigs.k8s.io/jobset-name}
     uid: {label: jobset.sigs.k8s.io/jobset-uid}
@@ -84,6 +94,10 @@
   kind: PyTorchJob
   plural: pytorchjobs
   belongs: spec.pytorchReplicaSpecs.*.template.metadata
+  suspend:
+    field: spec.runPolicy.suspend
+    deadline: spec.runPolicy.activeDeadlineSeconds
+    unless: spec.runPolicy.managedBy and spec.runPolicy.managedBy != "kubeflow.org/training-operator"
   pods:
     labels: {training.kubeflow.org/operator-name: pytorchjob-controller}
     name: {label: training.kubeflow.org/job-name}
@@ -114,6 +128,10 @@
   kind: TFJob
   plural: tfjobs
   belongs: spec.tfReplicaSpecs.*.template.metadata
+  suspend:
+    field: spec.runPolicy.suspend
+    deadline: spec.runPolicy.activeDeadlineSeconds
+    unless: spec.runPolicy.managedBy and spec.runPolicy.managedBy != "kubeflow.org/training-operator"
   pods:
     labels: {training.kubeflow.org/operator-name: tfjob-controller}
     name: {label: training.kubeflow.org/job-name}
@@ -139,6 +157,10 @@
   plural: mpijobs
   version: v2beta1
   belongs: spec.mpiReplicaSpecs.*.template.metadata
+  suspend:
+    field: spec.runPolicy.suspend
+    deadline: spec.runPolicy.activeDeadlineSeconds
+    unless: spec.runPolicy.managedBy and spec.runPolicy.managedBy != "kubeflow.org/mpi-operator"
   pods:
     labels: {training.kubeflow.org/operator-name: mpi-operator}
     name: {label: training.kubeflow.org/job-name}
@@ -270,6 +292,10 @@
   kind: Job
   plural: jobs
   belongs: spec.template.metadata, which gets a Job's own only at creation, and only if it has none for that setting
+  suspend:
+    field: spec.suspend
+    deadline: spec.activeDeadlineSeconds
+    unless: spec.managedBy and spec.managedBy != "kubernetes.io/job-controller"
   gang: false
   pods:
     name: {owner: true}
@@ -316,6 +342,14 @@
   kind: RayJob
   plural: rayjobs
   belongs: the metadata of each template in spec.rayClusterSpec
+  suspend:
+    field: spec.suspend
+    deadline: spec.activeDeadlineSeconds
+    unless: >-
+      not spec.shutdownAfterJobFinishes or spec.clusterSelector
+      or (spec.managedBy and spec.managedBy != "ray.io/kuberay-operator")
+    spares: {ray.io/node-type: worker}
+  runsAs: {kind: RayCluster, spec: spec.rayClusterSpec}
 - group: ray.io
   kind: RayService
   plural: rayservices
@@ -324,3 +358,8 @@
   kind: TrainJob
   plural: trainjobs
   belongs: the pod templates of its runtime
+  suspend:
+    field: spec.suspend
+    deadline: spec.activeDeadlineSeconds
+    unless: spec.managedBy and spec.managedBy != "trainer.kubeflow.org/trainjob-controller"
+  runsAs: {kind: JobSet}

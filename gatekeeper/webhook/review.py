@@ -24,6 +24,7 @@ class Unreadable(ValueError):
 
 
 class _Kind(wire.Wire):
+    group: str = ""
     kind: str = "Pod"
 
 
@@ -48,6 +49,11 @@ class Request(wire.Wire):
         pod = _decode(self.object, wire.Pod, "a pod that we can read")
         pod.metadata.namespace = self.namespace or pod.metadata.namespace
         return pod
+
+    def unparsed(self) -> wire.Unparsed:
+        obj = _decode(self.object, wire.Unparsed, "an object that we can read")
+        obj.metadata.namespace, obj.metadata.name = self.namespace, obj.metadata.name or "unnamed"
+        return obj
 
     def training_job(self) -> TrainingJob:
         return _decode(self.object, TrainingJob, "a training job that we can read")

@@ -13,11 +13,12 @@ from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError
+from gatekeeper.sources.gangs.objects import parsed
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods import annotations
 from gatekeeper.sources.pods.placement import default_queue_of
-from gatekeeper.webhook import cleanup, jobs, review
-from gatekeeper.webhook.mutation import Mutation, gate, mutate
+from gatekeeper.webhook import cleanup, jobs, review, suspension
+from gatekeeper.webhook.mutation import Mutation, Operation, gate, mutate
 from gatekeeper.webhook.users import user_of
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ _LONGEST_REST = 0.25
 #: that we parse takes more.
 _COSTLY = 0.002
 _STEPS = 200
+#: For the kinds that we only suspend. What /mutate does to them depends on conditions that the chart checks.
+_SUSPEND = "/suspend"
 
 
 class _Namespaces(wire.Wire):
@@ -54,7 +57,8 @@ class Webhook:
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=review.LARGEST + 1)
-        application.router.add_post("/mutate", self._handle)
+        for path in ("/mutate", _SUSPEND):
+            application.router.add_post(path, self._handle)
         return application
 
     async def follow_queues(self) -> None:
@@ -85,7 +89,7 @@ class Webhook:
             request = review.read(await http.read())
             await self._wait_for_turn(http, request.namespace)
             cpu = time.thread_time()
-            result, body = await self._answer(request)
+            result, body = await self._answer(request, http.path)
             if (cost := time.thread_time() - cpu) > _COSTLY:
                 self._resting_until[request.namespace] = time.monotonic() + min(_REST * cost, _LONGEST_REST)
             return web.Response(body=body, content_type="application/json")
@@ -109,15 +113,17 @@ class Webhook:
             if http.transport is None:
                 raise ConnectionResetError
 
-    async def _answer(self, request: review.Request) -> tuple[str, bytes]:
+    async def _answer(self, request: review.Request, path: str) -> tuple[str, bytes]:
         try:
-            mutation = await self._mutation(request)
+            mutation = await self._mutation(request, path)
         except (review.Unreadable, annotations.Malformed) as error:
             return "denied", review.deny(request, str(error))
         return "allowed", review.allow(request, mutation)
 
-    async def _mutation(self, request: review.Request) -> Mutation:
+    async def _mutation(self, request: review.Request, path: str) -> Mutation:
         queues, creator = self._queues, request.user_info.username
+        if path == _SUSPEND:
+            return Mutation(_suspension(request, queues) if queues else [], [])
         match request.action:
             case "CREATE", "Pod" if queues:
                 return await self._pod_mutation(queues, request.pod(), creator)
@@ -127,7 +133,8 @@ class Webhook:
                 job, default_queue = request.job(), None
                 with suppress(ClusterError):
                     default_queue = await self._default_queue(queues, request.namespace, job.names_queue)
-                return jobs.create(job, default_queue, queues, user_of(creator, job.metadata, job.spec.template))
+                made = jobs.create(job, default_queue, queues, user_of(creator, job.metadata, job.spec.template))
+                return made._replace(patch=made.patch + _suspension(request, queues))
             case "UPDATE", "Job":
                 return jobs.update(request.job(), request.job(old=True))
             case "CREATE", kind if kind in cleanup.KINDS:
@@ -150,3 +157,12 @@ class Webhook:
         # The API server may have seen a label on the namespace that our watch has yet to bring.
         found = await self._client.get("/api/v1/namespaces", _Namespaces, fieldSelector=f"metadata.name={namespace}")
         return next(map(default_queue_of, found.items), None)
+
+
+def _suspension(request: review.Request, queues: QuotaQueues) -> list[Operation]:
+    kind = queues.jobs.kinds.get((request.kind.group, request.kind.kind))
+    if kind is None or not queues.queues.suspends_new_jobs:
+        return []
+    if not isinstance(job := parsed(request.unparsed()), wire.CustomObject) or not isinstance(job.spec, dict):
+        return []
+    return suspension.suspend(kind, job, queues.namespaces.values.get(request.namespace), queues)

@@ -6,6 +6,8 @@ kinds:
   version: v1alpha2
   belongs: spec.replicatedJobs[].template.spec.template.metadata
   read: true
+  suspend:
+    field: spec.suspend
 - group: leaderworkerset.x-k8s.io
   kind: LeaderWorkerSet
   plural: leaderworkersets
@@ -17,17 +19,23 @@ kinds:
   plural: pytorchjobs
   belongs: spec.pytorchReplicaSpecs.*.template.metadata
   read: true
+  suspend:
+    field: spec.runPolicy.suspend
 - group: kubeflow.org
   kind: TFJob
   plural: tfjobs
   belongs: spec.tfReplicaSpecs.*.template.metadata
   read: true
+  suspend:
+    field: spec.runPolicy.suspend
 - group: kubeflow.org
   kind: MPIJob
   plural: mpijobs
   version: v2beta1
   belongs: spec.mpiReplicaSpecs.*.template.metadata
   read: true
+  suspend:
+    field: spec.runPolicy.suspend
 - group: ray.io
   kind: RayCluster
   plural: rayclusters
@@ -61,6 +69,8 @@ kinds:
   plural: jobs
   belongs: spec.template.metadata, which gets a Job's own only at creation, and only if it has none for that setting
   read: true
+  suspend:
+    field: spec.suspend
 - group: apps
   kind: StatefulSet
   plural: statefulsets
@@ -96,7 +106,9 @@ kinds:
   kind: RayJob
   plural: rayjobs
   belongs: the metadata of each template in spec.rayClusterSpec
-  read: false
+  read: true
+  suspend:
+    field: spec.suspend
 - group: ray.io
   kind: RayService
   plural: rayservices
@@ -106,4 +118,6 @@ kinds:
   kind: TrainJob
   plural: trainjobs
   belongs: the pod templates of its runtime
-  read: false
+  read: true
+  suspend:
+    field: spec.suspend

@@ -24,7 +24,7 @@ def test_the_line_is_that_of_the_releases_where_users_take_turns():
     world.create("ann-0 ann-1 ann-2", cpu=1, pod={"user": "ann"})
     world.create("bob-0", cpu=1, pod={"user": "bob"})
     assert [each.pods[0].name for each in world.engine.view.waiting(world.now)] == ["bob-0", "ann-2"]
-    assert world.engine.view.place("bob-0", world.now) == (1, 2)
+    assert world.engine.view.position("bob-0", world.now) == (1, 2)
     world.end("ann-0")
     assert [each.pods[0].name for each in world.engine.view.waiting(world.now)] == ["ann-2"]
 

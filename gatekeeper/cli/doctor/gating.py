@@ -30,6 +30,7 @@ POLICIES = {
     f"{names.PRODUCT}-daemonsets": ("Deny", "a tenant's DaemonSet can pass any max"),
     f"{names.PRODUCT}-placeholders": ("Deny", "a pod can escape its charge by posing as a YuniKorn placeholder"),
     f"{names.PRODUCT}-controller": ("Deny", "the controller's account can change any pod's image"),
+    f"{names.PRODUCT}-suspensions": ("Deny", "the controller's account can change any Job"),
     f"{names.PRODUCT}-ca-bundle": ("Deny", "the controller's account can point its webhook at any object"),
     f"{names.PRODUCT}-workloads": ("Warn", "nobody is told of a key that does not reach a workload's pods"),
 }

@@ -12,6 +12,7 @@ from gatekeeper.core.model.records import QueueSpec, short_name
 from gatekeeper.kube import eviction
 from gatekeeper.kube.rights import Right, allowed
 from gatekeeper.sources.gangs import Kinds
+from gatekeeper.sources.jobs.kinds import job_kinds
 from gatekeeper.sources.pipeline.source import evicts
 from gatekeeper.sources.queues import ceilings, quotaflavor
 
@@ -61,6 +62,9 @@ async def of_the_controller(facts: Facts) -> Findings:
         needed += _following((names.GROUP, "quotaqueues"), ("batch", "jobs"))
         optional += [quotaflavor.WHERE, *_DRA, ceilings.NODE_POOLS, ceilings.CAPACITY_QUOTAS]
         optional += [(kind.group, kind.plural) for kind in Kinds(settings.gang_kinds)]
+        suspendable = [kind for kind in job_kinds(Kinds(settings.gang_kinds)).values() if kind.flag]
+        optional += [(kind.group, kind.plural) for kind in suspendable]
+        needed += [Right("patch", it.group, it.plural) for it in suspendable if await facts.serves(it.group, it.plural)]
     if missing := await _missing(facts, needed):
         yield fault(f"The service account {home}/{names.PRODUCT} may not {', '.join(map(str, missing))}.", REINSTALL)
     unreadable = {right[1:3] for right in await _missing(facts, set(_following(*optional)) - set(needed))}

@@ -174,7 +174,7 @@ class Backlog:
             level.is_roomy, level = False, level.parent
         self._to_touch[branch] = None
         # Until a new branch has its place, its parent may look empty.
-        if branch.place is None:
+        if branch.position is None:
             self._touch(branch, now)
 
     def _touch(self, branch: Branch | None, now: float) -> None:

@@ -19,7 +19,7 @@ class Branch:
 
     __slots__ = (
         *("account", "children", "failures", "is_roomy", "largest", "line", "pace", "parent"),
-        *("period", "place", "principal", "principals", "turn"),
+        *("period", "position", "principal", "principals", "turn"),
     )
 
     def __init__(self, account: Account, parent: Self | None, principal: Principal | None = None) -> None:
@@ -30,7 +30,7 @@ class Branch:
         #: Its children's branches, by their turn.
         self.children: Index[Request | Branch] = Index()
         #: Its key in its parent's index. Every key ends in an id, since the rest may be out of date and so not unique.
-        self.place: Any = None
+        self.position: Any = None
         #: A user's turn; the period in which its place was worked out; and the pace of its own entries' places.
         self.turn = self.period = 0
         self.pace = account.queue.pace
@@ -64,8 +64,8 @@ class Branch:
     def touch(self) -> None:
         """Forget what was learnt of it, here and in its parent."""
         self.failures.clear()
-        if self.parent and self.place:
-            (self.parent.line if self.principal else self.parent.children).touch(self.place)
+        if self.parent and self.position:
+            (self.parent.line if self.principal else self.parent.children).touch(self.position)
 
     def is_stale(self, now: float) -> bool:
         """Whether it may have a later turn than its place shows. Only holding something makes a turn later."""
@@ -79,19 +79,19 @@ class Branch:
         if self.parent is None:
             return
         index = self.parent.line if self.principal else self.parent.children
-        place: Any = None
+        position: Any = None
         pace = self.parent.account.queue.pace
         self.period = fairness.period(pace, now) if pace else 0
         if self.principal and not is_empty:
             self.turn = fairness.users_turn(self.account, self.principal, now)
-            place = with_turn(self.line.keys[0][0], self.turn), id(self)
+            position = with_turn(self.line.keys[0][0], self.turn), id(self)
         elif not is_empty:
-            place = *fairness.turn(self.account, now), id(self)
-        if place and place == self.place:
-            index.touch(place)
+            position = *fairness.turn(self.account, now), id(self)
+        if position and position == self.position:
+            index.touch(position)
             return
-        if self.place:
-            index.remove(self.place)
-        if place:
-            index.add(place, self)
-        self.place = place
+        if self.position:
+            index.remove(self.position)
+        if position:
+            index.add(position, self)
+        self.position = position

@@ -17,6 +17,12 @@ class Mode(StrEnum):
     HOLD = "Hold"
 
 
+class WaitingJobs(StrEnum):
+    AUTO = "Auto"
+    SUSPEND = "Suspend"
+    GATE = "Gate"
+
+
 class Reason(StrEnum):
     """Why a pod waits, in events, in `gatekeeper why` and in metrics. A message gives the numbers and the way out."""
 
@@ -105,6 +111,7 @@ class QueueSpec:
     #: Infinity: nothing is ever saved up.
     backfill_for: float | None = None
     gang_timeout: float | None = None
+    waiting_jobs: WaitingJobs | None = None
     prefer_fitting_nodes: bool | None = None
     #: Why the queue is invalid. Its whole subtree then waits.
     problem: str | None = None
@@ -180,6 +187,15 @@ class Owner(NamedTuple):
     kind: str
     name: str
     uid: str
+
+
+class JobTie(NamedTuple):
+    """What a pod's Job makes of the pod's eviction."""
+
+    #: The topmost Job's UID, or empty if that Job cannot be suspended.
+    suspends: str = ""
+    #: Whether the loss of the pod alone could count against the Job.
+    loss_counts: bool = True
 
 
 class Protection(IntEnum):
@@ -286,6 +302,7 @@ class Pod:
     #: Whether the pod is a driver, head or launcher whose workers no gang reserves for.
     driver: bool = False
     protection: Protection = Protection.NONE
+    job: JobTie | None = None
     #: Whether pods of lower priority may be evicted for it.
     may_outrank: bool = True
     #: Its namespace's default queue.
@@ -323,6 +340,9 @@ class Workload(Pod):
 
     Its release resumes the Job. `Engine.forget` then keeps what the Workload was charged for the Job's pods.
     """
+
+    #: Whether it stands for a further pod of a Job that is being resumed, so that its release needs no write.
+    is_extra: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -34,6 +34,7 @@ class Change:
     demand: dict[Key, int] = field(default_factory=dict)
     admitted: int = 0
     waiting: int = 0
+    waiting_jobs: int = 0
     bypassed: int = 0
     #: When the pod that this puts in line was created, and when this releases one.
     arrived: float | None = None
@@ -60,7 +61,8 @@ class Account:
         self.past: dict[Principal | None, Average] = {}
         #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
         self.own_demand: dict[Key, int] = {}
-        self.admitted = self.waiting = self.bypassed = 0
+        #: `waiting` counts pods and Workloads, and `waiting_jobs` the Workloads.
+        self.admitted = self.waiting = self.waiting_jobs = self.bypassed = 0
         #: Its own applications and its children's open accounts.
         self.holders = 0
         self.unserved_since = 0.0
@@ -70,6 +72,10 @@ class Account:
     @property
     def path(self) -> tuple[Self, ...]:
         return (self,) + self.ancestors  # noqa: RUF005, twice as fast
+
+    @property
+    def waiting_pods(self) -> int:
+        return self.waiting - self.waiting_jobs
 
     @property
     def used(self) -> Resources:
@@ -131,6 +137,7 @@ class Ledger:
                 level.unserved_since = arrived
             level.admitted += change.admitted
             level.waiting += change.waiting
+            level.waiting_jobs += change.waiting_jobs
             level.bypassed += change.bypassed
             if change.reserved:
                 add(level.reserved, change.reserved)

@@ -11,7 +11,7 @@ from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.core.model.lifecycle import Ending, GangEvent, PodEvent, PodState
-from gatekeeper.core.model.records import Pod, QueueSpec, Verdict
+from gatekeeper.core.model.records import Pod, QueueSpec, Verdict, Workload
 from gatekeeper.core.model.timers import Timers
 from gatekeeper.core.quota.ledger import Account, Ledger
 from gatekeeper.core.quota.meter import Meter
@@ -153,6 +153,13 @@ class Roster:
             if newer := member.newer:
                 member.newer = None
                 self.observe(newer, now)
+
+    def drop_reservation(self, workload: Workload, now: float) -> None:
+        if application := self._applications.get((self._tree.queues.get(workload.queue), workload.application)):
+            application.place = None
+            if application.gang:
+                application.gang.pods_due = now
+            self.review(application, now)
 
     # What eviction does to an application.
 
@@ -298,7 +305,7 @@ class Roster:
             member.candidates = queue.offer.candidates(pod, self._nodes.get(pod.node))
         member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(pod.created)
         if pod.application:
-            own = member.demand, member.candidates, member.had_leaf, member.obstacle
+            own = isinstance(pod, Workload), member.demand, member.candidates, member.had_leaf, member.obstacle
             member.alike = _shared((*own, *admission.pod_as_read(pod)))
 
     def _application(self, queue: Queue, pod: Pod) -> Application:

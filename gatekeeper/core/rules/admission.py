@@ -26,7 +26,7 @@ RULES = (
     of_gangs.NOT_OUTGROWN,
     of_quota.FITS,
 )
-_BUT_FOR_QUOTA = tuple(rule.check for rule in RULES[:-1])
+_BUT_FOR_QUOTA = tuple(rule.check for rule in RULES if rule is not of_quota.FITS)
 pod_as_read = attrgetter(*dict.fromkeys(field for rule in RULES for field in rule.reads_pod))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from gatekeeper.core.model.lifecycle import GangState
 from gatekeeper.core.model.quantity import render
-from gatekeeper.core.model.records import DRIVERS, EvictionCause, Pod, Reason, Verdict, short_name
+from gatekeeper.core.model.records import DRIVERS, EvictionCause, Pod, Reason, Verdict, Workload, short_name
 from gatekeeper.core.model.resources import Key, flavor_of, in_words, resource_of
 from gatekeeper.core.quota.flavors import Offer
 from gatekeeper.core.quota.ledger import Account
@@ -27,6 +27,8 @@ def verdict(request: Request, refusal: Refusal) -> Verdict:
     message = refusal.words if isinstance(refusal.words, str) else refusal.words(request, refusal)
     if (gang := request.gang) and (origin := max((spec.origin for spec in gang.declared), default="")):
         message += f" Its minimum is from {origin}."
+    if isinstance(request.pod, Workload):
+        message = message.replace("his pod", "his Job")
     level = refusal.queue.name if refusal.queue else None
     return Verdict(refusal.reason, message, level, refusal.key, refusal.wanted, refusal.free, refusal.max)
 

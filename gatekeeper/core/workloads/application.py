@@ -335,6 +335,7 @@ class Application:
             self.gang.add_waiting(member)
         self.unreleasable += member.pod.unreleasable
         effects.waiting += 1
+        effects.waiting_jobs += type(member.pod) is Workload
         add(effects.demand, member.demand)
 
     # The next three take a whole gang at once, and do their sums once.
@@ -355,6 +356,7 @@ class Application:
             if self.gang and not member.obstacle:
                 self.gang.remove_waiting(member)
             self.unreleasable -= member.pod.unreleasable
+            effects.waiting_jobs -= type(member.pod) is Workload
         effects.waiting -= len(members)
         add(effects.demand, total(members), -1)
 

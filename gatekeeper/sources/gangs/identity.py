@@ -18,7 +18,7 @@ The first four all give a name, and equal names are one application, whichever g
 
 from gatekeeper.core.model.records import GangSpec, Pod
 from gatekeeper.kube import wire
-from gatekeeper.sources.gangs import Kinds, Membership
+from gatekeeper.sources.gangs import Kinds, Membership, Minimum
 from gatekeeper.sources.pods import annotations, owners
 
 #: The well-known labels, in order:
@@ -72,12 +72,14 @@ def of_owner(namespace: str, kind: str, name: str, uid: str) -> str:
     return f"{namespace}/{kind}/{name}{_UNSHOWN}{'' if kind == 'StatefulSet' else uid}"
 
 
-def of_object(namespace: str, membership: Membership, part: str) -> tuple[str, bool]:
+def of_object(namespace: str, membership: Membership, minimum: Minimum) -> tuple[str, bool]:
     """An automatic gang's application key, and whether the application counts as named.
 
     No annotation changes the key, since a minimum belongs to one object.
     """
-    kind, name = membership.kind, membership.name
+    kind, name, part = membership.kind, membership.name, minimum.part
+    if minimum.wrapper:
+        return f"{namespace}/{'/'.join(minimum.wrapper)}{_UNSHOWN}{kind.group}", True
     if (kind.group, kind.name) in (("batch", "Job"), ("apps", "StatefulSet")) and not part:
         return of_owner(namespace, kind.name, name, membership.uid), False
     return f"{namespace}/{kind.name}/{name}{part and f'/{part}'}{_UNSHOWN}{kind.group}", True

@@ -57,6 +57,8 @@ class Minimum(NamedTuple):
     claim_templates: ClaimTemplates = ()
     #: Whether the minimum is one pod, although the object has workers too: it reserves for none of them.
     is_alone: bool = False
+    #: The kind and name of the RayJob that runs as the gang's object, whose own name is not known in advance.
+    wrapper: tuple[str, str] | None = None
 
 
 class Membership(NamedTuple):
@@ -143,4 +145,4 @@ class Kinds:
 
 @functools.cache
 def _built_in() -> list[rows.Row]:
-    return rows.read([row for row in table.rows() if "roles" in row])
+    return rows.read([{k: v for k, v in row.items() if k != "version"} for row in table.rows() if "roles" in row])

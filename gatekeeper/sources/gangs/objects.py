@@ -11,7 +11,9 @@ from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.kube import wire
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import Undecodable
-from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.kube.watch import Consumer
+from gatekeeper.sources import table
+from gatekeeper.sources.feeds import Both, Feed, Store, Wanted
 from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Outline, Problem, jobs
 
 #: The most that `kubectl apply` can write. A larger spec is not even decoded.
@@ -27,6 +29,7 @@ _REMEDY = f"or set {names.GANG_SIZE} or {names.GANG_RESERVE} on its pods"
 class _Known(NamedTuple):
     uid: str
     outline: Outline | Problem
+    wrapper: tuple[str, str] | None = None
 
 
 class Objects:
@@ -47,13 +50,23 @@ class Objects:
         self.dependents: Dependents[str] = Dependents()
         #: The objects and kinds that have changed since their dependents last looked.
         self.outdated: dict[Hashable, None] = {}
+        #: The objects that suspended RayJobs would make.
+        self._to_come: dict[tuple[Kind, str], _Known] = {}
 
-    def want(self, kind: Kind) -> None:
+    def want(self, kind: Kind, also: Consumer[wire.Unparsed] | None = None) -> None:
+        """Follow a kind's objects from now on. The first call may name a second consumer of that watch."""
         if kind not in self._problems:
             self._problems[kind] = "that kind has not been listed yet"
             self.unanswered.add(kind)
-            feed = Feed(kind.name, (kind.group, kind.plural), wire.Unparsed, self.stores[kind], bears_on_quota=False)
+            consumer = Both(self.stores[kind], also) if also else self.stores[kind]
+            feed = Feed(kind.name, (kind.group, kind.plural), wire.Unparsed, consumer, bears_on_quota=False)
             self._wanted.feed(replace(feed, report=partial(self._report, kind)))
+
+    def expect(self, kind: Kind, namespace: str, name: str, body: wire.CustomObject | None) -> None:
+        """Stand in for an object that does not exist yet or, with `None`, no longer."""
+        self._to_come.pop((kind, f"{namespace}/{name}"), None)
+        if body:
+            self._to_come[kind, f"{namespace}/{name}"] = _reduce(kind, body)
 
     def want_every_job(self) -> None:
         if not self.every_job:
@@ -76,13 +89,14 @@ class Objects:
         """
         kind, name = membership.kind, f"{namespace}/{membership.name}"
         self.dependents.note(dependent, kind, (kind, name))
-        known = self.stores[kind].values.get(name)
+        known = self.stores[kind].values.get(name) or self._to_come.get((kind, name))
         if known is None or membership.uid not in ("", known.uid):
             cause = self._why_missing(kind, replaced=known is not None)
         elif isinstance(known.outline, Problem):
             cause = f"{known.outline.text}. Correct that"
         else:
-            return membership.minimum(known.outline)
+            minimum = membership.minimum(known.outline)
+            return minimum._replace(wrapper=known.wrapper) if known.wrapper else minimum
         text = f"The gang's minimum cannot be read from {kind.name} {membership.name}: {cause}, {_REMEDY}."
         return Problem(sys.intern(text))
 
@@ -111,11 +125,13 @@ def _name_of(metadata: wire.Metadata) -> str:
 
 
 def _reduce(kind: Kind, obj: wire.Unparsed | wire.CustomObject) -> _Known:
-    body = _parsed(obj) if isinstance(obj, wire.Unparsed) else obj
-    return _Known(obj.metadata.uid, body if isinstance(body, Problem) else kind.reduce(body))
+    body = parsed(obj) if isinstance(obj, wire.Unparsed) else obj
+    owner = obj.metadata.controller
+    wrapper = (owner.kind, owner.name) if owner and table.makes_anew(owner.kind, kind.name) else None
+    return _Known(obj.metadata.uid, body if isinstance(body, Problem) else kind.reduce(body), wrapper)
 
 
-def _parsed(obj: wire.Unparsed) -> wire.CustomObject | Problem:
+def parsed(obj: wire.Unparsed) -> wire.CustomObject | Problem:
     spec = bytes(obj.spec)
     if len(spec) > LARGEST_SPEC:
         return Problem(f"spec: it is larger than {LARGEST_SPEC // 1024} KiB")

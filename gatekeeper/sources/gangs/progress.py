@@ -93,7 +93,7 @@ class Progresses:
             namespace, membership, members, left = automatic
             minimum, progress = self._objects.minimum(key, namespace, membership), None
             if isinstance(minimum, Minimum):
-                application, _ = identity.of_object(namespace, membership, minimum.part)
+                application, _ = identity.of_object(namespace, membership, minimum)
                 progress = Progress(application, minimum.role, members, left)
             self._engine.observe_progress(key, progress)
 

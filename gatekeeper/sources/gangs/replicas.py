@@ -31,10 +31,10 @@ class Replicas(NamedTuple):
     path: str
 
 
-def make(row: Row, body: wire.CustomObject) -> list[Replicas]:
+def make(row: Row, body: wire.CustomObject, resumed: bool = False) -> list[Replicas]:
     """The sets of pods that the object's operator would make. Raises Malformed."""
     scope = roles.scope_of(body)
-    if roles.evaluate(row.suspended, scope).data:
+    if not resumed and roles.evaluate(row.suspended, scope).data:
         return []
     found = [role for role in roles.find(row, scope) if role.is_sized and role.get(role.rule.count).count()]
     parts = first(roles.evaluate(row.parts, scope), Value(1))
@@ -69,7 +69,9 @@ def _metadata(row: Row, source: wire.Metadata, template: Value, role: str, part:
         labels=keys("labels", source.labels) | (row.pods.labels or {}),
         annotations=keys("annotations", source.annotations),
     )
-    owner = wire.OwnerReference(kind=row.kind, name=source.name, uid=source.uid, controller=True)
+    owner = wire.OwnerReference(
+        api_version=f"{row.group}/", kind=row.kind, name=source.name, uid=source.uid, controller=True
+    )
     for places, text in (row.pods.name, source.name), (row.pods.part, part), (row.pods.role, role):
         marks.write(pod, places, text, owner)
     return pod

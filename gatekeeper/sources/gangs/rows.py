@@ -101,14 +101,35 @@ class RoleRule(_Strict):
             raise ValueError("item and key exist only in the other fields of a role that has each")
 
 
-class Row(_Strict):
+class Suspend(_Strict):
+    field: Annotated[str, msgspec.Meta(pattern=r"^spec(\.[A-Za-z][A-Za-z0-9]{0,62}){1,2}\Z")]
+    deadline: Expression | None = None
+    unless: Expression | None = None
+    spares: _Labels | None = None
+
+
+class RunsAs(_Strict):
+    kind: str
+    spec: Expression | None = None
+
+
+class _Head(_Strict):
     group: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9][-a-z0-9.]{0,252}\Z")]
     kind: Annotated[str, msgspec.Meta(pattern=r"^[A-Z][A-Za-z0-9]{0,62}\Z")]
     plural: Annotated[str, msgspec.Meta(pattern=r"^[a-z][-a-z0-9]{0,62}\Z")]
+    belongs: str = ""
+    suspend: Suspend | None = None
+
+
+class Wrapper(_Head, kw_only=True):
+    """A kind that runs its pods through an object of another kind."""
+
+    runs_as: RunsAs
+
+
+class Row(_Head, kw_only=True):
     pods: Pods
     roles: Annotated[tuple[RoleRule, ...], _SOME]
-    version: str = ""
-    belongs: str = ""
     gang: bool = True
     copies: frozenset[Literal["labels", "annotations"]] = frozenset()
     at_most: Expression | None = None
@@ -140,6 +161,10 @@ def read(rows: Any) -> list[Row]:
         if found.setdefault((row.group, row.kind), row) is not row:
             raise ValueError(f"{title}: kind: an earlier row has this group and kind")
     return list(found.values())
+
+
+def wrapper(row: dict[str, Any]) -> Wrapper:
+    return msgspec.convert(row, Wrapper, dec_hook=_expression)
 
 
 def _expression(shape: type[Expression], written: Any) -> Expression:

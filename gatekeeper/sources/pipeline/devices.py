@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.dependents import Dependents
-from gatekeeper.core.model.records import ROOT, Claim, GangSpec, Pod, QueueSpec
+from gatekeeper.core.model.records import ROOT, Claim, GangSpec, Pod, QueueSpec, Workload
 from gatekeeper.core.model.resources import NOTHING, Size, summed
 from gatekeeper.kube import wire
 from gatekeeper.sources.devices import claims
@@ -171,6 +171,8 @@ class Devices(Stage):
         if entry.template is None:
             return seen, f"ResourceClaim {entry.claim} does not exist. Create it in the pod's namespace."
         template, problem = self._template(record.namespace, entry.template)
+        if isinstance(record, Workload):
+            return template, problem
         return seen or template, problem or (
             f"Kubernetes has not made the pod's ResourceClaim from template {entry.template} yet. "
             "If this lasts, see the pod's other events."

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from gatekeeper import names
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.dependents import Dependents
-from gatekeeper.core.model.records import GangSpec, Pod, Reason, Verdict, parent_name
+from gatekeeper.core.model.records import GangSpec, Pod, Reason, Verdict, Workload, parent_name
 from gatekeeper.core.model.timers import Timers
 from gatekeeper.kube import wire
-from gatekeeper.sources.feeds import Feed, Wanted
-from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Problem, identity, jobs
+from gatekeeper.sources.feeds import Wanted
+from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Problem, identity
 from gatekeeper.sources.gangs.objects import Objects
 from gatekeeper.sources.gangs.progress import Progresses
 from gatekeeper.sources.pods import pods
@@ -61,9 +61,6 @@ class Gangs(Stage):
         self._unread: dict[str, tuple[float, str]] = {}
         self._timers: Timers[str] = Timers()
 
-    def feeds(self) -> list[Feed]:
-        return [Feed("Job", jobs.PATH, wire.Unparsed, self.progress.jobs, bears_on_quota=False)]
-
     def read(self, record: Pod, pod: wire.Pod) -> None:
         member = self._join(record, pod)
         if member and not pods.is_placeholder(pod):
@@ -71,7 +68,7 @@ class Gangs(Stage):
             self._members[record.uid] = member
         elif self._members:
             self._forget_member(record.uid)
-        if member or (record.gang and record.gang.size):
+        if (member or (record.gang and record.gang.size)) and not isinstance(record, Workload):
             self.progress.need(pod.metadata)
 
     def forget(self, uid: str) -> None:
@@ -147,7 +144,7 @@ class Gangs(Stage):
             waits = member.is_asked or self._still_waits(record, member.membership.kind, minimum)
             return replace(record, obstacle=_obstacle(record, minimum.text)) if waits else record
         self._forget_unread(uid)
-        application, named = identity.of_object(record.namespace, member.membership, minimum.part)
+        application, named = identity.of_object(record.namespace, member.membership, minimum)
         record = replace(record, application=sys.intern(application), named=named)
         if named:
             record.revision = record.deployment and record.revision

@@ -3,10 +3,13 @@
 from collections.abc import Collection
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.sources.feeds import Wanted
-from gatekeeper.sources.gangs import Kinds
+from gatekeeper.core.model.records import Workload
+from gatekeeper.kube import wire
+from gatekeeper.sources.feeds import Both, Feed, Wanted
+from gatekeeper.sources.gangs import Kinds, jobs
 from gatekeeper.sources.pipeline.devices import Devices
 from gatekeeper.sources.pipeline.gangs import Gangs
+from gatekeeper.sources.pipeline.jobs import Jobs
 from gatekeeper.sources.pipeline.placeholders import Placeholders
 from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.pods.placement import NativePlacement
@@ -22,11 +25,27 @@ class QuotaQueues(Source):
     def __init__(self, clock: Clock, ignored_gates: Collection[str] = (), kinds: Kinds | None = None) -> None:
         engine, wanted = Engine(), Wanted()
         queues, placement = NativeQueues(engine, clock, wanted), NativePlacement(engine, wanted, ignored_gates)
-        self.gangs = Gangs(engine, clock, wanted, queues, kinds or Kinds())
+        self.engine, self.clock, kinds = engine, clock, kinds or Kinds()
+        self.gangs = Gangs(engine, clock, wanted, queues, kinds)
         self.devices = Devices(engine, wanted, queues.classes)
-        stages = self.gangs, Placeholders(engine, clock), self.devices
+        self.jobs = Jobs(self, wanted, self.gangs.objects, kinds)
+        stages = self.gangs, Placeholders(engine, clock), self.devices, self.jobs
         super().__init__(engine, clock, wanted, queues, placement, stages, queues.nodes)
-        self.namespaces = placement.namespaces
+        self.namespaces, wanted.on_rescan = placement.namespaces, self.jobs.show_again
+
+    def feeds(self) -> list[Feed]:
+        both = Both(self.gangs.progress.jobs, self.jobs.tracker.consumers[self.jobs.kinds["batch", "Job"]])
+        return [*super().feeds(), Feed("Job", jobs.PATH, wire.Unparsed, both, bears_on_quota=False)]
+
+    def follow_jobs(self) -> None:
+        self.jobs.follow()
+
+    def uids(self) -> Collection[str]:
+        """The pods alone, since a list of pods forgets whatever it does not bring."""
+        uids, pod = super().uids(), self.engine.view.pod
+        if not self.jobs.tracker.jobs:
+            return uids
+        return [uid for uid in uids if not isinstance(pod(uid), Workload)]
 
     def recall(self) -> Steps:
         return history.recall(self.engine, self.queues.stored, self.clock)

@@ -88,6 +88,9 @@ class Source:
         while self.catch_up():
             pass
 
+    def follow_jobs(self) -> None:
+        """Ask for the objects that may wait without pods."""
+
     def recall(self) -> Steps:
         """Give the engine what an earlier leader stored. Call after the first list of pods, and before a decision."""
         return iter(())
@@ -114,11 +117,15 @@ class Source:
                 self.bases[record.uid] = steering.basis_to_keep(pod)
             elif self.bases:
                 self.bases.pop(record.uid, None)
-            for stage in self._stages:
-                stage.read(record, pod)
-            self._pass_on(record)
+            self.put(record, pod)
         else:
             self.deleted(pod.metadata.uid, None)
+
+    def put(self, record: Pod, pod: wire.Pod) -> None:
+        """Pass a newly placed record through the stages."""
+        for stage in self._stages:
+            stage.read(record, pod)
+        self._pass_on(record)
 
     def _pass_on(self, placed: Pod) -> None:
         record = placed
@@ -134,6 +141,9 @@ class Source:
         """Forget a pod that has ended or gone. `last` is the last version that the watch had."""
         # The watch reports a pod that succeeds as deleted. One that is really deleted gets a deletion time first.
         succeeded = last is not None and last.metadata.deletion_timestamp is None and last.status.phase != "Failed"
+        self.drop(uid, succeeded)
+
+    def drop(self, uid: str, succeeded: bool) -> None:
         self.engine.forget(uid, self.clock(), succeeded)
         self.bases.pop(uid, None)
         self.placement.forget(uid)

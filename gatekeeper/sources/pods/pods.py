@@ -18,7 +18,7 @@ YUNIKORN = "yunikorn"
 SERVICE_ACCOUNT = "system:serviceaccount:"
 _PLACEHOLDER_KEYS = ("internal.yunikorn.apache.org/placeholder", "yunikorn.apache.org/placeholder")
 _SOME_TIME = "2027-01-15T08:00:00Z"
-_GATE = wire.Gate(name=names.GATE)
+GATE = wire.Gate(name=names.GATE)
 #: The API server's limit on the keys and values of an object's annotations together, in bytes.
 ANNOTATION_BYTES = 256 * 1024
 NO_NAMESPACE = Verdict(
@@ -28,7 +28,7 @@ NO_NAMESPACE = Verdict(
 
 
 def is_gated(pod: wire.Pod) -> bool:
-    return _GATE in pod.spec.scheduling_gates
+    return GATE in pod.spec.scheduling_gates
 
 
 def has_ended(pod: wire.Pod) -> bool:
@@ -111,7 +111,7 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
 
 def _other_gate(spec: wire.PodSpec, ignored_gates: Collection[str]) -> Verdict | None:
     for gate in spec.scheduling_gates:
-        if gate != _GATE and gate.name not in ignored_gates:
+        if gate != GATE and gate.name not in ignored_gates:
             message = (
                 f"The pod has another scheduling gate, {gate.name}, and takes no quota until its controller removes "
                 "it. If that controller waits for ours, name its gate with --ignore-gate."

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import ROOT, QueueSpec, short_name
+from gatekeeper.core.model.records import ROOT, QueueSpec, WaitingJobs, short_name
 from gatekeeper.kube import wire
 from gatekeeper.sources.devices.deviceclasses import DeviceClasses
 from gatekeeper.sources.feeds import Feed, Store, Wanted
@@ -46,6 +46,7 @@ class NativeQueues(Queues):
         #: The `gangs` setting of each queue that has one. The dict is replaced, never changed.
         self.gangs: dict[str, Gangs] = {}
         self.last_valid: dict[str, LastValid] = {}
+        self.suspends_new_jobs = False
         self._specs: dict[str, QueueSpec] = {}
         self._changed: dict[str, None] = {}
 
@@ -95,6 +96,7 @@ class NativeQueues(Queues):
             if gangs := (last.declared if last else queue).gangs:
                 self.gangs[name] = gangs
         self.last_valid = last_valid
+        self.suspends_new_jobs = any(spec.waiting_jobs is WaitingJobs.SUSPEND for spec in specs.values())
         self._changed |= {name: None for name in specs | old if specs.get(name) != old.get(name)}
         self.classes.follow_for(specs[name] for name in self._changed if name in specs)
 

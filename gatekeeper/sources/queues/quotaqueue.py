@@ -15,7 +15,7 @@ import msgspec
 from gatekeeper import names
 from gatekeeper.core.model import quantity, resources
 from gatekeeper.core.model.quantity import quote
-from gatekeeper.core.model.records import ROOT, EvictionRules, Mode, QueueSpec
+from gatekeeper.core.model.records import ROOT, EvictionRules, Mode, QueueSpec, WaitingJobs
 from gatekeeper.core.model.resources import Key
 from gatekeeper.sources import forms
 from gatekeeper.sources.forms import in_field
@@ -75,6 +75,7 @@ class _Spec(msgspec.Struct, rename="camel"):
     backfill_for: str | None = None
     gang_timeout: str | None = None
     gangs: str | None = None
+    waiting_jobs: str | None = None
     prefer_nodes_fitting_limits: bool | None = None
     user_max: _Quantities | None = None
     weight: Annotated[int, msgspec.Meta(ge=1, le=MOST_WEIGHT)] | None = None
@@ -157,8 +158,12 @@ def _declare(name: str, fields: Any) -> Declared:
     with in_field("spec.gangs"):
         if spec.gangs is not None and spec.gangs not in list(Gangs):
             raise ValueError(f"{quote(spec.gangs)} is not Auto, All or Declared")
+    with in_field("spec.waitingJobs"):
+        if spec.waiting_jobs is not None and spec.waiting_jobs not in list(WaitingJobs):
+            raise ValueError(f"{quote(spec.waiting_jobs)} is not Auto, Suspend or Gate")
     settings = QueueSpec(
         name,
+        waiting_jobs=WaitingJobs(spec.waiting_jobs) if spec.waiting_jobs else None,
         max_applications=spec.max_applications,
         namespaces=spec.namespaces,
         mode=Mode(spec.mode) if spec.mode else None,

@@ -41,6 +41,8 @@ class Mirror:
         """With `pods` false, the source learns only the queues, which is all that the webhook needs."""
         self._client = client
         self._source, self._wanted = source, source.wanted
+        if pods:
+            source.follow_jobs()
         self._feeds = [feed for feed in source.feeds() if pods or feed.kind != "Job"]
         self._pods = Watch(client, PODS, wire.Pod, self, watch_params=_UNTIL_SUCCEEDED) if pods else None
         self._nodes = NodeWatch(client, source.nodes, on_change, self._wake_for_work)

@@ -13,6 +13,7 @@ import time
 
 from gatekeeper import names
 from gatekeeper.core.engine import Engine
+from gatekeeper.core.model.records import Pod
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
 from gatekeeper.kube.errors import ClusterError
@@ -52,7 +53,7 @@ async def _doubt(client: Client, watch: Watch[wire.Pod], engine: Engine) -> str 
     moved, marked = time.monotonic(), False
     while is_before(watch.version, goal):
         # With no pod waiting there is none to mark, but the next pod to be created moves the watch as well.
-        if not marked and engine.ledger.of(engine.tree.root).waiting:
+        if not marked and engine.ledger.of(engine.tree.root).waiting_pods:
             await _mark_a_pod(client, engine, goal)
             moved, marked = time.monotonic(), True
         elif seen != (seen := watch.version) or not watch.following:
@@ -65,7 +66,11 @@ async def _doubt(client: Client, watch: Watch[wire.Pod], engine: Engine) -> str 
 
 async def _mark_a_pod(client: Client, engine: Engine, version: str) -> None:
     """Annotate one pod, so that the watch gets an event. Only a gated pod is marked: its release takes the mark off."""
-    pods = (pod for pod in map(engine.view.pod, engine.view.uids()) if pod and pod.gated and not pod.unreleasable)
+    pods = (
+        pod
+        for pod in map(engine.view.pod, engine.view.uids())
+        if type(pod) is Pod and pod.gated and not pod.unreleasable
+    )
     for pod in list(itertools.islice(pods, _PODS_TRIED)):
         patch = {"metadata": {"uid": pod.uid, "annotations": {names.TAKEOVER: version}}}
         path = pod_path(pod.namespace, pod.name)

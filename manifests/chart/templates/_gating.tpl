@@ -127,3 +127,21 @@ dyn(object).spec[?(request.kind.kind == 'MPIJob' ? 'mpiReplicaSpecs' : 'tfReplic
   .exists(roles, roles.exists(role,
     {{- include "gatekeeper.cel.namesQueue" "roles[role].?template" | nindent 4 }}))
 {{- end }}
+
+{{- /* JSON: the kinds that can be suspended, by group/plural, each with its flag. A user's row replaces ours. */}}
+{{- define "gatekeeper.suspendable" -}}
+{{- $kinds := dict }}
+{{- range concat (.Files.Get "kinds.yaml" | fromYaml).kinds (.Values.gangKinds | default list) }}
+{{- $resource := printf "%s/%s" .group .plural }}
+{{- $_ := unset $kinds $resource }}
+{{- with .suspend }}{{ $_ := set $kinds $resource (rest (splitList "." .field)) }}{{ end }}
+{{- end }}
+{{- toJson $kinds }}
+{{- end }}
+
+{{- /* Admission rules for those kinds. Takes the root, an operation, and a group/plural to leave out. */}}
+{{- define "gatekeeper.rules.suspendable" -}}
+{{- range $resource, $_ := omit (include "gatekeeper.suspendable" (first .) | fromJson) (last .) }}
+- {apiGroups: [{{ dir $resource | quote }}], apiVersions: ["*"], operations: [{{ index $ 1 }}], resources: [{{ base $resource | quote }}], scope: Namespaced}
+{{- end }}
+{{- end }}

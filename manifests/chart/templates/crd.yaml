@@ -59,6 +59,7 @@ spec:
         - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
         - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
         - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
+        - {name: Waiting-Jobs, type: integer, jsonPath: .status.waitingJobs, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
         - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
@@ -241,6 +242,14 @@ spec:
                     every other Job too. Declared: none. The minimum is read from the workload, and if that cannot be
                     read for 10 s the pod is an ordinary pod. The annotation quota-gatekeeper.io/gang with the value
                     none opts a pod out. Auto, if no level sets it.
+                waitingJobs:
+                  type: string
+                  enum: [Auto, Suspend, Gate]
+                  description: >-
+                    How a Job waits. Auto: a Job with a deadline is suspended, and any other Job's pods wait at the
+                    gate. Suspend: every Job is suspended from its creation until its turn. Gate: no Job is ever
+                    suspended, so a Job's pods are evicted only if its podFailurePolicy ignores that. Auto, if no
+                    level sets it.
                 gangTimeout:
                   type: string
                   maxLength: 32
@@ -392,6 +401,9 @@ spec:
                 waitingPods:
                   type: integer
                   description: The pods behind the gate.
+                waitingJobs:
+                  type: integer
+                  description: The Jobs that wait suspended. Absent if there are none.
                 history:
                   type: object
                   description: >-

@@ -42,6 +42,43 @@
       message: >-
         quota-gatekeeper may only write its own annotations; if a mutating webhook changes pods on update, exempt
         quota-gatekeeper's service account from it
+{{- if not .Values.yunikorn.namespace }}
+---
+# This leaves the right to patch a Job what a suspension writes.
+{{ include "gatekeeper.denyingPolicy" (list . "quota-gatekeeper-suspensions") }}
+  matchConstraints:
+    resourceRules:
+      {{- include "gatekeeper.rules.suspendable" (list . "UPDATE" "") | trim | nindent 6 }}
+  matchConditions:
+    {{- include "gatekeeper.isTheController" . | nindent 4 }}
+  variables:
+    - name: flag
+      expression: |-
+        {{ include "gatekeeper.suspendable" . }}[request.resource.group + '/' + request.resource.resource]
+    - name: specs
+      expression: "[dyn(object).spec, dyn(oldObject).spec]"
+    - name: parents
+      expression: "variables.specs.map(spec, size(variables.flag) == 1 ? spec : spec[?variables.flag[0]].orValue({}))"
+    - name: notes
+      expression: "[object, oldObject].map(each, dyn(each).metadata.?annotations.orValue({}))"
+  validations:
+    - expression: |-
+        {{- range list "labels" "ownerReferences" "finalizers" }}
+        object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&
+        {{- end }}
+        variables.specs.all(spec, spec.all(key,
+          key == variables.flag[0] || variables.specs[0][?key] == variables.specs[1][?key])) &&
+        variables.parents.all(parent, parent.all(key,
+          key == variables.flag[size(variables.flag) - 1] || variables.parents[0][?key] == variables.parents[1][?key])) &&
+        size(variables.notes[0]) - ('quota-gatekeeper.io/suspended' in variables.notes[0] ? 1 : 0) ==
+          size(variables.notes[1]) - ('quota-gatekeeper.io/suspended' in variables.notes[1] ? 1 : 0) &&
+        (size(variables.notes[1]) > 1000 || variables.notes[1].all(key,
+          key == 'quota-gatekeeper.io/suspended' || variables.notes[0][?key] == variables.notes[1][?key]))
+      reason: Forbidden
+      message: >-
+        quota-gatekeeper may only suspend and resume a Job; if a mutating webhook changes Jobs on update, exempt
+        quota-gatekeeper's service account from it
+{{- end }}
 {{- if and (include "gatekeeper.gatesByWebhook" .) (not .Values.certManager.enabled) }}
 ---
 # With other rules or another address, the webhook could change any object in the cluster.

@@ -95,6 +95,12 @@ rules:
     resources: {{ toJson $resources }}
     verbs: [list, watch]
   {{- end }}
+  # To suspend and resume. An admission policy leaves this right only the flag and our marker.
+  {{- range $resource, $_ := include "gatekeeper.suspendable" . | fromJson }}
+  - {apiGroups: [{{ dir $resource | quote }}], resources: [{{ base $resource | quote }}], verbs: [get, patch]}
+  {{- end }}
+  # A suspended Job has no pod to show its priority.
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   {{- end }}
   {{- if and (include "gatekeeper.gatesByWebhook" .) (not .Values.certManager.enabled) }}
   - apiGroups: [admissionregistration.k8s.io]

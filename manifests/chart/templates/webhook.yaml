@@ -8,7 +8,7 @@ clientConfig:
   service:
     name: quota-gatekeeper
     namespace: {{ .Release.Namespace | quote }}
-    path: /mutate
+    path: {{ .path | default "/mutate" }}
     port: 443
 {{- end }}
 
@@ -106,13 +106,14 @@ webhooks:
     rules:
       {{- include "gatekeeper.rules.jobs" $ | nindent 6 }}
     matchConditions:
-      - name: its-template-lacks-a-key-or-its-user
+      - name: is-new-or-its-template-lacks-a-key-or-its-user
         expression: |-
           {{- include "gatekeeper.cel.templateLacksAKey" $ | nindent 10 }} ||
           {{- if eq $label "DoesNotExist" }}
           {{- include "gatekeeper.cel.jobNamesQueue" $ | nindent 10 }} &&
           {{- end }}
-          {{- include "gatekeeper.cel.templateLacksItsUser" $ | nindent 10 }}
+          (oldObject == null ||
+          {{- include "gatekeeper.cel.templateLacksItsUser" $ | nindent 12 }})
   - name: training-{{ $name }}.quota-gatekeeper.io
     failurePolicy: Ignore
     {{- include "gatekeeper.webhook" $ | nindent 4 }}
@@ -130,5 +131,14 @@ webhooks:
           {{- include "gatekeeper.cel.aRoleNamesQueue" $ | nindent 10 }}
       {{- end }}
   {{- end }}
+  # For waitingJobs: Suspend. A Job that misses this is suspended once its pods wait.
+  - name: suspend.quota-gatekeeper.io
+    failurePolicy: Ignore
+    {{- include "gatekeeper.webhook" (dict "Release" .Release "path" "/suspend") | nindent 4 }}
+    namespaceSelector:
+      matchExpressions:
+        - {{ include "gatekeeper.notExempt" . }}
+    rules:
+      {{- include "gatekeeper.rules.suspendable" (list . "CREATE" "batch/jobs") | trim | nindent 6 }}
   {{- end }}
 {{- end }}

@@ -1,0 +1,77 @@
+"""The writes that suspend and resume a Job. Each touches only the Job's flag and our marker."""
+
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from gatekeeper import names
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
+from gatekeeper.kube.errors import ApiError
+from gatekeeper.kube.events import Subject
+from gatekeeper.kube.release import TIMEOUT
+
+MARKER_PATH = f"/metadata/annotations/{names.SUSPENDED.replace('/', '~1')}"
+
+
+class Address(NamedTuple):
+    """Where a Job is, and where its flag is."""
+
+    api_version: str
+    kind: str
+    plural: str
+    #: The keys from the object down to the flag, such as `spec` and `suspend`.
+    flag: tuple[str, ...]
+    namespace: str
+    name: str
+    uid: str
+
+    @property
+    def path(self) -> str:
+        return f"/apis/{self.api_version}/namespaces/{self.namespace}/{self.plural}/{quote(self.name, safe='')}"
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(
+            api_version=self.api_version, kind=self.kind, namespace=self.namespace, name=self.name, uid=self.uid
+        )
+
+
+async def read(client: Client, job: Address) -> wire.Unparsed | None:
+    """The Job as it is stored now, or `None` if the Job is gone."""
+    stored = await client.find(job.path, wire.Unparsed)
+    return stored if stored and stored.metadata.uid == job.uid else None
+
+
+async def mark(client: Client, job: Address, version: str, marker: str, suspend: bool) -> None:
+    """Write the marker, and with `suspend` the flag too. Any other version of the Job gives a 409.
+
+    So the marker never lands on a Job that its user has just suspended.
+    """
+    flag: Any = True
+    for key in reversed(job.flag):
+        flag = {key: flag}
+    metadata = {"uid": job.uid, "resourceVersion": version, "annotations": {names.SUSPENDED: marker}}
+    patch = {"metadata": metadata, **(flag if suspend else {})}
+    await client.request("PATCH", job.path, patch, content_type=MERGE, accept=METADATA_ONLY, timeout=TIMEOUT)
+
+
+async def resume(client: Client, job: Address, marker: str, timeout: float = TIMEOUT) -> bool:
+    """Clear the flag and the marker. Returns False if the Job is gone, or no longer has that marker."""
+    patch = [
+        {"op": "test", "path": "/metadata/uid", "value": job.uid},
+        {"op": "test", "path": MARKER_PATH, "value": marker},
+        {"op": "remove", "path": MARKER_PATH},
+        {"op": "add", "path": "/" + "/".join(job.flag), "value": False},
+    ]
+    try:
+        await client.request(
+            "PATCH", job.path, patch, content_type="application/json-patch+json", accept=METADATA_ONLY, timeout=timeout
+        )
+    except ApiError as error:
+        # A failed test and an invalid Job both give a 422.
+        if error.status not in (404, 422):
+            raise
+        if (stored := await read(client, job)) and stored.metadata.annotations.get(names.SUSPENDED) == marker:
+            raise
+        return False
+    return True

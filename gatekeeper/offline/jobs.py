@@ -1,0 +1,53 @@
+"""The files' Jobs as the controller would watch them, so that a simulation knows which would be suspended."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from gatekeeper import names
+from gatekeeper.core.model.records import Verdict
+from gatekeeper.kube import wire
+from gatekeeper.offline.documents import Document
+from gatekeeper.offline.operated import Operated
+from gatekeeper.offline.workloads import Workload
+from gatekeeper.sources.jobs.marker import Marker
+from gatekeeper.sources.pipeline.jobs import Jobs
+
+
+class Suspended(NamedTuple):
+    """A Job whose pods would be taken away while it waits."""
+
+    kind: str
+    namespace: str
+    name: str
+    verdict: Verdict
+
+
+def resume_if_held(document: Document, jobs: Jobs) -> None:
+    """Clear the flag of a saved Job that we hold, since that Job asks for quota."""
+    notes, kind = document.at("metadata.annotations"), jobs.kinds.get((document.group or "batch", document.kind))
+    if (
+        kind
+        and kind.flag
+        and isinstance(notes, dict)
+        and notes.get(names.SUSPENDED) in (Marker.HELD, Marker.HELD_AGAIN)
+    ):
+        del notes[names.SUSPENDED]
+        if isinstance(parent := document.at(".".join(kind.flag[:-1])), dict):
+            parent[kind.flag[-1]] = False
+
+
+def tell(jobs: Jobs, made: list[Workload], operated: list[Operated]) -> None:
+    bodies = [("batch", "Job", each.body) for each in made if each.job]
+    bodies += ((each.kind.group, each.kind.name, each.body) for each in operated)
+    for group, name, body in bodies:
+        if kind := jobs.kinds.get((group, name)):
+            spec = msgspec.Raw(msgspec.json.encode(body.spec))
+            jobs.tracker.consumers[kind].changed(wire.Unparsed(metadata=body.metadata, spec=spec))
+
+
+def suspended(jobs: Jobs) -> Iterator[Suspended]:
+    for job in jobs.tracker.jobs.values():
+        if not job.owner and (verdict := jobs.suspending.waits_in_vain(job, 0)):
+            yield Suspended(job.address.kind, job.address.namespace, job.address.name, verdict)
