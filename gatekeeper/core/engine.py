@@ -1,7 +1,7 @@
-"""The one entry to the core: tell it what the cluster holds, then ask it whom to release.
+"""The one entry to the core: tell the engine what the cluster holds, then ask which pods to release.
 
-It works from current state, so an observation may be repeated, and may stand for several that were
-missed. The caller must not `decide` before it has passed on every queue and every pod.
+The engine works from current state, so an observation may be repeated, and may stand for several that were missed. The
+caller must not `decide` before it has passed on every queue and every pod.
 """
 
 import itertools
@@ -33,9 +33,9 @@ class Engine:
         self._evictions = Evictions(self._roster, self._backlog)
         self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
         self.view = View(self._roster, self._backlog, self._reclaims)
-        #: After `decide`: whether it ran out of steps, and should be called again at once.
+        #: Whether the last `decide` ran out of steps, and should be called again at once.
         self.busy = False
-        #: The last generation of settings that was found to be too tight for what had been decided before it.
+        #: The last generation of settings whose limits were too tight for a release decided before that generation.
         self._tightened = 0
         self._leads = False
         self._unstarted = Unstarted(self._roster, self._evictions)
@@ -57,25 +57,25 @@ class Engine:
         self._roster.observe(pod, now)
 
     def forget(self, uid: str, now: float, succeeded: bool = False) -> None:
-        """A pod has ended or gone. One that did not succeed is expected to be replaced."""
+        """Drop a pod that has ended or gone. Unless the pod succeeded, a replacement is expected."""
         self._roster.forget(uid, Ending.SUCCEEDED if succeeded else Ending.LOST, now)
 
     def observe_progress(self, uid: str, progress: Progress | None) -> None:
-        """A Job, or a pod that has succeeded. `None` once it is gone."""
+        """Take in a Job's or a succeeded pod's count of members that have run, or `None` once the object is gone."""
         self._roster.gang_states.observe_progress(uid, progress)
 
     def observe_node(self, name: str, labels: Mapping[str, str] | None, now: float) -> None:
-        """`None` once it is gone. Its pods then stay charged as they are."""
+        """Take in a node's labels, or `None` once the node is gone. Its pods then stay charged as they are."""
         self._roster.observe_node(name, labels)
 
     # What has been used.
 
     def past(self, queue: Queue, now: float) -> Past | None:
-        """`None` if it has no half-life, or its past has decayed to nothing."""
+        """A queue's history of use. `None` if the queue has no half-life, or its history has decayed to nothing."""
         return self.ledger.past(queue, now)
 
     def remember(self, name: str, past: Past, now: float) -> None:
-        """An earlier leader's `past`. Call it once every pod is known, since they are taken to have run since."""
+        """Restore an earlier leader's history. Call once every pod is known: the pods count as having run since."""
         if (queue := self.tree.queues.get(name)) and queue.half_life:
             self.ledger.remember(queue, past)
             if account := self.ledger.accounts.get(queue):
@@ -88,23 +88,20 @@ class Engine:
     # Decisions.
 
     def stand_by(self) -> None:
-        """Call before the first pod if another replica leads. Until `take_over`, `decide` must not release.
+        """Become a standby. Call before the first pod. Until `take_over`, `decide` must not release.
 
-        No gang is adopted meanwhile. The leader may have given away what we would reserve, and a
-        reservation releases its members whatever the max.
+        No gang is adopted meanwhile. The leader may have given away what we would reserve, and a reservation releases
+        its members whatever the max.
         """
         self._roster.gang_states.stand_by()
 
     def take_over(self) -> None:
-        """Call once all that the last leader did has been observed. Its gangs are adopted as after a list."""
+        """Become the leader and adopt the admitted gangs. Call once all that the last leader did has been observed."""
         self._roster.gang_states.take_over()
 
     @property
     def has_work(self) -> bool:
-        """Whether what was observed has given `decide` anything to do. Most changes to a running pod do not.
-
-        Time alone can give it work too, so it must also be called every so often.
-        """
+        """Whether `decide` has work. Most changes to a running pod give none. Time can, so also call it regularly."""
         return self._backlog.has_work or self._roster.agenda.has_work or self._reclaims.has_work
 
     def decide(self, now: float, steps: int | None = None, release: bool = True) -> list[Release]:
@@ -162,8 +159,8 @@ class Engine:
         return release
 
     def confirm(self, release: Release, now: float) -> bool:
-        """Call for each queue's releases in order, just before a release's first write. If its pods have
-        changed, or its queue no longer allows it, this takes it back, to be decided again, and returns False."""
+        """Whether a release still stands. If its pods have changed, or its queue no longer allows it, take it back to
+        be decided again. Call for each queue's releases in order, just before a release's first write."""
         members = [m for pod in release.pods if (m := self._roster.members.get(pod.uid)) and m.release is release]
         if not members:
             return False
@@ -193,7 +190,7 @@ class Engine:
         return (member.newer or member.pod).deleted_at is None
 
     def refused(self, uid: str, cause: str, now: float, retry_at: float) -> None:
-        """The pod's write was certainly not applied. It gives its quota back, and is tried again later."""
+        """Take back a pod's release, whose write was certainly not applied. The pod is tried again at `retry_at`."""
         if self.is_releasing(uid):
             message = f"The API server refused to release this pod: {cause}. Correct that; the release is tried again."
             member = self._roster.members[uid]
@@ -204,19 +201,19 @@ class Engine:
     # Evictions.
 
     def permit_eviction(self, permitted: bool) -> None:
-        """Without that nobody is chosen, but `Observe` still reports who would be."""
+        """Allow or forbid choosing victims. Either way, `Observe` reports the pods that would be chosen."""
         if permitted and not self._evictions.permitted:
             for uid in self._roster.unbound:
                 self._unstarted.note(self._roster.members[uid], self._roster.homes.get(uid))
         self._evictions.permitted = permitted
 
     def take_evictions(self) -> list[list[Eviction]]:
-        """What `decide` has chosen since the last call. Each list is all that one request needs."""
+        """The evictions that `decide` has chosen since the last call. Each list is all that one request needs."""
         taken, self._evictions.outbox = self._evictions.outbox, []
         return taken
 
     def confirm_eviction(self, eviction: Eviction, now: float) -> bool:
-        """Call just before each write. If no pod of it has gone, and it would not be chosen now, this spares it."""
+        """Call before each write: whether an eviction stands. One that does not, and has taken no pod, is spared."""
         while self._roster.agenda.step(now):
             pass
         return self._evictions.confirm(eviction, now)
@@ -226,9 +223,9 @@ class Engine:
         return self._evictions.is_due(uid)
 
     def evicted(self, uid: str) -> None:
-        """The write was accepted, or the pod is gone."""
+        """Note that a victim's eviction was accepted, or that the pod is gone."""
         self._evictions.accepted(uid)
 
     def eviction_refused(self, uid: str, cause: str, now: float) -> bool:
-        """The rest of its set is spared, and others are tried. Returns whether that leaves a gang halfway."""
+        """Spare a refused victim and its set, and try others. Returns whether a gang is left half evicted."""
         return self._evictions.refused(uid, cause, now)

@@ -22,7 +22,7 @@ _FIRST_REQUESTS = 20
 
 
 class Cause(NamedTuple):
-    """A verdict without the cost of a message, and without the numbers that change with every pod."""
+    """Why a pod waits: a `Verdict` without the cost of a message, or the numbers that change with every pod."""
 
     reason: str
     detail: Hashable
@@ -35,9 +35,9 @@ class Portion(NamedTuple):
 
     queue: str
     pods: list[Pod]
-    #: With what is reserved for its gang, or would be.
+    #: The pods' total, with what is or would be reserved for their gang.
     size: Resources
-    #: Why the first of them waits.
+    #: Why the first of the pods waits.
     reason: str | None = None
 
 
@@ -56,11 +56,11 @@ class View:
         return member.pod if (member := self._roster.members.get(uid)) else None
 
     def latest(self, uid: str) -> Pod | None:
-        """As it was last observed. While its release is under way, `pod` has it as it was decided."""
+        """A pod's last observed record. While a release is under way, `pod` gives the record as it was decided."""
         return (member.newer or member.pod) if (member := self._roster.members.get(uid)) else None
 
     def flavors(self, uid: str) -> tuple[str, ...]:
-        """Those that a charged pod is charged in."""
+        """The flavors that a pod is charged in."""
         return member.flavors if (member := self._roster.members.get(uid)) else ()
 
     def user(self, uid: str) -> str:
@@ -69,7 +69,7 @@ class View:
         return next((principal.name for principal in principals if principal.kind == "user"), "")
 
     def holders(self, queue: str, key: Key) -> Iterator[tuple[Pod, int, int]]:
-        """Each application charged within a queue: a pod of it, their number and its charge. Walks all pods."""
+        """For each application charged `key` within a queue: one pod, the pod count and the amount. Walks all pods."""
         level = self._backlog.context.tree.queues[queue]
         for application in dict.fromkeys(self._roster.homes.values()):
             if (members := list(application.charged)) and level.contains(application.account.queue):
@@ -119,7 +119,7 @@ class View:
         return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
 
     def unmet(self, leaf: Account) -> list[Key]:
-        """The keys in which one of a leaf's first requests is within its guarantee, yet an ancestor has no room."""
+        """The keys in which one of a leaf's first requests is within the leaf's guarantee, yet an ancestor is full."""
         if not leaf.queue.guaranteed:
             return []
         in_line = (request for request in self._backlog.requests.get(leaf, ()) if request.in_line)
@@ -143,9 +143,9 @@ class View:
         return explain.of_flavors(request, member, lambda need: of_quota.check_need(request, need, context))
 
     def survey(self, account: Account) -> Iterator[tuple[list[Member], Cause | None]]:
-        """A queue's waiting pods, in line order, in groups that wait for the same cause.
+        """A queue's waiting pods, in line order, in groups that wait for one cause.
 
-        The engine may be used between two items. That only makes the rest slightly out of date.
+        The engine may be used between two groups, which only makes the rest slightly out of date.
         """
         for request in sorted(self._requests(account), key=lambda request: request.members[0].rank):
             if request.members:
@@ -155,7 +155,7 @@ class View:
                 yield request.members, it and Cause(it.reason, detail, it.retry_at)
 
     def version(self, account: Account) -> Hashable:
-        """Differs once anything has changed that the reasons of a queue's own pods rest on."""
+        """A value that changes whenever the reasons why a queue's own pods wait may have changed."""
         levels = (level for level in account.path if level is account or level.queue.limit or level.principals)
         pauses = [
             (saving.saver, saving.ripe, saving.paused_until) for _, saving in self._backlog.savings.on_path(account)
@@ -171,7 +171,7 @@ class View:
         return it and Verdict(it.reason, str(it.words), it.queue.name if it.queue else None)
 
     def place(self, uid: str, now: float) -> tuple[int, int] | None:
-        """A waiting pod's place among its queue's waiting pods, and their number. This walks the queue."""
+        """A waiting pod's position in its queue's line, and the number of pods in the line. Walks the queue."""
         if (member := self._roster.members.get(uid)) is None or not member.waits:
             return None
         line = [other for request in self._requests(self._roster.homes[uid].account) for other in request.members]
@@ -179,7 +179,7 @@ class View:
         return 1 + sum(self._order(other, now) < own for other in line), len(line)
 
     def _order(self, member: Member, now: float) -> tuple[int, int, int]:
-        """In a leaf's line as it stands. Where users take turns, each release can change it."""
+        """A member's sort key in its leaf's present line. Where users take turns, each release can change the key."""
         home = self._roster.homes[member.pod.uid]
         turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals_of(member.pod))
         return -member.pod.priority, turn, member.rank

@@ -1,4 +1,4 @@
-"""Who waits. This keeps the indexes and the savings in step with the ledger, and finds the next request.
+"""The waiting requests. Keeps the indexes and the savings in step with the ledger, and finds the next request.
 
 Changes only mark work here, so a burst of events costs each request one look.
 """
@@ -33,19 +33,19 @@ class Reclaimer(Protocol):
     def is_active(self) -> bool: ...
 
     def until_victims(self, request: Request) -> Thresholds | None:
-        """`None` if there are victims for it."""
+        """The thresholds at which to look for a request's victims again, or `None` if it has victims now."""
 
     def need_of(self, request: Request) -> Resources | None:
-        """What it would need, in the flavors of those victims."""
+        """What a request would need in the flavors of the victims that were found for it."""
 
 
 class Backlog:
     def __init__(self, tree: Tree) -> None:
         self.savings = Savings()
-        #: What the rules are asked with. The engine moves its time on.
+        #: The context for every rule's check. The engine moves its time on.
         self.context = Context(tree, 0.0, self.savings)
         self.timers: Timers[Account | Request] = Timers()
-        #: Each queue's own requests, with the keys of those that are in line. A key ends in the branch that has it.
+        #: Each queue's own requests, with their index keys: rank, id and branch. `None` for a request not in line.
         self.requests: dict[Account, dict[Request, tuple[int, int, Branch] | None]] = {}
         self._branches: dict[Account, Branch] = {}
         self._principals: Dependents[Branch] = Dependents()
@@ -62,7 +62,7 @@ class Backlog:
         self._to_review = self.agenda.chore(self._review)
         self._to_retest = self.agenda.chore(self._retest)
         self._new_rules: set[Account] = set()
-        #: Until the ledger or the rules change, since reviews ask for each level and resource.
+        #: Caches `_other_reason` until the ledger or the rules change, since reviews ask for each level and resource.
         self._other_reasons: dict[Request, Thresholds | None] = {}
 
     # What has changed.
@@ -80,7 +80,7 @@ class Backlog:
                 self._tighten(account.path)
             for principal in application.principals:
                 self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
-            # If that took the last place under some level, savers there now wait for another reason than quota.
+            # If that took the last slot under some level, savers there now wait for another reason than quota.
             if effects.charged.get(APPLICATIONS, 0) > 0 and APPLICATIONS in account.queue.capacity:
                 limits = ((level, level.queue.limit.get(APPLICATIONS, math.inf)) for level in account.ancestors)
                 if any(level.charged[APPLICATIONS] >= most for level, most in limits):
@@ -91,7 +91,7 @@ class Backlog:
             self._to_file.update(dict.fromkeys(self._claims.of(claim)))
 
     def moved(self, *principals: tuple[Principal, ...]) -> None:
-        """A charge has passed from some principals to others."""
+        """Note that a charge has passed between these principals, so that their branches are searched again."""
         self._other_reasons.clear()
         for principal in itertools.chain(*principals):
             self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
@@ -118,7 +118,7 @@ class Backlog:
         self._to_file[request] = None
 
     def search_again(self) -> None:
-        """A gauge that is no account's has moved."""
+        """Have `first` search again, because a gauge outside the ledger has moved."""
         self._searched = False
 
     def _mark(self, account: Account) -> None:
@@ -219,7 +219,7 @@ class Backlog:
         elif stale := self._stale_turn(request, now):
             self._to_touch[stale] = None
             return None
-        # A place for an application may have opened elsewhere, so that someone in its leaf can now save up.
+        # A slot for an application may have opened elsewhere, so that someone in its leaf can now save up.
         elif APPLICATIONS in (leaf := request.application.account).queue.capacity and leaf not in self._reviewed:
             self._reviewed.add(leaf)
             self._mark(leaf)
@@ -361,7 +361,7 @@ class Backlog:
 
 
 def _scarcity(gauge: Gauge, asker: Account) -> float:
-    """It rises as what is free falls, together with what a gang has reserved."""
+    """How scarce a key is at a level: the negative of what is free there plus what a gang's role has reserved."""
     _, level, key, _, role = gauge
     free = max(level.queue.limit[key] - level.charged.get(key, 0), 0)
     return -free - (role.reserved.get(key, 0) if role else 0)

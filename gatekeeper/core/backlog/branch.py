@@ -14,8 +14,8 @@ from gatekeeper.core.workloads.member import with_turn
 
 
 class Branch:
-    """A change of its own account, or of its principal's part, must `touch` it. So what it remembers
-    rests only on the levels above, and a queue that is full by itself costs a search nothing."""
+    """A node of the backlog's tree. A change to its own account or principal must `touch` the branch. So its cached
+    failures rest only on the levels above, and a queue that is full by itself costs a search nothing."""
 
     __slots__ = (
         *("account", "children", "failures", "is_roomy", "largest", "line", "pace", "parent"),
@@ -24,21 +24,21 @@ class Branch:
 
     def __init__(self, account: Account, parent: Self | None, principal: Principal | None = None) -> None:
         self.account, self.parent, self.principal = account, parent, principal
-        #: Its own requests by rank, and its principals' branches by the rank of their first.
+        #: The branch's own requests by rank, and its principals' branches by the rank of their first request.
         self.line: Index[Request | Branch] = Index()
         self.principals: dict[Principal, Branch] = {}
-        #: Its children's branches, by their turn.
+        #: The child queues' branches, by their turn.
         self.children: Index[Request | Branch] = Index()
-        #: Its key in its parent's index. Every key ends in an id, since the rest may be out of date and so not unique.
+        #: The branch's key in its parent's index. Keys end in an id, since the rest may be stale and so not unique.
         self.place: Any = None
-        #: A user's turn; the period in which its place was worked out; and the pace of its own entries' places.
+        #: A user's turn; the period in which `place` was worked out; and the pace by which the entries were sorted.
         self.turn = self.period = 0
         self.pace = account.queue.pace
-        #: No request that has been here needs more than this, in any flavor.
+        #: By resource, the most that any request filed under this branch has needed, in any flavor.
         self.largest: dict[Key, int] = {}
-        #: Whether that was found to be free in everything, and nothing has become tighter since.
+        #: Whether `largest` was found to fit in what is free, and nothing has become tighter since.
         self.is_roomy = False
-        #: For each kind of search, its last failure.
+        #: For each kind of search, the thresholds of its last failure here.
         self.failures: dict[Hashable, Thresholds] = {}
 
     @property
@@ -46,7 +46,7 @@ class Branch:
         return not (self.line.keys or self.children.keys)
 
     def may_be_short(self) -> bool:
-        """A principal's branch leaves that to its leaf's."""
+        """Whether a request here may need more than this level has free. Only a queue's branch ever says yes."""
         if self.is_roomy or self.principal:
             return False
         charged, largest = self.account.charged, self.largest
@@ -62,13 +62,13 @@ class Branch:
         return {gauge: amount for gauge, amount in thresholds.items() if gauge.account is not self.account}
 
     def touch(self) -> None:
-        """Forget what was learnt of it, here and in its parent."""
+        """Forget this branch's cached failures, and mark the branch as changed in its parent."""
         self.failures.clear()
         if self.parent and self.place:
             (self.parent.line if self.principal else self.parent.children).touch(self.place)
 
     def is_stale(self, now: float) -> bool:
-        """Whether it may have a later turn than its place shows. Only holding something makes a turn later."""
+        """Whether the branch's turn may be later than its key shows. Only holding quota makes a turn later."""
         if self.parent is None or not (pace := self.parent.account.queue.pace):
             return False
         return self.period != fairness.period(pace, now) and bool(self.account.charged_to(self.principal))

@@ -10,12 +10,12 @@ from gatekeeper.core.rules.refusal import Thresholds
 T = TypeVar("T")
 
 _FAN_OUT = 16
-#: Orders changes and searches.
+#: A counter that tells whether a change came before or after a search.
 tick = itertools.count().__next__
 
 
 class Index(Generic[T]):
-    """One node. Keys are unique. A node that shrinks is not merged, and goes when it is empty."""
+    """One node of the B-tree. Keys are unique. A node that shrinks is not merged, and goes when it is empty."""
 
     __slots__ = ("changed", "entries", "failures", "is_inner", "keys")
 
@@ -25,7 +25,7 @@ class Index(Generic[T]):
         self.entries: list[Any] = []
         self.keys: list[Any] = []
         self.changed: list[int] = []
-        #: For each kind of search, the last few failures, each with the tick at which it was.
+        #: For each kind of search, the last few failures: their thresholds, and the tick at which each happened.
         self.failures: dict[Hashable, list[tuple[Thresholds, int]]] = {}
 
     def first(self) -> Any:
@@ -67,7 +67,7 @@ class Index(Generic[T]):
         return right
 
     def remove(self, key: Any) -> None:
-        """What was true of all the entries stays true of the rest."""
+        """Remove an entry. Cached failures stay, since what was true of all the entries is true of the rest."""
         if self.is_inner:
             node = self.entries[at := bisect_right(self.keys, key) - 1]
             node.remove(key)

@@ -1,8 +1,8 @@
-"""The first request, in fair order, that passes a test.
+"""Finds the first request, in fair order, that passes a test.
 
-A test that fails gives thresholds. Every node and branch in which nothing passed keeps the lowest
-of them, and until one is reached, later searches look only at what has changed in it. So a search
-costs the depth of the indexes, whatever the size of the backlog.
+A failed test gives thresholds. Every node and branch in which nothing passed keeps the lowest thresholds, and until one
+is reached, later searches look only at the entries that have changed. So a search costs the depth of the indexes,
+whatever the size of the backlog.
 """
 
 from collections.abc import Callable, Hashable
@@ -14,13 +14,13 @@ from gatekeeper.core.rules import fairness
 from gatekeeper.core.rules.refusal import Thresholds, lower
 from gatekeeper.core.workloads.application import Request
 
-#: What is left of a full level is short of one resource after one release, and of another after the next.
+#: Failures cached per node. A full level is short of one resource after one release, and of another after the next.
 _FAILURES_KEPT = 8
 _TESTS_AT_ONCE = 16
 
 
 class Unfinished(Exception):
-    """The search has had its share of a step. It has kept what it learnt, so the next one gets further."""
+    """A search has run all the tests that one step allows. Its failures are cached, so the next search gets further."""
 
 
 class Search:
@@ -31,14 +31,14 @@ class Search:
         order: Callable[[Request], int],
         until_owed: Callable[[Account, Request], Thresholds | None] | None = None,
     ) -> None:
-        """Searches of one `kind` share their failures. `test` gives `None` for a request that passes, and
-        `until_owed` for one that its queue is owed. Without the latter, guarantees do not count.
-        `order` is a request's place in a line that has users."""
+        """Searches of one `kind` share their failures. `test` gives `None` for a request that passes. `until_owed`
+        gives `None` for a request that its queue is owed; omit it to ignore guarantees. `order` sorts a line with
+        users."""
         self._kind, self._test, self._order, self._until_owed = kind, test, order, until_owed
         self._refused = self._passed_over = 0
 
     def first(self, branch: Branch, until: Thresholds) -> Request | None:
-        """If there is none, its thresholds are added to `until`."""
+        """A branch's first request that passes the test. If none does, add the branch's thresholds to `until`."""
         account, found, own = branch.account, None, branch.failures.get(self._kind)
         if own is None or (own and not _stands(own, account)):
             own = {}
@@ -63,7 +63,7 @@ class Search:
         ranked: bool = False,
         owed: bool = False,
     ) -> Request | None:
-        """In a line, a branch's key is only its first rank, so a later entry may hold an earlier request."""
+        """An index node's first passing request. If `ranked`, read on: a branch's key is only its first rank."""
         kind = (self._kind, "owed") if owed else self._kind
         failures, known, since = node.failures.get(kind, []), None, -1
         for at, failure in enumerate(failures):

@@ -14,7 +14,7 @@ class Agenda:
         self._chores: list[tuple[dict[Any, None], Callable[[Any, float], None]]] = []
 
     def chore(self, do: Callable[[T, float], None]) -> dict[T, None]:
-        """The set in which to mark things for `do`, latest first. Chores go in the order in which they were added."""
+        """Add a chore, and return the set that marks items for `do`. Earlier chores go first, and later items."""
         self._chores.append(({}, do))
         return self._chores[-1][0]
 
@@ -23,7 +23,7 @@ class Agenda:
         return any(marked for marked, _ in self._chores)
 
     def step(self, now: float) -> bool:
-        """False if there was nothing to do."""
+        """Handle one due timer, or else one marked item. Returns False if there was nothing to do."""
         if due := self._timers.pop_due(now):
             self._expire(due, now)
             return True

@@ -1,4 +1,4 @@
-"""What must be looked at again when something else changes: a Job, a namespace, an owner, a user's usage."""
+"""An index of what to look at again when a subject changes: a Job, a namespace, an owner, a user's usage."""
 
 from collections.abc import Collection, Hashable
 from typing import Generic, TypeVar
@@ -12,7 +12,7 @@ class Dependents(Generic[T]):
         self._subjects: dict[T, tuple[Hashable, ...]] = {}
 
     def note(self, dependent: T, *subjects: Hashable) -> None:
-        """It now depends on these distinct subjects alone. With none, it is forgotten."""
+        """Replace a dependent's subjects, which must be distinct. With no subjects, forget the dependent."""
         for subject in self._subjects.pop(dependent, ()):
             del self._dependents[subject][dependent]
             if not self._dependents[subject]:

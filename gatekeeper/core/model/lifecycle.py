@@ -1,4 +1,4 @@
-"""The states of a pod and of a gang. The code moves between them by these two tables alone.
+"""The states of a pod and of a gang. The code changes a state only by the tables `POD` and `GANG`.
 
 An event that a state's row does not list cannot happen in that state, and is a KeyError.
 """
@@ -17,7 +17,7 @@ class PodState(StrEnum):
 class PodEvent(StrEnum):
     DECIDED = "decided"
     CONFIRMED = "confirmed"  # The decision still stood when its write's turn came.
-    TAKEN_BACK = "taken back"  # It did not, or the write was certainly refused.
+    TAKEN_BACK = "taken back"  # The decision no longer stood, or the write was certainly refused.
     SEEN_UNGATED = "seen ungated"  # By our write, an earlier leader's or a person's; or it never had the gate.
     CHOSEN = "chosen"  # As a victim.
     SPARED = "spared"  # It is no longer needed, or its eviction was refused.
@@ -40,7 +40,7 @@ class Ending(StrEnum):
     """How a pod leaves, from any state."""
 
     SUCCEEDED = "Succeeded"  # Nothing will come in its place, as also when it moves to another application.
-    LOST = "Lost"  # It failed or was deleted, so a replacement may.
+    LOST = "Lost"  # It failed or was deleted, so a replacement may come.
     EVICTED = "Evicted"  # It was a victim. Its replacement queues afresh.
 
 
@@ -56,7 +56,7 @@ class GangEvent(StrEnum):
     ADMITTED = "admitted"  # By us, or by an earlier leader, as a released member shows.
     RESUMED = "resumed"  # Its admission released a Workload, whose Job now runs.
     GREW = "grew"  # A member waits, and the minimum is more than it was admitted with.
-    SUFFICES = "suffices"  # That is not so.
+    SUFFICES = "suffices"  # No member waits, or the minimum has not grown.
     EMPTIED = "emptied"  # Its admission was taken back, or it does not outlast its last released member.
     CHOSEN = "chosen"  # As a victim. It is emptied once all its victims have gone, or been spared.
 

@@ -21,7 +21,7 @@ class Patterns:
 
     @cached_property
     def _wildcards(self) -> list[tuple[str, str]]:
-        """Each with its longest piece, which rules most names out at once."""
+        """The patterns that have a `*`, each with its longest literal piece, which rules most names out at once."""
         return [(max(pattern.split("*"), key=len), pattern) for pattern in self._patterns if "*" in pattern]
 
 

@@ -22,7 +22,7 @@ _FORM = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([+-]?[0-9]{1,2})|([KMG
 
 
 def parse(text: str) -> int:
-    """Rounds up to a thousandth, as the API server does. Raises ValueError with the right form."""
+    """A quantity in thousandths, rounded up as by the API server. Raises a ValueError that shows the right form."""
     match = _FORM.fullmatch(text) if len(text) <= LONGEST_TEXT else None
     if match is None:
         raise ValueError(f"{quote(text)} is not a quantity such as 2, 0.5, 500m, 10G or 10Gi")
@@ -35,7 +35,7 @@ def parse(text: str) -> int:
 
 
 def stored(text: str) -> int:
-    """For a quantity that the API server has accepted, and so can only be beyond our range."""
+    """Parse a quantity that the API server has accepted. It can fail only by its size, and then gives `LARGEST`."""
     try:
         return parse(text)
     except ValueError:
@@ -43,7 +43,7 @@ def stored(text: str) -> int:
 
 
 def render(resource: str, amount: int) -> str:
-    """Kubernetes' canonical form. Bytes take a binary suffix unless a decimal one is shorter."""
+    """An amount in Kubernetes' canonical form. Bytes take a binary suffix unless a decimal one is shorter."""
     whole, fraction = divmod(amount, ONE)
     if fraction:
         return f"{amount}m"

@@ -20,47 +20,47 @@ class Mode(StrEnum):
 class Reason(StrEnum):
     """Why a pod waits, in events, in `gatekeeper why` and in metrics. A message gives the numbers and the way out."""
 
-    #: A level of its queue's path has too little free, or it is a driver, and drivers with no worker hold half of a
-    #: level. Way out: wait, request less, or raise the max.
+    #: A level of the queue's path has too little free, or the pod is a driver, and drivers with no worker hold half of
+    #: a level. Way out: wait, request less, or raise the max.
     QUOTA_EXCEEDED = "QuotaExceeded"
-    #: It could not fit an empty queue, or its user's limit. Way out: request less, use another queue, or raise the max.
+    #: The pod exceeds a queue's max or its user's limit. Way out: request less, use another queue, or raise the max.
     EXCEEDS_MAX = "ExceedsMax"
     #: Too few members exist or can be released, an automatic gang's object cannot be read, or a gang annotation was
     #: edited into a malformed one. Way out: create the others, lower `quota-gatekeeper.io/gang-size`, or correct what
     #: the message names.
     GANG_INCOMPLETE = "GangIncomplete"
-    #: Free quota is kept for a request ahead of it. Way out: wait, or use a higher priority.
+    #: Free quota is kept for a request ahead of the pod. Way out: wait, or use a higher priority.
     SAVING_UP = "SavingUp"
     #: A level runs all the applications that it may. Way out: wait, or raise `maxApplications`.
     MAX_APPLICATIONS = "MaxApplications"
-    #: Its user has reached a level's `userMax`, or a YuniKorn user or group limit. Way out: wait, or raise it.
+    #: The pod's user has reached a level's `userMax`, or a YuniKorn user or group limit. Way out: wait, or raise it.
     USER_LIMIT = "UserLimit"
     #: A level is in `Hold`. Way out: set `Enforce`.
     QUEUE_HELD = "QueueHeld"
-    #: Its queue does not exist. Way out: create it, or correct the annotation.
+    #: The pod's queue does not exist. Way out: create it, or correct the annotation.
     QUEUE_NOT_FOUND = "QueueNotFound"
-    #: Its queue has children. Way out: name a leaf.
+    #: The pod's queue has children. Way out: name a leaf.
     QUEUE_NOT_LEAF = "QueueNotLeaf"
-    #: Its queue or an ancestor is invalid, and was never valid. Way out: correct that queue.
+    #: The pod's queue or an ancestor is invalid, and was never valid. Way out: correct that queue.
     QUEUE_INVALID = "QueueInvalid"
-    #: The queue is closed to its namespace. Way out: use another, or add to `namespaces`.
+    #: The queue is closed to the pod's namespace. Way out: use another queue, or add to `namespaces`.
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
-    #: The path limits `limits.cpu` or `limits.memory`, and it sets none. Way out: create it again with limits.
+    #: A level limits `limits.cpu` or `limits.memory`, and the pod sets none. Way out: create it again with limits.
     LIMITS_REQUIRED = "LimitsRequired"
-    #: It has another scheduling gate. Way out: wait, or name that gate in the chart's `ignoreGates`.
+    #: The pod has another scheduling gate. Way out: wait, or name that gate in the chart's `ignoreGates`.
     OTHER_GATE = "OtherGate"
-    #: Its release is refused, keeps failing or timing out, or cannot be written: its annotations are too near 256 KiB,
-    #: or its namespace is gone. Way out: correct what the message names.
+    #: The pod's release is refused, keeps failing or timing out, or cannot be written: its annotations are too near
+    #: 256 KiB, or its namespace is gone. Way out: correct what the message names.
     RELEASE_REFUSED = "ReleaseRefused"
-    #: It rules out every flavor that its queue has for it, or requires the nodes of one that the queue does not list.
-    #: Way out: change its node selector, its affinity or `quota-gatekeeper.io/flavor`.
+    #: The pod rules out every flavor that its queue has for it, or requires the nodes of a flavor that the queue does
+    #: not list. Way out: change its node selector, its affinity or `quota-gatekeeper.io/flavor`.
     NO_FLAVOR = "NoFlavor"
-    #: Its queue limits devices, and one of its ResourceClaims does not exist yet or cannot be counted. Way out: create
-    #: the claim, or its template.
+    #: The queue limits devices, and one of the pod's ResourceClaims does not exist yet or cannot be counted. Way out:
+    #: create the claim, or its template.
     CLAIM_NOT_FOUND = "ClaimNotFound"
-    #: Pods are being evicted for it. Way out: wait for them to end.
+    #: Other pods are being evicted for the pod. Way out: wait for them to end.
     RECLAIMING = "Reclaiming"
-    #: A pod of its application was evicted for finding no node. Way out: wait, or correct what no node can meet.
+    #: A pod of the application was evicted for finding no node. Way out: wait, or correct what no node can meet.
     BACKING_OFF = "BackingOff"
 
 
@@ -69,24 +69,24 @@ class Flavor(NamedTuple):
 
     name: str
     nodes: Term
-    #: If any, it is only for pods that request one of these.
+    #: If not empty, the flavor is only for pods that request one of these resources.
     resources: tuple[str, ...] = ()
-    #: For the release to add. The core does not read them.
+    #: The tolerations that a release adds to the pod. The core does not read them.
     tolerations: tuple[Hashable, ...] = ()
 
 
 class EvictionRules(NamedTuple):
-    """What may be done to a queue's pods. In a spec, `None` takes the nearest ancestor's."""
+    """When a queue's pods may be evicted. In a spec, `None` takes the nearest ancestor's rule."""
 
     when_borrowing: bool | None = None
     when_outranked: bool | None = None
-    #: 0: never.
+    #: Seconds that a released pod may go without a node. 0: for ever.
     when_unstarted_for: float | None = None
     min_runtime: float | None = None
 
     @property
     def for_others(self) -> bool:
-        """Whether its pods may be evicted for a request."""
+        """Whether the queue's pods may be evicted for a request."""
         return bool(self.when_borrowing or self.when_outranked)
 
 
@@ -96,43 +96,43 @@ class QueueSpec:
 
     #: The full path, such as `root.ml.training`.
     name: str
-    #: These two include its flavors' amounts, under `resources.key(resource, flavor)`.
+    #: `max` and `guaranteed` include each flavor's amounts, under `resources.key(resource, flavor)`.
     max: Resources = field(default_factory=dict)
     guaranteed: Resources = field(default_factory=dict)
     max_applications: int | None = None
     namespaces: tuple[str, ...] | None = None
     mode: Mode | None = None
-    #: Infinity: nothing is ever saved up.
+    #: Seconds that a request waits before free quota is saved up for it. Infinity: nothing is ever saved up.
     backfill_for: float | None = None
     gang_timeout: float | None = None
     prefer_fitting_nodes: bool | None = None
     #: Why the queue is invalid. Its whole subtree then waits.
     problem: str | None = None
-    #: Why the queue's object is invalid, while these, its last valid settings, stay in force.
+    #: Why the queue's object is invalid, while this spec, the last valid one, stays in force.
     flaw: str | None = None
     #: What is amiss in a queue that works all the same.
     warnings: tuple[str, ...] = ()
-    #: Limits within this subtree, which may include `APPLICATIONS`. Each user that is not listed
-    #: gets the limit of `*` to themselves. Each listed group is one pool.
+    #: Limits by user and by group within this subtree, which may include `APPLICATIONS`. Each unlisted user has a limit
+    #: of their own, the size of `*`. Each listed group is one pool.
     user_limits: Mapping[str, Resources] = field(default_factory=dict)
     group_limits: Mapping[str, Resources] = field(default_factory=dict)
     #: What a leaf may hold even if that takes its ancestors past their max.
     overdraft: Resources = field(default_factory=dict)
-    #: Those that it may use, best first, and whether a pod takes every one that has room.
+    #: The flavors that the queue may use, best first, and whether a pod takes every flavor that has room.
     flavors: tuple[Flavor, ...] | None = None
     any_flavor: bool | None = None
     #: The cluster's other flavors that have `resources`. A pod that requires their nodes waits.
     unlisted_flavors: tuple[Flavor, ...] = ()
-    #: Whether one of its own limits names devices, under either of their names.
+    #: Whether one of the queue's own limits names devices, by their class or by its extended resource.
     limits_devices: bool = False
     eviction: EvictionRules = field(default_factory=EvictionRules)
     surge: Resources = field(default_factory=dict)
-    #: The most that the autoscaler can buy. `surge` never passes that.
+    #: The most that the autoscaler can buy. `surge` never passes the ceiling.
     ceiling: Resources = field(default_factory=dict)
     weight: int = 1
-    #: 0: only present use counts.
+    #: The half-life of the history that fair share counts, in seconds. 0: only present use counts.
     usage_half_life: float | None = None
-    #: When its object was created.
+    #: When the queue's object was created.
     created: float = 0.0
 
 
@@ -151,7 +151,7 @@ class Constraints(NamedTuple):
     """The nodes that a pod itself asks for."""
 
     selector: Term = ()
-    #: Its required node affinity: any one of these. `None` if it has none.
+    #: The terms of the pod's required node affinity, of which a node must match one. `None` if the pod has none.
     terms: tuple[Term, ...] | None = None
 
 
@@ -183,7 +183,7 @@ class Owner(NamedTuple):
 
 
 class Protection(IntEnum):
-    """From eviction for another pod."""
+    """How far a pod is protected from eviction for another pod."""
 
     NONE = 0
     GOES_LAST = 1
@@ -193,14 +193,14 @@ class Protection(IntEnum):
 class Role(NamedTuple):
     name: str
     count: int  # type: ignore[assignment]
-    #: A member's, by its template. `None` if it has none.
+    #: One member's size, by the role's pod template. `None` if the role has no template.
     size: Size | None
     constraints: Constraints | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class GangSpec:
-    """A pod's word on its application's minimum."""
+    """The minimum that a pod declares for its application."""
 
     size: int = 0
     reserve: Size | None = None
@@ -208,15 +208,15 @@ class GangSpec:
     timeout: float | None = None
     #: Whether a lost member's place is kept for its replacement.
     keeps_places: bool = True
-    #: A minimum that was read from the object that runs the pods: by role, at least `floor` in all, and from where.
+    #: A minimum read from the object that runs the pods: its `roles`, a `floor` for the total, and its `origin`.
     roles: tuple[Role, ...] = ()
     floor: Size | None = None
     origin: str = ""
-    #: For each role, the ResourceClaimTemplates of its pods. The sources count those, and the core does not read this.
+    #: For each role, its pods' ResourceClaimTemplates. Only the sources read these, to count the devices.
     claim_templates: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
-#: As `Progress.members`: the application is that Job, and has no others.
+#: The value of `Progress.members` for a Job that is the whole application.
 EVERY_MEMBER = 2**31
 
 
@@ -225,15 +225,15 @@ class Progress(NamedTuple):
 
     application: str
     role: str
-    #: How many of the gang's members are its own, and how many more pods it will run to their end.
+    #: How many of the gang's members belong to the Job or pod, and how many more pods it will run to their end.
     members: int
     left: int
-    #: The `gang-size` that its pods declare, if any.
+    #: The `gang-size` that the pods declare, if any.
     size: int = 0
 
 
 class Verdict(NamedTuple):
-    """Why a pod waits. Where a limit is the cause, `queue` is its level and the rest its numbers."""
+    """Why a pod waits. Where a limit is the cause, `queue` is the limit's level, and the later fields its numbers."""
 
     reason: Reason
     message: str
@@ -254,66 +254,66 @@ class Pod:
     namespace: str
     name: str
     queue: str
-    #: What it asks for, with the devices of the claims that are its alone. What it is charged is its assignment.
+    #: What the pod asks for, with the devices of its unshared claims. `Member.assignment` is what it is charged.
     demand: Size
     created: float
-    #: Whether it has our gate.
+    #: Whether the pod has our scheduling gate.
     gated: bool
     priority: int = 0
-    #: Unique within the queue. Empty: the pod is an application by itself.
+    #: The application's name, unique within the queue. Empty: the pod is an application by itself.
     application: str = ""
     #: Whether an annotation or a label names the application, and not just an owner.
     named: bool = False
     gang: GangSpec | None = None
-    #: Which of its gang's `roles` it counts toward. With any other it is an extra.
+    #: The role of its gang that the pod counts toward. A pod whose role is not in `GangSpec.roles` is an extra.
     role: str = ""
-    #: When we released it.
+    #: When we released the pod.
     admitted_at: float | None = None
     deleted_at: float | None = None
     bound: bool = False
     #: The node that holds the pod or, while the pod is gated, the only node that its affinity allows.
     node: str = ""
     constraints: Constraints | None = None
-    #: While it is gated, the flavors that it asks for, best first. After its release, those that it was given.
+    #: The flavors that a gated pod asks for, best first, or that a released pod was given.
     flavors: tuple[str, ...] = ()
     claims: tuple[Claim, ...] = ()
-    #: Why the devices of one of its claims are not known, as a whole message.
+    #: Why the devices of one of the pod's claims are not known, as a whole message.
     missing_claim: str = ""
-    #: The workload that people know it by.
+    #: The object that people know the pod by, such as its Job or Deployment.
     owner: Owner | None = None
-    #: Whether it is a Deployment's or a StatefulSet's, so that its place is kept for its replacement.
+    #: Whether the pod is a Deployment's or a StatefulSet's, so that its place is kept for its replacement.
     serving: bool = False
     #: Whether the pod is a driver, head or launcher whose workers no gang reserves for.
     driver: bool = False
     protection: Protection = Protection.NONE
-    #: Whether pods of lower priority may be evicted for it.
+    #: Whether pods of lower priority may be evicted for this pod.
     may_outrank: bool = True
-    #: Its namespace's default queue.
+    #: The default queue of the pod's namespace.
     default_queue: str | None = None
-    #: The `limits.*` resources that it leaves without a limit.
+    #: The `limits.*` resources for which the pod sets no limit.
     unlimited: tuple[str, ...] = ()
-    #: A reason to wait that has nothing to do with its queue.
+    #: A reason to wait that has nothing to do with the pod's queue, such as another gate.
     obstacle: Verdict | None = None
-    #: Its Deployment, and which version of that or of its StatefulSet this pod is.
+    #: The pod's Deployment, and the revision of the Deployment or StatefulSet that the pod belongs to.
     deployment: str = ""
     revision: str = ""
-    #: Whether it has node preferences of its own, which ours would dilute.
+    #: Whether the pod has node preferences of its own, which ours would dilute.
     prefers_nodes: bool = False
     user: str = ""
     group: str = ""
-    #: Whether it may use its queue's `overdraft`.
+    #: Whether the pod may use its queue's `overdraft`.
     may_overdraw: bool = True
-    #: A scheduler's stand-in for a future member. The reservation pays for it, and does not lapse while it lives.
+    #: Whether the pod is a scheduler's stand-in for a member. The reservation pays for it, and lasts while it lives.
     placeholder: bool = False
 
     @property
     def bypassed(self) -> bool:
-        """Whether it runs without ever having passed the gate."""
+        """Whether the pod runs without ever having passed the gate."""
         return not self.gated and self.admitted_at is None
 
     @property
     def unreleasable(self) -> bool:
-        """Whether the API server is known to refuse its release, before any write."""
+        """Whether the API server is known to refuse the pod's release, before any write."""
         return self.obstacle is not None and self.obstacle.reason is Reason.RELEASE_REFUSED
 
 
@@ -327,17 +327,17 @@ class Workload(Pod):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Release:
-    """One pod, or a gang's first members, already charged to `queue`."""
+    """The decision to release one pod, or a gang's first members. The pods are already charged to `queue`."""
 
     queue: str
     pods: list[Pod]
-    #: Whether this admits a gang.
+    #: Whether this release admits a gang.
     gang: bool
-    #: Why it would have waited, had every level enforced its limits.
+    #: Why the pods would have waited, had every level enforced its limits.
     observed: Verdict | None
-    #: The queue's settings when this was decided, or `None` if a reservation paid for it.
+    #: The queue's `generation` when the release was decided, or `None` if a reservation paid for the release.
     generation: int | None
-    #: By UID, the flavors to which a pod is to be held, best first. With several, any of them will do.
+    #: By UID, the flavors to which a pod is to be held, best first. Any one of a pod's flavors will do.
     flavors: Mapping[str, tuple[Flavor, ...]] = field(default_factory=dict)
 
 
@@ -349,21 +349,21 @@ class EvictionCause(StrEnum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Eviction:
-    """One pod, or a whole gang, that is to leave `queue`."""
+    """The decision to evict one pod, or a whole gang, from `queue`."""
 
     queue: str
     pods: list[Pod]
     cause: EvictionCause
-    #: For the victims and their owner: why, and for whom.
+    #: The message to the victims and their owner: why they are evicted, and for whom.
     message: str
-    #: The waiting pod that it is for.
+    #: The waiting pod that the eviction makes room for.
     beneficiary: Pod | None = None
-    #: Whether it is only to be reported, since a queue observes.
+    #: Whether the eviction is only reported, because a queue is in `Observe`.
     observed: bool = False
 
 
 class Past(NamedTuple):
-    """What a queue, and each of a leaf's users, has held on average of late, as of some time."""
+    """A history of use: what a queue, and each of a leaf's users, has held on average, as of the time `at`."""
 
     at: float
     amounts: Resources
@@ -376,5 +376,5 @@ def short_name(queue: str) -> str:
 
 
 def parent_name(queue: str) -> str:
-    """Empty for `root`."""
+    """The full path of a queue's parent. Empty for `root`."""
     return queue.rpartition(".")[0]

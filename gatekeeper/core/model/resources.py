@@ -8,8 +8,8 @@ from gatekeeper.core.model import quantity
 
 K = TypeVar("K")
 
-#: What the ledger counts: a resource in one flavor, or over all of them. The latter is just the resource's
-#: name, so a cluster with no flavors pays nothing for them.
+#: What the ledger counts: a resource in one flavor (`cpu@l4`), or over all flavors (`cpu`). The second is just the
+#: resource's name, so a cluster with no flavors pays nothing for flavors.
 Key = str
 Resources = Mapping[Key, int]
 
@@ -36,7 +36,7 @@ NOTHING = Size({})
 
 @lru_cache(4096)
 def key(resource: str, flavor: str = "") -> Key:
-    """No resource's name has an `@`."""
+    """The ledger's key for a resource in a flavor. No resource's name has an `@`."""
     return f"{resource}@{flavor}" if flavor else resource
 
 
@@ -58,7 +58,7 @@ def in_words(key: Key) -> str:
 
 
 def in_flavor(amounts: Resources, flavor: str) -> Size:
-    """The same amounts, under that flavor's keys."""
+    """Amounts by resource, put under one flavor's keys."""
     return in_flavors(amounts if isinstance(amounts, Size) else Size(amounts), (flavor,))
 
 
@@ -68,7 +68,7 @@ def in_flavors(size: Size, flavors: tuple[str, ...]) -> Size:
 
 
 def of_flavor(amounts: Resources, flavor: str = "") -> dict[str, int]:
-    """That flavor's amounts, by resource. With no flavor, those over all of them."""
+    """One flavor's amounts, by resource. With no flavor, the amounts over all flavors."""
     return {resource_of(key): amount for key, amount in amounts.items() if flavor_of(key) == flavor}
 
 
@@ -81,7 +81,7 @@ def add(total: dict[K, int], amounts: Mapping[K, int], sign: int = 1) -> None:
 
 
 def summed(parts: Iterable[Resources]) -> dict[Key, int]:
-    """Of amounts that are all above 0."""
+    """The sum of `parts`, whose amounts must all be above 0."""
     total: dict[Key, int] = {}
     for part in parts:
         for key, amount in part.items():
@@ -90,7 +90,7 @@ def summed(parts: Iterable[Resources]) -> dict[Key, int]:
 
 
 def raise_to(total: dict[str, int], amounts: Resources) -> bool:
-    """Returns whether that changed it."""
+    """Raise each amount in `total` to at least the one in `amounts`. Returns whether `total` changed."""
     raised = False
     for resource, amount in amounts.items():
         if amount > total.get(resource, 0):

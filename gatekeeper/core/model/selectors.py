@@ -12,7 +12,7 @@ class Requirement(NamedTuple):
     values: tuple[str, ...] = ()
 
     def allows(self, value: str | None) -> bool:
-        """`None` is a node without the label."""
+        """Whether a label's value meets the requirement. `None` stands for a node without the label."""
         if self.operator in ("In", "NotIn"):
             return (value in self.values) == (self.operator == "In")
         if self.operator in ("Exists", "DoesNotExist"):
@@ -26,7 +26,7 @@ class Requirement(NamedTuple):
 
 _OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 
-#: A node must meet all of them.
+#: Requirements that a node must all meet.
 Term = tuple[Requirement, ...]
 
 
@@ -35,7 +35,7 @@ def matches(term: Term, labels: Mapping[str, str]) -> bool:
 
 
 def is_satisfiable(term: Term) -> bool:
-    """Whether some node could match. It never rests on the nodes that exist, and in doubt says yes."""
+    """Whether any conceivable node could match a term, whatever nodes exist. In doubt the answer is yes."""
     by_key = defaultdict[str, list[Requirement]](list)
     for requirement in term:
         by_key[requirement.key].append(requirement)
@@ -60,7 +60,7 @@ def is_within(term: Term, others: Sequence[Term]) -> bool:
 
 
 def union(terms: Sequence[Term]) -> Term | None:
-    """One term that selects exactly what any of them does. There is one if they differ in one `In` list alone."""
+    """One term that selects exactly the nodes of all `terms`, or `None` if they differ in more than one `In` list."""
     common = tuple(requirement for requirement in terms[0] if all(requirement in term for term in terms))
     rests = [[requirement for requirement in term if requirement not in common] for term in terms]
     if not all(rests):

@@ -7,7 +7,7 @@ _ALIKE = 0.6
 
 
 class Names:
-    """Sorted forwards and backwards. A slip leaves a name's start or its end, so the right one is a neighbour."""
+    """Names, sorted forwards and backwards. A typo spares a name's start or end, so the right name is a neighbour."""
 
     def __init__(self) -> None:
         self._forwards: list[str] = []
@@ -38,7 +38,7 @@ def _neighbours(names: list[str], name: str) -> list[str]:
 
 
 def _likeness(one: str, other: str) -> float:
-    """The part of both that is their common start and end. Two swapped letters count as one that is right."""
+    """The fraction of two names that is their common start and end. Two swapped letters count as one right letter."""
     letters, start = len(one) + len(other), _common_start(one, other)
     one, other = one[start:], other[start:]
     end = _common_start(one[::-1], other[::-1])
@@ -47,7 +47,7 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _common_start(one: str, other: str) -> int:
-    """Read as numbers, they differ first in the highest byte of their exclusive or. Names are ASCII."""
+    """The length of two ASCII names' common start. As numbers, they first differ in the top byte of their XOR."""
     length = min(len(one), len(other))
     difference = int.from_bytes(one[:length].encode("ascii", "replace"))
     difference ^= int.from_bytes(other[:length].encode("ascii", "replace"))

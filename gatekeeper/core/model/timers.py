@@ -9,7 +9,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Timers(Generic[K]):
-    """One timer a key, the earliest asked for. Whoever is woken checks what is due and sets the next."""
+    """One timer for each key, at the earliest time asked for. Whoever is woken checks what is due and sets the next."""
 
     def __init__(self) -> None:
         self._live: dict[K, tuple[float, int, K]] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gatekeeper.core.model.resources import Key, Resources
 
-#: Less than this, which is a thousandth of a unit, has decayed to nothing.
+#: An average below this amount, a thousandth of a unit, has decayed to nothing.
 _LEAST = 1.0
 
 
@@ -15,7 +15,7 @@ class Average:
     amounts: dict[Key, float] = field(default_factory=dict)
 
     def advance(self, now: float, held: Resources, keys: Iterable[Key], half_life: float) -> None:
-        """`held` is what has been held since it was last brought up to date."""
+        """Bring the average up to `now`. `held` is what has been held since the last update."""
         if now > self.at:
             left, past, self.amounts, self.at = 2 ** ((self.at - now) / half_life), self.amounts, {}, now
             for key in keys:

@@ -14,16 +14,16 @@ from gatekeeper.core.model.records import Constraints, Flavor, Pod, short_name
 
 
 class Candidates(NamedTuple):
-    #: Best first. With none, all are ruled out.
+    #: The flavors that the pod may take, best first. Empty if all are ruled out.
     names: tuple[str, ...]
-    #: The flavors for pods that request what it does, before any was ruled out.
+    #: The flavors that suit what the pod requests, before any was ruled out.
     suited: tuple[str, ...]
-    #: Whether it has required affinity terms. A release can only narrow those, and cannot add another.
+    #: Whether the pod has required affinity terms. A release can only narrow such terms, and cannot add another.
     has_terms: bool
 
 
 class Offer:
-    """The flavors of a queue. It never changes, and queues with the same flavors share one."""
+    """The flavors of a queue. An offer never changes, so queues with equal flavors share one."""
 
     def __init__(
         self,
@@ -33,9 +33,9 @@ class Offer:
         steers: bool,
     ) -> None:
         self.flavors, self.unlisted = {flavor.name: flavor for flavor in flavors}, unlisted
-        #: For a flavor that a list further up lacks, that list's queue.
+        #: For each flavor that an ancestor's list lacks, that ancestor's name.
         self.barred = dict(barred)
-        #: False while every level with a list only observes. Pods are then charged to flavors, but not held to them.
+        #: Whether pods are held to their flavors. If every level with a list only observes, pods are only charged.
         self.steers = steers
         self._resources = tuple(dict.fromkeys(resource for flavor in flavors for resource in flavor.resources))
 
@@ -68,11 +68,11 @@ class Offer:
         return None
 
     def can_hold_to_any(self, candidates: Candidates, names: Collection[str]) -> bool:
-        """Whether a release can leave the choice among these to the scheduler."""
+        """Whether a release can leave the choice among the named flavors to the scheduler."""
         return not candidates.has_terms or selectors.union([self.flavors[name].nodes for name in names]) is not None
 
     def of_released(self, pod: Pod, labels: Mapping[str, str] | None, so_far: tuple[str, ...]) -> tuple[str, ...]:
-        """Until its node's `labels` are known, all that it was given. Then one, even if its node is of several."""
+        """The flavors to charge a released pod in: all it was given until its node's `labels` are known, then one."""
         given = () if pod.bypassed else pod.flavors
         if labels is None:
             return so_far if so_far and (pod.bound or not given) else given

@@ -1,6 +1,6 @@
 """What quota is kept, and for whom. A hold is charged to its application's queue, for pods that are not released.
 
-    cause        is kept for                              from                         until they come, or
+    cause        is kept for                              from                         until the pods come, or
     GANG         a gang's members, role by role           the gang's admission, or     `gangTimeout` has passed
                                                           the loss of a member
     REPLACEMENT  a Deployment's or StatefulSet's next pod the loss of a replica        `REPLACED_WITHIN`
@@ -8,8 +8,8 @@
     EVICTION     a request that pods are evicted for      the choice of its victims    the victims are spared
 
 A release takes from its application's holds first, so nothing is charged twice. Only a gang's hold is certain: the
-others count as free for their owner, and so pass no max that has been lowered since. Saving up is no hold. It is never
-charged, and only makes other requests leave some free quota alone.
+others count as free for their owner, and so pass no max that has been lowered since. Saving up (`rules/saving.py`) is
+no hold. Saved quota is never charged: other requests only have to leave it free.
 """
 
 import math
@@ -28,10 +28,8 @@ class Cause(Enum):
 
 
 class Hold:
-    """Amounts that lapse in the order in which they were kept, and are taken newest first.
-
-    So the oldest lapse however often pods are replaced, and no quota stays idle for good.
-    """
+    """Kept amounts. The oldest lapse first and the newest are taken first, so no quota stays idle for good, however
+    often pods are replaced."""
 
     __slots__ = ("_places", "amounts", "cause", "latest")
 
@@ -50,7 +48,7 @@ class Hold:
         add(self.amounts, amounts)
 
     def take(self, size: Resources) -> Resources:
-        """Give a released pod what is kept for it, and return that. What is kept in another flavor is freed with it."""
+        """Take and return what is kept for a released pod. What is kept for the pod in another flavor is freed too."""
         left = excess(self.amounts, size)
         taken = excess(self.amounts, {key: min(n, left.get(resource_of(key), 0)) for key, n in left.items()})
         self.free(taken)

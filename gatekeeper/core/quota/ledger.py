@@ -1,8 +1,8 @@
-"""What each queue has been charged. Only `Ledger` changes that.
+"""What each queue has been charged. Only `Ledger` changes the amounts.
 
     used      the assignments of released live pods
     reserved  the holds, which are kept for pods that are not released yet
-    charged   used + reserved: what counts against a max. It may be above it: a max was lowered, or a
+    charged   used + reserved: what counts against a max. Above the max if the max was lowered, or a
               pod skipped the gate
 
 A level's figures include all its descendants'. A claim that pods share is charged once at each level.
@@ -35,7 +35,7 @@ class Change:
     admitted: int = 0
     waiting: int = 0
     bypassed: int = 0
-    #: When the pod that this puts in line was created, and when this releases one.
+    #: When the pod that this change puts in line was created, and when this change releases a pod.
     arrived: float | None = None
     served: float | None = None
 
@@ -54,17 +54,17 @@ class Account:
         self.principals: dict[Principal, dict[Key, int]] = {}
         #: How many charged pods hold each claim's devices: in all, and of each principal.
         self.devices: dict[tuple[Principal | None, Devices], int] = {}
-        #: How many of those are being evicted. `victims.Leaving` keeps this.
+        #: How many of each claim's holders are being evicted. Eviction keeps this count.
         self.devices_of_victims: dict[Devices, int] = {}
-        #: Its own past and its users'. It belongs to the queue, and outlasts the account.
+        #: The history of the queue, under `None`, and of each user. The ledger keeps it after the account closes.
         self.past: dict[Principal | None, Average] = {}
-        #: What its own waiting pods request. No decision needs that, so it is not posted to its ancestors.
+        #: What the queue's own waiting pods request. No decision needs the sum, so it is not posted to ancestors.
         self.own_demand: dict[Key, int] = {}
         self.admitted = self.waiting = self.bypassed = 0
-        #: Its own applications and its children's open accounts.
+        #: How many keep the account open: the queue's own applications, and its children's open accounts.
         self.holders = 0
         self.unserved_since = 0.0
-        #: Differs after any change here, so that a reader can skip a queue that has had none.
+        #: Changes with every change to the account, so that a reader can skip an unchanged queue.
         self.version = 0
 
     @property
@@ -76,7 +76,7 @@ class Account:
         return excess(self.charged, self.reserved)
 
     def keeps(self, each: Devices, principal: Principal | None) -> bool:
-        """Whether it is charged for that, and will be once the victims have gone."""
+        """Whether this level is charged for a claim's devices, and still will be once the victims have gone."""
         return self.devices.get((principal, each), 0) > (0 if principal else self.devices_of_victims.get(each, 0))
 
     def charged_to(self, principal: Principal | None) -> Resources:
@@ -84,7 +84,7 @@ class Account:
 
 
 class Ledger:
-    """A queue has an account only while it or a descendant has an application."""
+    """The queues' accounts. A queue has an account only while it or a descendant has an application."""
 
     def __init__(self) -> None:
         self.accounts: dict[Queue, Account] = {}
@@ -92,11 +92,11 @@ class Ledger:
         self._pasts: dict[str, dict[Principal | None, Average]] = {}
 
     def of(self, queue: Queue) -> Account:
-        """Its account, or else an empty one."""
+        """A queue's account, or an empty account if the queue has none."""
         return self.accounts.get(queue) or Account(queue, self.of(queue.parent) if queue.parent else None)
 
     def demand(self, queue: Queue) -> Resources:
-        """What all its waiting pods request. This walks its subtree."""
+        """What the waiting pods of a queue and its descendants request. Walks the subtree."""
         demand: dict[Key, int] = {}
         for account in filter(None, map(self.accounts.get, queue.subtree())):
             add(demand, account.own_demand)
@@ -120,7 +120,7 @@ class Ledger:
         return [account.queue, *(self.close(account.parent) if account.parent else ())]
 
     def post(self, account: Account, principals: tuple[Principal, ...], change: Change, now: float) -> set[str]:
-        """Returns the claims that some level has begun or ceased to be charged for."""
+        """Apply a change along an account's path. Returns the claims that a level has begun or ceased to pay for."""
         version, arrived, claims = next(self._versions), change.arrived, set[str]()
         add(account.own_demand, change.demand)
         for level in account.path:
@@ -144,7 +144,7 @@ class Ledger:
     def move(
         self, account: Account, old: tuple[Principal, ...], new: tuple[Principal, ...], whole: Change, now: float
     ) -> None:
-        """An application, all of whose charge is `whole`, has other principals."""
+        """Move the charge `whole` from the `old` principals to the `new` ones, at every level of an account's path."""
         undone = Change({key: -n for key, n in whole.charged.items()})
         undone.devices = {each: -n for each, n in (whole.devices or {}).items()}
         for level in account.path:
@@ -155,7 +155,7 @@ class Ledger:
     # The past.
 
     def past(self, queue: Queue, now: float) -> Past | None:
-        """This is also when what has decayed to nothing is dropped."""
+        """A queue's history as of `now`, with its heaviest users'. Also drops averages that have decayed to nothing."""
         account = self.of(queue)
         averages, amounts = account.past or self._pasts.get(queue.name, {}), {}
         for principal, average in list(averages.items()):

@@ -14,10 +14,10 @@ Usage = dict[tuple[str, str, str], dict[str, float]]
 
 @dataclass(slots=True, eq=False)
 class _Row:
-    """Pods of one size are counted together, so that an event does no sums by resource."""
+    """The time held by pods of one size. They are counted together, so that an event does no sums by resource."""
 
     since: float
-    #: Whether its holders share it, as they do a claim.
+    #: Whether the holders share one size, as they share a claim, so that it is billed once.
     shared: bool
     holders: int = 0
     seconds: float = 0.0
@@ -41,7 +41,7 @@ class Meter:
             (self._rows.get(key) or self._rows.setdefault(key, _Row(now, bool(uid)))).count(sign, now)
 
     def take(self, now: float) -> Usage:
-        """Since the last call."""
+        """The usage since the last call."""
         usage: Usage = defaultdict(lambda: defaultdict(float))
         for (queue, namespace, flavor, size, _), row in self._rows.items():
             row.count(0, now)

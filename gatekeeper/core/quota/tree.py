@@ -1,7 +1,7 @@
-"""Which queues there are, and the settings in force in each. Only `Tree` changes them.
+"""Which queues there are, and the settings in force in each. Only `Tree` changes either.
 
-A name has a node for as long as a spec or a pod needs one, so the pods of a deleted queue still
-count against its ancestors.
+A name has a node for as long as a spec or a pod needs one, so the pods of a deleted queue still count against its
+ancestors.
 """
 
 import itertools
@@ -36,25 +36,25 @@ EVICTION = EvictionRules(when_borrowing=False, when_outranked=False, when_unstar
 class Queue:
     def __init__(self, name: str, parent: Self | None) -> None:
         self.name, self.parent = name, parent
-        #: From its parent up to the root.
+        #: The levels from the parent up to the root.
         self.ancestors: tuple[Self, ...] = parent.path if parent else ()
         self.children: dict[str, Queue] = {}
         self.spec: QueueSpec | None = None
         self.specs_below = 0
-        #: Whether pods are in it.
+        #: Whether pods are in the queue.
         self.in_use = False
         self.namespaces: Patterns | None = None
-        #: The sum of its children's guarantees.
+        #: The sum of the children's guarantees.
         self.promised: dict[Key, int] = {}
-        #: Its own guarantee, or in a resource where it has none, what it has promised.
+        #: The queue's own guarantee or, in a resource where it has none, `promised`.
         self.guaranteed: Resources = NOTHING
         #: Grows with every change of the settings here or above.
         self.generation = 0
-        #: The last generation that changed what is worked out for each of its pods (`_for_members`).
+        #: The last generation that changed a setting in `_for_members`, so that every pod must be worked out again.
         self.rearranged = 0
-        #: When the first object below it was created.
+        #: When the oldest object of a descendant queue was created.
         self.first_child = math.inf
-        #: The shortest half-life that its children, or its users, are ordered by. 0 if none has one.
+        #: The shortest half-life by which the queue's children or users are ordered. 0 if none has a half-life.
         self.pace: float = parent.half_life if parent else 0.0
         self.inherit()
 
@@ -67,7 +67,7 @@ class Queue:
         self.half_life = self.nearest(lambda spec: spec.usage_half_life, 0.0)
         self.any_flavor = self.nearest(lambda spec: spec.any_flavor, False)
         self.prefer_fitting_nodes = self.nearest(lambda spec: spec.prefer_fitting_nodes, False)
-        #: The topmost level of its path that is on hold, and that is invalid.
+        #: The path's topmost level that is in `Hold`, and its topmost level that is invalid.
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
         self.observed: bool = self.mode is Mode.OBSERVE or bool(parent and parent.observed)
@@ -81,17 +81,17 @@ class Queue:
         enforces = self.mode is not Mode.OBSERVE
         self.limits_devices: bool = (spec.limits_devices and enforces) or bool(parent and parent.limits_devices)
         self.offer: Offer | None = _offer(self) if spec.flavors is not None else parent.offer if parent else None
-        #: The levels of its path that have a list of namespaces, from the root down.
+        #: The path's levels that have a list of namespaces, from the root down.
         self.guards: tuple[Queue, ...] = (parent.guards if parent else ()) + ((self,) if self.namespaces else ())
 
-        #: What would bind if the level enforced it, and what does.
+        #: `max` is what would bind if the level enforced it. `limit` is what does bind: nothing under `Observe`.
         self.max: Resources = spec.max
         if spec.max_applications is not None:
             self.max = {**spec.max, APPLICATIONS: spec.max_applications * ONE}
         self.limit: Resources = self.max if enforces else NOTHING
         #: How far a rollout may pass each max.
         self.surge: Resources = _surge(spec) if spec.surge else NOTHING
-        #: The same two, laid out for the checks that every event makes.
+        #: `max` by flavor, and `limit` as (key, resource, amount): laid out for the checks that every event makes.
         self.max_by_flavor: dict[str, dict[Key, int]] = {}
         for key, most in self.max.items():
             self.max_by_flavor.setdefault(flavor_of(key), {})[key] = most
@@ -125,12 +125,12 @@ class Queue:
 
     @property
     def path(self) -> tuple[Self, ...]:
-        """From itself up to the root. It is not kept, since what holds itself is freed only by a full collection."""
+        """The levels from this queue up to the root. Not stored, since only a full collection frees a cycle."""
         return self, *self.ancestors
 
     @property
     def exists(self) -> bool:
-        """Whether it has a spec or is the ancestor of one, and is not just a name that a pod uses."""
+        """Whether the queue or a descendant has a spec, so that the queue is not just a name that a pod uses."""
         return self.spec is not None or self.specs_below > 0 or self.parent is None
 
     @property
@@ -139,19 +139,19 @@ class Queue:
 
     @property
     def is_known(self) -> bool:
-        """Whether its settings are as someone meant them. A missing or invalid queue has lost its guarantee, and its
-        own word on eviction, so none of its pods is evicted."""
+        """Whether the queue exists and is valid. A missing or invalid queue has lost its guarantee and its own eviction
+        rules, so none of its pods is evicted."""
         return self.exists and not self.invalid_by
 
     def was_leaf_at(self, time: float) -> bool:
-        """As far as the objects' creation times show."""
+        """Whether the queue was a leaf at some point since `time`, as far as the objects' creation times show."""
         return self.spec is not None and max(time, self.spec.created) < self.first_child
 
     def contains(self, other: Self) -> bool:
         return other is self or self in other.ancestors
 
     def subtree(self) -> Iterator["Queue"]:
-        """Parents before their children."""
+        """This queue and its descendants, parents before their children."""
         stack: list[Queue] = [self]
         while stack:
             yield (queue := stack.pop())
@@ -160,7 +160,7 @@ class Queue:
 
 class Tree:
     def __init__(self, rules_read: Callable[[Queue], object]) -> None:
-        """`rules_read` gives every setting of a queue that a refusal can rest on, apart from its amounts."""
+        """`rules_read` gives every setting of a queue that a refusal can rest on, apart from the queue's amounts."""
         self._rules_read, self.root = rules_read, Queue(ROOT, None)
         self.queues = {ROOT: self.root}
         #: The short names of the queues that take pods.
@@ -170,11 +170,11 @@ class Tree:
         self._generations = itertools.count(1)
 
     def at(self, name: str) -> Queue:
-        """Its node, or else one that is not in the tree, with the settings that it would inherit."""
+        """The queue of this name, or else a stand-in outside the tree, with the settings that it would inherit."""
         return self.queues.get(name) or Queue(name, self.at(parent_name(name)))
 
     def use(self, name: str) -> Queue:
-        """Keep a node for this name until it is given up."""
+        """The queue of this name, which stays in the tree until `give_up`."""
         (queue := self._ensure(name)).in_use = True
         return queue
 
@@ -249,7 +249,7 @@ def _sum_up_children(queue: Queue) -> None:
 
 
 def _offer(queue: Queue) -> Offer:
-    """The order is the nearest list's. Lists that only observe count only if they all do."""
+    """The flavors on offer, in the nearest list's order. Lists under `Observe` count only if no list is enforced."""
     lists = [(level, level.spec.flavors) for level in queue.path if level.spec and level.spec.flavors is not None]
     enforced = [(level, listed) for level, listed in lists if level.mode is not Mode.OBSERVE]
     (owner, nearest), *above = enforced or lists
@@ -259,7 +259,7 @@ def _offer(queue: Queue) -> Offer:
 
 
 def _surge(spec: QueueSpec) -> Resources:
-    """The allowance above each max, which ends at the autoscaler's ceiling: past that, no node can come."""
+    """The allowance above each max. It ends at the autoscaler's ceiling, past which no node can come."""
     allowed = {key: spec.surge.get(resource_of(key), 0) for key in spec.max}
     return allowed | {key: min(allowed[key], max(most - spec.max[key], 0)) for key, most in spec.ceiling.items()}
 

@@ -1,8 +1,8 @@
-"""A gang that we did not see admitted: by an earlier leader, by hand, or under another owner.
+"""Adopts a gang that we did not see admitted: by an earlier leader, by hand, or under another owner.
 
-A released member that declares the gang admits it, on that member's terms and as of its release.
-The reservation is rebuilt from free quota only, so every release still fits. If all that its waiting
-members need of that is free, they get it however long ago that was: a half-released gang is finished.
+A released member that declares the gang admits the gang, on the member's terms and as of the member's release. The
+reservation is rebuilt from free quota only, so every release still fits. If all that the waiting members need of the
+reservation is free, they get it however old the admission is: a half-released gang is finished.
 """
 
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ from gatekeeper.core.workloads.gangs.gang import Gang, Terms
 from gatekeeper.core.workloads.gangs.role import GangRole
 from gatekeeper.core.workloads.member import total
 
-#: Long enough to release them, and too short to be missed by whoever waits for that quota.
+#: Seconds for which quota is kept for an adopted gang's waiting members: enough to release them, too few to be missed.
 _TIME_TO_FINISH = 10.0
 
 
 def admitted_at(application: Application, now: float) -> float | None:
-    """`None` also if all of those are terminating, as after an eviction. Their replacements must come together."""
+    """When the gang was admitted. `None` if all who declare it are terminating: replacements must come together."""
     declaring = [member.pod for member in application.charged if member.declares]
     return min(pod.admitted_at or now for pod in declaring) if any(not pod.deleted_at for pod in declaring) else None
 
@@ -61,13 +61,13 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
 
 
 def _due(role: GangRole) -> Resources:
-    """The part of its need that is for members that wait now."""
+    """The part of a role's need that is for members that wait now."""
     waiting = total(role.waiting)
     return least(role.need, {key: waiting.get(resource_of(key), 0) for key in role.need})
 
 
 def _unheld_claims(application: Application, gang: Gang) -> Iterator[tuple[GangRole, Resources]]:
-    """An admission charges these with its members, at once. An adoption must keep them until those go."""
+    """The chosen members' claims that nothing pays for yet. An adoption must keep them until the members' release."""
     found: dict[Devices, GangRole] = {}
     for role in gang.roles.values():
         for candidates, claims in role.chosen_alike:
@@ -79,7 +79,7 @@ def _unheld_claims(application: Application, gang: Gang) -> Iterator[tuple[GangR
 
 
 def _reserve_in_flavors(application: Application, gang: Gang) -> None:
-    """In the flavor that its released members have, or else in the first that has room."""
+    """Count the gang's need in the flavor of its released members, or else in the first flavor that has room."""
     gang.note_flavors(as_admitted=True)
     account, choice = application.account, charges.Choice()
     for part in charges.of_gang(application, gang):

@@ -1,6 +1,6 @@
-"""Keeps each gang's state up to date: when it empties or disbands, what it asks for, and when it is adopted.
+"""Keeps each gang's state up to date: its emptying, its disbanding, what it asks for, and its adoption.
 
-A change only marks its gang, so a burst of members costs one review. All of this comes before any release.
+A change only marks its gang, so a burst of members costs one review. Every review comes before any release.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from gatekeeper.core.workloads.application import Application, Effects
 from gatekeeper.core.workloads.gangs import minimum
 from gatekeeper.core.workloads.gangs.progress import Finished
 
-#: Posts a change to an application, given the time and whether that change is a review's.
+#: Posts a change to an application, given the time and whether the change comes from a review.
 Post = Callable[[Application, Effects, float, bool], None]
 
 
@@ -25,7 +25,7 @@ class GangStates:
         """`on_regroup` is called when an application becomes a gang, or ceases to be one."""
         self._post, self._on_regroup = post, on_regroup
         self._finished = Finished()
-        #: By their queue's account and by their name.
+        #: The applications that have a gang, by their queue's account and by their name.
         self._gangs: Dependents[Application] = Dependents()
         self._to_review = agenda.chore(self._review)
         #: Forming gangs with a released member, which an earlier leader may have admitted.
@@ -53,7 +53,7 @@ class GangStates:
         self._to_review.update(dict.fromkeys(self._gangs.of(account)))
 
     def settle(self, application: Application, effects: Effects, now: float, reviewed: bool) -> None:
-        """Part of every change to an application that has a gang, before that is posted."""
+        """Empty or disband a gang as needed, and mark it for review. Called before each change to a gang is posted."""
         gang = application.gang
         assert gang is not None
         deadline = gang.settle(now)
@@ -101,7 +101,7 @@ class GangStates:
         return partial(self._finished.still_to_run, application.name)
 
     def _line_up_adoptions(self, last: Application, now: float) -> None:
-        """The latest admission goes first: it is the one that a crash may have cut short."""
+        """Order the gangs to adopt. The latest admission goes first, since a crash may have cut that one short."""
         in_order = sorted([*self._to_adopt, last], key=lambda each: adoption.admitted_at(each, now) or 0)
         self._adopting.update(dict.fromkeys(in_order))
         self._to_adopt.clear()

@@ -1,7 +1,4 @@
-"""Which application and queue each pod is in, and what that puts in the ledger.
-
-Every change ends in `_settle`, which posts it and tells the backlog.
-"""
+"""Which application and queue each pod is in. Every change ends in `_settle`, which tells the ledger and backlog."""
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping
@@ -39,9 +36,9 @@ class Roster:
         self.meter = Meter()
         #: Called once a released member has come or changed, and with no application once any member has gone.
         self.on_member: Callable[[Member, Application | None, float], None] = lambda member, application, now: None
-        #: By an application's key. They outlast the application, which is empty between two tries.
+        #: Back-offs, by application key. A back-off outlasts its application, which is empty between two tries.
         self._backoffs: dict[Hashable, BackOff] = {}
-        #: Each node's labels, and the pods on it that may be charged to a flavor.
+        #: Each node's labels, and each node's pods that may be charged to a flavor.
         self._nodes: dict[str, Mapping[str, str]] = {}
         self._on_nodes: Dependents[str] = Dependents()
         #: Pods that never passed the gate. Where they are charged depends on which queues exist.
@@ -135,7 +132,7 @@ class Roster:
         return members
 
     def take_back(self, members: list[Member], admission: bool, now: float, refusal: Verdict | None = None) -> None:
-        """Return members of one application, none of whose writes was applied, to its line."""
+        """Return members of one application to the line. None of their writes may have been applied."""
         application, effects = self.homes[members[0].pod.uid], Effects()
         gang, all_of_it = application.gang, admission or len(application.charged) == len(members)
         if gang and gang.is_admitted and all_of_it:
@@ -157,7 +154,7 @@ class Roster:
     # What eviction does to an application.
 
     def reclaim(self, request: Request, reclaim: Reclaim | None, now: float) -> Request:
-        """Reserve for a gang or for a request's first member, or no longer. Returns the request that has it."""
+        """Reserve for a gang or a request's first member, or stop with `None`. Returns the request that results."""
         application, effects = request.application, Effects()
         if request.gang is None:
             application.dequeue([member := request.members[0]], effects)
@@ -187,7 +184,7 @@ class Roster:
             self.review(application, now)
 
     def _regroup(self, application: Application) -> None:
-        """A pod's place among the victims rests on whether it is in a gang. One that declares it always was."""
+        """Refresh the charged pods that declare no gang: being in a gang, or not, changes their order as victims."""
         if application.account.queue.eviction.for_others:
             self._to_refresh.update({member.pod.uid: None for member in application.charged if not member.declares})
 
@@ -202,7 +199,7 @@ class Roster:
             self._place(pod, now)
 
     def _refresh(self, uid: str, now: float) -> None:
-        """Its queue or its node has changed. One whose release is under way is seen to when that ends."""
+        """Work a pod out again after its queue or node has changed. A release under way is left to end first."""
         if (application := self.homes.get(uid)) is None:
             return
         member = self.members[uid]
@@ -227,7 +224,7 @@ class Roster:
     # Where a pod belongs.
 
     def _home(self, pod: Pod) -> str | None:
-        """A pod that skipped the gate must not be able to spend a queue that it could not have joined."""
+        """The queue to charge a pod to. A pod that skipped the gate cannot spend a queue that it could not join."""
         if not pod.bypassed or pod.queue == pod.default_queue:
             return pod.queue
         queue = self._tree.queues.get(pod.queue)
@@ -239,10 +236,7 @@ class Roster:
         return same and application.account.queue.name == self._home(pod)
 
     def _place(self, pod: Pod, now: float) -> None:
-        """Take a pod out of its application, if it has one, and put it where it now belongs.
-
-        It leaves no share behind, since it is still using that quota.
-        """
+        """Move a pod to the application where it now belongs. No place is kept in the old one: the pod is not lost."""
         known, old, left = self.members.get(pod.uid), self.homes.pop(pod.uid, None), None
         if known and old:
             self._bill(known, old, -1, now)
@@ -290,7 +284,7 @@ class Roster:
             self.meter.count(application.account.queue.name, member.pod, member.demand, member.flavors, sign, now)
 
     def _line_up(self, member: Member, queue: Queue) -> None:
-        """Work out what a waiting member's queue makes of it. That is part of its kind, so it must be in no request."""
+        """Work out a waiting member's candidates and `alike`. Both decide its request, so it must be in no request."""
         pod, member.candidates = member.pod, None
         if queue.offer:
             if pod.node:
@@ -320,7 +314,7 @@ class Roster:
             self.unbound[pod.uid] = pod
 
     def _settle(self, application: Application, effects: Effects, now: float, reviewed: bool = False) -> None:
-        """Post a change, after working out what else follows from it for the application."""
+        """Work out what else a change means for its application, and post the whole to the ledger and the backlog."""
         if application.gang:
             self.gang_states.settle(application, effects, now, reviewed)
         application.settle(effects, now)

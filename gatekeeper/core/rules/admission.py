@@ -1,6 +1,6 @@
 """Whether a request may be released. Decisions, `why`, events and `Observe` all call `check`, so they cannot disagree.
 
-A new rule is a module with a `Rule`, and a line in `RULES`.
+A new rule is a module with a `Rule`, and a line in `RULES` above `FITS`.
 """
 
 from operator import attrgetter
@@ -13,7 +13,7 @@ from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.workloads.application import Application, Request
 from gatekeeper.core.workloads.member import Member
 
-#: The first refusal is the reason. Quota comes last, since waiting cures only that.
+#: The first refusal is the reason. `FITS` must be last: waiting cures only quota, and `_BUT_FOR_QUOTA` drops the last.
 RULES = (
     of_pods.NO_OBSTACLE,
     of_queues.TAKES_POD,
@@ -39,7 +39,7 @@ def check(request: Request, context: Context) -> Refusal | None:
 
 
 def but_for_quota(request: Request, context: Context) -> Refusal | None:
-    """Check a request whose caller already knows whether the request fits."""
+    """The first refusal by any rule but quota, for a caller that already knows whether the request fits."""
     for rule in _BUT_FOR_QUOTA:
         if refusal := rule(request, context):
             return refusal
@@ -47,7 +47,7 @@ def but_for_quota(request: Request, context: Context) -> Refusal | None:
 
 
 def still_takes(application: Application, members: list[Member], context: Context) -> bool:
-    """Whether a queue with new settings still takes these charged members. No reservation gets them past a hold."""
+    """Whether a queue with new settings still takes these charged members. No reservation gets them past `Hold`."""
     if application.account.queue.held_by or application.forming:
         return False
     return not any(but_for_quota(Request(application, [member]), context) for member in members)

@@ -1,6 +1,6 @@
 """The longer messages of refusals: the reason, the numbers and the way out. Nothing is decided here.
 
-Messages end up in events, which a pod's owner can read, so they name no other namespace's pods.
+Messages end up in events, which a pod's owner can read, so no message names another namespace's pods.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ def verdict(request: Request, refusal: Refusal) -> Verdict:
 
 
 def of_flavors(request: Request, member: Member, check: Callable[[Need], Refusal | None]) -> dict[str, str]:
-    """For each flavor of its queue, why a member does not take it. `request` stands in line for that member."""
+    """For each flavor of the queue, why a member does not take the flavor. `request` stands in line for the member."""
     if (offer := request.application.account.queue.offer) is None:
         return {}
     pod, phrases = member.pod, {}
@@ -100,7 +100,7 @@ def reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, Appl
 def eviction(
     request: Request, leaf: Account, namespace: str, keys: list[Key], whole: bool
 ) -> tuple[EvictionCause, str]:
-    """For the victims in that leaf and namespace."""
+    """The cause and the message for a request's victims in one leaf and namespace."""
     pod, name = request.pod, short_name(request.application.account.queue.name)
     whom = f"pod {pod.name}" if pod.namespace == namespace else "a pod of another namespace"
     whom, gang = f"the gang of {whom}" if request.gang else whom, " Its gang goes whole." * whole

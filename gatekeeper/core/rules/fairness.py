@@ -1,14 +1,14 @@
 """Who goes next, among the requests that fit.
 
-Within a leaf, the one of lowest rank (`Member.rank`): higher priority, then older, then the one that
-we saw first. A gang has the priority of its first member and the age of its oldest.
+Within a leaf, the request of lowest rank (`Member.rank`): higher priority, then older, then seen first. A gang has the
+priority of its first member and the age of its oldest.
 
-Between siblings, one that is owed its first fitting request (`until_owed`) goes before the others.
-Among equals in that, their `turn` decides: the lowest dominant share for its weight, and then the one
-that has gone unserved for longest. `backlog.search` only walks the tree in this order.
+Between sibling queues, a queue that is owed its first fitting request (`until_owed`) goes first. Otherwise `turn`
+decides: the lowest dominant share for the queue's weight, and then the longest time unserved. `backlog.search` only
+walks the tree in this order.
 
-With a half-life the share is blended with its past, and a leaf's users take turns in the same way, after
-priority. One that holds nothing then goes first, so that no past starves anyone.
+With a half-life, a queue's share is blended with its history, and a leaf's users take turns by their own blends, after
+priority. A queue or user that holds nothing then goes first, so that no history starves anyone.
 """
 
 import math
@@ -21,15 +21,15 @@ from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.rules.refusal import Gauge, Thresholds
 
 _SHARE_PRECISION = 2**32
-#: The present's part of a blend. More would leave shares off their weights when jobs are large, and less would
-#: let a burst take everything before its past caught up.
+#: The weight of present use in a blend with history. More would leave shares off their weights when jobs are large, and
+#: less would let a burst take everything before its history caught up.
 _PRESENT = 0.2
 #: A turn is worked out again only if it is about to be taken, and is older than this part of a half-life.
 _PERIOD = 1 / 64
 
 
 def turn(account: Account, now: float) -> tuple[int, float, str]:
-    """Its place among its siblings. The lowest goes first."""
+    """A queue's sort key among its siblings. The lowest goes first."""
     queue, parent = account.queue, account.queue.parent
     assert parent is not None
     if parent.pace:
@@ -40,7 +40,7 @@ def turn(account: Account, now: float) -> tuple[int, float, str]:
 
 
 def users_turn(leaf: Account, user: Principal, now: float) -> int:
-    """Groups take no turns."""
+    """A user's sort key in a leaf with a half-life. The lowest goes first. 0 for a group, and in any other leaf."""
     queue = leaf.queue
     return (
         _blend(leaf, user, queue.capacity, 1, period(queue.pace, now), now)
@@ -54,7 +54,7 @@ def period(half_life: float, now: float) -> int:
 
 
 def dominant_share(amounts: Mapping[Key, float], capacity: Resources) -> float:
-    """The largest fraction that they are of anything that is limited."""
+    """The largest fraction of any resource's capacity that `amounts` take, times `_SHARE_PRECISION`."""
     largest = 0.0
     for key, total in capacity.items():
         if key in amounts and amounts[key] > largest * total and total and key != APPLICATIONS:
@@ -63,10 +63,10 @@ def dominant_share(amounts: Mapping[Key, float], capacity: Resources) -> float:
 
 
 def _blend(account: Account, user: Principal | None, capacity: Resources, weight: int, period: int, now: float) -> int:
-    """The logarithm of the blend, on a scale that doubles with each half-life.
+    """Present share blended with history, as a logarithm, on a scale that doubles with each half-life.
 
-    On that scale decay changes nothing, and holding only adds. So time reorders no one, and a turn that is
-    out of date is too early, never too late.
+    On this scale decay changes nothing, and holding quota only adds. So time reorders no one, and a turn that is out of
+    date is too early, never too late.
     """
     held, half_life = account.charged_to(user), account.queue.half_life
     present = dominant_share(held, capacity) if held else 0
@@ -82,7 +82,7 @@ def _blend(account: Account, user: Principal | None, capacity: Resources, weight
 
 
 def guarantee_left(account: Account, key: Key) -> int:
-    """A guarantee over all flavors holds in each that has none, and those in flavors add up to one over all."""
+    """What is left of a guarantee. A flavor with none has the overall one. With no overall one, flavors' add up."""
     guaranteed, charged = account.queue.guaranteed, account.charged
     if guaranteed and key not in guaranteed:
         if (resource := resource_of(key)) == key:
@@ -92,7 +92,7 @@ def guarantee_left(account: Account, key: Key) -> int:
 
 
 def within_guarantee(account: Account, key: Key, amount: int = 1) -> bool:
-    """Whether it would be with that much more. With the least amount that there is: whether it is below it."""
+    """Whether a queue stays within its guarantee with `amount` more. By default: whether it is below the guarantee."""
     return amount <= guarantee_left(account, key)
 
 
@@ -101,10 +101,10 @@ def below_guarantee(account: Account) -> list[Key]:
 
 
 def until_owed(account: Account, need: Resources) -> Thresholds | None:
-    """`None` if it is owed a request: it is below its guarantee in a resource that is contested.
+    """The thresholds at which a queue may be owed a request with this need, or `None` if it is owed the request now.
 
-    Those are the ones of which the request would take the largest part of what the siblings have
-    left, so that guaranteed CPU does not jump the line for GPUs.
+    A queue is owed while below its guarantee in a contested resource: one of which the request would take the largest
+    part of what the siblings have left. So guaranteed CPU does not jump the line for GPUs.
     """
     parent, until = account.parent, Thresholds()
     assert parent is not None
@@ -120,7 +120,7 @@ def until_owed(account: Account, need: Resources) -> Thresholds | None:
 
 
 def until_owed_in(account: Account, key: Key) -> Thresholds | None:
-    """The same where the contested resource is given, as in choosing who saves up for it."""
+    """`until_owed` for a given contested resource, as in choosing which request saves up for the resource."""
     return None if within_guarantee(account, key) else {}
 
 

@@ -1,21 +1,19 @@
-"""When a request fits: at every level of its path, and within its user's and group's limits there,
-it needs no more of any limited resource than is free, less what is being saved up for another.
+"""When a request fits: at every level of its path, and within its user's and group's limits there, the request needs no
+more of any limited resource than is free, less what is being saved up for another request.
 
-Only what it needs more than 0 of counts, so a queue over its GPU max still admits a CPU-only pod.
-An application's first release also needs a place among `maxApplications`. A level that only
-observes does not bind.
+Only resources that the request needs count, so a queue over its GPU max still admits a CPU-only pod. An application's
+first release also needs a slot among `maxApplications`. A level that only observes does not bind.
 
 Drivers, heads and launchers with no released worker may hold half of each limit, or the first of them any amount.
 Otherwise they could fill a queue, and all wait for a worker for ever.
 
-It must fit over all flavors, and also in one of its candidates. It takes the first of those that has
-room, or under `Any` every one.
+A request must fit over all flavors, and in one of its candidates: the first with room or, under `Any`, every one.
 
-What is kept for the request itself, and its rollout's surge, count as free (`credit`). So does what is reserved
-for it while pods are evicted, and once its victims have gone, what is reserved for others who still await theirs.
+A request's own kept place and its rollout's surge count as free (`credit`). So does its reservation while pods are
+evicted for it and, once its victims have gone, the reservations of other requests that still await their victims.
 
-In a resource for which its leaf has an overdraft, a pod that `may_overdraw` needs nothing to be free
-above the leaf while it stays within that. Every max and every principal's limit must still cover it.
+In a resource for which the leaf has an overdraft, a pod that `may_overdraw` needs nothing to be free above the leaf
+while the leaf stays within the overdraft. Every max and every principal's limit must still cover the pod.
 """
 
 import itertools
@@ -67,7 +65,7 @@ class Shortage:
 
 
 def overall(request: Request) -> Need:
-    """A request's need over all flavors, with a place among `maxApplications` if its application has none yet."""
+    """A request's need over all flavors, with a slot among `maxApplications` if its application has none yet."""
     need = charges.overall(request)
     return need if request.application.charged else Need({**need.amounts, APPLICATIONS: ONE}, *need[1:])
 
@@ -133,7 +131,7 @@ def limits(level: Account, principal: Principal | None, as_if_enforced: bool = F
 
 
 def free(account: Account, key: Key, principal: Principal | None = None) -> float:
-    """The least that any level of the path has left. It may be negative, or infinite."""
+    """The least that any level of an account's path has left of a key. It may be negative, or infinite."""
     return min(limits(it, principal).get(key, math.inf) - it.charged_to(principal).get(key, 0) for it in account.path)
 
 

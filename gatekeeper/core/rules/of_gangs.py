@@ -31,7 +31,7 @@ def _incomplete(request: Request, context: Context) -> Refusal | None:
 
 
 def _outgrown(request: Request, context: Context) -> Refusal | None:
-    """Refuse a growing gang that can never fit whole. Its need leaves out what the gang already has."""
+    """Refuse a growing gang that can never fit whole. `FITS` sees only what the gang still lacks."""
     if (gang := request.gang) and gang.state is GangState.GROWING and not gang.at_minimum:
         return of_quota.check_size(request, gang.whole(), context)
     return None

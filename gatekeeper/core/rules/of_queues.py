@@ -9,7 +9,7 @@ from gatekeeper.core.workloads.application import Request
 
 
 def refuses(queue: Queue, namespace: str, default: str | None, context: Context, had_leaf: bool) -> Refusal | None:
-    """Why a queue takes no pod of a namespace with this default queue.
+    """Why a queue takes no pod of a namespace whose default queue is `default`.
 
     `Observe` holds nothing back for a queue's own faults. A queue that gains children keeps the pods that `had_leaf`.
     """

@@ -13,7 +13,7 @@ from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Request
 from gatekeeper.core.workloads.charges import Need, Part
 
-#: Of several shortages the first in this order is the reason, since it is the last that waiting would cure.
+#: Of several shortages, the earliest in this order is the reason, since waiting would cure that shortage last.
 _PRECEDENCE = (Reason.EXCEEDS_MAX, Reason.MAX_APPLICATIONS, Reason.USER_LIMIT, Reason.QUOTA_EXCEEDED, Reason.SAVING_UP)
 
 
@@ -27,7 +27,7 @@ def _check(request: Request, context: Context) -> Refusal | None:
 
 
 def _check_part(request: Request, part: Part, context: Context) -> Refusal | None:
-    """The refusal of the flavor that is nearest to having room. It ends when any flavor's refusal does."""
+    """If no flavor of a part has room, the mildest flavor's refusal. It ends when any flavor's refusal does."""
     refusals, until = [], Thresholds()
     for need in part.needs():
         if (refusal := check_need(request, need, context)) is None:
@@ -55,7 +55,7 @@ def check_size(request: Request, size: Resources, context: Context) -> Refusal |
 
 
 def lacks_only_room(request: Request) -> bool:
-    """Whether the rule, with no savings, can give no reason but QuotaExceeded. In doubt the answer is no."""
+    """Whether `FITS`, with no savings, can refuse a request only as QuotaExceeded. In doubt the answer is no."""
     most = request.application.account.queue.capacity
     if request.principals or request.reclaim or request.claims or APPLICATIONS in most:
         return False
@@ -85,7 +85,7 @@ def _worse(first: Shortage, later: Shortage) -> Shortage:
 
 
 def _settings(queue: Queue) -> object:
-    """Amounts are left out, since thresholds follow them. But a request saves up only in flavors that it could fit."""
+    """The settings that `FITS` reads. Thresholds follow amounts, but `capacity` decides a saver's flavors too."""
     own = queue.spec and (queue.spec.user_limits, queue.spec.group_limits, queue.spec.guaranteed.keys())
     limits = queue.capacity if queue.offer else queue.capacity.keys()
     return own, limits, queue.mode, queue.backfill_for, queue.surge, queue.overdraft.keys()

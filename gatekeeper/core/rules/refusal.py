@@ -14,7 +14,7 @@ from gatekeeper.core.workloads.application import Request
 class Gauge(NamedTuple):
     """An amount that a refusal rests on, such as what is free of a resource at some level."""
 
-    #: Reads it, as the requests under that account see it.
+    #: Reads the amount, as the requests under the given account see it.
     read: Callable[["Gauge", Account], float | Fraction]
     account: Account
     key: Key
@@ -40,7 +40,7 @@ class Refusal(NamedTuple):
     reason: Reason
     #: The message, with the numbers and the way out. A function, if the numbers change often or cost time to find.
     words: "str | Callable[[Request, Refusal], str]"
-    #: The level whose setting or limit it is.
+    #: The level whose setting or limit is the cause.
     queue: Queue | None = None
     key: Key | None = None
     wanted: int | None = None
@@ -50,7 +50,7 @@ class Refusal(NamedTuple):
     until: Thresholds | None = None
     #: When time alone ends the refusal.
     retry_at: float | None = None
-    #: What else a function's `words` rest on. The pod gets a new event when this changes.
+    #: What else the message rests on, if `words` is a function. The pod gets a new event when `detail` changes.
     detail: Hashable = None
 
     @property
@@ -60,5 +60,5 @@ class Refusal(NamedTuple):
 
     @property
     def frees_by_eviction(self) -> bool:
-        """Whether victims might end the refusal. A victim that frees quota may free a place for an application too."""
+        """Whether victims might end the refusal. A victim that frees quota may free a `maxApplications` slot too."""
         return self.lacks_room or self.reason is Reason.MAX_APPLICATIONS

@@ -13,7 +13,7 @@ from gatekeeper.core.workloads.application import Request
 class Context(NamedTuple):
     tree: Tree
     now: float
-    #: `None` asks what would happen if nothing were being saved up.
+    #: What is being saved up. `None` asks what would happen if nothing were.
     savings: Savings | None = None
     #: Whether levels that only observe bind too.
     as_if_enforced: bool = False
@@ -26,7 +26,7 @@ class Rule(NamedTuple):
     """One condition for a release. The backlog remembers a refusal, so a rule says what its answer rests on."""
 
     check: Callable[[Request, Context], Refusal | None]
-    #: The settings of the request's queue that `check` reads. When they change, the queue's requests are asked again.
+    #: Returns the queue's settings that `check` reads. When the result changes, the queue's requests are asked again.
     reads_settings: Callable[[Queue], object] = lambda queue: None
     #: The fields of `Pod` that `check` reads. Only a request's first pod is checked, so its pods must agree in them.
     reads_pod: tuple[str, ...] = ()

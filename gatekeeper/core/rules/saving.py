@@ -1,11 +1,11 @@
-"""Saving up: quota that is kept so that small requests cannot starve a large one.
+"""Saving up: free quota that is kept so that small requests cannot starve a large one.
 
-Each limited resource of each level has at most one saver: the first request, in fair order, that is
-short there, once it has waited `backfill_for` or is within its queue's guarantee. It stays the
-saver, whatever happens to shares, or saving would never finish. It saves in each flavor that it could take.
+Each limited resource of each level has at most one saver: the first request, in fair order, that is short there, once
+it has waited `backfill_for` or is within its queue's guarantee. The saver stays whatever happens to shares, or saving
+would never finish. A saver saves in each flavor that it could take.
 
-Saving must freeze nobody, so it pauses: when its saver gets nowhere, and when the level has saved
-for one request after another while the next that could use the quota is another queue's.
+Saving must freeze nobody, so it pauses: when the saver gets nowhere, and when the level has saved for one request after
+another while the next request that could use the quota is another queue's.
 """
 
 import math
@@ -20,7 +20,7 @@ from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Request
 from gatekeeper.core.workloads.member import created
 
-#: Saving pauses when the shortfall has not shrunk for this long. It is also the first pause's length.
+#: Saving pauses when the shortfall has not shrunk for this long. The first pause lasts this long too.
 PATIENCE = 15 * 60.0
 
 Firsts = Mapping[Key, Request]
@@ -30,7 +30,7 @@ class Waiting(Protocol):
     """What saving up asks of the backlog."""
 
     def may_save(self, request: Request) -> bool:
-        """Whether it waits for nothing but its queues' quota."""
+        """Whether a request waits for nothing but its queues' quota."""
 
     def first_short(self, level: Account, free: Resources, amounts: Callable[[Request], Resources]) -> Firsts:
         """For each key, the first request under this level that may save, and whose amount is more than is free."""
@@ -39,7 +39,7 @@ class Waiting(Protocol):
         """The request under this level that would go next if nothing were kept."""
 
     def changed(self, saver: Request) -> None:
-        """What is kept for this request, or from it, is no longer what it was."""
+        """Note a change in what is saved up for this request, or kept from it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -49,17 +49,17 @@ class Saving:
     priority: int
     rank: int
     amount: int
-    #: What the saver was when it began. If that changes, it is another request.
+    #: The saver's `_Facts.terms` when saving began. A saver whose terms change counts as another request.
     terms: tuple[object, ...]
-    #: When the level began to save without a break, and whether that was for an earlier saver.
+    #: When the level began to save without a break, and whether it began for an earlier saver.
     began: float
     handed_over: bool
-    #: The smallest shortfall since saving began or resumed, and when that was reached.
+    #: The smallest shortfall since saving began or resumed, and when the shortfall last shrank.
     least_short: int
     shrank_at: float
     paused_until: float | None = None
     next_pause: float = PATIENCE
-    #: Whether that pause is the level's, and so outlasts the saver.
+    #: Whether the present pause is the level's, and so outlasts the saver.
     pauses_level: bool = False
     #: Whether the saver has waited `backfill_for`. Until then it holds back only borrowers.
     ripe: bool = False
@@ -68,7 +68,7 @@ class Saving:
 class Savings:
     def __init__(self) -> None:
         self.levels: dict[Account, dict[Key, Saving]] = {}
-        #: At how many levels each saves.
+        #: For each saver, the number of levels at which it saves.
         self._savers: dict[Request, int] = {}
 
     def get(self, level: Account, key: Key) -> Saving | None:
@@ -88,7 +88,7 @@ class Savings:
         return None if request in self._savers and self._seniority(request) < self._seniority(saving.saver) else saving
 
     def holding_back_all(self, level: Account, key: Key, asker: Account, priority: int) -> Saving | None:
-        """The same for any ordinary request of the asker's subtree with that priority, if it is behind the saver."""
+        """The saving that holds back every ordinary request of this priority under `asker` that is behind the saver."""
         saving = self.get(level, key)
         if saving is None or saving.paused_until is not None:
             return None
@@ -103,7 +103,7 @@ class Savings:
         return saving
 
     def is_ordinary(self, request: Request) -> bool:
-        """Whether `holding_back_all` speaks for it."""
+        """Whether `holding_back_all` covers a request: it is no saver, and its application needs no more to finish."""
         return request not in self._savers and not request.application.needs_more_to_finish
 
     def _seniority(self, request: Request) -> tuple[float, int]:
@@ -118,7 +118,7 @@ class Savings:
     # Who saves.
 
     def review(self, level: Account, now: float, waiting: Waiting, afresh: bool = False) -> float | None:
-        """Bring one level's savings up to date. Returns when they next change by themselves."""
+        """Bring one level's savings up to date. Returns when time alone next changes them."""
         limit, charged = level.queue.limit, level.charged
         if dropped := [key for key in self.levels.get(level, ()) if afresh or key not in limit]:
             self._replace(level, dict.fromkeys(dropped), waiting)
@@ -156,17 +156,17 @@ class _Facts(NamedTuple):
     terms: tuple[object, ...]
 
 
-#: Of a request that can no longer save.
+#: The facts of a request that can no longer save.
 _GONE = _Facts({}, 0, math.inf, ())
 
 
 class _Review(dict[Request, _Facts]):
-    """One look at a level. A request saves under many keys, so its facts are worked out once, and kept here."""
+    """One review of a level's savings. It caches each request's facts, since a request saves under many keys."""
 
     def __init__(self, level: Account, now: float, waiting: Waiting) -> None:
         self._level, self._now, self._waiting = level, now, waiting
         self.changes: dict[Key, Saving | None] = {}
-        #: When something next changes by itself.
+        #: When time alone next changes a saving.
         self.next = math.inf
 
     def __missing__(self, request: Request) -> _Facts:
@@ -207,7 +207,7 @@ class _Review(dict[Request, _Facts]):
         return saving
 
     def _advance(self, saving: Saving, free: int) -> bool:
-        """Move its clocks on. Returns whether that changes whom it holds back."""
+        """Ripen, pause or resume a saving as time requires. Returns whether that changes whom the saving holds back."""
         now, was_ripe, paused_until = self._now, saving.ripe, saving.paused_until
         if saving.handed_over and paused_until is None and now >= saving.began + PATIENCE:
             held = self._waiting.first_but_for_savings(self._level)
@@ -246,7 +246,7 @@ class _Review(dict[Request, _Facts]):
 
 
 def _is_owed_against(level: Account, key: Key, leaf: Account, asker: Account) -> bool:
-    """Priority orders a queue's own pods. It takes nothing from another queue that is below its guarantee."""
+    """Whether the saver's side of the tree is below its guarantee. Then the asker's higher priority takes nothing."""
     for account in leaf.path:
         if account is level or account is asker or account in asker.ancestors:
             break

@@ -109,7 +109,7 @@ def _most_room(gauge: Gauge, asker: Account) -> float:
 
 
 def _room_beside_saving(gauge: Gauge, asker: Account) -> float:
-    """What is free beside a saving. Infinite once the asker is not held back, so that the levels above ask again."""
+    """What is free beyond a saving. Infinite once the asker is not held back, so that the levels above ask again."""
     _, level, _, _, (each, savings, priority) = gauge
     limit, charged, most = level.queue.limit, level.charged, 0.0
     for key in each:

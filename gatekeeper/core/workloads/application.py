@@ -1,7 +1,7 @@
-"""The pods of one application, and the requests that its waiting ones make.
+"""The pods of one application, and the requests that its waiting pods make.
 
-A request is the waiting members that are interchangeable. Only its first is ever a candidate, so a
-Job of 10,000 pods is one entry in its queue's line. While a gang forms, one request stands for all.
+A request is a group of interchangeable waiting members. Only the first member is ever checked, so a Job of 10,000 pods
+is one entry in its queue's line. While a gang forms, one request stands for all its members.
 """
 
 import math
@@ -28,7 +28,7 @@ _AN_APPLICATION = {APPLICATIONS: ONE}
 
 @dataclass(slots=True, eq=False)
 class Reclaim:
-    """What is reserved for a request while pods are evicted for it, and those of them that have yet to end."""
+    """What is reserved for a request while pods are evicted for it, and the victims that have yet to end."""
 
     amounts: Resources
     victims: dict[Member, "Application"]
@@ -36,14 +36,14 @@ class Reclaim:
 
 @dataclass(slots=True, eq=False)
 class BackOff:
-    """Of an application, by its key, whose pods found no node."""
+    """The pause of an application whose pods found no node. `key` is the application's key."""
 
     key: Hashable
     pause: float = 0.0
     began: float = 0.0
     until: float = 0.0
     forgotten_at: float = 0.0
-    #: Flavors, the latest last.
+    #: The flavors in which the pods found no node, the latest last.
     failed: tuple[str, ...] = ()
 
 
@@ -52,7 +52,7 @@ class Request:
 
     def __init__(self, application: "Application", members: list[Member]) -> None:
         self.application = application
-        #: In line order. It is over once there are none.
+        #: The waiting members, in line order. A request with no members is over.
         self.members = members
         self.reclaim: Reclaim | None = None
 
@@ -66,34 +66,34 @@ class Request:
 
     @property
     def gang(self) -> Gang | None:
-        """Set if this is a gang's request for its whole minimum."""
+        """The gang, if this is a gang's request for its whole minimum."""
         return self.application.gang if self is self.application.gang_request else None
 
     @property
     def in_line(self) -> bool:
-        """Whether it may be released itself, as neither an obstacle nor another request comes first."""
+        """Whether the request stands in line: it has members and no obstacle, and no other request stands for it."""
         if not self.members or self.members[0].obstacle:
             return False
         return (self is self.application.gang_request) == self.application.forming
 
     def as_asked(self) -> "Request":
-        """The request that the rules are asked about for these members: their gang's, while that forms."""
+        """The request that the rules check for these members: the gang's while their gang forms, or else this one."""
         whole = self.application.gang_request
         return whole if whole and whole.in_line and not self.members[0].obstacle else self
 
     @property
     def principals(self) -> tuple[Principal, ...]:
-        """Whose limits bind the request."""
+        """The principals whose limits bind the request."""
         return self.application.principals_of(self.members[0].pod)
 
     @property
     def role(self) -> GangRole | None:
-        """Set if this is a member's own request, in a gang whose reservation it may draw on."""
+        """The role whose reservation this request may draw on, if this is a gang member's own request."""
         gang = self.application.gang
         return gang.roles[self.pod.role] if gang and self is not self.application.gang_request else None
 
     def need(self) -> Resources:
-        """What releasing it would add to its queue's charge, over all flavors and without shared claims."""
+        """What the request's release would add to its queue's charge, over all flavors and without shared claims."""
         if (gang := self.application.gang) is None:
             return self.members[0].assignment
         return excess(self.members[0].assignment, role.reserved) if (role := self.role) else gang.need()
@@ -112,16 +112,16 @@ class Request:
 
 @dataclass(slots=True)
 class Effects(Change):
-    """A change to the ledger, and the requests that it has touched."""
+    """A change to the ledger, and the requests that the change has touched."""
 
     requests: dict[Request, None] = field(default_factory=dict)
     #: Whether something has changed that may help any request of the application.
     helps_all: bool = False
-    #: If the place of a member that has left is to be kept: until when.
+    #: Until when the place of a member that has left is kept. 0 if no place is kept.
     place_lapses: float = 0.0
     #: The parts of the charge that belong to other principals than the application's.
     of_others: tuple[tuple[tuple[Principal, ...], Change], ...] = ()
-    #: When something of the application's next changes by itself.
+    #: When time alone next changes the application.
     deadline: float | None = None
 
     def wake_at(self, when: float | None) -> None:
@@ -154,24 +154,24 @@ class Application:
 
     def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
         self.account, self.key, self.name, self.named = account, key, pod.application, pod.named
-        #: The user and group of its earliest released pod, that pod's release time, and the user's charged pods.
+        #: The earliest released pod's user and group, that pod's release time, and how many charged pods the user has.
         self._user, self._user_since, self._users_pods = _identity(pod.user, pod.group), math.inf, 0
-        #: Its charged pods that are no drivers.
+        #: How many of the charged pods are not drivers.
         self._workers = 0
-        #: Whom the ledger charges for it.
+        #: The principals that the ledger charges for the application.
         self.principals: tuple[Principal, ...] = ()
         self.rollout: Rollout | None = None
         self.backoff: BackOff | None = None
-        #: Its holds, besides its gang's: for a replacement, and for the sum of its requests' reclaims.
+        #: The holds besides the gang's: for a replacement pod, and for the sum of the requests' reclaims.
         self.place: Hold | None = None
         self.for_evictions: Hold | None = None
         self.requests: dict[Hashable, Request] = {}
         self.charged: dict[Member, None] = {}
-        #: Waiting members whose release the API server is known to refuse.
+        #: How many waiting members' releases the API server is known to refuse.
         self.unreleasable = 0
         self.gang: Gang | None = None
         self.gang_request: Request | None = None
-        #: As of the last `settle`.
+        #: The sum of the holds, and the standing, as of the last `settle`.
         self._reserved: Resources = NOTHING
         self._standing = _standing()
 
@@ -181,12 +181,12 @@ class Application:
 
     @property
     def forming(self) -> bool:
-        """Whether one request stands for all its members. A queue that only observes applies no gang rules."""
+        """Whether one request stands for all the members. A queue that only observes applies no gang rules."""
         return self.asks_as_one and self.account.queue.mode is not Mode.OBSERVE
 
     @property
     def needs_more_to_finish(self) -> bool:
-        """Running, but as a lone driver, or as a gang below its minimum."""
+        """Whether a named application runs, but only as one pod, such as a driver, or as a gang below its minimum."""
         if not (self.named and self.charged):
             return False
         gang = self.gang
@@ -197,7 +197,7 @@ class Application:
         return not (self.charged or self.requests or self._reserved)
 
     def rightful_principals(self) -> tuple[Principal, ...]:
-        """Whom the ledger should charge. Nobody, in a queue that has no use for principals."""
+        """The principals that the ledger should charge for the application. Empty if the queue has no use for any."""
         queue, is_lone = self.account.queue, bool(self.charged) and not self._workers
         if not (is_lone or queue.counts_users):
             return ()
@@ -208,7 +208,7 @@ class Application:
         return _principals(*self._user, queue.limits_users, bool(queue.half_life), is_lone)
 
     def principals_of(self, pod: Pod) -> tuple[Principal, ...]:
-        """Whose limits bind a pod's release."""
+        """The principals whose limits bind a pod's release."""
         queue = self.account.queue
         if not (pod.driver or queue.counts_users):
             return ()
@@ -217,11 +217,11 @@ class Application:
         return _principals(user, group, queue.limits_users, bool(queue.half_life), pod.driver and not self._workers)
 
     def _pays_for(self, pod: Pod) -> bool:
-        """Whether a pod counts for the application's user, as an executor does for its driver's, or for its own."""
+        """Whether a pod counts for the application's user, as an executor does for its driver's, and not its own."""
         return self.named or pod.driver or pod.gang is not None
 
     def whole_charge(self, of_its_principals: bool = False) -> Change:
-        """With `of_its_principals`, without the members that count for their own users."""
+        """The application's whole charge. `of_its_principals` leaves out members that count for their own users."""
         members = [member for member in self.charged if not of_its_principals or member.principals is None]
         parts = [*(member.assignment for member in members), self._reserved]
         whole = Change(summed([*parts, _AN_APPLICATION] if self.charged else parts))
@@ -234,7 +234,7 @@ class Application:
             effects.requests[self.gang_request] = None
 
     def set_reclaim(self, request: Request, reclaim: Reclaim | None, effects: Effects) -> None:
-        """Hold what a request needs while pods are evicted for it or, with `None`, no longer."""
+        """Hold what a request needs while pods are evicted for it. `None` frees the hold."""
         if reclaim or request.reclaim:
             hold = self.for_evictions or Hold(Cause.EVICTION)
             add(change := dict(effects.for_evictions), hold.amounts, -1)
@@ -253,7 +253,7 @@ class Application:
             effects.reserved, self._reserved = change, reserved or NOTHING
 
     def _keep_place(self, effects: Effects, now: float) -> None:
-        """Offset a change in the charge: keep what a lost replica frees, and give that to the next released pod."""
+        """Offset a change in the charge: keep what a lost replica frees as a place for the next released pod."""
         add(change := dict(effects.charged), effects.for_evictions, -1)
         for each, more in (effects.devices or {}).items():
             holders = self.account.devices.get((None, each), 0)
@@ -266,7 +266,7 @@ class Application:
         self.place = place if lapses else None
 
     def settle(self, effects: Effects, now: float) -> None:
-        """Add the change in the holds to `effects`, and touch every request if anything may have helped it."""
+        """Add the change in the holds to `effects`, and touch every request if some change may have helped them."""
         if self.gang or self._reserved or self.for_evictions:
             self._charge_holds(effects)
         if self.place or effects.place_lapses:
@@ -381,7 +381,7 @@ class Application:
             effects.helps_all |= ending is Ending.LOST and bool(self.gang.reserved)
 
     def update(self, member: Member, pod: Pod, flavors: tuple[str, ...], now: float, effects: Effects) -> None:
-        """A charged pod has changed, but not its application or its role."""
+        """Charge a member by its new record and flavors. Its application and its role must not have changed."""
         # First, since a gang that this makes counts the members that it finds.
         if pod.gang and not pod.bypassed and not self.gang:
             self._form_gang()
@@ -436,13 +436,13 @@ def _released_at(pod: Pod) -> float:
 
 @lru_cache(1024)
 def _identity(user: str, group: str) -> tuple[str, str]:
-    """Applications share equal ones."""
+    """One shared tuple for all applications that have this user and group."""
     return user, group
 
 
 @lru_cache(1024)
 def _principals(user: str, group: str, limited: bool, takes_turns: bool, is_lone: bool) -> tuple[Principal, ...]:
-    """Where users take turns, the pods that have none take one together."""
+    """The principals that a pod counts for. Where users take turns, all pods with no user take one turn together."""
     applies = {
         Principal("user", user): takes_turns or (limited and user),
         Principal("group", group): (takes_turns or limited) and group,

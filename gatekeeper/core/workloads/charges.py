@@ -1,7 +1,7 @@
-"""What a release would add to the charge: over all flavors, and in each flavor that it might take.
+"""What a release would add to the charge: over all flavors, and in each flavor that the request might take.
 
-A gang's members share one flavor, which its reservation is held in. Only those that cannot use it,
-such as a launcher with no GPU, take another. So a request has one `Part` for each flavor that it must choose.
+A gang's members share one flavor, which the reservation is held in. Only members that cannot use it, such as a launcher
+with no GPU, take another. So a request has one `Part` for each flavor that it must choose.
 """
 
 from collections.abc import Collection, Iterable
@@ -22,7 +22,7 @@ from gatekeeper.core.workloads.gangs.role import GangRole
 class Need(NamedTuple):
     amounts: Resources
     flavor: str = ""
-    #: A claim adds its devices only where nobody who stays holds it, and only beyond what is reserved for them.
+    #: Shared claims. Each adds its devices only at levels where no staying pod holds it, and only beyond `reserved`.
     claims: Collection[Claim] = ()
     reserved: Resources = NOTHING
 
@@ -35,25 +35,25 @@ class Need(NamedTuple):
 
 @dataclass(slots=True)
 class Part:
-    """Members that take one flavor together, with what is to be reserved in it for others."""
+    """Members that take one flavor together, with what is to be reserved in the flavor for members to come."""
 
-    #: Best first. With none, they have ruled them all out.
+    #: The flavors that the members may take, best first. Empty if all are ruled out.
     flavors: tuple[str, ...]
     candidates: Candidates
-    #: By resource. A pod of no gang has no role.
+    #: Each role's amounts, by resource. A pod of no gang is under `None`.
     sizes: dict[GangRole | None, Resources]
     claims: Collection[Claim] = ()
-    #: The part of `sizes` that a reserve holds for whatever comes.
+    #: The part of `sizes` that a `gang-reserve` holds for any member that comes.
     spare: Resources = field(default_factory=dict)
 
     @property
     def lone_size(self) -> Size | None:
-        """Set for a pod of no gang and with no claims, whose need in a flavor is nothing but its size."""
+        """The pod's size, if it has no gang and no claims. Its need in any flavor is then just that size."""
         size = self.sizes.get(None)
         return size if isinstance(size, Size) and not self.claims else None
 
     def needs(self) -> Iterable[Need]:
-        """In each of its flavors."""
+        """The part's need in each of its flavors."""
         return _lone_needs(size, self.flavors) if (size := self.lone_size) else map(self.need, self.flavors)
 
     def in_each(self, level: Account) -> Resources:
@@ -103,7 +103,7 @@ def parts(request: Request) -> list[Part]:
 
 
 def of_gang(application: Application, gang: Gang) -> list[Part]:
-    """No two parts have a flavor in common, so each can choose by itself."""
+    """Split a gang's request into parts. No two parts have a flavor in common, so each can choose by itself."""
     found: list[Part] = []
 
     def join(role: GangRole, candidates: Candidates, size: Resources, exists: bool) -> Part:
@@ -137,7 +137,7 @@ def reserve_in(choice: Choice) -> None:
 
 
 def given(request: Request, choice: Choice) -> Resources:
-    """All that it would add to its leaf, in the first of each part's flavors."""
+    """All that a request would add to its leaf's charge, in the first of each part's chosen flavors."""
     leaf = request.application.account
     need = overall(request).at(leaf)
     return summed((need, *(part.need(flavors[0]).at(leaf) for part, flavors in choice))) if choice else need
@@ -157,7 +157,7 @@ def is_prepaid(request: Request) -> bool:
 
 
 def amounts(request: Request, level: Account) -> Resources:
-    """What it would add over all flavors, and in each flavor if it took that. Nothing in one that it can never fit."""
+    """What a request would add at a level: over all flavors, and in each candidate flavor that it could ever fit."""
     total = overall(request).at(level)
     for part in parts(request):
         found, most = part.in_each(level), request.application.account.queue.capacity
@@ -168,7 +168,7 @@ def amounts(request: Request, level: Account) -> Resources:
 
 
 def at_most(request: Request) -> Resources:
-    """By resource, what it needs no more than in any flavor, whatever becomes of its reservation and its claims."""
+    """By resource, a bound on a request's need in any flavor, whatever becomes of its reservation and its claims."""
     most = request.members[0].demand if request.gang is None else request.need()
     if request.gang and request.application.account.queue.offer:
         resources.raise_to(most := dict(most), summed(size for part in parts(request) for size in part.sizes.values()))
@@ -185,7 +185,7 @@ def _in_order(application: Application, candidates: Candidates) -> tuple[str, ..
 
 
 def _to_come(role: GangRole) -> Resources:
-    """What its reservation will hold once the chosen members are released."""
+    """What a role's reservation will hold once the chosen members are released."""
     return excess(summed((role.need, resources.of_flavor(role.reserved))), role.chosen_size) if role.need else NOTHING
 
 
@@ -194,7 +194,7 @@ def _spare(roles: Iterable[GangRole]) -> Resources:
 
 
 def _candidates_to_come(application: Application, gang: Gang, name: str, size: Resources) -> Candidates | None:
-    """A live pod of the role knows best. Else its template does, with the wish of whichever member is first."""
+    """The flavors for a role's future members: a waiting member's, else by the template and the first member's wish."""
     spec, waiting, offer = gang.terms.roles.get(name), gang.roles[name].waiting, application.account.queue.offer
     if offer is None or (spec and waiting):
         return waiting[-1].candidates if offer else None

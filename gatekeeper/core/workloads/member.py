@@ -1,4 +1,4 @@
-"""A pod as the engine keeps it: its record, its state, its place in line and what it is charged."""
+"""A pod as the engine keeps it: its record, its state, its rank in line and what it is charged."""
 
 from bisect import bisect_left
 from collections.abc import Hashable
@@ -27,25 +27,25 @@ class Member:
         self.pod = pod
         self.rank = (2**31 - pod.priority) << 2 * _FIELD + _TURN | int(pod.created) << _FIELD | arrival
         self.state = PodState.WAITING
-        #: While it waits: the flavors that it may take, and whether its queue has been a leaf in that time.
+        #: For a waiting pod: the flavors that it may take, and whether its queue has been a leaf while it waited.
         self.candidates: Candidates | None = None
         self.had_leaf = False
-        #: Whether pods are being evicted for it, which makes it a request by itself.
+        #: Whether pods are being evicted for this member, which makes the member a request by itself.
         self.makes_room = False
-        #: While it waits: all that the rules read of it. Members that are equal in that share a request.
+        #: For a waiting pod: all that the rules read of it. Members with an equal `alike` share a request.
         self.alike: Hashable = None
-        #: The flavors that it is charged in, and what it is charged by the ledger's keys, shared claims apart.
+        #: The flavors that the pod is charged in, and its charge by the ledger's keys, without shared claims.
         self.flavors: tuple[str, ...] = ()
         self.assignment = self.demand
-        #: While it is charged: whom the ledger charges, or `None` for its application's principals.
+        #: For a charged pod: the principals that the ledger charges, or `None` for the application's principals.
         self.principals: tuple[Principal, ...] | None = None
-        #: How often its role had been complete when it was released.
+        #: The role's `completions` when the pod was released.
         self.completions_before = 0
-        #: While it is assumed: the decision.
+        #: The decision to release the pod, while its state is `Assumed`.
         self.release: Release | None = None
-        #: What the pod has become while its release is under way.
+        #: The pod's newer record, if one was observed while its release was under way.
         self.newer: Pod | None = None
-        #: Why its last release failed, until that is tried again.
+        #: Why the pod's last release failed, until the release is tried again.
         self.write_failure: Verdict | None = None
         if not pod.gated:
             self.advance(PodEvent.SEEN_UNGATED)
@@ -62,12 +62,12 @@ class Member:
 
     @property
     def age(self) -> int:
-        """Its rank without its priority."""
+        """The member's rank without its priority. The oldest is lowest."""
         return self.rank & _BELOW_PRIORITY
 
     @property
     def declares(self) -> GangSpec | None:
-        """A pod that never passed the gate reserves nothing."""
+        """The gang that the pod declares. `None` if the pod never passed the gate: such a pod reserves nothing."""
         return self.pod.gang if self.pod.gang and not self.pod.bypassed else None
 
     @property
@@ -97,7 +97,7 @@ def total(members: list[Member]) -> Resources:
 
 
 def joint_rank(members: list[Member]) -> int:
-    """For members in line order: the priority of the first and the age of the oldest."""
+    """The rank of a group of members, given in line order: the priority of the first and the age of the oldest."""
     index, oldest = 0, members[0].rank & _BELOW_PRIORITY
     if members[0].pod.priority == members[-1].pod.priority:
         return members[0].rank

@@ -19,7 +19,7 @@ class _Revision:
 
 
 class Rollout(dict[tuple[str, str], _Revision]):
-    """By Deployment and revision, since a named application may have several Deployments."""
+    """What an application's pods hold, by Deployment and revision. A named application may have several Deployments."""
 
     __slots__ = ()
 

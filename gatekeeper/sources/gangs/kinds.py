@@ -1,4 +1,4 @@
-"""The known kinds, and the one that a pod belongs to."""
+"""The known kinds of object that run gangs, and the kind that a pod belongs to."""
 
 import functools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class Kind:
     def __init__(self, row: rows.Row) -> None:
         self.row = row
         self.group, self.name, self.plural = row.group, row.kind, row.plural
-        #: Whether its pods always need each other.
+        #: Whether the pods of such an object always need each other.
         self.is_gang = row.gang
         #: Which of the object's own `labels` and `annotations` its operator puts on the pods.
         self.copies = row.copies
@@ -44,18 +44,18 @@ class Kind:
 
 
 class Minimum(NamedTuple):
-    #: Only the roles with a count above 0, so there may be none.
+    #: The roles of the minimum. Only roles with a count above 0 are listed, so there may be none.
     roles: tuple[Role, ...]
-    #: The gang needs at least this in all.
+    #: The least that the gang needs in all.
     floor: Size | None
-    #: With the kind and the object's name, this tells the pod's gang from all others in its namespace.
+    #: The pod's group and stage. With the kind and the object's name, it identifies the gang within the namespace.
     part: str
     #: The role that the pod counts toward. If it is not among `roles`, the pod is an extra.
     role: str
-    #: For `why`, such as "RayCluster demo: 1 headgroup, 2 gpu".
+    #: Where the minimum is from, for `why`, such as "RayCluster demo: 1 headgroup, 2 gpu".
     source: str
     claim_templates: ClaimTemplates = ()
-    #: Whether the minimum is one pod, although the object has workers too: it reserves for none of them.
+    #: Whether the minimum is one pod, although the object has workers too. Nothing is reserved for the workers.
     is_alone: bool = False
 
 
@@ -64,9 +64,9 @@ class Membership(NamedTuple):
 
     kind: Kind
     name: str
-    #: Empty if the pod does not say. Members of one gang differ in this: an MPIJob's launcher does not.
+    #: The object's UID. Empty if the pod does not give it, as an MPIJob's launcher does not although its workers do.
     uid: str
-    #: A LeaderWorkerSet's group. Only the object knows a JobSet's stages, so those are in `Minimum.part`.
+    #: A LeaderWorkerSet's group. Only the object knows a JobSet's stages, so a stage is only in `Minimum.part`.
     part: str
     role: str
 
@@ -87,17 +87,15 @@ class Membership(NamedTuple):
 
 
 class Outsider(NamedTuple):
-    """A pod that a kind's operator makes outside the gang. It may carry the members' keys."""
+    """A pod that a kind's operator makes outside the gang. It may carry the members' labels and annotations."""
 
     kind: Kind
 
 
 class Kinds:
     def __init__(self, extra: Any = ()) -> None:
-        """`extra` is a user's list of rows, as decoded. Raises ValueError that names the row and the field.
-
-        They come before the built-in rows, and one with the same group and kind replaces ours.
-        """
+        """Read a user's decoded rows, `extra`, and then the built-in rows. A user's row replaces ours of the same group
+        and kind. Raises a ValueError that names the row and the field."""
         self._kinds: dict[tuple[str, str], Kind] = {}
         for row in rows.read(extra) + _built_in():
             self._kinds.setdefault((row.group, row.kind), Kind(row))

@@ -30,9 +30,9 @@ class _Entry(NamedTuple):
     """One of a pod's `resourceClaims`."""
 
     name: str
-    #: Empty until the claim has been made from the template.
+    #: The claim's name. Empty until the claim has been made from the template.
     claim: str
-    #: `None` for a claim that the pod names, and so may share.
+    #: The template's name. `None` for a claim that the pod names, and so may share.
     template: str | None
 
 
@@ -52,9 +52,9 @@ class Devices(Stage):
         #: Pods, by the names of their claims and templates.
         self._dependents: Dependents[str] = Dependents()
         self._outdated: dict[str, None] = {}
-        #: The version of the classes by which all pods have been read. `None` once something else has changed for all.
+        #: The DeviceClasses' version by which all pods were read. `None` once all must be read again for another cause.
         self._version: int | None = classes.version
-        #: Released pods with a claim whose devices nothing tells, by each level of their path.
+        #: Released pods with a claim whose devices cannot be known, by each level of their queue's path.
         self._uncounted: Dependents[str] = Dependents()
 
     def read(self, record: Pod, pod: wire.Pod) -> None:
@@ -88,7 +88,7 @@ class Devices(Stage):
         return self._holders.keys()
 
     def warning(self, spec: QueueSpec | None) -> str:
-        """Why the queue's limit on devices does not count all that it should, if it does not."""
+        """Why a queue's limit on devices misses some devices. Empty if the limit counts them all."""
         if spec is None or not spec.limits_devices:
             return ""
         for followed in (self.classes.followed, self.claims):
@@ -162,7 +162,7 @@ class Devices(Stage):
         self._dependents.note(record.uid, *(name_of(record.namespace, name) for name in claims | templates))
 
     def _count(self, record: Pod, holder: _Holder, entry: _Entry) -> tuple[Counted | None, str]:
-        """The best that is known of an entry's devices, and why that is not enough for a release."""
+        """The best that is known of an entry's devices, and what keeps the pod from being released on that, if any."""
         claim = self.claims.store.values.get(name_of(record.namespace, entry.claim))
         if claim and (entry.template is None or claim.owner == record.uid):
             holder.seen[entry.name] = claim
@@ -183,7 +183,7 @@ class Devices(Stage):
         return None, self.templates.doubt or missing
 
     def _why_wait(self, problems: list[str]) -> str:
-        """Why a gated pod's devices cannot be counted. While other pods' are not known, neither is the room."""
+        """Why a gated pod's devices cannot be counted. While other pods' devices are unknown, so is the free quota."""
         classes = self.classes.followed
         if State.NOT_SERVED in (classes.state, self.claims.state):
             return ""

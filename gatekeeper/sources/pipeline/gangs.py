@@ -1,4 +1,4 @@
-"""The stage that gives a pod its application and its gang: the gang that it declares, or the one of its object."""
+"""The stage that gives a pod its application and its gang: declared by the pod, or read from the pod's object."""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -32,7 +32,7 @@ PATIENCE = 10.0
 
 
 class _Word(StrEnum):
-    """What a pod says of its gang. One member's word stands for those of its application that say nothing."""
+    """What a pod says of its gang. One member's word stands for the application's members that say nothing."""
 
     DECLARED = auto()
     AUTOMATIC = auto()
@@ -52,12 +52,12 @@ class Gangs(Stage):
         self.progress = Progresses(engine, wanted, kinds, self.objects)
         #: The pods of automatic gangs.
         self._members: dict[str, _Member] = {}
-        #: Pods with a gang, by the application that they have without their object, and their word.
+        #: The pods with a gang, by their word and by the application that they would have without their object.
         self._words: Dependents[str] = Dependents()
         #: The queues' `gangs` settings by which pods are now read.
         self._settings = queues.gangs
         self.patience = PATIENCE
-        #: The pods that are members only by their queue's setting and whose object cannot be read: since when, and why.
+        #: For each pod that is a member only by its queue's setting: since when its object cannot be read, and why.
         self._unread: dict[str, tuple[float, str]] = {}
         self._timers: Timers[str] = Timers()
 
@@ -102,7 +102,7 @@ class Gangs(Stage):
         return self._outdated() if self.objects.outdated and not paused else None
 
     def _join(self, record: Pod, pod: wire.Pod) -> _Member | None:
-        """Complete the record by the pod's own word. Returns its membership, if its gang is automatic."""
+        """Complete a record by what the pod itself says. Returns the pod's membership, if its gang is automatic."""
         self._words.note(record.uid)
         try:
             automatic = identity.join(record, pod.metadata, self.kinds)
@@ -157,7 +157,7 @@ class Gangs(Stage):
         return record
 
     def _still_waits(self, record: Pod, kind: Kind, problem: Problem) -> bool:
-        """Whether a pod whose object cannot be read waits for that object, or has become an ordinary pod."""
+        """Whether a pod whose object cannot be read still waits for the object. If not, it is an ordinary pod."""
         uid, now, known = record.uid, self._clock(), self._engine.view.pod(record.uid)
         # An old pod must not lose its gang to a list that is under way, or because its object is deleted first.
         is_news = kind in self.objects.unanswered or kind is self.objects.job or bool(known and known.gang)
@@ -191,7 +191,7 @@ class Gangs(Stage):
                 yield dependent if dependent in self._members else None
 
     def _rescan(self, old: Mapping[str, quotaqueue.Gangs]) -> Steps:
-        """Ask again for the pods whose `gangs` setting has changed, since nothing is kept of a pod's labels."""
+        """List again the pods whose queue's `gangs` setting has changed, since nothing is kept of a pod's labels."""
         for uid in list(self._engine.view.uids()):
             if (pod := self._engine.view.pod(uid)) and _setting(old, pod.queue) != _setting(self._settings, pod.queue):
                 self._wanted.pods_of(pod.namespace)
@@ -200,7 +200,7 @@ class Gangs(Stage):
 
 @lru_cache(1024)
 def _shared(minimum: Minimum) -> GangSpec:
-    """One object for all members that have this minimum."""
+    """A minimum as a `GangSpec`: one object for all members that have this minimum."""
     templates = minimum.claim_templates
     return GangSpec(roles=minimum.roles, floor=minimum.floor, origin=minimum.source, claim_templates=templates)
 

@@ -40,13 +40,13 @@ class Source:
         self.engine, self.clock, self.wanted = engine, clock, wanted
         self.queues, self.placement, self._stages = queues, placement, stages
         self.nodes = nodes or Nodes(engine, clock)
-        #: As they were placed, the records that some stage has changed. The engine has all others as they were placed.
+        #: The records that some stage has changed, as placement made them. The engine has all other records unchanged.
         self._placed: dict[str, Pod] = {}
         #: What a release needs of each gated pod. Kept only while some queue has flavors.
         self.bases: dict[str, steering.Basis | None] = {}
-        #: While set, `catch_up` need not begin on a new edit.
+        #: While set, `catch_up` may leave new edits of queues and other objects for later.
         self.paused = False
-        #: The queues that ask for eviction, and whether we have the right, if that is known.
+        #: The queues that ask for eviction, and whether we have the right to evict: `None` until that is known.
         self.evicting: set[str] = set()
         self.may_evict: bool | None = None
         self._steps: Steps | None = None
@@ -57,7 +57,7 @@ class Source:
 
     @property
     def has_work(self) -> bool:
-        """Whether the pods passed in call for a `flush` and a decision."""
+        """Whether the pods' changes so far call for a `flush` and a decision."""
         return self.engine.has_work or bool(self.queues.changed) or any(stage.has_work for stage in self._stages)
 
     def permit_eviction(self, permitted: bool | None) -> None:
@@ -84,16 +84,16 @@ class Source:
         return self.queues.catch_up(self.paused) or next(filter(None, of_stages), None)
 
     def flush(self) -> None:
-        """Catch up with every change. The engine needs that before the first pod, and before each decision."""
+        """Pass every pending change on to the engine. Call before the first pod, and before each decision."""
         while self.catch_up():
             pass
 
     def recall(self) -> Steps:
-        """Give the engine what an earlier leader stored. Call after the first list of pods, and before a decision."""
+        """Give the engine the history that an earlier leader stored. Call between the first pod list and a decision."""
         return iter(())
 
     def _configure(self, changed: dict[str, None]) -> None:
-        """Take the first few queues off `changed`, and give the engine those of their specs that are new."""
+        """Take the first few queues off `changed`, and give the engine each of their specs that is new."""
         specs = {name: self.queues.spec(name) for name in itertools.islice(changed, _QUEUES_AT_ONCE)}
         for name in specs:
             del changed[name]

@@ -31,7 +31,7 @@ class _Member:
 
     @property
     def seniority(self) -> tuple[bool, bool, float, bool]:
-        """The founder has the lowest. Of two pods released in one second, the one with task groups began the gang."""
+        """A sort key, lowest for the founder. Of two pods released in one second, the one with task groups is first."""
         record = self.record
         plain = not (record.gated or self.submission.gang)
         return record.gated, self.placeholder, record.admitted_at or record.created, plain
@@ -41,16 +41,16 @@ class _Member:
 class _Application:
     id: str
     members: dict[str, _Member] = field(default_factory=dict)
-    #: Members without our gate. While there are any, YuniKorn knows the application.
+    #: How many members are without our gate. While there are any, YuniKorn knows the application.
     released: int = 0
-    #: A running application's founder may have ended.
+    #: The pod that gives the application its queue, user and gang. In a running application it may have ended.
     founder: _Member | None = None
     running_in: str | None = None
     seat: Seat | None = None
     gang: GangSpec | None = None
-    #: Whether its founder passed the gate. A gang that did not has no reservation.
+    #: Whether the founder passed the gate. If not, the gang has no reservation.
     reserves: bool = False
-    #: Whether some member's record is from before the last three changed.
+    #: Whether some member's record is from before `seat`, `gang` or `reserves` last changed.
     stale: bool = False
 
 
@@ -62,7 +62,7 @@ class Applications(Stage):
         self._applications: dict[str, _Application] = {}
         #: The applications that `catch_up` has yet to place again.
         self._unsettled: OrderedDict[_Application, None] = OrderedDict()
-        #: By their founder's namespace.
+        #: The applications, by their founder's namespace.
         self._by_namespace: Dependents[_Application] = Dependents()
 
     @property

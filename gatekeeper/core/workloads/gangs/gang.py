@@ -14,7 +14,7 @@ from gatekeeper.core.workloads.member import Member, by_rank
 
 
 class Terms(NamedTuple):
-    """The minimum that some members declare. Where they disagree, the largest wins."""
+    """The minimum that some members declare. Where the members disagree, the largest value wins."""
 
     size: int
     reserve: Resources
@@ -46,26 +46,26 @@ _NO_TERMS = Terms.of(())
 class Gang:
     def __init__(self) -> None:
         self.state = GangState.FORMING
-        #: How many members declare each.
+        #: How many members declare each spec.
         self.declared: dict[GangSpec, int] = {}
         self.roles: defaultdict[str, GangRole] = defaultdict(GangRole)
-        #: Every role's, in line order, and when the latest was created.
+        #: The waiting members of every role, in line order, and when the latest was created.
         self.waiting: list[Member] = []
         self.last_arrival = 0.0
         self.placeholders = 0
-        #: While it is `Reserved`: when its Job's first pod must have come.
+        #: While the gang is `Reserved`: the deadline for its Job's first pod.
         self.pods_due = 0.0
-        #: Candidates with a claim whose devices are not known.
+        #: The waiting members with a claim whose devices are not known.
         self.missing_claims: dict[Member, None] = {}
-        #: Once it is admitted, those that it is charged in.
+        #: The flavors that the gang is charged in, once it is admitted.
         self.flavors: frozenset[str] = frozenset()
 
-        #: What it asks for, which `minimum` works out, and what it was admitted on.
+        #: The terms that the gang asks for, which `minimum` works out, and the terms that it was admitted on.
         self.terms = self.admitted_terms = _NO_TERMS
-        #: Its `gang-size` less the members that have run, and how many of those do not exist.
+        #: `size` is the `gang-size` less the members that have run. `missing` is how many of `size` do not exist.
         self.size = self.missing = 0
         self.timeout, self._keeps_places = 0.0, True
-        #: Candidates that came while it lacked no member.
+        #: The waiting members that came while the gang lacked no member.
         self._extras: set[Member] = set()
         #: Roles whose released members have changed since the last `settle`.
         self._changed: set[GangRole] = set()
@@ -82,7 +82,7 @@ class Gang:
                 role.form_again()
 
     def admit(self, released: Collection[Member], timeout: float) -> list[Member]:
-        """Take its terms as final, and return the chosen members. The caller reserves for each role's `need`."""
+        """Admit the gang on its present terms, and return the chosen members. The caller reserves roles' `need`."""
         chosen = [member for role in self.roles.values() for member in role.waiting[: role.chosen]]
         self.admitted_terms, self.timeout = self.terms, max(spec.timeout or timeout for spec in self.declared)
         self._keeps_places = all(spec.keeps_places for spec in self.declared)
@@ -133,7 +133,7 @@ class Gang:
         role.uncharge(member, size, ending if replaced else Ending.SUCCEEDED, now + self.timeout)
 
     def settle(self, now: float) -> float | None:
-        """Call after its members or the time have changed. Returns when a share next lapses."""
+        """Note complete roles and free lapsed places, after members or time have changed. Returns the next lapse."""
         changed, self._changed = self._changed, set()
         if not self.is_admitted:
             return None
@@ -146,7 +146,7 @@ class Gang:
         return min(filter(None, lapses), default=None)
 
     def note_flavors(self, as_admitted: bool = False) -> bool:
-        """Returns whether they have changed."""
+        """Work out `flavors` again from what the roles use and reserve. Returns whether the flavors have changed."""
         roles = self.roles.values() if as_admitted or self.is_admitted else []
         before = self.flavors
         self.flavors = frozenset(flavor_of(key) for role in roles for key in (*role.used, *role.reserved)) - {""}
@@ -159,11 +159,11 @@ class Gang:
         return summed(role.hold.amounts for role in self.roles.values() if role.hold.amounts)
 
     def need(self) -> Resources:
-        """What admission would add to its charge."""
+        """What admission would add to the gang's charge."""
         return summed(role.need for role in self.roles.values())
 
     def whole(self) -> Resources:
-        """What its running members and its reservation would then come to."""
+        """What the gang's running members and its reservation would come to after admission."""
         return summed(part for role in self.roles.values() for part in (role.in_use, role.reserved, role.need))
 
     @property
@@ -172,7 +172,7 @@ class Gang:
 
     @property
     def outlasts_its_members(self) -> bool:
-        """Whether it stays admitted with nothing released: for replacements, if it still holds quota
-        for all of them, or for extras that are too few to form a gang again."""
+        """Whether the gang stays admitted with no member released: for replacements, if it still holds quota for all of
+        them, or for extras that are too few to form a gang again."""
         lacks = any(excess(role.first_minimum, role.reserved) for role in self.roles.values())
         return bool(self.reserved and not lacks) or 0 < len(self._extras) == len(self.waiting) < self.size

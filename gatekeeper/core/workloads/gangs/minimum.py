@@ -1,7 +1,7 @@
-"""What a gang asks for: which of its members go together, and what is reserved for those to come.
+"""What a gang asks for: which of its members go together, and what is reserved for members to come.
 
-A `gang-size` waits until its members exist, but never for one that has already run. A reserve, or a
-minimum by role, waits only for quota. A gang whose minimum has grown asks for all of the difference.
+A `gang-size` waits until its members exist, but never for a member that has already run. A reserve, or a minimum by
+role, waits only for quota. A gang whose minimum has grown asks for all of the difference.
 """
 
 from collections.abc import Callable
@@ -12,18 +12,15 @@ from gatekeeper.core.model.resources import NOTHING, Resources, Size, add, exces
 from gatekeeper.core.workloads.gangs.gang import Gang, Terms
 from gatekeeper.core.workloads.gangs.role import GangRole
 
-#: A gang has settled once no new member has come for this long. Only then do doubtful members make up its size.
+#: A gang has settled once no member has come for this long. Only then do doubtful pods (`choose`) count as members.
 SETTLES_AFTER = 10.0
 
-#: Given a role, its count and whether the gang has settled: how many of them have yet to run.
+#: Given a role, its count and whether the gang has settled: how many of the role's members have yet to run.
 StillToRun = Callable[[str, int, bool], int]
 
 
 def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
-    """Bring up to date what it would ask for and, if it is admitted, whether it has to ask.
-
-    Returns whether some role's reservation has grown.
-    """
+    """Update what a gang would ask for and, once admitted, whether it must ask. Returns whether a reservation grew."""
     terms, spread = Terms.of(gang.declared), False
     if gang.state is GangState.FORMING:
         # Whatever is released declares no gang, or it would have admitted this one.
@@ -56,7 +53,7 @@ def _declares_more(gang: Gang, terms: Terms) -> bool:
 
 
 def choose(gang: Gang, terms: Terms, still_to_run: StillToRun, now: float, doubtful: int = 0) -> None:
-    """`doubtful` of its running members were released before it and declare no gang, so may be none of it."""
+    """Choose each role's members. `doubtful` counts older running pods that declare no gang, so may be no members."""
     specs = {name: _sized(spec, gang.roles[name], terms.floor) for name, spec in terms.roles.items()}
     counts = {name: still_to_run(name, spec.count, True) for name, spec in specs.items()}
     # If every member has run, this is another run under the same name.
@@ -95,7 +92,7 @@ def _choose_by_size(gang: Gang, role: GangRole, still_to_run: StillToRun, settle
 
 
 def _sized(spec: Role, role: GangRole, floor: Resources) -> Role:
-    """A live pod knows better than the template. Where there is none, the pods may differ, and a floor knows better."""
+    """A role's spec, sized by a live pod, else by the template. With no template, pods may differ: the floor wins."""
     size = role.waiting[-1].assignment if role.waiting else role.last_size or spec.size
     if size and floor and spec.size is None:
         size = Size({key: amount for key, amount in size.items() if key not in floor})
@@ -109,8 +106,8 @@ def _is_new(gang: Gang, spec: Role) -> bool:
 
 
 def _add_floor(gang: Gang) -> None:
-    """What the floor has above the roles' sum goes to the role that lacks most members. Members that have run
-    take their part of it with them."""
+    """Add what the floor has above the roles' sum to the need of the role that lacks most members. The floor shrinks in
+    proportion to the members that have run."""
     if gang.roles and excess(gang.terms.floor, gang.admitted_terms.floor):
         counted = sum(spec.count for spec in gang.terms.roles.values()) or 1
         left = sum(gang.roles[name].count for name in gang.terms.roles) or counted
@@ -120,7 +117,7 @@ def _add_floor(gang: Gang) -> None:
 
 
 def _spread_floor(gang: Gang) -> bool:
-    """Nobody knew which role would need the floor, so the members of the minimum may have another role's part of it."""
+    """Move spare reservation to roles whose chosen members lack some: nobody knew which role would need the floor."""
     spread = False
     for role in (role for role in gang.roles.values() if role.chosen and role.need):
         for other in gang.roles.values():

@@ -1,6 +1,6 @@
-"""How many of a gang's members have already run, or will never be made. It waits for neither.
+"""How many of a gang's members have already run, or will never be made. The gang waits for neither.
 
-The cluster shows that in Jobs and in pods that have succeeded, so a new leader knows it too.
+Jobs and pods that have succeeded show these counts, so a new leader knows them too.
 """
 
 from collections import Counter
@@ -15,7 +15,7 @@ class Finished:
         self._sums: dict[tuple[str, str], dict[str, int]] = {}
 
     def observe(self, uid: str, progress: Progress | None) -> set[str]:
-        """Returns the applications of which that is news."""
+        """Set or drop a Job's or a pod's progress. Returns the applications whose counts have changed."""
         before = self._records.pop(uid, None)
         if progress:
             self._records[uid] = progress
@@ -32,9 +32,8 @@ class Finished:
     def still_to_run(self, application: str, role: str, count: int, settled: bool) -> int:
         """How many of `count` members can exist together from now on.
 
-        Those that have finished may be an earlier run or stage under the same name, unless they declared
-        this size and are fewer. One that declared no gang may be no member. The doubtful ones are
-        believed only once the gang has `settled`.
+        Finished pods are doubtful: they may be of an earlier run or stage under this name or, if they declared no gang,
+        no members. Until the gang has `settled`, they count only if they declared this size and are fewer than `count`.
         """
         sums = Counter(self._sums.get((application, role), ()))
         of_this_size = sums[f"finished of {count}"]

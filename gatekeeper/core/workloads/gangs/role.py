@@ -30,38 +30,38 @@ class Alike:
 
 class GangRole:
     def __init__(self) -> None:
-        #: Its part of the minimum: so many members, and at least this much.
+        #: The role's part of the minimum: `count` members, and at least the amounts in `reserve`.
         self.count = 0
         self.reserve: Resources = NOTHING
         self.form_again()
 
         #: Waiting members with nothing else in their way, in line order.
         self.waiting: list[Member] = []
-        #: The first `chosen` of them go together. Their sums follow each arrival, so forming is linear.
+        #: The first `chosen` waiting members go together. Their sums follow each arrival, so forming is linear.
         self.chosen = 0
         self.chosen_size: dict[Key, int] = {}
         self.chosen_unlimited: dict[Key, int] = {}
-        #: Those of them that have flavors or shared claims, by which they have.
+        #: The chosen members that have flavors or shared claims, grouped by their candidates and claims.
         self.chosen_alike: dict[tuple[Candidates | None, tuple[Claim, ...]], Alike] = {}
-        #: What admission would add to its reservation.
+        #: What admission would add to the role's reservation.
         self.need: dict[Key, int] = {}
 
         self.used: dict[Key, int] = {}
         self._devices: dict[Devices, int] = {}
-        #: Released members that are not terminating, and the part of `used` that the others have.
+        #: How many released members are not terminating, and the part of `used` that the terminating members have.
         self.running = 0
         self._terminating: dict[Key, int] = {}
-        #: The last released member's size, and one that none of them is larger than.
+        #: The last released member's size and, by resource, the largest size of a released member with a revision.
         self.last_size: Size | None = None
         self.largest: dict[Key, int] = {}
 
     def form_again(self) -> None:
         """Drop the reservation, and all that is known of the last admission."""
         self.hold = Hold(Cause.GANG)
-        #: The minimum as it was admitted, and what is left of that after members have succeeded.
+        #: The minimum as it was admitted, and what is left of the minimum after members have succeeded.
         self.first_minimum: Resources = NOTHING
         self.minimum: dict[Key, int] = {}
-        #: How often the role has been complete. A member that was released at a lower count has seen it so.
+        #: How often the role has been complete. A member that was released at a lower count has seen it complete.
         self.completions, self._was_at_minimum = 0, False
 
     @property
@@ -70,7 +70,7 @@ class GangRole:
 
     @property
     def in_use(self) -> Resources:
-        """By its running members."""
+        """What the role's running members use: `used` without the terminating members."""
         return excess(self.used, self._terminating) if self._terminating else self.used
 
     @property
@@ -96,7 +96,7 @@ class GangRole:
             self.chosen -= 1
 
     def choose(self, wanted: int, to_come: Resources = NOTHING) -> None:
-        """Take that many candidates, as far as there are any, and ask for `to_come` for each that is lacking."""
+        """Choose up to `wanted` waiting members and work out `need`, with `to_come` for each member that is lacking."""
         while self.chosen < min(wanted, len(self.waiting)):
             self._count_chosen(self.waiting[self.chosen], 1)
             self.chosen += 1
@@ -120,7 +120,7 @@ class GangRole:
             add(self.chosen_unlimited, dict.fromkeys(member.pod.unlimited, 1), sign)
 
     def admit(self, released: Iterable[Member]) -> None:
-        """Fix its minimum: what it asks for, and what it has already for members up to its `count`."""
+        """Fix the role's minimum: what the role asks for, and what it already has for members up to its `count`."""
         if self.running > self.count > 0:
             minimum = dict(total(sorted((m for m in released if m.pod.deleted_at is None), key=by_rank)[: self.count]))
         else:
@@ -144,7 +144,7 @@ class GangRole:
             raise_to(self.largest, member.demand)
 
     def size_of(self, member: Member, sign: int) -> Resources:
-        """What a member adds by coming, or takes away by going: also each claim that no other member holds."""
+        """Count a member's claims in or out, and return its size, with each claim that no other member holds."""
         if not member.pod.claims:
             return member.assignment
         before = self._devices.keys() & (devices := member.devices)
@@ -179,8 +179,8 @@ class GangRole:
         self.minimum = least(self.minimum, self.in_use)
 
     def note_if_complete(self) -> None:
-        """It is while it has all of its minimum, and at the moment when it reaches it. Staying there is
-        not enough, since a single member may fill the smallest part of a reserve."""
+        """Count a completion if the role has all of its minimum in use, or has just become `at_minimum`. Staying
+        `at_minimum` is not enough, since a single member may fill the smallest part of a reserve."""
         if self.running <= self.count:
             raise_to(self.minimum, self.in_use)
         was, self._was_at_minimum = self._was_at_minimum, self.at_minimum
