@@ -39,8 +39,8 @@ def queues(
     \f
     With `--watch`, `-o json` prints a line for each change. The JSON has `queues`, `missingRights`, and `source`, which
     is `cluster` or `status`. A queue has `name`, `exists`, `mode`, `problem`, `max`, `guaranteed`, `userMax`, `weight`,
-    `used`, `reserved`, `flavors`, `admittedPods` and `waitingPods`. The last five are null where usage is not known,
-    which the text shows as `?`.
+    `used`, `reserved`, `flavors`, `admittedPods`, `waitingPods` and `waitingJobs`. The last six are null where usage is
+    not known, which the text shows as `?`.
     """
     import asyncio
 

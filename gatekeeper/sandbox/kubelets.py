@@ -1,6 +1,7 @@
 """Stand-ins for kubelets, the only simulated part of the sandbox. They report; they run nothing."""
 
 import asyncio
+import math
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
@@ -17,6 +18,10 @@ from gatekeeper.sandbox.waiting import in_background
 #: Annotate a running pod with this, and its containers exit with that code.
 EXIT_CODE = f"sandbox.{names.GROUP}/exit-code"
 
+#: Annotate a pod with these to set the seconds that its containers take to start, and to stop. With `inf` they never do.
+START_SECONDS, STOP_SECONDS = (f"sandbox.{names.GROUP}/{each}-seconds" for each in ("start", "stop"))
+_USUAL_SECONDS = 0.1
+
 _WORKERS = 8
 _TERMINATED_BY_SIGNAL = 143
 
@@ -29,6 +34,8 @@ class Kubelets:
         self._dead: set[str] = set()
         #: The latest state of each pod that needs a write. Each is queued, or on a dead node.
         self._due: dict[str, Pod] = {}
+        #: Each pod's present step, and when that step ends.
+        self._steps: dict[str, tuple[str, float]] = {}
         self._queue: asyncio.Queue[str] = asyncio.Queue()
 
     async def add_node(
@@ -85,12 +92,17 @@ class Kubelets:
     def changed(self, pod: Pod) -> None:
         uid = pod.metadata.uid
         if _is_terminating(pod) or pod.status.phase == "Pending" or _is_exiting(pod) or _is_resizing(pod):
-            self._due[uid] = pod
-            self._queue.put_nowait(uid)
+            self._due[uid], loop = pod, asyncio.get_running_loop()
+            step, seconds = _next_step(pod)
+            if self._steps.get(uid, ("", 0))[0] != step:
+                self._steps[uid] = step, loop.time() + seconds
+            if (ready := self._steps[uid][1]) < math.inf:
+                loop.call_at(ready, self._queue.put_nowait, uid)
         else:
             self._due.pop(uid, None)
 
     def deleted(self, uid: str, last: Pod | None) -> None:
+        self._steps.pop(uid, None)
         self._due.pop(uid, None)
 
     def uids(self) -> Collection[str]:
@@ -101,6 +113,8 @@ class Kubelets:
         while True:
             uid = await self._queue.get()
             if uid not in self._due or self._due[uid].spec.node_name in self._dead:
+                continue
+            if asyncio.get_running_loop().time() + 0.01 < self._steps[uid][1]:
                 continue
             pod = self._due.pop(uid)
             try:
@@ -135,6 +149,18 @@ class Kubelets:
 
 def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}"
+
+
+def _next_step(pod: Pod) -> tuple[str, float]:
+    """What a pod's kubelet does next, and how many seconds that takes."""
+    if _is_terminating(pod):
+        step = STOP_SECONDS if pod.status.phase == "Running" and not _is_exiting(pod) else ""
+    else:
+        step = START_SECONDS if pod.status.phase == "Pending" else ""
+    try:
+        return step, max(float(pod.metadata.annotations.get(step, _USUAL_SECONDS)), 0) if step else 0
+    except ValueError:
+        return step, _USUAL_SECONDS
 
 
 def _is_terminating(pod: Pod) -> bool:
