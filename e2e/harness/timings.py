@@ -1,6 +1,7 @@
 """The product's timings that a test may shorten. Every other replica keeps the shipped ones."""
 
 TIMINGS = {
+    "by_hand_patience": "gatekeeper.sources.jobs.suspending.BY_HAND_PATIENCE",
     "deletions_quiet": "gatekeeper.sources.queues.deletions.QUIET",
     "discovery_interval": "gatekeeper.sources.sync.mirror.DISCOVERY_INTERVAL",
     "events_kept_for": "gatekeeper.controller.events.KEPT_FOR",
@@ -10,6 +11,7 @@ TIMINGS = {
     "first_back_off": "gatekeeper.core.eviction.policies.unstarted.FIRST_PAUSE",
     "lease_duration": "gatekeeper.kube.lease.DURATION",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
+    "pods_come_within": "gatekeeper.core.workloads.application.PODS_COME_WITHIN",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
     "stuck_after": "gatekeeper.controller.probes.STUCK_AFTER",
