@@ -46,6 +46,9 @@ ADMITTED_AT = f"{GROUP}/admitted-at"
 #: Annotation of a pod. A new leader writes it on one gated pod, to see that its watch has caught up. The release
 #: removes it.
 TAKEOVER = f"{GROUP}/takeover"
+#: Annotation of a pod. The cause for which the pod, with its gang, is about to be evicted. A new leader that finds it
+#: finishes the eviction.
+EVICTING = f"{GROUP}/evicting"
 #: Annotation of a Job, or of another kind that can be suspended. With `true` or `again`, we have suspended the Job and
 #: will resume it: remove the annotation to keep the Job suspended yourself. `resumed-by-hand` records that someone else
 #: resumed it. With `never`, which you may set, we do not suspend it.

@@ -634,6 +634,14 @@ spec:
                 waitingJobs:
                   type: integer
                   description: The Jobs that wait suspended. Absent if there are none.
+                backOffs:
+                  type: array
+                  description: >-
+                    For the next leader: the applications whose pods did not start, each by a digest of its name,
+                    with the pause of its next pods and the flavors that failed.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 history:
                   type: object
                   description: >-
@@ -1462,7 +1470,7 @@ spec:
     - name: written
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at', 'quota-gatekeeper.io/flavor',
-         'quota-gatekeeper.io/takeover']
+         'quota-gatekeeper.io/takeover', 'quota-gatekeeper.io/evicting']
     - name: old
       expression: oldObject.metadata.?annotations.orValue({})
     - name: new

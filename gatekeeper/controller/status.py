@@ -16,7 +16,7 @@ from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods.disruption import NO_RIGHT, NOT_PERMITTED
 from gatekeeper.sources.pods.pods import timestamp
-from gatekeeper.sources.queues import figures, quotaqueue
+from gatekeeper.sources.queues import back_offs, figures, quotaqueue
 from gatekeeper.sources.queues.history import history_of, past_of
 from gatekeeper.sources.queues.queues import Stored
 from gatekeeper.sources.queues.resolve import warnings
@@ -105,10 +105,12 @@ class StatusWriter:
         uncounted = self._source.devices.warning(queue.spec)
         lacks_right = self._source.may_evict is False and queue.name in self._source.evicting
         last_valid = self._source.queues.last_valid.get(queue.name)
+        paused = back_offs.status_of(self._source.engine.view.back_offs(queue.name, time.time()))
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
         state = (
             stored,
             last_valid,
+            paused,
             uncounted,
             lacks_right,
             version,
@@ -121,6 +123,8 @@ class StatusWriter:
         wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted, lacks_right)
         if last_valid:
             wanted["lastValid"] = last_valid.status
+        if paused:
+            wanted["backOffs"] = paused
         if writes.past_version is None:
             writes.past_version = version
         if writes.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:

@@ -5,14 +5,24 @@ caller must not `decide` before it has passed on every queue and every pod.
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gatekeeper.core.backlog.backlog import Backlog
-from gatekeeper.core.eviction.making_room import Reclaims
-from gatekeeper.core.eviction.orders import Evictions
-from gatekeeper.core.eviction.policies.unstarted import Unstarted
+from gatekeeper.core.eviction.evictions import Evictions
 from gatekeeper.core.model.lifecycle import Ending, PodEvent, PodState
-from gatekeeper.core.model.records import Eviction, Past, Pod, Progress, QueueSpec, Reason, Release, Verdict, Workload
+from gatekeeper.core.model.records import (
+    BackOff,
+    Eviction,
+    Node,
+    Past,
+    Pod,
+    Progress,
+    QueueSpec,
+    Reason,
+    Release,
+    Verdict,
+    Workload,
+)
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.meter import Usage
 from gatekeeper.core.quota.tree import Queue, Tree
@@ -21,8 +31,7 @@ from gatekeeper.core.rules import admission, explain, fit
 from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.view import View
 from gatekeeper.core.workloads import charges
-from gatekeeper.core.workloads.application import Application, Request
-from gatekeeper.core.workloads.member import Member
+from gatekeeper.core.workloads.application import Request
 
 
 class Engine:
@@ -31,20 +40,12 @@ class Engine:
         self._backlog = Backlog(self.tree)
         self._roster = Roster(self.tree, self.ledger, self._backlog)
         self._evictions = Evictions(self._roster, self._backlog)
-        self._reclaims = Reclaims(self.tree, self.ledger, self._backlog, self._roster, self._evictions)
-        self.view = View(self._roster, self._backlog, self._reclaims)
+        self._making_room = self._evictions.making_room
+        self.view = View(self._roster, self._backlog, self._making_room)
         #: Whether the last `decide` ran out of steps, and should be called again at once.
         self.busy = False
         #: The last generation of settings whose limits were too tight for a release decided before that generation.
         self._tightened = 0
-        self._leads = False
-        self._unstarted = Unstarted(self._roster, self._evictions)
-        self._roster.on_member = self._note
-
-    def _note(self, member: Member, application: Application | None, now: float) -> None:
-        self._reclaims.note(member, application)
-        self._evictions.note(member, application, now)
-        self._unstarted.note(member, application)
 
     # What the cluster holds.
 
@@ -68,9 +69,9 @@ class Engine:
         """Take in a Job's or a succeeded pod's count of members that have run, or `None` once the object is gone."""
         self._roster.gang_states.observe_progress(uid, progress)
 
-    def observe_node(self, name: str, labels: Mapping[str, str] | None, now: float) -> None:
+    def observe_node(self, name: str, node: Node | None) -> None:
         """Take in a node's labels, or `None` once the node is gone. Its pods then stay charged as they are."""
-        self._roster.observe_node(name, labels)
+        self._roster.observe_node(name, node)
 
     # What has been used.
 
@@ -84,6 +85,10 @@ class Engine:
             self.ledger.remember(queue, past)
             if account := self.ledger.accounts.get(queue):
                 self._backlog.new_amounts(account)
+
+    def recall_back_offs(self, queue: str, stored: Mapping[tuple[str, str], BackOff], now: float) -> None:
+        """Take an earlier leader's back-offs, as `View.back_offs` gave them."""
+        self._roster.recall(queue, stored, now)
 
     def take_usage(self, now: float) -> Usage:
         """What released pods have held since the last call."""
@@ -106,32 +111,37 @@ class Engine:
     @property
     def has_work(self) -> bool:
         """Whether `decide` has work. Most changes to a running pod give none. Time can, so also call it regularly."""
-        return self._backlog.has_work or self._roster.agenda.has_work or self._reclaims.has_work
+        return (
+            self._backlog.has_work
+            or self._roster.agenda.has_work
+            or self._making_room.has_work
+            or self._evictions.orders.agenda.has_work
+        )
 
     def decide(self, now: float, steps: int | None = None, release: bool = True) -> list[Release]:
         """Charge and return whatever fits. With `release` false, only bring the ledger up to date."""
         releases: list[Release] = []
         self._backlog.context = Context(self.tree, now, self._backlog.savings)
-        if release and not self._leads:
-            self._leads = True
-            self._reclaims.lead()
+        if release and not self._evictions.orders.leads:
+            self._evictions.orders.leads = True
+            self._evictions.orders.end_inherited(now)
         for _ in itertools.count() if steps is None else range(steps):
             # 1. Catch up with what has been observed.
-            if self._roster.agenda.step(now) or self._backlog.agenda.step(now) or self._reclaims.step(now):
+            if self._roster.agenda.step(now) or self._backlog.agenda.step(now) or self._evictions.catch_up(now):
                 continue
             # 2. Evict what is due.
-            if release and self._unstarted.agenda.step(now):
+            if release and self._evictions.deadlines.agenda.step(now):
                 continue
             # 3. Pick the next request.
-            request = self._backlog.first(now, self._reclaims) if release else None
+            request = self._backlog.first(now, self._making_room) if release else None
             if request is None and not (release and self._backlog.has_work):
                 self.busy = False
                 return releases
             # 4. Make room for that request, or release it.
-            if request and not self._reclaims.begin(request, now):
+            if request and not self._making_room.begin(request, now):
                 releases.append(self._release(request, now))
             # 5. Yield after a long search for victims, a large gang, or a Job whose further pods must get in line.
-            last, searched_long = releases[-1].pods if releases else [], self._reclaims.needs_a_break()
+            last, searched_long = releases[-1].pods if releases else [], self._making_room.needs_a_break()
             if steps and (searched_long or len(last) > steps or any(type(pod) is Workload for pod in last)):
                 break
         self.busy = True
@@ -146,12 +156,12 @@ class Engine:
             whole = application.gang_request if application.asks_as_one and not application.charged else None
             if refusal := admission.check(whole or request, Context(self.tree, now, as_if_enforced=True)):
                 observed = explain.verdict(whole or request, refusal)
-                if refusal.frees_by_eviction and self._reclaims.is_active:
-                    self._reclaims.report(whole or request)
+                if refusal.frees_by_eviction and self._making_room.is_active:
+                    self._making_room.report(whole or request)
         choice, reclaim = fit.choose(request, context), request.reclaim
         members = self._roster.charge(request, choice, now)
         if reclaim:
-            self._reclaims.released(reclaim, members, now)
+            self._making_room.released(reclaim, members, now)
         # A new leader knows an admitted gang by a released member that declares it, so those go first.
         pods = [member.pod for member in sorted(members, key=lambda member: member.declares is None)]
         flavors = {}
@@ -198,7 +208,7 @@ class Engine:
         if self.is_releasing(uid):
             message = f"The API server refused to release this pod: {cause}. Correct that; the release is tried again."
             member = self._roster.members[uid]
-            self._reclaims.release_refused(member, self._roster.homes[uid], now)
+            self._making_room.release_refused(member, self._roster.homes[uid], now)
             self._roster.timers.set(uid, retry_at)
             self._roster.take_back([member], False, now, Verdict(Reason.RELEASE_REFUSED, message))
 
@@ -206,29 +216,30 @@ class Engine:
 
     def permit_eviction(self, permitted: bool) -> None:
         """Allow or forbid choosing victims. Either way, `Observe` reports the pods that would be chosen."""
-        if permitted and not self._evictions.permitted:
-            for uid in self._roster.unbound:
-                self._unstarted.note(self._roster.members[uid], self._roster.homes.get(uid))
-        self._evictions.permitted = permitted
+        self._evictions.permit(permitted)
+
+    def observe_budget(self, name: str, allowed: int, uids: Collection[str] | None) -> None:
+        """Remember how many of these pods a disruption budget lets go or, with `None`, forget that budget."""
+        self._evictions.observe_budget(name, allowed, uids)
 
     def take_evictions(self) -> list[list[Eviction]]:
         """The evictions that `decide` has chosen since the last call. Each list is all that one request needs."""
-        taken, self._evictions.outbox = self._evictions.outbox, []
+        taken, self._evictions.orders.outbox = self._evictions.orders.outbox, []
         return taken
 
     def confirm_eviction(self, eviction: Eviction, now: float) -> bool:
         """Call before each write: whether an eviction stands. One that does not, and has taken no pod, is spared."""
         while self._roster.agenda.step(now):
             pass
-        return self._evictions.confirm(eviction, now)
+        return self._evictions.orders.confirm(eviction, now)
 
     def is_evicting(self, uid: str) -> bool:
         """Whether a victim still needs its write."""
-        return self._evictions.is_due(uid)
+        return self._evictions.orders.is_due(uid)
 
     def evicted(self, uid: str) -> None:
         """Note that a victim's eviction was accepted, or that the pod is gone."""
-        self._evictions.accepted(uid)
+        self._evictions.orders.accepted(uid)
 
     def eviction_refused(self, uid: str, cause: str, now: float) -> bool:
         """Spare a refused victim and its set, and try others. Returns whether a gang is left half evicted."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.eviction.choose import Plan
-from gatekeeper.core.eviction.making_room import Reclaims
-from gatekeeper.core.eviction.scene import Excuse
+from gatekeeper.core.eviction.making_room import MakingRoom
+from gatekeeper.core.eviction.want import Excuse, Why
 from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import Pod, Reason, Verdict
+from gatekeeper.core.model.records import BackOff, Pod, Reason, Verdict
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add, raise_to, summed
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.roster.roster import Roster
@@ -42,8 +42,8 @@ class Portion(NamedTuple):
 
 
 class View:
-    def __init__(self, roster: Roster, backlog: Backlog, reclaims: Reclaims) -> None:
-        self._roster, self._backlog, self._reclaims = roster, backlog, reclaims
+    def __init__(self, roster: Roster, backlog: Backlog, making_room: MakingRoom) -> None:
+        self._roster, self._backlog, self._making_room = roster, backlog, making_room
         #: Released pods that no node holds yet.
         self.unbound: Mapping[str, Pod] = self._roster.unbound
         #: The accounts of the queues in which pods wait.
@@ -101,7 +101,7 @@ class View:
         """Why a pod waits. `None` if it does not, or is about to be released."""
         if (request := self._in_line(uid)) is None or not (refusal := admission.check(request, self._backlog.context)):
             return None
-        outlook = self._reclaims.outlook(request) if refusal.frees_by_eviction else (None, "")
+        outlook = self._making_room.outlook(request) if refusal.frees_by_eviction else Why()
         if isinstance(outlook, Plan):
             words = explain.reclaiming(request, refusal, outlook.members())
             return explain.verdict(request, refusal._replace(reason=Reason.RECLAIMING, words=words))
@@ -115,7 +115,7 @@ class View:
             return []
         if request.reclaim:
             return [victim.pod for victim in request.reclaim.victims]
-        outlook = self._reclaims.outlook(request)
+        outlook = self._making_room.outlook(request)
         return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
 
     def unmet(self, leaf: Account) -> list[Key]:
@@ -142,6 +142,11 @@ class View:
             return {}
         return explain.of_flavors(request, member, lambda need: of_quota.check_need(request, need, context))
 
+    def back_offs(self, queue: str, now: float) -> dict[tuple[str, str], BackOff]:
+        """A queue's back-offs, by their application's digest and their revision."""
+        stored = self._roster.back_offs.get(queue, {}).items()
+        return {(name, revision): it for name, each in stored for revision, it in each.items() if now < it.forgotten_at}
+
     def survey(self, account: Account) -> Iterator[tuple[list[Member], Cause | None]]:
         """A queue's waiting pods, in line order, in groups that wait for one cause.
 
@@ -150,7 +155,7 @@ class View:
         for request in sorted(self._requests(account), key=lambda request: request.members[0].rank):
             if request.members:
                 it = admission.check(checked := request.as_asked(), self._backlog.context)
-                level, excuse = it and (it.queue or account.queue).name, self._reclaims.excuse(checked)
+                level, excuse = it and (it.queue or account.queue).name, self._making_room.excuse(checked)
                 detail = it and (level, it.principal, it.key, it.max, it.detail, it.words, excuse)
                 yield request.members, it and Cause(it.reason, detail, it.retry_at)
 
@@ -160,7 +165,7 @@ class View:
         pauses = [
             (saving.saver, saving.ripe, saving.paused_until) for _, saving in self._backlog.savings.on_path(account)
         ]
-        return account.queue.generation, self._reclaims.news, *(level.version for level in levels), *pauses
+        return account.queue.generation, self._making_room.news, *(level.version for level in levels), *pauses
 
     def refusal(
         self, name: str, namespace: str, default_queue: str | None, as_if_enforced: bool = True

@@ -49,7 +49,10 @@ async def remove_gate(
     # On a released pod the flavor annotation says what the pod was given. So a requested flavor must not stay in it,
     # even one that was only just requested.
     given = ",".join(steering.flavors) if steering else None
-    metadata = {"uid": uid, "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None}}
+    metadata = {
+        "uid": uid,
+        "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None, names.EVICTING: None},
+    }
     affinity: dict[str, Any] = {"preferredDuringSchedulingIgnoredDuringExecution": preferences} if preferences else {}
     if steering:
         metadata["resourceVersion"] = steering.version

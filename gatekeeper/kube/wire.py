@@ -156,6 +156,9 @@ class PodSpec(Wire):
 
 class ContainerStatus(Wire):
     name: str = ""
+    started: bool = False
+    ready: bool = False
+    restart_count: int = 0
     allocated_resources: Quantities = {}
     resources: Requirements | None = None
 
@@ -230,7 +233,12 @@ class NodeStatus(Wire):
     allocatable: Quantities = {}
 
 
+class NodeSpec(Wire):
+    taints: tuple[Toleration, ...] = ()
+
+
 class Node(Object):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
 
 

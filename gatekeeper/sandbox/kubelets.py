@@ -18,7 +18,7 @@ from gatekeeper.sandbox.waiting import in_background
 #: Annotate a running pod with this, and its containers exit with that code.
 EXIT_CODE = f"sandbox.{names.GROUP}/exit-code"
 
-#: Annotate a pod with these to set the seconds that its containers take to start, and to stop. With `inf` they never do.
+#: Annotate a pod with these to set the seconds that its containers take to start, and to stop. `inf` is never.
 START_SECONDS, STOP_SECONDS = (f"sandbox.{names.GROUP}/{each}-seconds" for each in ("start", "stop"))
 _USUAL_SECONDS = 0.1
 

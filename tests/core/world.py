@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import Claim, Constraints, Flavor, GangSpec, Pod, Progress, QueueSpec, Workload
+from gatekeeper.core.model.records import Claim, Constraints, Flavor, GangSpec, Node, Pod, Progress, QueueSpec, Workload
 from gatekeeper.core.model.resources import Size
 from gatekeeper.core.model.selectors import Requirement
 
@@ -42,8 +42,9 @@ def account(engine, queue):
 
 def next_deadline(engine):
     """The engine's earliest timer. Waking it only then shows that it sets one for all that time changes."""
-    parts = engine._roster, engine._backlog, engine._reclaims, engine._unstarted
-    return min(filter(None, (part.timers.next() for part in parts)), default=None)
+    evictions = engine._evictions
+    parts = engine._roster, engine._backlog, evictions.making_room, evictions.deadlines, evictions.orders
+    return min((when for part in parts for _, when in part.timers.pending()), default=None)
 
 
 class World:
@@ -95,16 +96,17 @@ class World:
         self.put(replace(self.pods[name], **fields))
         return self.decide()
 
-    def node(self, name, **labels):
-        self.nodes[name] = labels
-        self.engine.observe_node(name, labels, self.now)
+    def node(self, name, allocatable=None, **labels):
+        self.nodes[name] = Node(labels, milli({"pods": 110, **allocatable}) if allocatable else {})
+        self.engine.observe_node(name, self.nodes[name])
         return self.decide()
 
     def bind(self, names, pool="any"):
         """To a node of that pool, which has the pool's name."""
-        self.node(pool, pool=pool)
+        if pool not in self.nodes:
+            self.node(pool, pool=pool)
         for name in names.split():
-            self.put(replace(self.pods[name], bound=True, node=pool))
+            self.put(replace(self.pods[name], bound=True, started=True, node=pool))
         return self.decide()
 
     def given(self, names):
@@ -149,8 +151,8 @@ class World:
         self.engine = Engine()
         self.engine.permit_eviction(True)
         self.engine.configure(self.specs)
-        for name, labels in self.nodes.items():
-            self.engine.observe_node(name, labels, self.now)
+        for name, node in self.nodes.items():
+            self.engine.observe_node(name, node)
         for uid, progress in self.progress.items():
             self.engine.observe_progress(uid, progress)
         for name in sorted(self.pods):
@@ -176,19 +178,23 @@ class World:
             for eviction in (eviction for each in sets for eviction in each):
                 self.evictions.append(eviction)
                 if not eviction.observed and self.engine.confirm_eviction(eviction, self.now):
-                    evicted += [pod.name for pod in eviction.pods if self._evict(pod.name, budget)]
+                    evicted += self._carry_out(eviction, budget)
             self.decide()
         return " ".join(evicted)
 
-    def _evict(self, name, budget):
-        if not self.engine.is_evicting(name):
-            return False
-        if cause := budget(name):
-            self.halfway = self.engine.eviction_refused(name, cause, self.now)
-            return False
-        self.engine.evicted(name)
-        self.put(replace(self.pods[name], deleted_at=self.now + 3600))
-        return True
+    def _carry_out(self, eviction, budget):
+        last, evicted = eviction.pods[-1].name, []
+        if eviction.needs_intent:
+            self.put(replace(self.pods[last], condemned=True))
+        for name in (pod.name for pod in eviction.pods if self.engine.is_evicting(pod.uid)):
+            if cause := budget(name):
+                self.put(replace(self.pods[last], condemned=False))
+                self.halfway = self.engine.eviction_refused(name, cause, self.now)
+                break
+            self.engine.evicted(name)
+            self.put(replace(self.pods[name], deleted_at=self.now + 3600))
+            evicted.append(name)
+        return evicted
 
     def why(self, name):
         return self.engine.view.explain(name)

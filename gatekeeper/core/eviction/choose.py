@@ -1,349 +1,419 @@
-"""Whom to evict for a request. This only chooses: `making_room` acts on it.
+"""Who is evicted for a request. This only chooses, and changes nothing: `making_room` acts on the choice.
 
-A request may take from a queue with `when_borrowing` what it lacks, if it stays within its own guarantee of
-that, and the victim's queue does not fall below its own. So nothing can evict back. In its own queue, with
-`when_outranked`, it may take from pods of lower priority, after any borrowers. Only guarantees that a queue
-declares count here, at any level below the one that the two queues share.
-
-Pods that are ending anyway count first. Others are taken in the order of `victims` until the request
-would fit, and then each that can be spared is put back. If it would not fit, nobody is taken.
+1. Quota that is on its way comes first. While that may be enough, nobody is chosen.
+2. Each of the request's pods gets room on one node, where the victims there would do.
+3. More victims are taken, in the order of `victims`, until the quota suffices. `policies` says who may go. Units that
+   straddle a guarantee go after the other borrowers, and pods of the request's own queue after those.
+4. Each victim that can be spared is put back. If the request would not fit, or a victim is too young, nobody goes.
 """
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from gatekeeper.core.eviction.scene import Excuse, Lender, Scene
-from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Victim, released_at
-from gatekeeper.core.model.lifecycle import PodState
+from gatekeeper.core.eviction import coming, room
+from gatekeeper.core.eviction.leaving import Leaving
+from gatekeeper.core.eviction.policies import borrowed, outranked
+from gatekeeper.core.eviction.protections import Protections
+from gatekeeper.core.eviction.room import Room, Shape
+from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Unit, Victims, released_at
+from gatekeeper.core.eviction.want import Excuse, Findings, Lack, Want
 from gatekeeper.core.model.records import Mode
-from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, flavor_of, resource_of, summed
+from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, flavor_of, summed
 from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.roster.roster import Roster
 from gatekeeper.core.rules import fit
+from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Request
-from gatekeeper.core.workloads.charges import Need
-from gatekeeper.core.workloads.gangs.gang import Gang
 from gatekeeper.core.workloads.member import Member
 
-#: Of a gang whose parts each have several flavors, only so many combinations are tried.
-_COMBINATIONS = 32
-#: Small victims may use up what their queue can spare before a large one, which would do alone, has its turn.
-_SECOND_TRIES = 3
+#: Bounds on a search: choices of flavors, nodes compared beyond one for each pod, and sets tried when the order fails.
+_COMBINATIONS, _MORE_NODES, _SECOND_TRIES = 32, 32, 2000
 
-Lack = dict[tuple[Account, Key], int]
+
+@dataclass(slots=True)
+class Scene:
+    """All that a choice reads."""
+
+    victims: Victims
+    roster: Roster
+    protections: Protections
+    context: Context
+    #: The room on nodes that other requests count on, and under `Observe` the pods that would have gone already.
+    promised: Mapping[str, Resources]
+    named: Collection[Member] = ()
 
 
 class Plan(NamedTuple):
-    #: One for each of the request's parts, and all that it then needs.
+    #: One flavor for each of the request's parts, and all that the request then needs.
     flavors: tuple[str, ...]
     need: Resources
     lack: Lack
-    victims: list[Victim]
+    units: list[Unit]
+    #: What the request's pods will take on each node.
+    nodes: Mapping[str, Resources]
 
     def members(self) -> dict[Member, Application]:
-        return {member: victim.application for victim in self.victims for member in victim.members}
+        return {member: home for unit in self.units for member, home in unit.members.items()}
 
 
-def identity(application: Application, member: Member) -> object:
-    return application.key or member.pod.uid
-
-
-def plan(request: Request, scene: Scene) -> Plan | None:
-    """In the first flavor for which enough is ending already, or else the first for which there are victims."""
-    options = []
-    for flavors in itertools.islice(itertools.product(*_flavors(request, scene)), _COMBINATIONS):
-        if (need := need_in(request, flavors)) is not None and (lack := _lack(request, need, scene)) is not None:
-            options.append((flavors, need, lack))
-    for evicts in (False, True):
-        for flavors, need, lack in options:
-            if (victims := Chooser(request, need, lack, scene).choose(evicts)) is not None:
-                return Plan(flavors, need, lack, victims)
+def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
+    """A choice in the first flavor for which enough is on its way, or else in the first that has victims."""
+    wants, base = [], scene.victims.leaving
+    options = (fit.with_room(request, part, scene.context, False) or part.flavors for part in charges.parts(request))
+    for flavors in itertools.islice(itertools.product(*options), _COMBINATIONS):
+        need = need_in(request, flavors)
+        if (lack := _lack(request, need, scene.context)) is not None:
+            findings.keys.update(key for _, key in lack)
+            wants.append((flavors, Want(request, need, lack, base, Leaving(base), findings)))
+    for flavors, want in wants:
+        if not want.still_lacks():
+            is_entitled = any(borrowed.is_owed(level, want.need, base) for level in want.leaf.path[:-1])
+            homes = (
+                scene.roster.homes[it.pod.uid] for it in scene.victims.going if it.pod.priority < request.pod.priority
+            )
+            if is_entitled or (outranked.lends(want.leaf, want) and any(it.account is want.leaf for it in homes)):
+                return Plan(flavors, want.need, want.lack, [], {})
+        if coming.suffices(want, scene.victims, scene.roster, scene.context.now):
+            want.refuse(Excuse.ENDING)
+            return None
+    for flavors, want in wants:
+        want.lack = {at: amount for at, amount in want.lack.items() if amount > base.frees(*at)}
+        if scene.protections.pauses(want, scene.context.now):
+            continue
+        if found := _Search(want, scene).run(flavors):
+            return found if _may_go_now(found, want, scene) else None
     return None
 
 
-def need_in(request: Request, flavors: tuple[str, ...]) -> Resources | None:
-    """`None` if it can no longer take those."""
-    parts, leaf = charges.parts(request), request.application.account
-    if len(parts) != len(flavors) or any(name not in part.flavors for part, name in zip(parts, flavors, strict=True)):
-        return None
-    in_flavors = (part.need(name).at(leaf) for part, name in zip(parts, flavors, strict=True))
+def need_in(request: Request, flavors: tuple[str, ...]) -> Resources:
+    leaf = request.application.account
+    in_flavors = (part.need(name).at(leaf) for part, name in zip(charges.parts(request), flavors, strict=True))
     return summed((fit.overall(request).at(leaf), *in_flavors))
 
 
-def _flavors(request: Request, scene: Scene) -> Iterator[tuple[str, ...]]:
-    for part in charges.parts(request):
-        yield fit.with_room(request, part, scene.context, several=False) or part.flavors
-
-
-def _lack(request: Request, need: Resources, scene: Scene) -> Lack | None:
-    """`None` if no eviction would help. What is being saved up for another is not its to take."""
+def _lack(request: Request, need: Resources, context: Context) -> Lack | None:
+    """What is missing at each level, or `None` if no eviction would help. Another's savings are not free."""
     lack = Lack()
     for flavor in {flavor_of(key) for key in need}:
-        for it in fit.shortages(request, Need(need, flavor), scene.context):
+        for it in fit.shortages(request, charges.Need(need, flavor), context):
             if it.principal or it.exceeds_max():
                 return None
             # Under `Observe`, what is past a max would not have been released.
             left = max(it.left, 0) if it.level.queue.mode is Mode.OBSERVE else it.left
-            lack[it.level, it.key] = (
-                it.wanted - left + min(it.saving.amount if it.saving else 0, max(left - it.credit, 0))
-            )
+            saved = min(it.saving.amount if it.saving else 0, max(left - it.credit, 0))
+            lack[it.level, it.key] = it.wanted - left + saved
     return lack
 
 
-class Chooser:
-    """For one request in one set of flavors. It leaves `scene.leaving` as it found it."""
+def _may_go_now(found: Plan, want: Want, scene: Scene) -> bool:
+    """The best victims are waited for. So is quota on its way, if it would spare one of them."""
+    ripens = max(
+        min(released_at(it.pod) for it in unit.members) + (unit.application.account.queue.eviction.min_runtime or 0)
+        for unit in found.units
+    )
+    if scene.context.now < ripens:
+        want.findings.retry_at = min(want.findings.retry_at, ripens)
+        return want.refuse(Excuse.TOO_YOUNG)
+    members = found.members()
+    for unit in found.units[-_MORE_NODES:]:
+        want.leaving.count(unit.tally, -1)
+        is_spared = want.still_lacks() and coming.suffices(
+            want, scene.victims, scene.roster, scene.context.now, members
+        )
+        want.leaving.count(unit.tally, 1)
+        if is_spared:
+            return want.refuse(Excuse.ENDING)
+    return True
 
-    def __init__(self, request: Request, need: Resources, lack: Lack, scene: Scene, is_owed: bool = False) -> None:
-        """`is_owed`: it was within its guarantee when its need was reserved, and what came later does not undo that."""
-        self._request, self._leaf, self._scene = request, request.application.account, scene
-        self._need, self._lack, self._was_owed, self._leaving = need, lack, is_owed, scene.leaving
-        self._contested = [(level, key) for level, key in lack if lack[level, key] > scene.leaving.frees(level, key)]
-        self._claims = {claim.uid for claim in request.claims}
-        self._taken: dict[Victim, None] = {}
-        #: What whole gangs would give up besides their members.
-        self._unreserved: Lack = {}
-        self._guarded: dict[Account, list[tuple[Account, Key, int]] | None] = {}
-        self._too_large: list[Victim] = []
 
-    def choose(self, evicts: bool) -> list[Victim] | None:
-        if (victims := self._try(evicts, None)) is None:
-            for first in self._too_large[:_SECOND_TRIES]:
-                if (victims := self._try(evicts, first)) is not None:
-                    break
-        return victims
+def may_take(unit: Unit, want: Want) -> bool:
+    return (outranked.may_take if unit.application.account is want.leaf else borrowed.may_take)(unit, want)
 
-    def _try(self, evicts: bool, first: Victim | None) -> list[Victim] | None:
-        try:
-            for victim in itertools.chain(self._ending(), self._to_evict(first) if evicts else ()):
-                self._take(victim)
-                if not self.lacking():
-                    break
-            if self.lacking():
-                if self._taken:
-                    self._scene.note(Excuse.NOT_ENOUGH)
+
+def lends(leaf: Account, want: Want, context: Context) -> bool:
+    if not (leaf.queue.is_known and (outranked if leaf is want.leaf else borrowed).lends(leaf, want)):
+        return False
+    return context.binds(leaf.queue) or want.refuse(Excuse.OBSERVED)
+
+
+#: A pod's entry, and whether its gang or Job would go with it.
+_Option = tuple[Entry, bool]
+
+
+class _Search:
+    def __init__(self, want: Want, scene: Scene) -> None:
+        self._want, self._scene, self._victims = want, scene, scene.victims
+        self._lenders = {leaf for leaf in scene.victims.lines if lends(leaf, want, scene.context)}
+        self._room = Room(scene.roster.nodes, scene.victims.node_use, scene.promised)
+        self._claims = {claim.uid for claim in want.request.claims}
+        self._taken: dict[Unit, int] = {}
+        self._gone: set[Member] = set()
+        self._spent = Counter[Hashable]()
+        #: One unit of each leaf and size among those taken. Equal units are borrowed, or are not, together.
+        self._kinds: dict[Hashable, dict[Unit, None]] = {}
+        self._tried: list[_Option] = []
+        want.findings.work += len(scene.victims.lines)
+
+    def run(self, flavors: tuple[str, ...]) -> Plan | None:
+        want = self._want
+        for level, key in want.lack:
+            held = sum(leaf.charged.get(key, 0) for leaf in self._lenders if leaf is level or level in leaf.ancestors)
+            if held < want.lack[level, key] - want.base.frees(level, key):
+                want.refuse(Excuse.NOT_ENOUGH if held else Excuse.NO_HOLDER)
                 return None
-            for victim in reversed(list(self._taken)):
-                self._put_back(victim)
-                if self.lacking():
-                    self._take(victim)
-            if any(not victim.by_chance for victim in self._taken) or self._may_take_leftovers():
-                return list(reversed(self._taken))
-            self._scene.note(Excuse.ENDING)
-            return None
-        finally:
-            for victim in list(self._taken):
-                self._put_back(victim)
-
-    def lacking(self) -> list[tuple[Account, Key]]:
-        frees, lack = self._leaving.frees, self._lack
-        return [at for at in self._contested if lack[at] > frees(*at) + self._unreserved.get(at, 0)]
-
-    def _take(self, victim: Victim) -> None:
-        if victim.whole:
-            for extra in [each for each in self._taken if each.application is victim.application]:
-                self._put_back(extra)
-        self._taken[victim] = None
-        for member in victim.members:
-            self._leaving.add(member, victim.application)
-        self._count_reservation(victim, 1)
-
-    def _put_back(self, victim: Victim) -> None:
-        del self._taken[victim]
-        for member in victim.members:
-            self._leaving.remove(member)
-        self._count_reservation(victim, -1)
-
-    def _count_reservation(self, victim: Victim, sign: int) -> None:
-        if victim.whole and victim.application.gang and (reserved := victim.application.gang.reserved):
-            levels = victim.application.account.path
-            add(self._unreserved, {(level, key): n for level in levels for key, n in reserved.items()}, sign)
-
-    # Who is next.
-
-    def _ending(self) -> Iterator[Victim]:
-        """Terminating pods. One that it has no right to counts only if nothing will be kept for its replacement."""
-        for by_chance in (False, True):
-            for member, application in self._scene.victims.terminating.items():
-                if not self.lacking():
-                    return
-                self._scene.entries_read += 10
-                victim = None if member in self._leaving.members else self._without_a_place(member, application)
-                if victim and self.helps(victim):
-                    victim.by_chance = by_chance
-                    if not member.pod.serving if by_chance else self.has_right(victim):
-                        yield victim
-
-    def _without_a_place(self, member: Member, application: Application) -> Victim | None:
-        """A terminating pod, unless its gang would keep its place. A gang that is ending does so whole."""
-        gang = application.gang
-        if gang is None or not gang.is_admitted or self._leaving.is_extra(member, application):
-            return Victim(application, [member])
-        goes_on = application.requests or any(role.running for role in gang.roles.values())
-        return None if goes_on else self._whole(application)
-
-    def _to_evict(self, first: Victim | None) -> Iterator[Victim]:
-        if not self.lacking():
-            return
-        index = self._scene.victims
-        for victim in filter(None, (first, *map(self._whole, index.partly_evicted()))):
-            if not (victim is first and victim.members[0] in self._leaving.members) and self._may_take(victim):
-                yield victim
-        own = index.outrankable.get(self._leaf, []) if self._request.pod.may_outrank else []
-        lists = self._in_order(index.borrowers, own=False), self._in_order(own, own=True)
-        for _, _, victim in heapq.merge(*lists, key=lambda found: found[:2]):
-            if self._may_take(victim):
-                yield victim
-
-    def _in_order(self, entries: list[Entry], own: bool) -> Iterator[tuple[bool, bool, Victim]]:
-        """This may read every released pod, so what it learns of a queue or a gang it learns once."""
-        scene, priority = self._scene, self._request.pod.priority
-        lenders: dict[Account, Lender | None] = {}
-        #: Where each gang has its turn as a whole, or 0 if it has none; and the gangs that have no extras.
-        whole_at: dict[Gang, int] = {}
-        rigid: set[Gang] = set()
-        for place, member, application in entries:
-            scene.entries_read += 1
-            if (gang := application.gang) and (whole_at.get(gang, place) != place if place & NEEDED else gang in rigid):
-                continue
-            if (leaf := application.account) not in lenders:
-                lenders[leaf] = self._lender(leaf) if (leaf is self._leaf) == own else None
-            if (lender := lenders[leaf]) is None or (own and member.pod.priority >= priority):
-                continue
-            victim = None
-            if gang and place & NEEDED:
-                if gang not in whole_at:
-                    places = map(scene.victims.places.get, application.charged, itertools.repeat(0))
-                    whole_at[gang] = max(places) if lender.may_lend_whole(application, gang) else 0
-                victim = self._whole(application) if place == whole_at[gang] else None
-            elif gang and not any(role.running > role.count for role in gang.roles.values()):
-                rigid.add(gang)
-            elif lender.may_lend(member) and self._leaving.is_extra(member, application):
-                victim = Victim(application, [member])
-            if victim:
-                yield bool(place & PROTECTED), own, victim
-                # One that the queue could have spared at first may be worth a second try.
-                if (after := self._lender(leaf)) and len(self._too_large) < _SECOND_TRIES:
-                    after.spare = lender.spare
-                lenders[leaf] = after
-
-    def _lender(self, leaf: Account) -> Lender | None:
-        if (guards := self._guards(leaf)) is None:
-            return None
-        spare: dict[Key, int] = {}
-        for account, key, guaranteed in guards:
-            left = self._staying(account, key) - guaranteed
-            spare[key] = min(left, spare.get(key, left))
-        lacked = {key for level, key in self.lacking() if level is leaf or level in leaf.ancestors}
-        if lacked and all(spare.get(key, 1) <= 0 for key in lacked):
-            self._scene.note(Excuse.THEIR_GUARANTEE)
-            return None
-        return Lender(self._scene, leaf.queue.eviction.min_runtime or 0, lacked, spare)
-
-    def _staying(self, account: Account, key: Key) -> int:
-        return account.charged.get(key, 0) - account.reserved.get(key, 0) - self._leaving.frees(account, key)
-
-    def _whole(self, application: Application) -> Victim | None:
-        """`None` while a release or another eviction of a member is under way."""
-        own = {member for victim in self._taken if victim.application is application for member in victim.members}
-        members = [member for member in application.charged if member in own or member not in self._leaving.members]
-        for member in application.charged:
-            is_settled = member in own or (member.state is PodState.RELEASED and member not in self._leaving.members)
-            if member not in self._scene.victims.places or not (is_settled or member.pod.deleted_at is not None):
+        shapes = sorted(room.shapes(want.request, flavors), key=lambda shape: -sum(shape.size.values()))
+        has_nodes = bool(self._room.nodes) and all(map(self._place, shapes))
+        if not (has_nodes and self._cover()):
+            self._room.placed.clear()
+            self._put_back_from(0)
+            if not self._cover():
                 return None
-        has_reservation = bool(application.gang and application.gang.reserved)
-        return Victim(application, members, whole=True, has_reservation=has_reservation) if members else None
+        self._spare()
+        return Plan(flavors, want.need, want.lack, self._merged(), self._room.placed)
 
-    # Whether it may be taken.
+    # Taking and putting back.
 
-    def _may_take(self, victim: Victim) -> bool:
-        application, scene, first = victim.application, self._scene, victim.members[0]
-        if first in scene.named or not self.helps(victim) or self._guards(application.account) is None:
+    def _take(self, option: _Option, keys: Collection[Key], straddling: bool = True) -> bool | None:
+        """Take a unit that holds one of these keys, if it may go. `None` if it straddles and `straddling` is off."""
+        ((position, member, application), whole), want, victims = option, self._want, self._victims
+        if member in self._gone or member in victims.going or member in self._scene.named:
             return False
-        if not victim.whole and (first in self._leaving.members or not self._leaving.is_extra(first, application)):
+        if not (whole or member.pod.claims or APPLICATIONS in keys or not member.assignment.keys().isdisjoint(keys)):
             return False
-        released = min(released_at(member.pod) for member in victim.members)
-        if not (
-            scene.is_ripe(released, application.account.queue.eviction.min_runtime or 0) and self.has_right(victim)
-        ):
+        protections = self._scene.protections
+        if not protections.allow([member], application, self._spent, want, self._scene.context.now):
             return False
-        if cause := scene.refused.get(identity(application, first)):
-            scene.note_refusal(application.account.queue.name, cause)
-        return not cause
-
-    def helps(self, victim: Victim) -> bool:
-        """One that shares a claim with the request does not: to keep that claim, the request would need more."""
-        if self._claims and any(claim.uid in self._claims for it in victim.members for claim in it.pod.claims):
+        if whole and not (unit := victims.whole(member, application, self._gone)):
+            return want.refuse(Excuse.WOULD_FAIL if member.pod.job else Excuse.NO_HOLDER)
+        if not whole and (member.pod.deleted_at or not (unit := victims.alone(member, application, want.leaving))):
             return False
-        leaf, gang = victim.application.account, victim.application.gang
-        amounts, reserved = victim.amounts(), gang.reserved if gang and victim.whole else NOTHING
-        lacking = self.lacking() if self._taken else self._contested
-        return any((key in amounts or key in reserved) and (at is leaf or at in leaf.ancestors) for at, key in lacking)
-
-    def has_right(self, victim: Victim) -> bool:
-        application, pod = victim.application, self._request.pod
-        if (guards := self._guards(application.account)) is None:
+        assert unit is not None
+        want.findings.work += 20 + len(unit.members)
+        # To keep a claim that it shares with a victim, the request would need more.
+        shares_a_claim = self._claims and any(it.uid in self._claims for m in unit.members for it in m.pod.claims)
+        if shares_a_claim or (APPLICATIONS not in keys and unit.size.keys().isdisjoint(keys)):
             return False
-        if application.account is self._leaf:
-            is_lower = all(member.pod.priority < pod.priority for member in victim.members)
-            return is_lower and pod.may_outrank and application is not self._request.application
-        fresh = [member for member in victim.members if member not in self._leaving.members]
-        amounts = Victim(application, fresh).amounts()
-        for account, key, guaranteed in guards:
-            if key in amounts and self._staying(account, key) - amounts[key] < guaranteed:
-                self._scene.note(Excuse.THEIR_GUARANTEE)
-                if self._taken and len(self._too_large) < _SECOND_TRIES:
-                    self._too_large.append(victim)
-                return False
+        if not protections.allow(unit.members, application, self._spent, want, self._scene.context.now):
+            return False
+        self._count(unit, position, 1)
+        leaf = application.account
+        if not all(may_take(it, want) for it in self._to_check(unit)):
+            self._count(unit, position, -1)
+            return False
+        if not straddling and leaf is not want.leaf and borrowed.straddles(unit, want):
+            self._count(unit, position, -1)
+            return None
         return True
 
-    def _guards(self, leaf: Account) -> list[tuple[Account, Key, int]] | None:
-        """The guarantees that must be left whole in taking from a leaf, or `None` if nothing may be taken from it."""
-        if leaf not in self._guarded:
-            guards = self._guarded[leaf] = self._find_guards(leaf)
-            if guards is not None and not self._scene.context.binds(leaf.queue):
-                self._guarded[leaf], self._scene.met_an_observer = None, True
-        return self._guarded[leaf]
+    def _to_check(self, unit: Unit) -> Iterator[Unit]:
+        """A new victim, and the earlier ones whose queues it may have taken within a guarantee."""
+        yield unit
+        guaranteed = [level for level in unit.application.account.path if borrowed.guarantee(level)]
+        wholes = {it.application for it in self._taken if it.whole and it.application.gang} if guaranteed else ()
+        for units in self._kinds.values() if guaranteed else ():
+            first = next((it for it in units if it.whole or it.application not in wholes), None)
+            if first and first is not unit and any(level in first.application.account.path for level in guaranteed):
+                yield first
 
-    def _find_guards(self, leaf: Account) -> list[tuple[Account, Key, int]] | None:
-        if not leaf.queue.is_known:
-            return None
-        if leaf is self._leaf:
-            return [] if leaf.queue.eviction.when_outranked else None
-        ours, theirs = self._leaf.path, leaf.path
-        keys = {key for level, key in self._contested or self._lack if level in theirs and key != APPLICATIONS}
-        if not (keys and leaf.queue.eviction.when_borrowing):
-            return None
-        if not any(all(self._is_owed(account, key) for key in keys) for account in ours if account not in theirs):
-            self._scene.note(Excuse.OWN_GUARANTEE)
-            return None
-        resources = set(map(resource_of, keys))
-        declared = [
-            (account, *each) for account in theirs if account not in ours for each in declared_by(account).items()
-        ]
-        guards = [(account, key, amount) for account, key, amount in declared if resource_of(key) in resources]
-        full = {key for account, key, amount in guards if account.charged.get(key, 0) <= amount}
-        return None if all(key in full or resource_of(key) in full for key in keys) else guards
+    def _count(self, unit: Unit, position: int, sign: int) -> None:
+        self._want.leaving.count(unit.tally, sign)
+        self._scene.protections.spend(unit.members, self._spent, sign)
+        alike = self._kinds.setdefault((unit.application.account, frozenset(unit.size.items())), {})
+        if sign > 0:
+            self._taken[unit], alike[unit] = position, None
+            self._gone.update(unit.members)
+        else:
+            del self._taken[unit], alike[unit]
+            self._gone.difference_update(unit.members)
 
-    def _is_owed(self, account: Account, key: Key) -> bool:
-        """By its guarantee in the flavor that it takes, or else by that over all flavors."""
-        guaranteed, resource = declared_by(account), resource_of(key)
-        in_flavor = [each for each in self._need if each != resource == resource_of(each) and key in (each, resource)]
-        key = next((each for each in in_flavor if each in guaranteed), resource)
-        return self._was_owed or account.charged.get(key, 0) + self._need.get(key, 0) <= guaranteed.get(key, 0)
+    def _put_back_from(self, count: int) -> None:
+        while len(self._taken) > count:
+            self._count(*next(reversed(self._taken.items())), -1)
 
-    def _may_take_leftovers(self) -> bool:
-        """Whether it has a right to what other requests' victims leave over."""
-        homes = ((member, counted.application) for member, counted in self._leaving.members.items())
-        return any(
-            self.has_right(Victim(home, [member]))
-            if home.account is self._leaf
-            else self._guards(home.account) is not None
-            for member, home in homes
-            if member.state is PodState.EVICTING
+    def _spare(self, since: int = 0, is_needed: Callable[[Unit], object] | None = None) -> None:
+        """Put back each victim that is not needed, those with most to lose first."""
+
+        def for_quota_or_a_node(unit: Unit) -> object:
+            nodes = (node for node in unit.tally if isinstance(node, str) and node in self._room.placed)
+            return self._want.still_lacks() or any(self._room.short(node, {}, self._want.leaving) for node in nodes)
+
+        wholes = {unit.application: unit for unit in self._taken if unit.whole and unit.application.gang}
+        for unit, position in sorted(list(self._taken.items())[since:], key=lambda it: (-it[0].whole, -it[1])):
+            if wholes.get(unit.application, unit) is unit or wholes[unit.application] not in self._taken:
+                self._count(unit, position, -1)
+                if (is_needed or for_quota_or_a_node)(unit):
+                    self._count(unit, position, 1)
+
+    def _merged(self) -> list[Unit]:
+        """The victims in order, with the extras of a gang that goes whole as part of that gang."""
+        wholes = {unit.application: unit for unit in self._taken if unit.whole and unit.application.gang}
+        units = sorted(
+            (it for it in self._taken if it.whole or it.application not in wholes), key=self._taken.__getitem__
         )
+        extras = [it for it in self._taken if not it.whole and it.application in wholes]
+        for index, unit in enumerate(units):
+            if more := [it.members for it in extras if it.application is unit.application]:
+                members = {member: home for each in (*more, unit.members) for member, home in each.items()}
+                units[index] = Unit(unit.application, members, True, unit.jobs)
+        return units
 
+    # The order.
 
-def declared_by(account: Account) -> Resources:
-    return account.queue.spec.guaranteed if account.queue.spec else NOTHING
+    def _in_order(self, entries: Iterable[Entry]) -> Iterator[_Option]:
+        """Each pod by itself, and its gang or Job once all of that unit's pods have had their turn."""
+        later: list[Entry] = []
+        seen, positions = set[Hashable](), self._victims.entries
+        for entry in entries:
+            self._want.findings.work += 1
+            while later and later[0].position < entry.position:
+                yield heapq.heappop(later), True
+            _, member, application = entry
+            pod = member.pod
+            group: Hashable = application if application.gang or pod.gang or pod.in_gang else None
+            group = group or (pod.job.suspends or member if pod.job and pod.job.loss_counts else None)
+            if not (pod.job and pod.job.loss_counts) and pod.deleted_at is None:
+                yield entry, False
+            if group and group not in seen and pod.deleted_at is None and member not in self._gone:
+                seen.add(group)
+                fellows = (positions[it].position for it in application.charged if it in positions)
+                last = max(fellows) if group is application or not application.named else entry.position
+                heapq.heappush(later, entry._replace(position=last | NEEDED))
+        yield from ((entry, True) for entry in sorted(later))
+
+    def _fill(self, lines: Iterable[list[Entry]], lacks: Callable[[Account], Collection[Key] | None]) -> bool:
+        """Take victims in order until `lacks` gives `None`. Otherwise it gives the keys worth taking from a leaf."""
+        leaf, lines = self._want.leaf, [line for line in lines if line]
+        ours = self._in_order(heapq.merge(*(line for line in lines if line[0].application.account is leaf)))
+        theirs = self._in_order(heapq.merge(*(line for line in lines if line[0].application.account is not leaf)))
+        keys: dict[Account, Collection[Key] | None] = {}
+
+        def suffices(option: _Option, straddling: bool, straddlers: list[_Option]) -> bool:
+            if (home := option[0].application.account) not in keys:
+                keys[home] = lacks(home)
+            if len(self._tried) < _MORE_NODES and keys[home] and option not in self._tried:
+                self._tried.append(option)
+            if (taken := self._take(self._at_hand(option), keys[home] or (), straddling)) is None:
+                straddlers.append(option)
+            elif taken:
+                keys.clear()
+            return bool(taken) and lacks(home) is None
+
+        if lacks(leaf) is None:
+            return True
+        sources = [itertools.groupby(each, lambda it: bool(it[0].position & PROTECTED)) for each in (theirs, ours)]
+        heads = [next(source, None) for source in sources]
+        for protected in (False, True):
+            straddlers: list[_Option] = []
+            for index, source in enumerate(sources):
+                while (head := heads[index]) and head[0] <= protected:
+                    if any(suffices(option, False, straddlers) for option in head[1]):
+                        return True
+                    heads[index] = next(source, None)
+                if any(suffices(straddlers.pop(0), True, []) for _ in range(len(straddlers))):
+                    return True
+        return False
+
+    def _at_hand(self, option: _Option) -> _Option:
+        """A whole gang's option by a member that is still there, since the first member may have gone as an extra."""
+        entry, whole = option
+        if not (whole and (entry.member in self._gone or entry.member in self._victims.going)):
+            return option
+        left = (it for it in entry.application.charged if it not in self._gone and it not in self._victims.going)
+        return entry._replace(member=next(left, entry.member)), True
+
+    # Quota.
+
+    def _cover(self) -> bool:
+        want, start = self._want, len(self._taken)
+
+        def lacks(leaf: Account) -> Collection[Key] | None:
+            found = want.still_lacks()
+            return {key for level, key in found if level is leaf or level in leaf.ancestors} if found else None
+
+        self._tried = []
+        if self._fill((self._victims.lines[leaf] for leaf in self._lenders), lacks):
+            return True
+        took_some = len(self._taken) > start
+        self._put_back_from(start)
+        if took_some and self._try_other_sets(0, itertools.count(), lacks):
+            return True
+        return want.refuse(Excuse.NOT_ENOUGH) if took_some else False
+
+    def _try_other_sets(
+        self, first: int, tries: Iterator[int], lacks: Callable[[Account], Collection[Key] | None]
+    ) -> bool:
+        """Small victims may use up what a guarantee or a budget can spare, where a larger victim would have done."""
+        for index, option in enumerate(self._tried[first:], first):
+            count, leaf = len(self._taken), option[0].application.account
+            if next(tries) > _SECOND_TRIES:
+                break
+            if self._take(self._at_hand(option), self._want.lacked_at(leaf)):
+                if lacks(leaf) is None or self._try_other_sets(index + 1, tries, lacks):
+                    return True
+                self._put_back_from(count)
+        return False
+
+    # Nodes.
+
+    def _place(self, shape: Shape) -> bool:
+        """Find room for pods of one shape: first where there is some, then where the victims have least to lose."""
+        the_room, leaving, left = self._room, self._want.leaving, shape.pods
+        usable = {name: None for name, node in the_room.nodes.items() if shape.may_use(name, node)}
+        self._want.findings.work += 5 * len(the_room.nodes)
+        for node in usable:
+            if left and (count := min(the_room.holds(node, shape.size, leaving), left)):
+                the_room.place(node, shape.size, count)
+                left -= count
+        costs: list[tuple[tuple[int, ...], str]] = []
+        lines = heapq.merge(*(self._victims.lines[leaf] for leaf in self._lenders)) if left else ()
+        for node in itertools.islice(self._nodes_of(lines, usable), 8 * (left + _MORE_NODES)):
+            if cost := self._cost_of(node, shape):
+                heapq.heappush(costs, (cost, node))
+            if len(costs) >= left + _MORE_NODES:
+                break
+        while left and costs:
+            # A gang that went from another node may have changed this node's cost.
+            if self._clear(node := heapq.heappop(costs)[1], shape):
+                the_room.place(node, shape.size)
+                if (left := left - 1) and (cost := self._cost_of(node, shape)):
+                    heapq.heappush(costs, (cost, node))
+        return not left
+
+    def _nodes_of(self, entries: Iterable[Entry], usable: dict[str, None]) -> Iterator[str]:
+        for _, member, _ in entries:
+            if member.pod.node in usable:
+                del usable[member.pod.node]
+                yield member.pod.node
+
+    def _cost_of(self, node: str, shape: Shape) -> tuple[int, ...] | None:
+        """What room for one more pod on a node costs: the class of its dearest victim, and then the number of pods."""
+        count = len(self._taken)
+        if not self._clear(node, shape):
+            return None
+        new = list(self._taken.items())[count:]
+        own = any(unit.application.account is self._want.leaf for unit, _ in new)
+        dearest = max((position for _, position in new), default=0)
+        self._put_back_from(count)
+        return bool(dearest & PROTECTED), own, dearest >> 96, sum(len(unit.members) for unit, _ in new), dearest
+
+    def _clear(self, node: str, shape: Shape) -> bool:
+        """Take as few victims as give one more pod room on a node, or take none."""
+        want, count, entries = self._want, len(self._taken), self._victims.entries
+        lines: dict[Account, list[Entry]] = {}
+        for entry in sorted(entries[it] for it in self._victims.on_node.get(node, ()) if it in entries):
+            if entry.application.account in self._lenders:
+                lines.setdefault(entry.application.account, []).append(entry)
+
+        def lacks(leaf: Account) -> Collection[Key] | None:
+            return want.lacked_at(leaf) if self._room.short(node, shape.size, want.leaving) else None
+
+        if not self._fill(lines.values(), lacks):
+            self._put_back_from(count)
+            return False
+        self._spare(count, lambda unit: lacks(want.leaf) is not None)
+        return True

@@ -1,128 +1,192 @@
-"""Evictions under way: from the choice of a victim until it has gone, or has been spared.
+"""Evictions under way: from the choice of a unit until its members have gone, or have been spared.
 
-A victim is `Evicting` from its choice on, so that nothing is kept for its replacement. A whole gang
-gives up its reservation then, and releases nobody until its last victim has gone.
+Nothing is kept for a victim's replacement. A gang releases nobody from its choice on, but loses its reservation only
+once a member is seen to go, so a refusal changes nothing. The intent is written on the cluster before the first of a
+gang's evictions, and on a replica. Every engine that sees a `condemned` pod follows the order. A leader ends it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gatekeeper.core.backlog.backlog import Backlog
-from gatekeeper.core.eviction.victims import Leaving, Victim
+from gatekeeper.core.eviction.victims import Unit, Victims
+from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.lifecycle import PodEvent, PodState
-from gatekeeper.core.model.records import Eviction
+from gatekeeper.core.model.records import Devices, Eviction, EvictionCause, Pod
+from gatekeeper.core.model.resources import add
+from gatekeeper.core.model.timers import Timers
 from gatekeeper.core.roster.roster import Roster
 from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.member import Member
 
-#: After a refusal, such as a budget's, the victim's application is left alone for this long.
-RETRY_AFTER = 10.0
+#: A pod that is still live this long after its eviction was accepted is spared. Its Job may have been resumed by hand.
+GOES_WITHIN = 60.0
 
 
 @dataclass(slots=True, eq=False)
 class Order:
-    """One victim, with the rule that chose it."""
-
-    victim: Victim
-    #: `None` for a pod that is ending by itself.
-    eviction: Eviction | None
-    #: Called before each write until a pod has gone. If it is false, the victim is spared.
-    stands: Callable[["Order", float], bool]
-    #: Called with a member and the cause once a write is refused, and with a member once it has gone.
-    on_refusal: Callable[[Member, str, float], None] = lambda member, cause, now: None
-    on_end: Callable[[Member, float], None] = lambda member, now: None
-    #: Called once, when the first member is seen to be terminating or gone.
+    unit: Unit
+    eviction: Eviction
+    #: Asked before the first write, with the time. If the answer is no, the unit is spared.
+    stands: Callable[["Order", float], bool] | None = None
+    #: Called with the time when the first member is seen to go.
     on_effect: Callable[[float], None] | None = None
-    #: Whether a write may be under way, so that only its outcome can spare it.
+    #: Whether a write may be under way, so that only its outcome can spare the unit; and whether a member has gone.
     begun: bool = False
-    #: The victim's members that have neither gone nor been spared.
-    remaining: dict[Member, None] = field(default_factory=dict)
+    has_effect: bool = False
+    #: The members that have neither gone nor been spared, each with whether its write was accepted.
+    remaining: dict[Member, bool] = field(default_factory=dict)
 
 
-class Evictions:
-    def __init__(self, roster: Roster, backlog: Backlog) -> None:
-        self._roster, self._backlog = roster, backlog
-        self.permitted = False
-        self.leaving = Leaving()
-        self._orders: dict[Member, Order] = {}
-        self._accepted: set[Member] = set()
-        #: How many have been, since others may have counted on their end.
-        self.spared = 0
-        #: Sets that the caller has yet to take.
+def eviction_of(
+    unit: Unit, cause: EvictionCause, message: str, beneficiary: Pod | None = None, observed: bool = False
+) -> Eviction:
+    """The writes for a unit. A pod that has the intent already goes last, so that the intent outlasts the others."""
+    pods = sorted((it.pod for it in unit.members if it.pod.deleted_at is None), key=lambda pod: pod.condemned)
+    loose = [pod for pod in pods if not (pod.job and pod.job.suspends in unit.jobs)]
+    pods = [pod for pod in pods if pod.job and pod.job.suspends in unit.jobs] + loose
+    is_replica = not unit.application.gang and any(pod.serving for pod in loose)
+    needs_intent = len(loose) + len(unit.jobs) > 1 or is_replica
+    queue = unit.application.account.queue.name
+    message += (
+        " Its Job is suspended, and waits for its turn." if unit.jobs else " Its gang goes whole." * (len(pods) > 1)
+    )
+    return Eviction(queue, pods, cause, message, beneficiary, observed, unit.jobs, needs_intent)
+
+
+class Orders:
+    def __init__(self, roster: Roster, backlog: Backlog, victims: Victims) -> None:
+        self._roster, self._backlog, self._victims = roster, backlog, victims
+        self.permitted = self.leads = False
+        #: Whether all released pods are indexed, as they are while some queue lends.
+        self.indexed = False
+        self.of: dict[Member, Order] = {}
+        #: Called with each member that has gone or been spared, and with whether it was spared.
+        self.on_end: Callable[[Member, bool], None] = lambda member, spared: None
+        #: The sets that the caller has yet to take, and the orders of another leader's that we would have to end.
         self.outbox: list[list[Eviction]] = []
+        self._inherited: dict[Order, None] = {}
+        self._devices: dict[Member, dict[Devices, int]] = {}
+        self.timers: Timers[Order] = Timers()
+        self.agenda = Agenda(self.timers, lambda order, now: self.spare(order, now, accepted_too=True))
+        self._to_follow: dict[Member, None] = self.agenda.chore(self._follow)
 
     def begin(self, orders: list[Order], now: float) -> None:
         for order in orders:
-            victim = order.victim
-            for member in victim.members:
+            for member, home in order.unit.members.items():
                 member.advance(PodEvent.CHOSEN)
-                self._orders[member], order.remaining[member] = order, None
-                self.leaving.add(member, victim.application)
-            if victim.whole:
-                self._roster.evict_gang(victim.application, now)
-        if evictions := [order.eviction for order in orders if order.eviction]:
+                self.of[member], order.remaining[member] = order, False
+                self._count(order, member, home, 1)
+                self._victims.note(member, home, self.indexed)
+            order.unit.application.had_victims = True
+            self._review(order, now)
+        if evictions := [order.eviction for order in orders if order.stands and order.eviction.pods]:
             self.outbox.append(evictions)
 
-    def spare(self, order: Order, now: float) -> None:
-        """All of its members whose eviction has not been accepted."""
-        members = list(order.remaining)
-        for member in members:
-            if member not in self._accepted:
+    def _count(self, order: Order, member: Member, home: Application, sign: int) -> None:
+        if order.unit.whole:
+            home.victims += sign
+            if sign > 0 and home.gang:
+                self._victims.leaving.gangs[home] = None
+            elif not home.victims:
+                self._victims.leaving.gangs.pop(home, None)
+        if devices := dict.fromkeys(member.devices, 1) if sign > 0 else self._devices.pop(member, None):
+            self._devices.update({member: devices} if sign > 0 else {})
+            self._backlog.claims_changed(each.claim for each in devices)
+            for level in home.account.path:
+                add(level.devices_of_victims, devices, sign)
+
+    def _review(self, order: Order, now: float) -> None:
+        for home in dict.fromkeys(order.unit.members.values()) if order.unit.whole else ():
+            if not home.is_over:
+                self._roster.review(home, now, evicted=order.has_effect and home.victims > 0)
+
+    def spare(self, order: Order, now: float, accepted_too: bool = False) -> None:
+        """Spare the members whose eviction has not been accepted, or with `accepted_too` all that are live."""
+        for member, accepted in list(order.remaining.items()):
+            if (member.pod.deleted_at is None and (accepted_too or not accepted)) or not order.begun:
                 member.advance(PodEvent.SPARED)
-                self._drop(member)
-                self.leaving.remove(member)
-                self.spared += 1
-                self._backlog.claims_changed(claim.uid for claim in member.pod.claims)
-        if members and order.victim.whole:
-            self._roster.review(order.victim.application, now)
+                self._drop(member, spared=True)
+                self._victims.note(member, order.unit.members[member], self.indexed)
+        self._review(order, now)
 
     def note(self, member: Member, application: Application | None, now: float) -> None:
-        """A released member has changed, or with `None` has gone."""
-        if order := self._orders.get(member):
-            if order.begun and order.on_effect and not (application and member.pod.deleted_at is None):
-                on_effect, order.on_effect = order.on_effect, None
-                on_effect(now)
-            self.leaving.remove(member)
-            if application:
-                self.leaving.add(member, application)
-            else:
-                order.on_end(member, now)
-                self._drop(member)
+        """Follow a released member that has changed or, with no application, has gone."""
+        if (order := self.of.get(member)) is None:
+            self._to_follow.pop(member, None)
+            if application and member.pod.condemned:
+                self._to_follow[member] = None
+            return
+        if order.begun and not order.has_effect and (application is None or member.pod.deleted_at is not None):
+            order.has_effect = True
+            if order.on_effect:
+                order.on_effect(now)
+            self._review(order, now)
+        if application is None:
+            self._drop(member, spared=False)
+            if not order.unit.members[member].victims:
+                self._review(order, now)
+        elif order in self._inherited and not any(it.pod.condemned for it in (member, *order.remaining)):
+            self.spare(order, now, accepted_too=True)
 
-    def _drop(self, member: Member) -> None:
-        order = self._orders.pop(member)
-        self._accepted.discard(member)
+    def _drop(self, member: Member, spared: bool) -> None:
+        order = self.of.pop(member)
         del order.remaining[member]
+        self._count(order, member, order.unit.members[member], -1)
+        self.on_end(member, spared)
         if not order.remaining:
-            # They refer to whoever chose it, who may keep it in turn, and the core leaves no cycle behind.
-            del order.stands, order.on_refusal, order.on_end, order.on_effect
+            self._inherited.pop(order, None)
+            self.timers.cancel(order)
+            # These refer to whoever chose the unit, who keeps the order, and the core leaves no cycle behind.
+            order.stands = order.on_effect = None
+
+    # Another leader's orders.
+
+    def _follow(self, member: Member, now: float) -> None:
+        home = self._roster.homes[member.pod.uid]
+        if member in self.of or member.state is not PodState.RELEASED:
+            return
+        unit = self._victims.whole(member, home) or Unit(home, {member: home})
+        order = Order(
+            unit, eviction_of(unit, member.pod.evicted_for, "Its eviction was begun by an earlier leader."), begun=True
+        )
+        order.has_effect = any(it.pod.deleted_at for it in unit.members) or bool(unit.jobs)
+        self._inherited[order] = None
+        self.begin([order], now)
+        self.end_inherited(now)
+
+    def end_inherited(self, now: float) -> None:
+        """Hand out what is left of the orders that another leader began, once we lead and may evict."""
+        for order in list(self._inherited) if self.leads else ():
+            pods = [it.pod for it in order.remaining if it.pod.deleted_at is None]
+            if all(pod.condemned and pod.job and pod.job.suspends in order.unit.jobs for pod in pods):
+                continue
+            del self._inherited[order]
+            if self.permitted:
+                self.outbox.append([order.eviction])
+            else:
+                self.spare(order, now)
 
     # The writes.
 
     def confirm(self, eviction: Eviction, now: float) -> bool:
-        orders = (self._orders.get(member) for pod in eviction.pods if (member := self._roster.members.get(pod.uid)))
+        orders = (self.of.get(member) for pod in eviction.pods if (member := self._roster.members.get(pod.uid)))
         if (order := next((each for each in orders if each and each.eviction is eviction), None)) is None:
             return False
         # Writes that have failed have cost nothing yet, and the next may come much later.
-        if not order.begun or all(self.is_due(pod.uid) for pod in eviction.pods):
-            order.begun = order.stands(order, now)
+        if order.stands and not (order.has_effect or any(order.remaining.values())):
+            order.begun = False
+            order.begun = order.stands(order, now) and bool(order.remaining)
             if not order.begun:
                 self.spare(order, now)
         return order.begun
 
     def is_due(self, uid: str) -> bool:
         member = self._roster.members.get(uid)
-        return member in self._orders and member not in self._accepted and member.pod.deleted_at is None
+        return member in self.of and not self.of[member].remaining[member] and member.pod.deleted_at is None
 
     def accepted(self, uid: str) -> None:
-        if (member := self._roster.members.get(uid)) in self._orders:
-            self._accepted.add(member)
-
-    def refused(self, uid: str, cause: str, now: float) -> bool:
-        """Returns whether a gang is left halfway."""
-        if (member := self._roster.members.get(uid)) is None or (order := self._orders.get(member)) is None:
-            return False
-        order.on_refusal(member, cause, now)
-        self.spare(order, now)
-        members = order.victim.members
-        return order.begun and any(it.state is PodState.EVICTING for it in members)
+        if (member := self._roster.members.get(uid)) in self.of:
+            self.of[member].remaining[member] = True
+            self.timers.cancel(self.of[member])
+            self.timers.set(self.of[member], self._backlog.context.now + GOES_WITHIN)

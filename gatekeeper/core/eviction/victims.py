@@ -1,57 +1,56 @@
-"""The released pods that may be evicted, in the order in which they go, and what those that are leaving will free.
+"""The released pods that may be evicted, in the order in which they go, and the units that they go in.
 
-First go pods with no node; then members beyond a gang's minimum; then the lowest priority; then the
-newest. Protected pods go after all others. A whole gang goes where the last of its members would.
+First go pods with no node; then members beyond a gang's minimum; then the lowest priority; then the newest. Protected
+pods go after all others. A gang or a Job goes where the last of its members would.
 """
 
 from bisect import bisect_left, insort
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Container
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import NamedTuple
 
+from gatekeeper.core.eviction.leaving import Leaving, Tally, tally_of
 from gatekeeper.core.model.lifecycle import PodState
-from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import Devices, Pod, Protection
-from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add, summed
+from gatekeeper.core.model.records import Devices, Pod, Protection, WaitingJobs
+from gatekeeper.core.model.resources import Resources, add, least, summed
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Application
-from gatekeeper.core.workloads.gangs.role import GangRole
 from gatekeeper.core.workloads.member import Member
 
-K = TypeVar("K")
-V = TypeVar("V")
-
-#: Counted beside the resources, none of which has this name.
-_MEMBERS = ""
 _FIELD = 48
-#: A place packs the order into one integer. These are its three highest bits.
+#: A position packs the order into one integer. These are its three highest bits.
 PROTECTED, _BOUND, NEEDED = (1 << 3 * _FIELD + shift for shift in (2, 1, 0))
 
 
-@dataclass(slots=True, eq=False)
-class Victim:
-    """One pod, or a whole gang."""
+@dataclass(eq=False)
+class Unit:
+    """What goes together: one pod, or with `whole` a gang or a Job."""
 
     application: Application
-    members: list[Member]
+    members: dict[Member, Application]
     whole: bool = False
-    #: Whether it is only counted on to end, and the request could not have had it evicted.
-    by_chance: bool = False
-    #: Whether it is a gang that gives up a reservation too.
-    has_reservation: bool = False
+    #: The Jobs that are suspended, by UID. The other members are evicted.
+    jobs: frozenset[str] = frozenset()
 
-    def amounts(self) -> Resources:
-        if len(self.members) == 1 and not self.members[0].pod.claims:
-            return self.members[0].assignment
-        devices = {each for member in self.members for each in member.devices}
-        return summed((*(member.assignment for member in self.members), *({it.key: it.amount} for it in devices)))
+    @cached_property
+    def tally(self) -> Tally:
+        tally, gang = tally_of(self.members), self.application.gang
+        for level in self.application.account.path if gang and self.whole else ():
+            add(tally.setdefault(level, {}), gang.reserved if gang else {})
+        return tally
+
+    @cached_property
+    def size(self) -> Resources:
+        """What the unit holds in its queue. A gang is judged by its minimum, which is what it would ask for again."""
+        held, gang = self.tally.get(self.application.account, {}), self.application.gang
+        size = summed({it.key: it.amount} if isinstance(it, Devices) else {it: n} for it, n in held.items())
+        minimum = summed(role.minimum for role in gang.roles.values()) if gang and self.whole else {}
+        return size | least(size, minimum)
 
 
 class Entry(NamedTuple):
-    """A gang's member has two: one as an extra, and one, with `NEEDED`, for the whole gang."""
-
-    place: int
+    position: int
     member: Member
     application: Application
 
@@ -62,134 +61,83 @@ def released_at(pod: Pod) -> float:
 
 class Victims:
     def __init__(self) -> None:
-        #: Of all queues with `when_borrowing`, and of each with `when_outranked`.
-        self.borrowers: list[Entry] = []
-        self.outrankable: dict[Account, list[Entry]] = {}
-        #: How many pods of each priority the latter have.
+        #: For each leaf whose pods may be evicted for others: its released pods in order, and their priorities.
+        self.lines: dict[Account, list[Entry]] = {}
         self.priorities: dict[Account, dict[int, int]] = {}
+        self.entries: dict[Member, Entry] = {}
+        #: For each node: every charged pod on it, and what they request in all.
+        self.on_node: dict[str, dict[Member, Application]] = {}
+        self.node_use: dict[str, dict[str, int]] = {}
         self.terminating: dict[Member, Application] = {}
-        #: The UIDs of those that were terminating when we began to lead. Until then, all count as such.
-        self._inherited: set[str] | None = None
-        #: Each indexed member's last place, and its priority and the lists that it is in.
-        self.places: dict[Member, int] = {}
-        self._filed: dict[Member, tuple[Account, int, bool, bool]] = {}
+        self._of_job: dict[str, dict[Member, Application]] = {}
+        self._filed: dict[Member, tuple[Pod, Resources]] = {}
+        #: The victims, and the terminating pods for whose replacements nothing will be kept.
+        self.leaving = Leaving()
+        self.going: dict[Member, Tally] = {}
 
-    def lead(self) -> None:
-        self._inherited = {member.pod.uid for member in self.terminating}
-
-    def partly_evicted(self) -> dict[Application, None]:
-        """Gangs that are below their minimum, and whose eviction we or an earlier leader may have begun."""
-        inherited = self._inherited
-        return {
-            home: None
-            for member, home in self.terminating.items()
-            if home.gang and not home.gang.at_minimum
-            if member.state is PodState.EVICTING or inherited is None or member.pod.uid in inherited
-        }
-
-    def note(self, member: Member, application: Application | None) -> None:
-        """A released member has come or changed, or with `None` has gone."""
-        self.terminating.pop(member, None)
-        if member in self.places:
-            self._remove(member)
-        if application is None:
-            return
-        pod, leaf = member.pod, application.account
-        if pod.deleted_at is not None:
-            self.terminating[member] = application
-        borrows, outrankable = bool(leaf.queue.eviction.when_borrowing), bool(leaf.queue.eviction.when_outranked)
-        if not (borrows or outrankable) or pod.protection is Protection.NEVER:
-            return
-        newness = ((1 << _FIELD) - 1 - max(int(released_at(pod)), 0) << _FIELD) + (1 << _FIELD) - 1 - member.arrival
-        place = (
-            PROTECTED * bool(pod.protection)
-            | _BOUND * pod.bound
-            | NEEDED
-            | pod.priority + 2**31 << 2 * _FIELD
-            | newness
+    def note(self, member: Member, application: Application | None, indexed: bool) -> None:
+        """File a released member anew or, with no application, drop it. Only `indexed` members can be chosen."""
+        if before := self._filed.pop(member, None):
+            self._file(member, None, *before)
+        pod = member.pod
+        if application and (indexed or pod.job):
+            self._filed[member] = pod, member.demand
+            self._file(member, application, pod, member.demand)
+        if tally := self.going.pop(member, None):
+            self.leaving.count(tally, -1)
+        keeps_nothing = (
+            indexed and pod.deleted_at is not None and not (pod.serving or (application and application.gang))
         )
-        self.places[member], self._filed[member] = place, (leaf, pod.priority, borrows, outrankable)
-        if outrankable:
-            add(self.priorities.setdefault(leaf, {}), {pod.priority: 1})
-        for entries in self._lists(leaf, borrows, outrankable):
-            insort(entries, Entry(place, member, application))
-            if application.gang:
-                insort(entries, Entry(place ^ NEEDED, member, application))
+        if application and (keeps_nothing or member.state is PodState.EVICTING):
+            self.going[member] = tally_of({member: application})
+            self.leaving.count(self.going[member], 1)
 
-    def _remove(self, member: Member) -> None:
-        place, (leaf, priority, borrows, outrankable) = self.places.pop(member), self._filed.pop(member)
-        for entries in self._lists(leaf, borrows, outrankable):
-            for each in (place, place ^ NEEDED):
-                if (at := bisect_left(entries, (each,))) < len(entries) and entries[at].place == each:
-                    del entries[at]
-        if outrankable:
-            add(self.priorities[leaf], {priority: -1})
-            if not self.priorities[leaf]:
-                del self.priorities[leaf], self.outrankable[leaf]
+    def _file(self, member: Member, application: Application | None, pod: Pod, demand: Resources) -> None:
+        self.terminating.pop(member, None)
+        if application and pod.deleted_at is not None:
+            self.terminating[member] = application
+        for groups, name in (self.on_node, pod.bound and pod.node), (self._of_job, pod.job and pod.job.suspends):
+            if name and application:
+                groups.setdefault(name, {})[member] = application
+            elif name and groups[name].pop(member) and not groups[name]:
+                del groups[name]
+        if pod.bound and pod.node:
+            add(self.node_use.setdefault(pod.node, {}), demand, 1 if application else -1)
+            if pod.node not in self.on_node:
+                del self.node_use[pod.node]
+        if entry := self.entries.pop(member, None):
+            line = self.lines[leaf := entry.application.account]
+            del line[bisect_left(line, (entry.position,))]
+            add(self.priorities[leaf], {pod.priority: -1})
+            if not line:
+                del self.lines[leaf], self.priorities[leaf]
+        if application and application.account.queue.eviction.for_others and pod.protection is not Protection.NEVER:
+            newness = (1 << 2 * _FIELD) - 1 - (max(int(released_at(pod)), 0) << _FIELD | member.arrival)
+            kind = PROTECTED * bool(pod.protection) | _BOUND * pod.bound | NEEDED * (application.gang is None)
+            entry = self.entries[member] = Entry(
+                kind | pod.priority + 2**31 << 2 * _FIELD | newness, member, application
+            )
+            insort(self.lines.setdefault(application.account, []), entry)
+            add(self.priorities.setdefault(application.account, {}), {pod.priority: 1})
 
-    def _lists(self, leaf: Account, borrows: bool, outrankable: bool) -> list[list[Entry]]:
-        own = [self.outrankable.setdefault(leaf, [])] if outrankable else []
-        return [self.borrowers, *own] if borrows else own
+    def alone(self, member: Member, application: Application, leaving: Leaving) -> Unit | None:
+        """A pod as a unit by itself, if its loss can count against no Job and leaves its gang the minimum."""
+        if (member.pod.job and member.pod.job.loss_counts) or not leaving.is_extra(member, application):
+            return None
+        return Unit(application, {member: application})
 
-
-class _Counted(NamedTuple):
-    application: Application
-    amounts: Resources
-    devices: list[Devices]
-    #: Its role, if it still counts as running there.
-    role: GangRole | None
-
-
-class Leaving:
-    """Charged pods that are counted on to end."""
-
-    def __init__(self) -> None:
-        self.members: dict[Member, _Counted] = {}
-        self._amounts = defaultdict[Account, dict[Key, int]](dict)
-        self._running = defaultdict[GangRole, dict[Key, int]](dict)
-
-    def add(self, member: Member, application: Application) -> None:
-        gang, pod = application.gang, member.pod
-        role = gang.roles[pod.role] if gang and pod.deleted_at is None else None
-        self.members[member] = _Counted(application, member.assignment, member.devices if pod.claims else [], role)
-        self._count(member, 1)
-
-    def remove(self, member: Member) -> None:
-        self._count(member, -1)
-        del self.members[member]
-
-    def _count(self, member: Member, sign: int) -> None:
-        application, amounts, devices, role = self.members[member]
-        for level in application.account.path:
-            _add_at(self._amounts, level, amounts, sign)
-            if devices:
-                add(level.devices_of_victims, dict.fromkeys(devices, sign))
-        if role:
-            _add_at(self._running, role, {**amounts, _MEMBERS: 1}, sign)
-
-    def frees(self, level: Account, key: Key) -> int:
-        """A shared claim comes free only if all its holders leave."""
-        if key == APPLICATIONS:
-            homes = Counter(counted.application for counted in self.members.values())
-            return sum(ONE for home, n in homes.items() if n == len(home.charged) and level in home.account.path)
-        amount = self._amounts[level].get(key, 0) if level in self._amounts else 0
-        if level.devices_of_victims:
-            amount += sum(it.amount for it in level.devices_of_victims if it.key == key and not level.keeps(it, None))
-        return amount
-
-    def is_extra(self, member: Member, application: Application) -> bool:
-        """Whether its gang has its minimum without it, and without those that are leaving."""
-        if application.gang is None:
-            return True
-        role, size = application.gang.roles[member.pod.role], member.demand
-        going, is_running = self._running.get(role, {}), member.pod.deleted_at is None
-        if role.running - going.get(_MEMBERS, 0) - is_running < role.count:
-            return False
-        left = ((key, role.in_use.get(key, 0) - going.get(key, 0) - is_running * size[key]) for key in size)
-        return all(amount >= role.reserve.get(key, 0) for key, amount in left)
-
-
-def _add_at(totals: defaultdict[K, dict[V, int]], key: K, amounts: Mapping[V, int], sign: int) -> None:
-    add(totals[key], amounts, sign)
-    if not totals[key]:
-        del totals[key]
+    def whole(self, member: Member, application: Application, but: Container[Member] = ()) -> Unit | None:
+        """A pod's gang and Jobs as one unit. `None` if a Job would count a failure, or while a release is under way."""
+        is_gang = application.gang or member.pod.gang or member.pod.in_gang
+        members = dict.fromkeys(application.charged if is_gang else (member,), application)
+        ties = {it.pod.job for it in members if it.pod.job and it.pod.deleted_at is None}
+        may_suspend = application.account.queue.waiting_jobs is not WaitingJobs.GATE
+        jobs = frozenset(tie.suspends for tie in ties if tie.suspends and may_suspend)
+        if any(tie.loss_counts and tie.suspends not in jobs for tie in ties):
+            return None
+        for job in jobs:
+            members |= self._of_job[job]
+        members = {it: home for it, home in members.items() if it not in self.going and it not in but}
+        if any(it.state is not PodState.RELEASED or it.pod.protection is Protection.NEVER for it in members):
+            return None
+        return Unit(application, members, True, jobs) if members else None

@@ -67,6 +67,7 @@ GANG = {
         GangEvent.GREW: GangState.GROWING,
         GangEvent.SUFFICES: GangState.ADMITTED,
         GangEvent.EMPTIED: GangState.FORMING,
+        GangEvent.CHOSEN: GangState.EVICTING,
     },
     GangState.ADMITTED: {
         GangEvent.RESUMED: GangState.RESERVED,

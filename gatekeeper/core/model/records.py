@@ -1,12 +1,12 @@
 """What the engine is told, and what it answers. Times are seconds since the epoch."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from gatekeeper.core.model.resources import Key, Resources, Size, key
-from gatekeeper.core.model.selectors import Term
+from gatekeeper.core.model.selectors import Taint, Term, Toleration
 
 ROOT = "root"
 
@@ -77,8 +77,15 @@ class Flavor(NamedTuple):
     nodes: Term
     #: If not empty, the flavor is only for pods that request one of these resources.
     resources: tuple[str, ...] = ()
-    #: The tolerations that a release adds to the pod. The core does not read them.
-    tolerations: tuple[Hashable, ...] = ()
+    #: What the release adds to the pod's tolerations.
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Node(NamedTuple):
+    labels: Mapping[str, str]
+    #: These two are known only while some queue evicts for others.
+    allocatable: Resources = Size({})
+    taints: tuple[Taint, ...] = ()
 
 
 class EvictionRules(NamedTuple):
@@ -189,6 +196,12 @@ class Owner(NamedTuple):
     uid: str
 
 
+class EvictionCause(StrEnum):
+    BORROWING = "Borrowing"
+    OUTRANKED = "Outranked"
+    UNSTARTED = "Unstarted"
+
+
 class JobTie(NamedTuple):
     """What a pod's Job makes of the pod's eviction."""
 
@@ -287,6 +300,8 @@ class Pod:
     admitted_at: float | None = None
     deleted_at: float | None = None
     bound: bool = False
+    #: Whether one of its containers has started.
+    started: bool = False
     #: The node that holds the pod or, while the pod is gated, the only node that its affinity allows.
     node: str = ""
     constraints: Constraints | None = None
@@ -303,6 +318,13 @@ class Pod:
     driver: bool = False
     protection: Protection = Protection.NONE
     job: JobTie | None = None
+    #: Whether the pod belongs to a gang whose minimum is not known, so that it is evicted only with its application.
+    in_gang: bool = False
+    #: Whether the cluster shows that the pod is to go, by our intent on the pod or by its Job's suspension; and why.
+    condemned: bool = False
+    evicted_for: EvictionCause = EvictionCause.BORROWING
+    #: While the pod is gated: its tolerations.
+    tolerations: tuple[Toleration, ...] = ()
     #: Whether pods of lower priority may be evicted for this pod.
     may_outrank: bool = True
     #: The default queue of the pod's namespace.
@@ -361,12 +383,6 @@ class Release:
     flavors: Mapping[str, tuple[Flavor, ...]] = field(default_factory=dict)
 
 
-class EvictionCause(StrEnum):
-    BORROWING = "Borrowing"
-    OUTRANKED = "Outranked"
-    UNSTARTED = "Unstarted"
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Eviction:
     """The decision to evict one pod, or a whole gang, from `queue`."""
@@ -380,6 +396,20 @@ class Eviction:
     beneficiary: Pod | None = None
     #: Whether the eviction is only reported, because a queue is in `Observe`.
     observed: bool = False
+    #: The Jobs to suspend, by UID. Their pods come first in `pods`, and only the others are evicted.
+    jobs: frozenset[str] = frozenset()
+    #: Whether the intent must be written on the last pod before the first write.
+    needs_intent: bool = False
+
+
+class BackOff(NamedTuple):
+    """The pause of an application's revision whose pods did not start."""
+
+    pause: float = 0.0
+    began: float = 0.0
+    forgotten_at: float = 0.0
+    #: The flavors that have failed, the latest last.
+    failed: tuple[str, ...] = ()
 
 
 class Past(NamedTuple):

@@ -1,8 +1,8 @@
 """Which nodes a set of label requirements selects, as kube-scheduler reads them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 
 class Requirement(NamedTuple):
@@ -69,3 +69,32 @@ def union(terms: Sequence[Term]) -> Term | None:
     if any(len(rest) > 1 or rest[0][:2] != (key, "In") for rest in rests):
         return None
     return *common, Requirement(key, "In", tuple(dict.fromkeys(value for rest in rests for value in rest[0].values)))
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class Toleration(Hashable, Protocol):
+    """A toleration as the API has it."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def operator(self) -> str: ...
+    @property
+    def value(self) -> str: ...
+    @property
+    def effect(self) -> str: ...
+
+
+def tolerates(tolerations: Sequence[Toleration], taints: Sequence[Taint]) -> bool:
+    return all(
+        any(
+            it.key in ("", key) and it.effect in ("", effect) and (it.operator == "Exists" or it.value == value)
+            for it in tolerations
+        )
+        for key, value, effect in taints
+    )

@@ -29,8 +29,8 @@ class Timers(Generic[K]):
             self._heap = list(self._live.values())
             heapq.heapify(self._heap)
 
-    def next(self) -> float | None:
-        return min(self._live.values())[0] if self._live else None
+    def pending(self) -> list[tuple[K, float]]:
+        return [(key, when) for when, _, key in self._live.values()]
 
     def pop_due(self, now: float) -> K | None:
         while self._heap and self._heap[0][0] <= now:

@@ -8,7 +8,7 @@ from functools import partial
 
 from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.dependents import Dependents
-from gatekeeper.core.model.lifecycle import GangEvent, GangState, PodState
+from gatekeeper.core.model.lifecycle import GangEvent, GangState
 from gatekeeper.core.model.records import Progress
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.roster import adoption
@@ -37,10 +37,6 @@ class GangStates:
     def stand_by(self) -> None:
         self._unadopted = {}
 
-    @property
-    def stands_by(self) -> bool:
-        return self._unadopted is not None
-
     def take_over(self) -> None:
         self._to_review.update(self._unadopted or {})
         self._unadopted = None
@@ -58,7 +54,7 @@ class GangStates:
         assert gang is not None
         deadline = gang.settle(now)
         if gang.state is GangState.EVICTING:
-            has_emptied = not any(member.state is PodState.EVICTING for member in application.charged)
+            has_emptied = not application.victims
         elif gang.state is GangState.RESERVED:
             has_emptied, deadline = now >= gang.pods_due, min(deadline or gang.pods_due, gang.pods_due)
         else:

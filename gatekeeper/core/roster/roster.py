@@ -8,15 +8,16 @@ from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.core.model.lifecycle import Ending, GangEvent, PodEvent, PodState
-from gatekeeper.core.model.records import Pod, QueueSpec, Verdict, Workload
+from gatekeeper.core.model.records import BackOff, Node, Pod, QueueSpec, Verdict, Workload
 from gatekeeper.core.model.timers import Timers
 from gatekeeper.core.quota.ledger import Account, Ledger
 from gatekeeper.core.quota.meter import Meter
 from gatekeeper.core.quota.tree import Queue, Tree
+from gatekeeper.core.roster.back_offs import BackOffs, digest
 from gatekeeper.core.roster.gang_states import GangStates
 from gatekeeper.core.rules import admission, of_queues
 from gatekeeper.core.workloads import charges
-from gatekeeper.core.workloads.application import Application, BackOff, Effects, Reclaim, Request
+from gatekeeper.core.workloads.application import Application, Effects, Reclaim, Request
 from gatekeeper.core.workloads.member import Member
 
 #: A pod this long past its deletion time is on a dead node, and no longer charged.
@@ -36,10 +37,11 @@ class Roster:
         self.meter = Meter()
         #: Called once a released member has come or changed, and with no application once any member has gone.
         self.on_member: Callable[[Member, Application | None, float], None] = lambda member, application, now: None
-        #: Back-offs, by application key. A back-off outlasts its application, which is empty between two tries.
-        self._backoffs: dict[Hashable, BackOff] = {}
+        self.back_offs = BackOffs()
+        #: Called when a pod runs that this engine did not release.
+        self.on_unasked: Callable[[Member, Application, float], None] = lambda member, application, now: None
         #: Each node's labels, and each node's pods that may be charged to a flavor.
-        self._nodes: dict[str, Mapping[str, str]] = {}
+        self.nodes: dict[str, Node] = {}
         self._on_nodes: Dependents[str] = Dependents()
         #: Pods that never passed the gate. Where they are charged depends on which queues exist.
         self._bypassed: dict[str, None] = {}
@@ -50,6 +52,7 @@ class Roster:
         self._with_new_amounts: dict[Account, None] = self.agenda.chore(
             lambda account, now: backlog.new_amounts(account)
         )
+        self._to_note = self.agenda.chore(self._note)
         self._to_rehome = self.agenda.chore(self._rehome)
         self.gang_states = GangStates(self.agenda, self._settle, self._regroup)
 
@@ -67,12 +70,23 @@ class Roster:
         }:
             self._to_refresh.update({uid: None for uid, home in self.homes.items() if home.account.queue in stale})
 
-    def observe_node(self, name: str, labels: Mapping[str, str] | None) -> None:
-        before = self._nodes.pop(name, None)
-        if labels is not None:
-            self._nodes[name] = labels
-            if labels != before:
+    def observe_node(self, name: str, node: Node | None) -> None:
+        before = self.nodes.pop(name, None)
+        if node is not None:
+            self.nodes[name] = node
+            if before is None or node.labels != before.labels:
                 self._to_refresh.update(dict.fromkeys(self._on_nodes.of(name)))
+
+    def note_all(self) -> None:
+        """Have `on_member` called again for every released pod."""
+        self._to_note.update(dict.fromkeys(self.homes))
+
+    def _note(self, uid: str, now: float) -> None:
+        if (home := self.homes.get(uid)) and not self.members[uid].pod.gated:
+            self.on_member(self.members[uid], home, now)
+
+    def _labels(self, node: str) -> Mapping[str, str] | None:
+        return self.nodes[node].labels if node in self.nodes else None
 
     def observe(self, pod: Pod, now: float) -> None:
         member = self.members.get(pod.uid)
@@ -104,11 +118,7 @@ class Roster:
             self._on_nodes.note(uid)
             if application := self.homes.pop(uid, None):
                 self._bill(member, application, -1, now)
-                # A standby cannot tell the leader's victims from a drain's, and must keep no place for those.
-                in_doubt = (
-                    self.gang_states.stands_by and member.pod.serving and application.account.queue.eviction.for_others
-                )
-                ending = Ending.EVICTED if in_doubt or member.state is PodState.EVICTING else ending
+                ending = Ending.EVICTED if member.pod.condemned or member.state is PodState.EVICTING else ending
                 application.leave(member, ending, now, effects := Effects())
                 self._settle(application, effects, now)
                 self.on_member(member, None, now)
@@ -173,22 +183,28 @@ class Roster:
         self._settle(application, effects, now)
         return request
 
-    def evict_gang(self, application: Application, now: float) -> None:
-        if application.gang:
+    def review(self, application: Application, now: float, evicted: bool = False) -> None:
+        """Ask the rules about an application again. With `evicted`, its gang first loses its reservation."""
+        if evicted and application.gang:
             application.gang.advance(GangEvent.CHOSEN)
-            self.review(application, now)
-
-    def review(self, application: Application, now: float) -> None:
         application.touch_all(effects := Effects())
         self._settle(application, effects, now)
 
-    def back_off(self, key: Hashable, backoff: BackOff | None, now: float) -> None:
-        self._backoffs.pop(key, None)
-        if backoff:
-            self._backoffs[key] = backoff
-        if application := self._applications.get(key):
-            application.backoff = backoff
+    def back_off(self, application: Application, revision: str, backoff: BackOff, now: float) -> None:
+        self.back_offs.put(application.account.queue.name, digest(application.name), revision, backoff, now)
+        self.apply_back_offs(self._applications.get(application.key), now)
+
+    def apply_back_offs(self, application: Application | None, now: float) -> None:
+        if application:
+            application.back_offs = self.back_offs.of_application(application)
             self.review(application, now)
+
+    def recall(self, queue: str, stored: Mapping[tuple[str, str], BackOff], now: float) -> None:
+        for (name, revision), backoff in stored.items():
+            self.back_offs.put(queue, name, revision, backoff, now)
+        account = self._ledger.accounts.get(self._tree.at(queue))
+        for application in {it.application for it in self._backlog.requests.get(account, ())} if account else ():
+            self.apply_back_offs(application, now)
 
     def _regroup(self, application: Application) -> None:
         """Refresh the charged pods that declare no gang: being in a gang, or not, changes their order as victims."""
@@ -269,6 +285,8 @@ class Roster:
             self.on_member(known, None, now)
         if new and not pod.gated:
             self.on_member(member, new, now)
+            if known.waits if known else pod.bypassed:
+                self.on_unasked(member, new, now)
 
     def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
         flavors = self._flavors(pod, application, member.flavors)
@@ -284,7 +302,7 @@ class Roster:
             return ()
         if pod.node:
             self._on_nodes.note(pod.uid, pod.node)
-        return offer.of_released(pod, self._nodes.get(pod.node), so_far)
+        return offer.of_released(pod, self._labels(pod.node), so_far)
 
     def _bill(self, member: Member, application: Application, sign: int, now: float) -> None:
         if not member.pod.gated:
@@ -296,7 +314,7 @@ class Roster:
         if queue.offer:
             if pod.node:
                 self._on_nodes.note(pod.uid, pod.node)
-            member.candidates = queue.offer.candidates(pod, self._nodes.get(pod.node))
+            member.candidates = queue.offer.candidates(pod, self._labels(pod.node))
         member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(pod.created)
         if pod.application:
             own = isinstance(pod, Workload), member.demand, member.candidates, member.had_leaf, member.obstacle
@@ -307,7 +325,7 @@ class Roster:
         if (application := self._applications.get(key)) is None:
             application = Application(self._ledger.open(queue), key, pod)
             if key:
-                self._applications[key], application.backoff = application, self._backoffs.get(key)
+                self._applications[key], application.back_offs = application, self.back_offs.of_application(application)
         return application
 
     def _index(self, pod: Pod) -> None:

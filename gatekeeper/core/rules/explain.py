@@ -92,26 +92,25 @@ def reclaiming(request: Request, refusal: Refusal, victims: Mapping[Member, Appl
     named = f" ({', '.join(names[:_VICTIMS_NAMED])}{', ...' * (len(names) > _VICTIMS_NAMED)})" if names else ""
     queues = Counter(short_name(application.account.queue.name) for application in victims.values())
     counts = ", ".join(f"{count} in queue {name}" for name, count in queues.most_common(_VICTIMS_NAMED))
-    whom = f"for it: {counts}{named}" if victims else "for another request, and leave enough for it too"
+    whom = f"Pods are being evicted for it: {counts}{named}" if victims else "Pods that are ending leave enough for it"
     return (
         f"Queue {short_name(refusal.queue.name)} is short of {in_words(refusal.key or '')} for this "
-        f"{'gang' if request.gang else 'pod'}. Pods are being evicted {whom}. It is released once they have ended."
+        f"{'gang' if request.gang else 'pod'}. {whom}. It is released once they have ended."
     )
 
 
-def eviction(
-    request: Request, leaf: Account, namespace: str, keys: list[Key], whole: bool
-) -> tuple[EvictionCause, str]:
-    """The cause and the message for a request's victims in one leaf and namespace."""
+def eviction(request: Request, leaf: Account, namespace: str, keys: list[Key]) -> tuple[EvictionCause, str]:
+    """The cause and the message for the victims in one leaf and namespace."""
     pod, name = request.pod, short_name(request.application.account.queue.name)
-    whom = f"pod {pod.name}" if pod.namespace == namespace else "a pod of another namespace"
-    whom, gang = f"the gang of {whom}" if request.gang else whom, " Its gang goes whole." * whole
+    kind = "Job" if isinstance(pod, Workload) else "pod"
+    whom = f"{kind} {pod.name}" if pod.namespace == namespace else f"a {kind} of another namespace"
+    whom = f"the gang of {whom}" if request.gang else whom
     if leaf is request.application.account:
-        return EvictionCause.OUTRANKED, f"Its quota in queue {name} goes to {whom}, of priority {pod.priority}.{gang}"
-    what = " and ".join(sorted(set(map(in_words, keys))))
-    return EvictionCause.BORROWING, (
-        f"Queue {short_name(leaf.queue.name)} was borrowing {what} that queue {name} is guaranteed, "
-        f"and needs for {whom}.{gang}"
+        return EvictionCause.OUTRANKED, f"Its quota in queue {name} goes to {whom}, of priority {pod.priority}."
+    what, lender = " and ".join(sorted(set(map(in_words, keys)))), short_name(leaf.queue.name)
+    return (
+        EvictionCause.BORROWING,
+        f"Queue {lender} was borrowing {what} that queue {name} is guaranteed, and needs for {whom}.",
     )
 
 

@@ -9,10 +9,10 @@ from gatekeeper.core.workloads.application import Request
 
 
 def _incomplete(request: Request, context: Context) -> Refusal | None:
-    if (gang := request.gang) is None:
-        return None
-    if gang.state is GangState.EVICTING:
+    if request.application.victims and request.application.gang:
         words = "This pod's gang is being evicted. It queues afresh once all its old members have ended."
+    elif (gang := request.gang) is None:
+        return None
     elif gang.size and gang.missing:
         words = f"Only {gang.size - gang.missing} of {gang.size} members of this pod's gang exist and can be released."
         if len(sizes := sorted({spec.size for spec in gang.declared if spec.size})) > 1:

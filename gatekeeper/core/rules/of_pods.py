@@ -15,15 +15,15 @@ def _obstacle(request: Request, context: Context) -> Refusal | None:
 
 
 def _backing_off(request: Request, context: Context) -> Refusal | None:
-    backoff = request.application.backoff
-    if not (backoff and context.now < backoff.until and context.binds(request.application.account.queue)):
+    backoff, queue = request.back_off, request.application.account.queue
+    if not (backoff and context.now < backoff.began + backoff.pause and context.binds(queue)):
         return None
-    after = f", and then tries flavor {', '.join(backoff.failed)} last" if backoff.failed else ""
+    after = f", and then try flavor {', '.join(backoff.failed)} last" if backoff.failed else ""
     words = (
-        f"A pod of this application was evicted because no node took it. Its next pods wait {backoff.pause:g} s"
-        f"{after}. See the scheduler's events for what no node could meet."
+        f"A pod of this application was evicted because it did not start. Its next pods wait {backoff.pause:g} s"
+        f"{after}. See the evicted pod's events for the cause."
     )
-    return Refusal(Reason.BACKING_OFF, words, retry_at=backoff.until)
+    return Refusal(Reason.BACKING_OFF, words, retry_at=backoff.began + backoff.pause)
 
 
 def _claim_not_found(request: Request, context: Context) -> Refusal | None:
@@ -59,7 +59,7 @@ def _limits_required(request: Request, context: Context) -> Refusal | None:
 
 
 NO_OBSTACLE = Rule(_obstacle)
-NOT_BACKING_OFF = Rule(_backing_off, lambda queue: queue.mode)
+NOT_BACKING_OFF = Rule(_backing_off, lambda queue: queue.mode, ("revision",))
 DEVICES_KNOWN = Rule(_claim_not_found, lambda queue: queue.limits_devices, ("missing_claim",))
 HAS_FLAVOR = Rule(_no_flavor, lambda queue: queue.offer)
 SETS_LIMITS = Rule(_limits_required, lambda queue: queue.capacity.keys(), ("unlimited",))

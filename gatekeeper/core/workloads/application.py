@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 from gatekeeper.core.model.lifecycle import Ending, GangEvent, GangState
 from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import DRIVERS, Claim, Mode, Pod, Principal, Workload
+from gatekeeper.core.model.records import DRIVERS, BackOff, Claim, Mode, Pod, Principal, Workload
 from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, summed
 from gatekeeper.core.quota.hold import PODS_COME_WITHIN, REPLACED_WITHIN, Cause, Hold
 from gatekeeper.core.quota.ledger import Account, Change
@@ -31,20 +31,9 @@ class Reclaim:
     """What is reserved for a request while pods are evicted for it, and the victims that have yet to end."""
 
     amounts: Resources
+    #: The flavor of each of the request's parts. The request is owed in these, so it takes no others.
+    flavors: tuple[str, ...]
     victims: dict[Member, "Application"]
-
-
-@dataclass(slots=True, eq=False)
-class BackOff:
-    """The pause of an application whose pods found no node. `key` is the application's key."""
-
-    key: Hashable
-    pause: float = 0.0
-    began: float = 0.0
-    until: float = 0.0
-    forgotten_at: float = 0.0
-    #: The flavors in which the pods found no node, the latest last.
-    failed: tuple[str, ...] = ()
 
 
 class Request:
@@ -75,6 +64,11 @@ class Request:
         if not self.members or self.members[0].obstacle:
             return False
         return (self is self.application.gang_request) == self.application.forming
+
+    @property
+    def back_off(self) -> BackOff | None:
+        back_offs = self.application.back_offs
+        return back_offs.get(self.members[-1].pod.revision) if back_offs else None
 
     def as_asked(self) -> "Request":
         """The request that the rules check for these members: the gang's while their gang forms, or else this one."""
@@ -147,9 +141,9 @@ _standing = cache(Standing)
 
 class Application:
     __slots__ = (
-        *("_reserved", "_standing", "account", "backoff", "charged", "for_evictions", "gang", "gang_request"),
+        *("_reserved", "_standing", "account", "back_offs", "charged", "for_evictions", "gang", "gang_request"),
         *("key", "name", "named", "place", "principals", "requests", "rollout", "unreleasable"),
-        *("_user", "_user_since", "_users_pods", "_workers"),
+        *("_user", "_user_since", "_users_pods", "_workers", "had_victims", "victims"),
     )
 
     def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
@@ -161,7 +155,9 @@ class Application:
         #: The principals that the ledger charges for the application.
         self.principals: tuple[Principal, ...] = ()
         self.rollout: Rollout | None = None
-        self.backoff: BackOff | None = None
+        self.back_offs: dict[str, BackOff] | None = None
+        #: Its members that are being evicted as part of a whole gang or Job, and whether any member ever was evicted.
+        self.victims, self.had_victims = 0, False
         #: The holds besides the gang's: for a replacement pod, and for the sum of the requests' reclaims.
         self.place: Hold | None = None
         self.for_evictions: Hold | None = None

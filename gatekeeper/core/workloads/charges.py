@@ -96,7 +96,7 @@ def parts(request: Request) -> list[Part]:
         return of_gang(application, gang)
     if (candidates := member.candidates) is None:
         return []
-    part = Part(_in_order(application, candidates), candidates, {request.role: member.demand}, member.pod.claims)
+    part = Part(_in_order(request, candidates), candidates, {request.role: member.demand}, member.pod.claims)
     if part.claims and (role := request.role) and len(part.flavors) == 1:
         part.spare = excess(resources.of_flavor(role.reserved, part.flavors[0]), member.demand)
     return [part]
@@ -105,9 +105,10 @@ def parts(request: Request) -> list[Part]:
 def of_gang(application: Application, gang: Gang) -> list[Part]:
     """Split a gang's request into parts. No two parts have a flavor in common, so each can choose by itself."""
     found: list[Part] = []
+    request = application.gang_request or Request(application, [])
 
     def join(role: GangRole, candidates: Candidates, size: Resources, exists: bool) -> Part:
-        flavors = _in_order(application, candidates)
+        flavors = _in_order(request, candidates)
         part = next((part for part in found if not set(flavors).isdisjoint(part.flavors)), None)
         if part is None and exists:
             # Members that are alike but for their own constraints may not go separate ways.
@@ -175,12 +176,14 @@ def at_most(request: Request) -> Resources:
     return summed((most, *(claim.devices for claim in claims))) if (claims := request.claims) else most
 
 
-def _in_order(application: Application, candidates: Candidates) -> tuple[str, ...]:
-    names = candidates.names
+def _in_order(request: Request, candidates: Candidates) -> tuple[str, ...]:
+    application, names = request.application, candidates.names
     if application.gang and (held := application.gang.flavors):
         names = tuple(name for name in names if name in held) or names
-    if application.backoff and (failed := application.backoff.failed):
-        names = (*(name for name in names if name not in failed), *(name for name in failed if name in names))
+    if request.reclaim:
+        return tuple(name for name in names if name in request.reclaim.flavors) or names
+    if application.back_offs and request.members and (backoff := request.back_off):
+        names = (*(name for name in names if name not in backoff.failed), *(it for it in backoff.failed if it in names))
     return names
 
 

@@ -142,7 +142,7 @@ class Gangs(Stage):
         minimum = self.objects.minimum(uid, record.namespace, member.membership)
         if isinstance(minimum, Problem):
             waits = member.is_asked or self._still_waits(record, member.membership.kind, minimum)
-            return replace(record, obstacle=_obstacle(record, minimum.text)) if waits else record
+            return replace(record, obstacle=_obstacle(record, minimum.text) if waits else record.obstacle, in_gang=True)
         self._forget_unread(uid)
         application, named = identity.of_object(record.namespace, member.membership, minimum)
         record = replace(record, application=sys.intern(application), named=named)

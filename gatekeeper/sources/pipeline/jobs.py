@@ -88,14 +88,14 @@ class Jobs(Stage):
             top.has_run = True
             if top.is_held and not self._pipeline.engine.view.pod(top.address.uid):
                 self._outdated_jobs[top] = None
-        elif top.is_held or (dealings and dealings.stopping):
+            return replace(record, condemned=True) if top.is_held else record
+        if top.is_held or (dealings and dealings.stopping):
             # The Job's controller is about to delete the pod. If the Job is resumed first, the pod is still new.
             self._new.update([uid] * is_new)
             return replace(record, deleted_at=record.deleted_at or now)
-        else:
-            if is_new and dealings and dealings.reserved_by:
-                self.workloads.pod_came(top, record)
-            self.suspending.pod_waits(chain, record, now)
+        if is_new and dealings and dealings.reserved_by:
+            self.workloads.pod_came(top, record)
+        self.suspending.pod_waits(chain, record, now)
         return record
 
     def _tie_of(self, uid: str, owner: str, chain: list[Job]) -> JobTie | None:
@@ -103,7 +103,9 @@ class Jobs(Stage):
         if above in self.tracker.ended or (chain and not (above or chain[-1].kind.flag)):
             return None
         is_spare = uid in self._spare or bool(chain and chain[0].terms.ignores_eviction)
-        return _tie(chain[-1].address.uid if chain and chain[-1].may_suspend else "", not is_spare)
+        return _tie(
+            chain[-1].address.uid if chain and (chain[-1].may_suspend or chain[-1].is_held) else "", not is_spare
+        )
 
     def forget(self, uid: str) -> None:
         if uid in self.tracker.jobs or not self.tracker.owner(uid):

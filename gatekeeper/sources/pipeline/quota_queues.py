@@ -14,7 +14,7 @@ from gatekeeper.sources.pipeline.placeholders import Placeholders
 from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.pods.placement import NativePlacement
 from gatekeeper.sources.protocols import Clock, Steps
-from gatekeeper.sources.queues import history
+from gatekeeper.sources.queues import back_offs, history, quotaqueue
 from gatekeeper.sources.queues.queues import NativeQueues
 
 
@@ -48,4 +48,8 @@ class QuotaQueues(Source):
         return [uid for uid in uids if not isinstance(pod(uid), Workload)]
 
     def recall(self) -> Steps:
-        return history.recall(self.engine, self.queues.stored, self.clock)
+        yield from history.recall(self.engine, self.queues.stored, self.clock)
+        for name, stored in list(self.queues.stored.items()):
+            if found := back_offs.from_status(stored.status):
+                self.engine.recall_back_offs(quotaqueue.path_of(name), found, self.clock())
+                yield None

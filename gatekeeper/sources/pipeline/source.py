@@ -39,7 +39,7 @@ class Source:
     ) -> None:
         self.engine, self.clock, self.wanted = engine, clock, wanted
         self.queues, self.placement, self._stages = queues, placement, stages
-        self.nodes = nodes or Nodes(engine, clock)
+        self.nodes = nodes or Nodes(engine)
         #: The records that some stage has changed, as placement made them. The engine has all other records unchanged.
         self._placed: dict[str, Pod] = {}
         #: What a release needs of each gated pod. Kept only while some queue has flavors.

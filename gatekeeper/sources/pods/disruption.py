@@ -1,9 +1,10 @@
 """What a pod says of being disrupted: whether its place is kept, and how readily it is evicted."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 from gatekeeper import names
-from gatekeeper.core.model.records import Pod, Protection
+from gatekeeper.core.model.records import EvictionCause, Pod, Protection
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
 
@@ -18,6 +19,8 @@ NO_RIGHT = (
 )
 #: Only the two system priority classes are above this.
 _HIGHEST_USER_PRIORITY = 1_000_000_000
+_MOST_TOLERATIONS = 128
+_CAUSES = frozenset(map(str, EvictionCause))
 _STATIC = "kubernetes.io/config.mirror"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -42,11 +45,27 @@ def describe(record: Pod, pod: wire.Pod) -> None:
     record.serving = bool(record.deployment) or kind == "StatefulSet"
     record.driver = not _DRIVERS.isdisjoint(pod.metadata.labels.items())
     record.may_outrank = pod.spec.preemption_policy != "Never"
+    if record.gated:
+        record.tolerations = _shared(pod.spec.tolerations[:_MOST_TOLERATIONS])
+    else:
+        statuses = pod.status.init_container_statuses + pod.status.container_statuses
+        record.started = pod.status.phase == "Running" or any(map(_has_started, statuses))
+        if (cause := pod.metadata.annotations.get(names.EVICTING)) in _CAUSES:
+            record.condemned, record.evicted_for = True, EvictionCause(cause)
     # Any pod can name such an owner, so the protection is only for a pod that was let past the gate.
     if record.bypassed and (kind == "DaemonSet" or _runs_the_cluster(pod)):
         record.protection = Protection.NEVER
     elif record.owner is None or not _HEADS.isdisjoint(pod.metadata.labels.items()) or _opts_out(pod.metadata):
         record.protection = Protection.GOES_LAST
+
+
+@lru_cache(1024)
+def _shared(tolerations: tuple[wire.Toleration, ...]) -> tuple[wire.Toleration, ...]:
+    return tolerations
+
+
+def _has_started(status: wire.ContainerStatus) -> bool:
+    return bool(status.started or status.restart_count or status.ready)
 
 
 def _runs_the_cluster(pod: wire.Pod) -> bool:

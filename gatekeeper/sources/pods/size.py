@@ -37,7 +37,15 @@ def measure(pod: wire.Pod) -> Measure:
     if spec.resources and status.resources:
         whole = wire.ContainerStatus(allocated_resources=status.allocated_resources, resources=status.resources)
     infeasible = bool(statuses or whole) and _resize_is_infeasible(status)
-    inputs = spec.containers, spec.init_containers, spec.resources, spec.overhead, statuses, whole, infeasible
+    inputs = (
+        spec.containers,
+        spec.init_containers,
+        spec.resources,
+        spec.overhead,
+        [(it.name, it.allocated_resources, it.resources) for it in statuses],
+        whole,
+        infeasible,
+    )
     key = hashlib.blake2b(_encode(inputs), digest_size=16).digest()
     try:
         return _measures[key]

@@ -36,7 +36,7 @@ class NativeQueues(Queues):
         self.objects = Store(self._declare, self._queue_changed)
         self._pools = Store(ceilings.of_node_pool, self._outdate)
         self._quotas = Store(ceilings.of_capacity_quota, self._outdate)
-        self.nodes = Nodes(engine, clock)
+        self.nodes = Nodes(engine)
         self.nodes.on_tried = lambda: self._outdate("")
         self._flavors = Flavors(self.nodes, self._outdate)
         self.deletions = Deletions()
@@ -82,7 +82,8 @@ class NativeQueues(Queues):
             flavors = {*self._flavors.named({name for each in queues for name in each.flavors})}
             flavors.update(flavor for spec in specs.values() if spec.flaw for flavor in spec.flavors or ())
             label_keys = frozenset(requirement.key for flavor in flavors for requirement in flavor.nodes)
-            self.nodes.need(label_keys, sizes=any(spec.prefer_fitting_nodes for spec in specs.values()))
+            sizes = any(spec.prefer_fitting_nodes for spec in specs.values())
+            self.nodes.need(label_keys, sizes, room=any(spec.eviction.for_others for spec in specs.values()))
             if not self.nodes.awaited:
                 self._put_in_force(queues, specs)
 

@@ -28,8 +28,8 @@ class NodeWatch:
 
     async def load(self) -> None:
         """List the nodes once, if flavors need their labels. Raises ClusterError."""
-        if self._nodes.needs.label_keys:
-            await self._watch(Needs(self._nodes.needs.label_keys)).list()
+        if self._nodes.needs.label_keys or self._nodes.needs.room:
+            await self._watch(self._nodes.needs).list()
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
         self._nodes.on_need = self._needs_changed

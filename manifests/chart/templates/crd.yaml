@@ -404,6 +404,14 @@ spec:
                 waitingJobs:
                   type: integer
                   description: The Jobs that wait suspended. Absent if there are none.
+                backOffs:
+                  type: array
+                  description: >-
+                    For the next leader: the applications whose pods did not start, each by a digest of its name,
+                    with the pause of its next pods and the flavors that failed.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 history:
                   type: object
                   description: >-

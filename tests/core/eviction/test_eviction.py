@@ -164,9 +164,9 @@ def test_a_gang_goes_whole_and_keeps_no_share(w):
     assert (w.evict(), w.end("a1")) == ("", "g5 g6 g7 g8")
 
 
-def test_a_gang_is_left_alone_if_its_queue_would_fall_below_its_guarantee(w):
-    share(w), run(w, "g1 g2 g3 g4", app="g", size=4), w.create("a1", "a", cpu=1)
-    assert (w.evict(), "below its own guarantee" in w.why("a1").message) == ("", True)
+def test_a_gang_within_its_guarantee_is_left_alone(w):
+    share(w, b=4), run(w, "g1 g2 g3 g4", app="g", size=4), w.create("a1", "a", cpu=1)
+    assert (w.evict(), "within their own guarantees" in w.why("a1").message) == ("", True)
 
 
 def test_a_gang_keeps_its_place_among_the_victims_while_a_member_is_drained(w):
@@ -201,11 +201,9 @@ def test_the_request_names_a_budget_that_stops_it_and_tries_again(lent):
     assert (lent.wait(10), lent.evict()) == ("", "b4")
 
 
-def test_a_gang_that_a_budget_stopped_halfway_is_reported_and_not_evicted_again(w):
+def test_a_gang_that_a_budget_stopped_halfway_is_reported(w):
     share(w, a=4, b=0), run(w, "g1 g2 g3 g4", app="g", size=4), w.create("a1", "a", cpu=4)
     assert (w.evict(lambda name: name != "g1" and "budget x"), w.halfway) == ("g1", True)
-    w.lose("g1"), w.create("g5", "b", app="g", size=4, cpu=1), w.wait(MINUTE)
-    assert w.evict() == ""
 
 
 # A change between the choice and the write.
@@ -248,7 +246,7 @@ def test_a_gang_whose_reservation_the_request_counts_on_still_goes(w):
 
 def test_a_gang_whose_reservation_alone_lets_the_request_in_is_not_left_without_it(w):
     share(w, a=3, b=0), run(w, "driver", app="spark", reserve={"cpu": 4})
-    assert (w.create("a1", "a", cpu=2), w.evict()) == ("a1", "driver")
+    assert (w.create("a1", "a", cpu=2), w.evict(), w.pods["a1"].gated) == ("", "driver", False)
 
 
 def test_two_requests_that_count_on_each_others_victims_both_get_in(w):
@@ -273,7 +271,7 @@ def test_a_new_leader_counts_terminating_pods_as_on_their_way(lent):
 
 def test_a_new_leader_finishes_a_gang_and_starts_on_no_other(w):
     share(w, b=0), run(w, "g1 g2", app="g", size=2), run(w, "h1 h2", app="h", size=2), w.create("a1", "a", cpu=2)
-    w.change("g1", deleted_at=w.now + 30), w.restart()
+    w.change("g2", condemned=True), w.change("g1", deleted_at=w.now + 30), w.restart()
     assert w.evict() == "g2"
 
 
@@ -305,9 +303,9 @@ def test_a_serving_victim_keeps_no_place(w):
     assert (w.create("b5", "b", app="api", cpu=1, pod={"serving": True}), w.lose("b4")) == ("", "a1")
 
 
-def test_no_queue_is_taken_below_its_guarantee_so_none_evicts_back(w):
+def test_a_pod_that_straddles_its_guarantee_goes_and_does_not_evict_back(w):
     share(w), run(w, "b1", cpu=3), run(w, "a1", "a"), w.create("a2", "a", cpu=1)
-    assert w.evict() == ""
+    assert (w.evict(), w.lose("b1"), w.create("b2", "b", cpu=3), w.evict()) == ("b1", "a2", "", "")
 
 
 def test_putting_a_victim_back_leaves_every_guarantee_whole(w):
@@ -347,7 +345,7 @@ def test_two_requests_share_what_one_victim_frees(w):
 
 
 def test_a_request_with_no_victims_is_not_asked_again_until_something_changes(w, monkeypatch):
-    share(w), run(w, "g1 g2 g3 g4", app="g", size=4), w.create("a1", "a", cpu=1)
+    share(w, b=4), run(w, "g1 g2 g3 g4", app="g", size=4), w.create("a1", "a", cpu=1)
     asked, plan = [], choose.plan
     monkeypatch.setattr(choose, "plan", lambda *arguments: asked.append(1) or plan(*arguments))
     for _ in range(100):

@@ -1,96 +1,52 @@
-"""A released pod that no node takes lets go of its quota after `when_unstarted_for`.
+"""`whenUnstartedFor`: a released pod that has no node, or has started no container, lets go of its quota.
 
-Its gang goes with it if it would fall below its minimum. Its application's next pods then wait, twice as
-long after each such try, and take the flavors that failed last. A new leader starts that afresh.
+Its gang goes with it if the gang would fall below its minimum. The next pods of that revision then wait, twice as long
+after each such try, and take the flavors that failed last.
 """
 
-from functools import partial
-
-from gatekeeper.core.eviction.orders import RETRY_AFTER, Evictions, Order
-from gatekeeper.core.eviction.victims import Victim
-from gatekeeper.core.model.agenda import Agenda
-from gatekeeper.core.model.lifecycle import PodState
-from gatekeeper.core.model.records import Eviction, EvictionCause, Mode, Protection
-from gatekeeper.core.model.timers import Timers
+from gatekeeper.core.eviction.victims import Unit
+from gatekeeper.core.model.records import BackOff, EvictionCause
 from gatekeeper.core.roster.roster import Roster
-from gatekeeper.core.workloads.application import Application, BackOff
+from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.member import Member
 
+CAUSE = EvictionCause.UNSTARTED
 FIRST_PAUSE, LONGEST_PAUSE = 60.0, 3600.0
 
 
-class Unstarted:
-    def __init__(self, roster: Roster, evictions: Evictions) -> None:
-        self._roster, self._evictions = roster, evictions
-        self.timers: Timers[Member | BackOff] = Timers()
-        self.agenda = Agenda(self.timers, self._expire)
-        self._reported: set[Member] = set()
-
-    def note(self, member: Member, application: Application | None) -> None:
-        """A released member has come or changed, or with `None` has gone."""
-        self.timers.set(member, _deadline(member, application) if application else None)
-        if application is None:
-            self._reported.discard(member)
-        elif (backoff := application.backoff) and member.pod.bound and (member.pod.admitted_at or 0) >= backoff.began:
-            backoff.pause = 0
-
-    def _expire(self, due: Member | BackOff, now: float) -> None:
-        if isinstance(due, Member):
-            self._evict(due, self._roster.homes[due.pod.uid], now)
-        elif now < due.forgotten_at:
-            self.timers.set(due, due.forgotten_at)
-        else:
-            self._roster.back_off(due.key, None, now)
-
-    def _evict(self, member: Member, application: Application, now: float) -> None:
-        queue, deadline = application.account.queue, _deadline(member, application)
-        observed = queue.mode is Mode.OBSERVE
-        if deadline is None or (member in self._reported if observed else not self._evictions.permitted):
-            return
-        whole = not self._evictions.leaving.is_extra(member, application)
-        members = [it for it in application.charged if it.pod.protection is not Protection.NEVER] if whole else [member]
-        # This looks again, in case it is spared or a write for its gang is under way.
-        self.timers.set(member, deadline if now < deadline else None if observed else now + RETRY_AFTER)
-        if now < deadline or not all(it.state is PodState.RELEASED or it.pod.deleted_at for it in members):
-            return
-        members = [it for it in members if it.state is PodState.RELEASED]
-        subject = f"Pod {member.pod.name} of its gang" if whole else "It"
-        message = f"{subject} had no node {queue.eviction.when_unstarted_for:g} s after its release."
-        pods = [it.pod for it in members if it.pod.deleted_at is None]
-        eviction = Eviction(queue.name, pods, EvictionCause.UNSTARTED, message, observed=observed)
-        if observed:
-            self._reported.update(members)
-            self._evictions.outbox.append([eviction])
-        else:
-            order = Order(Victim(application, members, whole), eviction, partial(self._stands, member))
-            order.on_effect = partial(self._back_off, member, application) if application.key else None
-            self._evictions.begin([order], now)
-
-    def _stands(self, member: Member, order: Order, now: float) -> bool:
-        application, leaving = order.victim.application, self._evictions.leaving
-        deadline = _deadline(member, application) if member in leaving.members else None
-        stands = deadline is not None and deadline <= now and application.account.queue.mode is not Mode.OBSERVE
-        if stands and not order.victim.whole:
-            leaving.remove(member)
-            stands = leaving.is_extra(member, application)
-            leaving.add(member, application)
-        return stands and self._evictions.permitted
-
-    def _back_off(self, member: Member, application: Application, now: float) -> None:
-        """Pods that were released together count as one try."""
-        backoff = application.backoff or BackOff(application.key)
-        backoff.failed = (*(name for name in backoff.failed if name not in member.flavors), *member.flavors)
-        if (member.pod.admitted_at or 0) >= backoff.began:
-            backoff.pause = min(2 * backoff.pause, LONGEST_PAUSE) or FIRST_PAUSE
-            backoff.began, backoff.until = now, now + backoff.pause
-        wait = application.account.queue.eviction.when_unstarted_for or 0
-        backoff.forgotten_at = backoff.until + wait + LONGEST_PAUSE
-        self.timers.set(backoff, backoff.forgotten_at)
-        self._roster.back_off(application.key, backoff, now)
-
-
-def _deadline(member: Member, application: Application) -> float | None:
+def due_at(member: Member, application: Application) -> float | None:
     pod, wait = member.pod, application.account.queue.eviction.when_unstarted_for
-    if not wait or pod.bound or pod.admitted_at is None or pod.deleted_at is not None:
-        return None
-    return pod.admitted_at + wait if application.account.queue.is_known else None
+    return pod.admitted_at + wait if wait and pod.admitted_at is not None and not pod.started else None
+
+
+def may_take(member: Member, unit: Unit, is_extra: bool) -> bool:
+    """A Job whose other pods run is not stopped for one pod that it can do without."""
+    return not (is_extra and any(it.pod.started for it in unit.members))
+
+
+def words(member: Member, unit: Unit) -> str:
+    subject = f"Pod {member.pod.name}" if len(unit.members) > 1 else "It"
+    state = "started no container" if member.pod.bound else "no node"
+    return f"{subject} had {state} {unit.application.account.queue.eviction.when_unstarted_for:g} s after its release."
+
+
+def took_effect(member: Member, unit: Unit, roster: Roster, now: float) -> None:
+    """Start a back-off. Pods that were released together count as one try."""
+    pod, application = member.pod, unit.application
+    before = roster.back_offs.of(application, pod.revision, now) or BackOff()
+    flavors = dict.fromkeys(name for it in unit.members if not it.pod.started for name in it.flavors)
+    backoff = before._replace(failed=(*(name for name in before.failed if name not in flavors), *flavors))
+    if (pod.admitted_at or 0) >= int(before.began):
+        pause = min(2 * before.pause, LONGEST_PAUSE) or FIRST_PAUSE
+        wait = application.account.queue.eviction.when_unstarted_for or 0
+        backoff = backoff._replace(pause=pause, began=now, forgotten_at=now + pause + wait + LONGEST_PAUSE)
+    roster.back_off(application, pod.revision, backoff, now)
+
+
+def note(member: Member, application: Application, roster: Roster, now: float) -> None:
+    """End the doubling once a pod that was released after the back-off has started, and all of its gang has."""
+    backoff, pod = roster.back_offs.of(application, member.pod.revision, now), member.pod
+    if backoff and backoff.pause and pod.started and (pod.admitted_at or 0) >= backoff.began:
+        gang = application.gang
+        if gang is None or (gang.at_minimum and all(it.pod.started for it in reversed(application.charged))):
+            roster.back_off(application, pod.revision, backoff._replace(pause=0), now)

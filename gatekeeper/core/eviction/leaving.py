@@ -1,0 +1,85 @@
+"""Charged pods that are counted on to end, and what their end will free."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from typing import Any, Self
+
+from gatekeeper.core.model.quantity import ONE
+from gatekeeper.core.model.records import Devices
+from gatekeeper.core.model.resources import APPLICATIONS, Key, add
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.workloads.application import Application
+from gatekeeper.core.workloads.member import Member
+
+#: Amounts by where they count: at an account, on a node, in an application, or in a gang's role.
+Tally = dict[Hashable, dict[Any, int]]
+#: Counts members beside the resources, none of which has this name.
+MEMBERS = ""
+
+
+def tally_of(members: Mapping[Member, Application]) -> Tally:
+    """What these members hold. Members that are alike are counted together, since a gang may have thousands."""
+    tally = Tally()
+    kinds = Counter(
+        (home, it.assignment, it.demand, it.pod.role, it.pod.deleted_at is None) for it, home in members.items()
+    )
+    for (home, assignment, demand, role, runs), count in kinds.items():
+        for level in home.account.path:
+            add(tally.setdefault(level, {}), assignment, count)
+        add(tally.setdefault(home, {}), {MEMBERS: count})
+        if home.gang and runs:
+            add(tally.setdefault(home.gang.roles[role], {}), {**demand, MEMBERS: 1}, count)
+    for (node, demand), count in Counter((it.pod.node, it.demand) for it in members if it.pod.bound).items():
+        add(tally.setdefault(node, {}), demand, count)
+    for member in (member for member in members if member.pod.claims):
+        for level in members[member].account.path:
+            add(tally[level], dict.fromkeys(member.devices, 1))
+    return tally
+
+
+class Leaving:
+    def __init__(self, base: Self | None = None) -> None:
+        """A choice of victims is tried out on top of a `base`, which it leaves as it is."""
+        self._layers: tuple[Tally, ...] = ({}, *(base._layers if base else ()))
+        #: The gangs whose reservations go with their members.
+        self.gangs: dict[Application, None] = base.gangs if base else {}
+
+    def count(self, tally: Tally, sign: int) -> None:
+        own = self._layers[0]
+        for where, amounts in tally.items():
+            add(own.setdefault(where, {}), amounts, sign)
+            if not own[where]:
+                del own[where]
+
+    def at(self, where: Hashable, key: Hashable) -> int:
+        return sum(layer[where].get(key, 0) for layer in self._layers if where in layer)
+
+    def frees(self, level: Account, key: Key) -> int:
+        """What will come free. A shared claim does so only with all its holders, and so does an application's place."""
+        if key == APPLICATIONS:
+            homes = {where for layer in self._layers for where in layer if isinstance(where, Application)}
+            return sum(ONE for it in homes if level in it.account.path and self.at(it, MEMBERS) == len(it.charged))
+        amount = self.at(level, key)
+        amount += sum(it.gang.reserved.get(key, 0) for it in self.gangs if it.gang and level in it.account.path)
+        if level.devices:
+            held = {it for layer in self._layers for it in layer.get(level, ()) if isinstance(it, Devices)}
+            amount += sum(
+                it.amount for it in held if it.key == key and self.at(level, it) == level.devices.get((None, it))
+            )
+        return amount
+
+    def staying(self, level: Account, key: Key) -> int:
+        return level.charged.get(key, 0) - self.frees(level, key)
+
+    def is_extra(self, member: Member, application: Application) -> bool:
+        """Whether a member's gang has its minimum without that member, and without the members that are leaving.
+
+        A reserve may be rounded up, so a member is beyond it as soon as the members together do not fit in it.
+        """
+        if application.gang is None:
+            return not (member.pod.gang or member.pod.in_gang)
+        role, runs = application.gang.roles[member.pod.role], member.pod.deleted_at is None
+        if role.running - self.at(role, MEMBERS) - runs < role.count:
+            return False
+        held = {key: role.in_use.get(key, 0) - self.at(role, key) + (not runs) * n for key, n in member.demand.items()}
+        return not role.reserve or any(held.get(key, 0) > amount for key, amount in role.reserve.items())

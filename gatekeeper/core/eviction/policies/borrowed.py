@@ -1,0 +1,62 @@
+"""`whenBorrowing`: a request that would be owed evicts units that are borrowed. `is_owed` decides both.
+
+Nothing can loop, because an eviction never makes anyone owed. The request is owed once it is released, so it is
+nobody's victim. Each victim must be borrowed even with all the other victims gone, so its replacement is not owed and
+evicts nobody. And of the resource that is taken, the victim's queue holds more than its guarantee.
+"""
+
+from gatekeeper.core.eviction.leaving import Leaving
+from gatekeeper.core.eviction.victims import Unit
+from gatekeeper.core.eviction.want import Excuse, Want
+from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources
+from gatekeeper.core.quota.ledger import Account
+
+
+def is_owed(level: Account, size: Resources, leaving: Leaving, is_counted: bool = False) -> bool:
+    """Whether a level is guaranteed something that a unit uses, and with the unit is within each such guarantee."""
+    used = [(key, amount) for key, amount in guarantee(level).items() if amount and size.get(key)]
+    return bool(used) and all(leaving.staying(level, key) + size[key] * (not is_counted) <= most for key, most in used)
+
+
+def guarantee(level: Account) -> Resources:
+    """Only what a queue declares counts here."""
+    return level.queue.spec.guaranteed if level.queue.spec else {}
+
+
+def lends(leaf: Account, want: Want) -> bool:
+    """Whether another queue's pods are worth a look."""
+    keys, theirs = want.lacked_at(leaf), _below_both(leaf, want.leaf)
+    if not (leaf.queue.eviction.when_borrowing and any(key in leaf.charged for key in keys)):
+        return False
+    if not any(is_owed(level, want.need, want.base, want.is_held) for level in _below_both(want.leaf, leaf)):
+        return want.refuse(Excuse.OWN_GUARANTEE)
+    return any(_exceeds(theirs, key, 0, want.leaving) for key in keys) or want.refuse(Excuse.THEIR_GUARANTEE)
+
+
+def may_take(unit: Unit, want: Want) -> bool:
+    """Whether a unit is borrowed. Call it with the unit among the victims, like all the others."""
+    leaf, leaving = unit.application.account, want.leaving
+    theirs, size = (
+        _below_both(leaf, want.leaf),
+        {key: min(n, leaving.frees(leaf, key)) or n for key, n in unit.size.items()},
+    )
+    keys = [key for key in want.lacked_at(leaf) if key in size or key == APPLICATIONS]
+    is_borrowed = not any(is_owed(level, size, leaving) for level in theirs)
+    is_borrowed = is_borrowed and any(_exceeds(theirs, key, size.get(key, 1), leaving) for key in keys)
+    return is_borrowed or want.refuse(Excuse.THEIR_GUARANTEE)
+
+
+def straddles(unit: Unit, want: Want) -> bool:
+    """Whether taking a unit, which is among the victims, leaves its queue below a guarantee of what is lacked."""
+    leaf = unit.application.account
+    keys = [key for key in want.lacked_at(leaf) if key in unit.size]
+    return not any(_exceeds(_below_both(leaf, want.leaf), key, 1, want.leaving) for key in keys) and bool(keys)
+
+
+def _exceeds(levels: list[Account], key: Key, more: int, leaving: Leaving) -> bool:
+    return all(leaving.staying(level, key) + more > guarantee(level).get(key, 0) for level in levels)
+
+
+def _below_both(leaf: Account, other: Account) -> list[Account]:
+    """The levels of a leaf's path that lie below its common ancestor with another."""
+    return [level for level in leaf.path if level is not other and level not in other.ancestors]

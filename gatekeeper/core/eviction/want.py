@@ -1,0 +1,93 @@
+"""What one request lacks, what a choice of victims for it rests on, and why there may be none."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from gatekeeper.core.eviction.leaving import Leaving
+from gatekeeper.core.model.resources import Key, Resources
+from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.workloads.application import Request
+
+Lack = dict[tuple[Account, Key], int]
+
+
+class Excuse(IntEnum):
+    """Why a request has no victims. Of several causes, the first says most."""
+
+    NO_RIGHT = auto()
+    ENDING = auto()
+    TOO_YOUNG = auto()
+    REFUSED = auto()
+    BY_HAND = auto()
+    OBSERVED = auto()
+    WOULD_FAIL = auto()
+    THEIR_GUARANTEE = auto()
+    NOT_ENOUGH = auto()
+    OWN_GUARANTEE = auto()
+    NO_HOLDER = auto()
+
+
+WORDS = {
+    Excuse.NO_RIGHT: "this install has no right to evict",
+    Excuse.ENDING: "quota that is about to come free may make room",
+    Excuse.TOO_YOUNG: "the pods that would be evicted have not run for their minRuntime yet",
+    Excuse.BY_HAND: "a release by hand has just taken a queue past its max",
+    Excuse.OBSERVED: "a queue only observes",
+    Excuse.WOULD_FAIL: "the eviction would count against a Job that cannot be suspended",
+    Excuse.THEIR_GUARANTEE: "the other queues' pods are within their own guarantees",
+    Excuse.NOT_ENOUGH: "evicting all that may be evicted would not make enough room",
+    Excuse.OWN_GUARANTEE: "it is beyond its queue's guarantee",
+    Excuse.NO_HOLDER: "no pod that may be evicted holds what it lacks",
+}
+
+
+class Why(NamedTuple):
+    excuse: Excuse = Excuse.NO_HOLDER
+    words: str = ""
+
+
+@dataclass(slots=True)
+class Findings:
+    """What a search has learnt besides its victims."""
+
+    why: Why = field(default_factory=lambda: Why(Excuse.NO_HOLDER, WORDS[Excuse.NO_HOLDER]))
+    #: When time alone may change the answer, and the keys in which a change of some pod may.
+    retry_at: float = math.inf
+    keys: set[Key] = field(default_factory=set)
+    #: The search's cost, in entries read.
+    work: int = 0
+
+
+@dataclass(slots=True)
+class Want:
+    """One request, in one choice of flavors."""
+
+    request: Request
+    need: Resources
+    #: What is missing at each level, even once the pods of `base` have left.
+    lack: Lack
+    base: Leaving
+    #: `base`, and the victims that are being tried.
+    leaving: Leaving
+    findings: Findings
+    #: Whether `need` is held for the request already.
+    is_held: bool = False
+
+    @property
+    def leaf(self) -> Account:
+        return self.request.application.account
+
+    def lacked_at(self, leaf: Account) -> set[Key]:
+        """The keys that a leaf's pods would free for the request."""
+        return {key for level, key in self.lack if level is leaf or level in leaf.ancestors}
+
+    def still_lacks(self) -> list[tuple[Account, Key]]:
+        return [at for at, amount in self.lack.items() if amount > self.leaving.frees(*at)]
+
+    def refuse(self, excuse: Excuse, words: str = "") -> bool:
+        """Note why something is not taken, and return False."""
+        if excuse < self.findings.why.excuse:
+            self.findings.why = Why(excuse, words or WORDS[excuse])
+        return False
