@@ -827,6 +827,8 @@ rules:
   - {apiGroups: ["kubeflow.org"], resources: ["tfjobs"], verbs: [get, patch]}
   - {apiGroups: ["ray.io"], resources: ["rayjobs"], verbs: [get, patch]}
   - {apiGroups: ["trainer.kubeflow.org"], resources: ["trainjobs"], verbs: [get, patch]}
+  # To remove a suspended Job's start time, against which its controller would check the deadline at the resumption.
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   # A suspended Job has no pod to show its priority.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
@@ -1557,6 +1559,37 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: quota-gatekeeper-start-times
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [UPDATE], resources: [jobs/status], scope: Namespaced}
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:quota-gatekeeper:quota-gatekeeper'
+  variables:
+    - {name: new, expression: dyn(object).status}
+    - {name: old, expression: dyn(oldObject).status}
+  validations:
+    - expression: |-
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        oldObject.spec.suspend && !has(object.status.startTime) &&
+        [variables.new, variables.old].all(status, status.all(key,
+          key == 'startTime' || variables.new[?key] == variables.old[?key]))
+      reason: Forbidden
+      message: quota-gatekeeper may only remove the start time of a suspended Job
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: quota-gatekeeper-ca-bundle
   labels:
     app.kubernetes.io/name: quota-gatekeeper
@@ -2117,6 +2150,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: quota-gatekeeper-suspensions
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-controller.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-start-times
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-start-times
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-controller.yaml

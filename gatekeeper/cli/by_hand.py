@@ -71,7 +71,10 @@ async def resume(client: Client, jobs: list[held.Suspended], quiet: bool = False
     async def one(job: held.Suspended) -> None:
         _, kind, _, _, namespace, name, _ = job.address
         try:
-            found = await suspension.resume(client, job.address, job.marker)
+            try:
+                found = await suspension.resume(client, job.address, job.marker)
+            except suspension.TryAgain:
+                found = await suspension.resume(client, job.address, job.marker)
             outcomes.append(Outcome(namespace, name, "released" if found else "gone"))
             if not quiet:
                 print(safe(f"{kind} {namespace}/{name} {'resumed' if found else 'is no longer held'}"))

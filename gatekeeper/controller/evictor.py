@@ -1,30 +1,32 @@
 """Sends the evictions that the engine has chosen, and follows whether we have the right to evict.
 
-All the victims of one request are first tried in dry runs and counted against their disruption budgets. They are then
-evicted one pod at a time, so a refusal costs as few victims as it can. The engine hears of a refusal only once the pod
-has certainly stayed, since the engine then chooses another victim.
+All the victims of one request are first counted against their disruption budgets, and tried in dry runs. Then each unit
+goes in turn: the intent is written, its Jobs are suspended, and its other pods are evicted one at a time. The engine
+hears of a refusal only once the pod has certainly stayed, since the engine then chooses another victim.
 """
 
 import asyncio
+import itertools
 import logging
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
+from gatekeeper.controller.budgets import Budgets
 from gatekeeper.controller.events import Events
+from gatekeeper.controller.eviction_reports import EvictionReports
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.pacing import Rate
+from gatekeeper.controller.suspender import Suspender
 from gatekeeper.core.model.records import Eviction, EvictionCause, Pod
-from gatekeeper.kube import budgets, wire
 from gatekeeper.kube import eviction as write
+from gatekeeper.kube import wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
-from gatekeeper.kube.release import pod_path
 from gatekeeper.kube.rights import allowed
 from gatekeeper.sources.pipeline.source import Source
-from gatekeeper.sources.pods.disruption import EVICTED
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +34,22 @@ log = logging.getLogger(__name__)
 PER_SECOND = 50
 #: How many requests may have their victims evicted at once.
 CONCURRENCY = 8
-#: A write that fails this often counts as refused.
+#: A write that fails this often counts as refused, unless part of its gang has gone.
 ATTEMPTS = 3
 RIGHT_EVERY = 5.0
 #: The timeout of the first check of our right to evict. Releases wait for the answer, so it must be short.
 _RIGHT_TIMEOUT = 1.0
+#: How long a stop waits for the gangs that have begun to go, and how long a refusal waits for the watch.
+_FINISH_WITHIN, _SEEN_WITHIN = 10.0, 10.0
 
-_Victim = tuple[Eviction, Pod]
+
+@dataclass(slots=True, eq=False)
+class _Unit:
+    eviction: Eviction
+    reports: EvictionReports
+    #: The pod that may have the intent, and whether a part of the unit has gone.
+    carrier: Pod | None = None
+    has_begun: bool = False
 
 
 class Evictor:
@@ -47,6 +58,7 @@ class Evictor:
         client: Client,
         lease: Lease,
         source: Source,
+        suspender: Suspender | None,
         events: Events,
         metrics: TermMetrics,
         wake: Callable[[], None],
@@ -57,7 +69,10 @@ class Evictor:
         self._events, self._metrics, self._wake, self._is_current = events, metrics, wake, is_current
         self._sets: asyncio.Queue[list[Eviction]] = asyncio.Queue()
         self._rate = Rate(PER_SECOND, burst=PER_SECOND)
+        self._suspender, self._budgets = suspender, Budgets(client, source.engine, self._rate, wake)
         self._has_asked = self._stopping = False
+        #: The units that have begun to go, and may go on during a stop.
+        self._begun: set[_Unit] = set()
         #: The number of eviction writes that may still be applied.
         self._unsettled = 0
 
@@ -85,12 +100,13 @@ class Evictor:
         for evictions in self._engine.take_evictions():
             if evictions[0].observed:
                 for eviction in evictions:
-                    self._report_observed(eviction)
+                    EvictionReports(eviction, self._events, self._metrics).would_evict()
             else:
                 self._sets.put_nowait(evictions)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._budgets.run(), name="budgets")
             for index in range(CONCURRENCY):
                 tasks.create_task(self._work_forever(), name=f"evictor {index}")
             while True:
@@ -102,8 +118,11 @@ class Evictor:
                     await self.ask()
 
     async def stop(self) -> None:
-        """Send nothing more, and return once no write can still be applied."""
-        self._stopping = True
+        """Finish the gangs that have begun to go, and return once no write can still be applied."""
+        self._stopping, until = True, time.monotonic() + _FINISH_WITHIN
+        while self._begun and time.monotonic() < until:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        self._begun.clear()
         while self._unsettled:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
@@ -115,95 +134,158 @@ class Evictor:
             await asyncio.sleep(0)
 
     async def _serve(self, evictions: list[Eviction]) -> None:
-        victims = [(eviction, pod) for eviction in evictions for pod in eviction.pods]
+        units = [_Unit(it, EvictionReports(it, self._events, self._metrics)) for it in evictions]
         if evictions[0].cause is EvictionCause.UNSTARTED:
-            await self._catch_up_on_nodes(evictions[0].pods)
-        if len(victims) == 1 or (await self._each(victims, dry_run=True) and await self._within_budgets(victims)):
-            await self._each(victims, dry_run=False)
+            await self._catch_up_on_starts(evictions[0].pods)
+        is_one_write = len(units) == 1 and not (evictions[0].jobs or evictions[0].needs_intent)
+        if is_one_write or await self._rehearse(units):
+            for unit in units:
+                try:
+                    if not await self._carry_out(unit):
+                        return
+                finally:
+                    self._begun.discard(unit)
 
-    async def _catch_up_on_nodes(self, pods: list[Pod]) -> None:
-        """Wait until the watch shows each pod's node, or the API server confirms that one of the pods has no node.
+    async def _catch_up_on_starts(self, pods: list[Pod]) -> None:
+        """Wait until the watch shows that each pod has started, or the API server confirms that one pod has not.
 
-        A watch that is behind must not cause the eviction of a pod that has just got its node.
+        A watch that is behind must not cause the eviction of a pod that has just started.
         """
-        backoff = Backoff()
+        backoff, view = Backoff(), self._engine.view
         for pod in pods:
-            while self._engine.is_evicting(pod.uid) and (seen := self._engine.view.latest(pod.uid)) and not seen.bound:
+            while self._engine.is_evicting(pod.uid) and (seen := view.latest(pod.uid)) and not seen.started:
                 await self._rate.take()
                 with suppress(ClusterError):
-                    if (stored := await self._live(pod)) and not stored.spec.node_name:
+                    if (stored := await self._live(pod)) and not stored.has_started:
                         return
                 await asyncio.sleep(backoff.delay(None))
 
-    async def _each(self, victims: list[_Victim], dry_run: bool) -> bool:
-        """Evict the victims one at a time, or try each in a dry run. Returns False if a refusal stopped the rest."""
-        told: set[object] = set()
-        for eviction, pod in victims:
+    async def _rehearse(self, units: list[_Unit]) -> bool:
+        """Whether nothing objects to the eviction of all these units together."""
+        victims = {pod.uid: (unit, pod) for unit in units for pod in self._due(unit.eviction.pods)}
+        if len(victims) > 1 and (objection := await self._budgets.objection([pod for _, pod in victims.values()])):
+            return not await self._refused(*victims[objection[0].uid], objection[1]) and await self._rehearse(units)
+        for unit, pod in victims.values():
             try:
-                if await self._evict(eviction, pod, dry_run):
-                    self._report(eviction, pod, told)
+                await self._evict(unit, pod, dry_run=True)
             except write.Refused as refusal:
-                if self._refused(eviction, pod, str(refusal)):
+                await self._budgets.objection([pod])
+                if await self._refused(unit, pod, str(refusal)):
                     return False
         return True
 
-    async def _within_budgets(self, victims: list[_Victim]) -> bool:
-        """Whether the disruption budgets allow all the victims to go together. Reports a refusal if not.
-
-        True if the budgets cannot be read, since the API server still enforces them.
-        """
-        by_namespace = defaultdict[str, list[_Victim]](list)
-        for eviction, pod in victims:
-            if self._engine.is_evicting(pod.uid):
-                by_namespace[pod.namespace].append((eviction, pod))
-        try:
-            for namespace, together in by_namespace.items():
-                if len(together) > 1 and (refusal := await self._one_too_many(namespace, together)):
-                    return not self._refused(*refusal)
-        except ClusterError as error:
-            log.warning("cannot read disruption budgets", extra={"error": str(error)})
+    async def _carry_out(self, unit: _Unit) -> bool:
+        """Returns False if a refusal stops the request's other victims too."""
+        eviction = unit.eviction
+        unit.carrier = next((pod for pod in eviction.pods if pod.condemned), None)
+        for pod in eviction.pods:
+            try:
+                if eviction.needs_intent and self._engine.is_evicting(pod.uid):
+                    await self._write_intent(unit)
+                if pod.job and pod.job.suspends in eviction.jobs:
+                    await self._suspend(unit, pod, pod.job.suspends)
+                elif await self._evict(unit, pod, dry_run=False):
+                    self._went(unit, pod)
+            except write.Refused as refusal:
+                await self._budgets.objection([pod])
+                if await self._refused(unit, pod, str(refusal)):
+                    return False
         return True
 
-    async def _one_too_many(self, namespace: str, victims: list[_Victim]) -> tuple[Eviction, Pod, str] | None:
-        await self._rate.take()
-        tight, spent = await budgets.allowing_fewer(self._client, namespace, len(victims)), Counter[str]()
-        for eviction, pod in victims if tight else ():
-            await self._rate.take()
-            stored = await self._live(pod)
-            for budget in (each for each in tight if stored and each.is_spent_by(stored)):
-                name, most = budget.metadata.name, budget.status.disruptions_allowed
-                spent[name] += 1
-                if spent[name] > most:
-                    return eviction, pod, f"The disruption budget {name} allows only {most} of the pods that must go"
-        return None
+    def _due(self, pods: list[Pod]) -> list[Pod]:
+        return [pod for pod in pods if self._engine.is_evicting(pod.uid)]
 
-    async def _evict(self, eviction: Eviction, pod: Pod, dry_run: bool) -> bool:
-        """Evict one pod, with retries, or raise Refused. Returns whether the pod went by our doing."""
-        backoff, failure = Backoff(), None
-        for _ in range(ATTEMPTS):
-            if not self._engine.is_evicting(pod.uid):
-                return False
+    def _went(self, unit: _Unit, pod: Pod) -> None:
+        unit.reports.evicted(pod, self._source.clock())
+        if not unit.has_begun:
+            unit.has_begun = True
+            self._begun.add(unit)
+
+    async def _may_write(self, unit: _Unit, pod: Pod, dry_run: bool = False) -> bool:
+        """The fence, and whether the pod must still go. Nothing may be awaited between this and the request."""
+        if not (self._stopping and unit in self._begun):
             await self._rate.take()
-            # The fence. Nothing may be awaited between this check and the request.
-            while self._stopping or not (self._is_current() and self._lease.permits_write(write.TIMEOUT)):  # noqa: ASYNC110
+        while (self._stopping and unit not in self._begun) or not self._is_safe():  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        is_due = self._engine.is_evicting(pod.uid)
+        return is_due and (dry_run or self._engine.confirm_eviction(unit.eviction, self._source.clock()))
+
+    def _is_safe(self) -> bool:
+        return self._is_current() and self._lease.permits_write(write.TIMEOUT)
+
+    async def _write_intent(self, unit: _Unit) -> None:
+        """See that the pod that will go last has the intent. That is another pod once the carrier has ended."""
+        if unit.carrier and self._engine.is_evicting(unit.carrier.uid):
+            return
+        backoff, last = Backoff(), self._due(unit.eviction.pods)[-1]
+        for attempt in itertools.count(1):
+            if not await self._may_write(unit, last):
+                return
+            unit.carrier = last
+            try:
+                await write.write_intent(self._client, last.namespace, last.name, last.uid, unit.eviction.cause)
+                return
+            except ClusterError as error:
+                if unit.has_begun:
+                    return
+                if attempt == ATTEMPTS:
+                    raise write.Refused(f"the intent could not be written: {str(error)[:600].rstrip('.')}") from error
+                await asyncio.sleep(backoff.delay(error))
+
+    async def _take_intent_back(self, pod: Pod) -> None:
+        """An engine that sees the intent evicts the gang. So the engine must see the intent come, and then go."""
+        backoff = Backoff()
+        await self._until_seen(pod, condemned=True)
+        while self._engine.is_evicting(pod.uid):
+            while not self._lease.permits_write(write.TIMEOUT):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
-            if not self._engine.is_evicting(pod.uid):
-                return False
-            if not (dry_run or self._engine.confirm_eviction(eviction, self._source.clock())):
-                return False
+            try:
+                await write.write_intent(self._client, pod.namespace, pod.name, pod.uid, None)
+                break
+            except ClusterError as error:
+                if isinstance(error, ApiError) and error.is_final:
+                    return
+                await asyncio.sleep(backoff.delay(error))
+        await self._until_seen(pod, condemned=False)
+
+    async def _until_seen(self, pod: Pod, condemned: bool) -> None:
+        until = time.monotonic() + _SEEN_WITHIN
+        while time.monotonic() < until:
+            if (seen := self._engine.view.latest(pod.uid)) is None or seen.condemned == condemned:
+                return
+            await asyncio.sleep(0.05)
+
+    async def _suspend(self, unit: _Unit, pod: Pod, job: str) -> None:
+        """Suspend a pod's Job, or raise Refused. That stands for the eviction of all the Job's pods."""
+        if not (self._engine.is_evicting(pod.uid) and await self._may_write(unit, pod)):
+            return
+        assert self._suspender is not None
+        pods = self._due([it for it in unit.eviction.pods if it.job and it.job.suspends == job])
+        if cause := await self._suspender.stop_job(job):
+            raise write.Refused(f"its Job could not be suspended: {cause}")
+        for each in pods:
+            self._engine.evicted(each.uid)
+            self._went(unit, each)
+
+    async def _evict(self, unit: _Unit, pod: Pod, dry_run: bool) -> bool:
+        """Evict one pod, with retries, or raise Refused. Returns whether the pod went by our doing."""
+        backoff = Backoff()
+        for attempt in itertools.count(1):
+            if not (self._engine.is_evicting(pod.uid) and await self._may_write(unit, pod, dry_run)):
+                break
             try:
                 found = await self._send(pod, dry_run)
             except ClusterError as error:
-                failure = error
-                log.warning("eviction failed", extra={"pod": _name(pod), "error": str(error)})
-                found = not (dry_run or _is_certain(error)) and await self._is_ending(pod)
-                if not found:
+                log.warning("eviction failed", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
+                if not (found := not (dry_run or _is_certain(error)) and await self._is_ending(pod)):
+                    if attempt >= ATTEMPTS and not unit.has_begun:
+                        raise write.Refused(str(error)[:600].rstrip(".")) from error
                     await asyncio.sleep(backoff.delay(error))
                     continue
             if not (found and dry_run):
                 self._engine.evicted(pod.uid)
             return found and not dry_run
-        raise write.Refused(str(failure)[:600].rstrip("."))
+        return False
 
     async def _send(self, pod: Pod, dry_run: bool) -> bool:
         """Send one eviction. Returns or raises only once the write can no longer be applied."""
@@ -233,50 +315,18 @@ class Evictor:
         return not latest or latest.deleted_at is not None
 
     async def _live(self, pod: Pod) -> wire.Pod | None:
-        stored = await self._client.find(pod_path(pod.namespace, pod.name), wire.Pod)
-        return stored if stored and stored.metadata.uid == pod.uid and not stored.metadata.deletion_timestamp else None
+        return await write.find_live(self._client, pod.namespace, pod.name, pod.uid)
 
-    def _report(self, eviction: Eviction, pod: Pod, told: set[object]) -> None:
-        ran = max(self._source.clock() - (pod.admitted_at or pod.created), 0) if pod.bound else 0
-        self._metrics.evicted(eviction, ran)
-        claimant = {"for": _name(eviction.beneficiary)} if eviction.beneficiary else {}
-        log.info("evicted", extra={"pod": _name(pod), "queue": eviction.queue, "cause": eviction.cause, **claimant})
-        self._tell(pod, EVICTED, "was evicted", eviction.message, told)
-
-    def _report_observed(self, eviction: Eviction) -> None:
-        told: set[object] = set()
-        for pod in eviction.pods:
-            self._metrics.would_evict(eviction)
-            #: Event WouldEvict: `Observe` left the pod alone, and `Enforce` would have evicted it.
-            self._tell(pod, "WouldEvict", "would be evicted under Enforce", eviction.message, told)
-
-    def _tell(self, pod: Pod, reason: str, fate: str, message: str, told: set[object]) -> None:
-        """Note an event on the pod and its owner. `told` has the owners to skip, which heard of another pod."""
-        self._events.note(pod, reason, f"This pod {fate}. {message}")
-        if (pod.namespace, pod.owner) not in told:
-            told.add((pod.namespace, pod.owner))
-            self._events.note_owner(pod, reason, f"Pod {pod.name} {fate}. {message}")
-
-    def _refused(self, eviction: Eviction, pod: Pod, cause: str) -> bool:
+    async def _refused(self, unit: _Unit, pod: Pod, cause: str) -> bool:
         """Report a refused eviction to the engine. Returns False if the pod is no longer a victim anyway."""
         if not self._engine.is_evicting(pod.uid):
             return False
-        log.info("eviction refused", extra={"pod": _name(pod), "error": cause})
-        self._metrics.eviction_refused(eviction)
-        if self._engine.eviction_refused(pod.uid, cause, self._source.clock()):
-            message = f"Part of the gang of pod {pod.name} was evicted, but that pod's eviction was refused: {cause}."
-            log.warning("a gang is partly evicted", extra={"pod": _name(pod)})
-            #: Event PartlyEvicted: A refusal, such as a PodDisruptionBudget's, stopped a gang's eviction halfway. It is
-            #: on the pod that stayed and its owner.
-            self._events.note(pod, "PartlyEvicted", message)
-            self._events.note_owner(pod, "PartlyEvicted", message)
+        if carrier := unit.carrier or next((it for it in unit.eviction.pods if it.condemned), None):
+            await self._take_intent_back(carrier)
+        unit.reports.refused(pod, cause, self._engine.eviction_refused(pod.uid, cause, self._source.clock()))
         return True
 
 
 def _is_certain(error: ClusterError) -> bool:
     """Whether the error proves that the write was not applied."""
     return isinstance(error, ApiError) and error.status < 500 and error.status != 408
-
-
-def _name(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.name}"

@@ -49,8 +49,9 @@ class Term:
         self._releaser = Releaser(client, lease, source, self._events, self._own_metrics, self._wake.set)
         self._jobs = source.jobs if isinstance(source, QuotaQueues) else None
         self._suspender = Suspender(client, lease, self._jobs, self._wake.set) if self._jobs else None
+        reports = self._events, self._own_metrics
         self._evictor = Evictor(
-            client, lease, source, self._events, self._own_metrics, self._wake.set, lambda: self._mirror.complete
+            client, lease, source, self._suspender, *reports, self._wake.set, lambda: self._mirror.complete
         )
         self._own_metrics.pending = lambda: self._releaser.pending
         self._survey.failing_writes = self._releaser.failing

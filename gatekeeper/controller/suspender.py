@@ -57,6 +57,11 @@ class Suspender:
                 #: Event LeftAlone: Someone else has resumed the Job twice, so it is not suspended again.
                 await self._tell(write, "LeftAlone", message)
 
+    async def stop_job(self, uid: str) -> str | None:
+        """Suspend a Job that is a victim. Returns why it could not be suspended, if it could not."""
+        job = self._jobs.tracker.jobs.get(uid)
+        return await self.send(self._jobs.suspending.stop(job)) if job and not job.is_held else None
+
     async def send(self, write: Write) -> str | None:
         """Apply a write. Returns why it was not applied, if it was not."""
         address = write.job.address

@@ -218,9 +218,9 @@ class Engine:
         """Allow or forbid choosing victims. Either way, `Observe` reports the pods that would be chosen."""
         self._evictions.permit(permitted)
 
-    def observe_budget(self, name: str, allowed: int, uids: Collection[str] | None) -> None:
+    def observe_budget(self, namespace: str, name: str, allowed: int, uids: Collection[str] | None) -> None:
         """Remember how many of these pods a disruption budget lets go or, with `None`, forget that budget."""
-        self._evictions.observe_budget(name, allowed, uids)
+        self._evictions.observe_budget((namespace, name), allowed, uids)
 
     def take_evictions(self) -> list[list[Eviction]]:
         """The evictions that `decide` has chosen since the last call. Each list is all that one request needs."""

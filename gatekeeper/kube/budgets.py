@@ -19,6 +19,11 @@ class _Expression(wire.Wire):
         found = labels.get(self.key) in self.values if self.values else self.key in labels
         return found == (self.operator in ("In", "Exists"))
 
+    def __str__(self) -> str:
+        if self.values:
+            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+        return self.key if self.operator == "Exists" else f"!{self.key}"
+
 
 class _Selector(wire.Wire):
     match_labels: dict[str, str] = {}
@@ -27,30 +32,47 @@ class _Selector(wire.Wire):
 
 class _Spec(wire.Wire):
     selector: _Selector | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class _Status(wire.Wire):
     disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
 class Budget(wire.Object):
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
-    def is_spent_by(self, pod: wire.Pod) -> bool:
-        """Whether evicting the pod counts against this budget.
+    @property
+    def terms(self) -> object:
+        """All that decides which evictions the budget allows."""
+        return self.spec, self.status.disruptions_allowed, self._lets_unready_pods_go
 
-        False for a pod that is not ready: its eviction may be free, and a dry run tells whether it is.
-        """
+    @property
+    def _lets_unready_pods_go(self) -> bool:
+        is_met = self.status.current_healthy >= self.status.desired_healthy > 0
+        return is_met or self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+
+    def is_spent_by(self, pod: wire.Pod) -> bool:
+        """Whether evicting the pod counts against this budget."""
         selector, labels = self.spec.selector, pod.metadata.labels
         is_ready = any((each.type, each.status) == ("Ready", "True") for each in pod.status.conditions)
-        if selector is None or not is_ready:
+        if selector is None or pod.status.phase != "Running" or (self._lets_unready_pods_go and not is_ready):
             return False
         has_labels = selector.match_labels.items() <= labels.items()
         return has_labels and all(each.matches(labels) for each in selector.match_expressions)
 
 
-async def allowing_fewer(client: Client, namespace: str, than: int) -> list[Budget]:
-    """The namespace's budgets that allow at least one disruption, but fewer than `than`."""
-    listing = Listing(client, f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets", Budget)
-    return [budget async for budget in listing if 0 < budget.status.disruptions_allowed < than]
+async def of_namespace(client: Client, namespace: str) -> list[Budget]:
+    return [it async for it in Listing(client, f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets", Budget)]
+
+
+async def protected_by(client: Client, budget: Budget) -> list[str]:
+    """The UIDs of the pods whose eviction would count against a budget."""
+    selector = budget.spec.selector or _Selector()
+    terms = *(f"{key}={value}" for key, value in selector.match_labels.items()), *map(str, selector.match_expressions)
+    params = {"labelSelector": ",".join(terms), "fieldSelector": "status.phase=Running"}
+    pods = Listing(client, f"/api/v1/namespaces/{budget.metadata.namespace}/pods", wire.Pod, params)
+    return [pod.metadata.uid async for pod in pods if budget.is_spent_by(pod)]

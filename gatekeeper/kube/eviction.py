@@ -1,6 +1,8 @@
-"""The one write that evicts a pod."""
+"""The writes of an eviction: the intent, and the eviction itself."""
 
-from gatekeeper.kube.client import Client
+from gatekeeper import names
+from gatekeeper.kube import wire
+from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
 from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.release import pod_path
 from gatekeeper.kube.rights import Right
@@ -35,3 +37,19 @@ async def evict(client: Client, namespace: str, name: str, uid: str, dry_run: bo
             raise Refused((error.budget or str(error))[:600].rstrip(".")) from error
         raise
     return True
+
+
+async def write_intent(client: Client, namespace: str, name: str, uid: str, cause: str | None) -> None:
+    """Write on a pod that it is to go with all its gang or, with `None`, take that back. The pod may be gone."""
+    patch, path = {"metadata": {"uid": uid, "annotations": {names.EVICTING: cause}}}, pod_path(namespace, name)
+    try:
+        await client.request("PATCH", path, patch, content_type=MERGE, accept=METADATA_ONLY, timeout=TIMEOUT)
+    except ApiError as error:
+        if not (error.status == 404 or (error.status in (409, 422) and "uid" in str(error).lower())):
+            raise
+
+
+async def find_live(client: Client, namespace: str, name: str, uid: str) -> wire.Pod | None:
+    """The pod as it is stored now, unless it is gone or being deleted."""
+    stored = await client.find(pod_path(namespace, name), wire.Pod)
+    return stored if stored and stored.metadata.uid == uid and not stored.metadata.deletion_timestamp else None

@@ -1,16 +1,24 @@
-"""The writes that suspend and resume a Job. Each touches only the Job's flag and our marker."""
+"""The writes that suspend and resume a Job. They touch only the Job's flag, our marker and a stale start time.
 
+Before Kubernetes 1.36, a suspended batch Job keeps its `status.startTime`. At the resumption its controller checks the
+deadline against that old time, and so fails the Job, and 1.32 to 1.34 then refuse the controller's new time. So the old
+time is removed after a suspension, and a Job that still has it is never resumed.
+"""
+
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
-from gatekeeper.kube.errors import ApiError
+from gatekeeper.kube.errors import ApiError, ClusterError
 from gatekeeper.kube.events import Subject
 from gatekeeper.kube.release import TIMEOUT
 
 MARKER_PATH = f"/metadata/annotations/{names.SUSPENDED.replace('/', '~1')}"
+_START = "/status/startTime"
+_JSON_PATCH = "application/json-patch+json"
 
 
 class Address(NamedTuple):
@@ -28,6 +36,10 @@ class Address(NamedTuple):
     @property
     def path(self) -> str:
         return f"/apis/{self.api_version}/namespaces/{self.namespace}/{self.plural}/{quote(self.name, safe='')}"
+
+    @property
+    def keeps_its_start(self) -> bool:
+        return self.api_version == "batch/v1"
 
     @property
     def subject(self) -> Subject:
@@ -53,6 +65,27 @@ async def mark(client: Client, job: Address, version: str, marker: str, suspend:
     metadata = {"uid": job.uid, "resourceVersion": version, "annotations": {names.SUSPENDED: marker}}
     patch = {"metadata": metadata, **(flag if suspend else {})}
     await client.request("PATCH", job.path, patch, content_type=MERGE, accept=METADATA_ONLY, timeout=TIMEOUT)
+    if suspend and job.keeps_its_start:
+        # `resume` makes up for a failure here.
+        with suppress(ClusterError):
+            await _remove_start(client, job)
+
+
+async def _remove_start(client: Client, job: Address) -> None:
+    patch = [
+        {"op": "test", "path": "/metadata/uid", "value": job.uid},
+        {"op": "test", "path": "/spec/suspend", "value": True},
+        {"op": "remove", "path": _START},
+    ]
+    path = f"{job.path}/status"
+    await client.request("PATCH", path, patch, content_type=_JSON_PATCH, accept=METADATA_ONLY, timeout=TIMEOUT)
+
+
+class TryAgain(ApiError):
+    """The Job still had its start time, which has now been removed. The next try is a new write, with its own fence."""
+
+    def __init__(self) -> None:
+        super().__init__(409, "the Job still had its start time")
 
 
 async def resume(client: Client, job: Address, marker: str, timeout: float = TIMEOUT) -> bool:
@@ -60,18 +93,21 @@ async def resume(client: Client, job: Address, marker: str, timeout: float = TIM
     patch = [
         {"op": "test", "path": "/metadata/uid", "value": job.uid},
         {"op": "test", "path": MARKER_PATH, "value": marker},
+        *([{"op": "test", "path": _START, "value": None}] if job.keeps_its_start else []),
         {"op": "remove", "path": MARKER_PATH},
         {"op": "add", "path": "/" + "/".join(job.flag), "value": False},
     ]
     try:
-        await client.request(
-            "PATCH", job.path, patch, content_type="application/json-patch+json", accept=METADATA_ONLY, timeout=timeout
-        )
+        await client.request("PATCH", job.path, patch, content_type=_JSON_PATCH, accept=METADATA_ONLY, timeout=timeout)
     except ApiError as error:
         # A failed test and an invalid Job both give a 422.
         if error.status not in (404, 422):
             raise
-        if (stored := await read(client, job)) and stored.metadata.annotations.get(names.SUSPENDED) == marker:
-            raise
-        return False
+        stored = await read(client, job)
+        if not (stored and stored.metadata.annotations.get(names.SUSPENDED) == marker):
+            return False
+        if job.keeps_its_start and b'"startTime"' in bytes(stored.status):
+            await _remove_start(client, job)
+            raise TryAgain from error
+        raise
     return True

@@ -192,6 +192,12 @@ class Pod(Object):
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
+    @property
+    def has_started(self) -> bool:
+        """Whether one of the pod's containers has started."""
+        statuses = self.status.init_container_statuses + self.status.container_statuses
+        return self.status.phase == "Running" or any(it.started or it.restart_count or it.ready for it in statuses)
+
 
 class Namespace(Object):
     pass

@@ -34,7 +34,7 @@ class Reclaim:
             self.source.changed(each)
         self.events, self.metrics, lease = Mock(), Mock(), Mock(permits_write=lambda timeout: self.leads)
         self.evictor = evictor.Evictor(
-            self, lease, self.source, self.events, self.metrics, Mock(), lambda: self.is_current
+            self, lease, self.source, None, self.events, self.metrics, Mock(), lambda: self.is_current
         )
         self.source.flush()
         self.source.engine.decide(NOW)

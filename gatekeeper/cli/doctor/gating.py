@@ -31,6 +31,7 @@ POLICIES = {
     f"{names.PRODUCT}-placeholders": ("Deny", "a pod can escape its charge by posing as a YuniKorn placeholder"),
     f"{names.PRODUCT}-controller": ("Deny", "the controller's account can change any pod's image"),
     f"{names.PRODUCT}-suspensions": ("Deny", "the controller's account can change any Job"),
+    f"{names.PRODUCT}-start-times": ("Deny", "the controller's account can change any Job's status"),
     f"{names.PRODUCT}-ca-bundle": ("Deny", "the controller's account can point its webhook at any object"),
     f"{names.PRODUCT}-workloads": ("Warn", "nobody is told of a key that does not reach a workload's pods"),
 }

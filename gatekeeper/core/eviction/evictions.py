@@ -58,7 +58,7 @@ class Evictions:
         self.orders.permitted = permitted
         self.making_room.look_again()
 
-    def observe_budget(self, name: str, allowed: int, uids: Collection[str] | None) -> None:
+    def observe_budget(self, name: tuple[str, str], allowed: int, uids: Collection[str] | None) -> None:
         self._protections.observe_budget(name, allowed, uids)
         self.making_room.look_again()
 

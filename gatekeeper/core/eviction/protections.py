@@ -15,6 +15,8 @@ from gatekeeper.core.workloads.member import Member
 PAUSES = (10.0, 3600.0)
 #: A level that a release by hand has taken past its max evicts nobody for this long.
 AFTER_A_RELEASE_BY_HAND = 300.0
+#: A disruption budget's namespace and name.
+_Budget = tuple[str, str]
 
 
 class _Pause(NamedTuple):
@@ -30,12 +32,12 @@ def identity(application: Application, member: Member) -> Hashable:
 class Protections:
     def __init__(self) -> None:
         #: The disruptions that each remembered budget allows, and the budgets of each pod, by UID.
-        self._allowed: dict[str, int] = {}
-        self._budgets: Dependents[str] = Dependents()
+        self._allowed: dict[_Budget, int] = {}
+        self._budgets: Dependents[_Budget] = Dependents()
         #: By an application's identity, or by a level's name.
         self._pauses: dict[Hashable, _Pause] = {}
 
-    def observe_budget(self, name: str, allowed: int, uids: Collection[str] | None) -> None:
+    def observe_budget(self, name: _Budget, allowed: int, uids: Collection[str] | None) -> None:
         self._allowed.pop(name, None)
         self._budgets.note(name, *uids or ())
         if uids is not None:
@@ -70,8 +72,8 @@ class Protections:
             return False
         for budget, count in self._count(members).items() if self._allowed else ():
             if spent[budget] + count > self._allowed[budget]:
-                queue = short_name(home.account.queue.name)
-                return want.refuse(Excuse.REFUSED, f"the disruption budget {budget} protects the pods of queue {queue}")
+                words = f"the disruption budget {budget[1]} protects the pods of queue "
+                return want.refuse(Excuse.REFUSED, words + short_name(home.account.queue.name))
         return True
 
     def forbids(self, members: Iterable[Member]) -> bool:
@@ -81,8 +83,8 @@ class Protections:
         for budget, count in self._count(members).items() if self._allowed else ():
             spent[budget] += sign * count
 
-    def _count(self, members: Iterable[Member]) -> dict[str, int]:
-        counts: dict[str, int] = {}
+    def _count(self, members: Iterable[Member]) -> dict[_Budget, int]:
+        counts: dict[_Budget, int] = {}
         for budget in (name for it in members if not it.pod.deleted_at for name in self._budgets.of(it.pod.uid)):
             counts[budget] = counts.get(budget, 0) + 1
         return counts

@@ -35,7 +35,7 @@ class Pipeline(Protocol):
     @property
     def placement(self) -> Placement: ...
 
-    def put(self, record: Pod, pod: wire.Pod) -> None: ...
+    def take(self, record: Pod, pod: wire.Pod) -> None: ...
 
     def drop(self, uid: str, succeeded: bool) -> None: ...
 
@@ -61,7 +61,7 @@ class Workloads:
         # A LimitRange may give the pods the limits that their template lacks.
         workload.demand, workload.unlimited = sizes[0][1], ()
         workload.owner = Owner(job.address.api_version, job.address.kind, job.address.name, job.address.uid)
-        self._pipeline.put(workload, pod)
+        self._pipeline.take(workload, pod)
         return True
 
     def _first_pod(self, job: Job, inner: Job, first: kinds.FirstPod) -> wire.Pod:

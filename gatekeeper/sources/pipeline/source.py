@@ -117,11 +117,11 @@ class Source:
                 self.bases[record.uid] = steering.basis_to_keep(pod)
             elif self.bases:
                 self.bases.pop(record.uid, None)
-            self.put(record, pod)
+            self.take(record, pod)
         else:
             self.deleted(pod.metadata.uid, None)
 
-    def put(self, record: Pod, pod: wire.Pod) -> None:
+    def take(self, record: Pod, pod: wire.Pod) -> None:
         """Pass a newly placed record through the stages."""
         for stage in self._stages:
             stage.read(record, pod)

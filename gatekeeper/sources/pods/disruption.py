@@ -48,8 +48,7 @@ def describe(record: Pod, pod: wire.Pod) -> None:
     if record.gated:
         record.tolerations = _shared(pod.spec.tolerations[:_MOST_TOLERATIONS])
     else:
-        statuses = pod.status.init_container_statuses + pod.status.container_statuses
-        record.started = pod.status.phase == "Running" or any(map(_has_started, statuses))
+        record.started = pod.has_started
         if (cause := pod.metadata.annotations.get(names.EVICTING)) in _CAUSES:
             record.condemned, record.evicted_for = True, EvictionCause(cause)
     # Any pod can name such an owner, so the protection is only for a pod that was let past the gate.
@@ -62,10 +61,6 @@ def describe(record: Pod, pod: wire.Pod) -> None:
 @lru_cache(1024)
 def _shared(tolerations: tuple[wire.Toleration, ...]) -> tuple[wire.Toleration, ...]:
     return tolerations
-
-
-def _has_started(status: wire.ContainerStatus) -> bool:
-    return bool(status.started or status.restart_count or status.ready)
 
 
 def _runs_the_cluster(pod: wire.Pod) -> bool:

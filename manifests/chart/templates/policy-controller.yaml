@@ -78,6 +78,26 @@
       message: >-
         quota-gatekeeper may only suspend and resume a Job; if a mutating webhook changes Jobs on update, exempt
         quota-gatekeeper's service account from it
+---
+{{ include "gatekeeper.denyingPolicy" (list . "quota-gatekeeper-start-times") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [UPDATE], resources: [jobs/status], scope: Namespaced}
+  matchConditions:
+    {{- include "gatekeeper.isTheController" . | nindent 4 }}
+  variables:
+    - {name: new, expression: dyn(object).status}
+    - {name: old, expression: dyn(oldObject).status}
+  validations:
+    - expression: |-
+        {{- range list "labels" "annotations" "ownerReferences" "finalizers" }}
+        object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&
+        {{- end }}
+        oldObject.spec.suspend && !has(object.status.startTime) &&
+        [variables.new, variables.old].all(status, status.all(key,
+          key == 'startTime' || variables.new[?key] == variables.old[?key]))
+      reason: Forbidden
+      message: quota-gatekeeper may only remove the start time of a suspended Job
 {{- end }}
 {{- if and (include "gatekeeper.gatesByWebhook" .) (not .Values.certManager.enabled) }}
 ---

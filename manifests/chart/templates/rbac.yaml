@@ -99,6 +99,8 @@ rules:
   {{- range $resource, $_ := include "gatekeeper.suspendable" . | fromJson }}
   - {apiGroups: [{{ dir $resource | quote }}], resources: [{{ base $resource | quote }}], verbs: [get, patch]}
   {{- end }}
+  # To remove a suspended Job's start time, against which its controller would check the deadline at the resumption.
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   # A suspended Job has no pod to show its priority.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   {{- end }}
