@@ -54,6 +54,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     unstarted = {"whenUnstartedFor": "1s"}
     trial = await team.queue("org.trial", max={"cpu": 1}, mode="Observe", gangTimeout="1s", eviction=unstarted)
     gangs = await team.queue("org.gangs")
+    sweep = await team.queue("org.sweep", max={"pods": 1}, waitingJobs="Suspend")
     await team.queue("broken", max={"cpu": "25%"}, wait=False)
     reclaim, leader = await lend_a_guarantee(team), await gatekeeper.leader()
     async with Prometheus.scraping(leader) as prometheus:
@@ -67,6 +68,14 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
         await prometheus.expect(f'{P}queue_waiting_pods{{queue="root.{busy}"}}', [21])
         await team.finish(*sorted(released)[:5])
         await reclaim()
+        # One Job is resumed, and one goes on waiting.
+        await team.pod("ahead", queue=sweep, labels={"app": "ahead"})
+        await team.expect(running=1, selector="app=ahead")
+        for name in ("resumed", "held"):
+            await team.job(name, queue=sweep)
+        await prometheus.expect(f'{P}queue_waiting_jobs{{queue="root.{sweep}"}}', [2])
+        await prometheus.expect(f'{P}resumed_jobs_total{{queue="root.{sweep}"}}', [0])
+        await team.finish("ahead")
 
         panels = {
             "overview": queries("overview", queue=".*"),
@@ -88,10 +97,10 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
         await until(all_show_data, "every panel to show data", 60)
         await prometheus.expect(panels["overview"]["CPU held back", "A"], [16])
         await prometheus.expect(panels["overview"]["CPU held back, by queue", "{{queue}}"], [16])
-        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [1, 1, 1, 1])
+        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [1, 1, 1, 1, 1])
         for legend, cores in {"used": 14, "reserved": 4, "held back": 16, "max": 40, "guaranteed": 4}.items():
             await prometheus.expect(panels["queue"]["CPU", legend], [cores])
-        await prometheus.expect(panels["queue"]["CPU used, by child", "{{queue}}"], [0, 1, 3, 10])
+        await prometheus.expect(panels["queue"]["CPU used, by child", "{{queue}}"], [0, 0, 1, 3, 10])
 
         async def variables_have_choices():
             for dashboard in DASHBOARDS.values():
@@ -132,7 +141,7 @@ async def test_replicas_do_not_double_a_sum_even_while_two_seem_to_lead(gatekeep
         for query, value in [
             (overview["CPU held back", "A"], 3),
             (overview["GPUs held back", "A"], 3),
-            (overview["Waiting pods", "A"], 3),
+            (overview["Waiting", "pods"], 3),
             (overview["Released, but no node", "A"], 2),
             (overview["CPU held back, by queue", "{{queue}}"], 3),
             (overview["Why pods wait", "{{reason}}"], 3),

@@ -207,7 +207,7 @@ STORIES = {
         },
         quiet={'waiting_pods{queue="root.ml",reason="QuotaExceeded"}': "900x20"},
         labels={"queue": "root.ml", "reason": "ExceedsMax"},
-        description="3 pods of root.ml wait as ExceedsMax.",
+        description="3 pods or Jobs of root.ml wait as ExceedsMax.",
     ),
     "ReleasesFailing": Story(
         12,
@@ -217,7 +217,7 @@ STORIES = {
             'waiting_pods{queue="root.ml",reason="QuotaExceeded"}': "900x12",
         },
         labels={"queue": "root.ml"},
-        description="The release of 3 pods of root.ml is refused, fails or times out.",
+        description="The release of 3 pods or Jobs of root.ml is refused, fails or times out.",
     ),
     "ReleasedButUnbound": Story(
         6,
@@ -237,7 +237,7 @@ STORIES = {
         },
         quiet={'guarantee_unmet{queue="root.ml",resource="cpu"}': "1x14 stale _x5 1x14"},
         labels={"queue": "root.ml", "resource": "cpu"},
-        description="Pods of root.ml have waited half an hour for guaranteed cpu.",
+        description="Pods or Jobs of root.ml have waited half an hour for guaranteed cpu.",
     ),
     "LongWait": Story(
         10,
@@ -248,7 +248,7 @@ STORIES = {
             'queue_info{queue="root.held",mode="Hold"}': "1x10",
         },
         labels={"queue": "root.ml"},
-        description="The oldest gated pod of root.ml has waited 6h 10m 0s.",
+        description="The oldest pod or Job of root.ml has waited 6h 10m 0s.",
     ),
     "QueueOverMax": Story(
         65,
@@ -296,3 +296,19 @@ def test_an_alert_fires_once_on_its_fault(promtool, alert):
 def test_an_alert_is_quiet_on_what_resembles_its_fault(promtool, alert):
     story = STORIES[alert.removeprefix("QuotaGatekeeper")]
     replay(promtool, alert, story, story.quiet, [])
+
+
+@pytest.mark.parametrize("name", ["PodsCannotRun", "ReleasesFailing"])
+@pytest.mark.parametrize("with_pods", [False, True])
+def test_an_alert_on_waiting_pods_counts_suspended_jobs_too(promtool, name, with_pods):
+    alert, story = f"QuotaGatekeeper{name}", STORIES[name]
+
+    def of_jobs(series):
+        jobs = {key.replace("waiting_pods", "waiting_jobs"): values for key, values in series.items()}
+        return jobs | (series if with_pods else {})
+
+    rule, description = ALERTS[alert], story.description.replace("3", "6" if with_pods else "3")
+    annotations = rule["annotations"] | {"description": description}
+    expected = {"exp_labels": rule["labels"] | story.labels, "exp_annotations": annotations}
+    replay(promtool, alert, story, of_jobs(story.firing), [expected])
+    replay(promtool, alert, story, of_jobs(story.quiet), [])

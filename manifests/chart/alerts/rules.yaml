@@ -94,23 +94,32 @@ groups:
 
       - alert: QuotaGatekeeperPodsCannotRun
         expr: >-
-          max by (queue, reason) (quota_gatekeeper_waiting_pods{
+          sum by (queue, reason) (max by (__name__, queue, reason) ({
+            __name__=~"quota_gatekeeper_waiting_pods|quota_gatekeeper_waiting_jobs",
             reason=~"ExceedsMax|LimitsRequired|NamespaceNotAllowed|NoFlavor|QueueNotFound|QueueNotLeaf"
-          }) > 0
+          })) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Pods wait for something that freed quota will not cure.
-          description: "{{ $value }} pods of {{ $labels.queue }} wait as {{ $labels.reason }}."
+          summary: Pods or Jobs wait for something that freed quota will not cure.
+          description: "{{ $value }} pods or Jobs of {{ $labels.queue }} wait as {{ $labels.reason }}."
 
-      # A refused pod loses its reason for as long as each new attempt takes.
+      # A refused pod or Job loses its reason for as long as each new attempt takes.
+      # max_over_time drops a metric's name, so the two are read apart, and `kind` keeps them apart until the sum.
       - alert: QuotaGatekeeperReleasesFailing
-        expr: max by (queue) (max_over_time(quota_gatekeeper_waiting_pods{reason="ReleaseRefused"}[2m])) > 0
+        expr: >-
+          sum by (queue) (
+            max by (queue) (max_over_time(quota_gatekeeper_waiting_pods{reason="ReleaseRefused"}[2m]))
+            or label_replace(
+              max by (queue) (max_over_time(quota_gatekeeper_waiting_jobs{reason="ReleaseRefused"}[2m])),
+              "kind", "Job", "", ""
+            )
+          ) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Pods fit their queue, but their release keeps failing.
-          description: The release of {{ $value }} pods of {{ $labels.queue }} is refused, fails or times out.
+          summary: Pods or Jobs fit their queue, but their release keeps failing.
+          description: The release of {{ $value }} pods or Jobs of {{ $labels.queue }} is refused, fails or times out.
 
       - alert: QuotaGatekeeperReleasedButUnbound
         expr: max by (queue) (quota_gatekeeper_unbound_pods{overdue="true"}) > 0
@@ -127,7 +136,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A queue does not get its guarantee.
-          description: Pods of {{ $labels.queue }} have waited half an hour for guaranteed {{ $labels.resource }}.
+          description: Pods or Jobs of {{ $labels.queue }} have waited half an hour for guaranteed {{ $labels.resource }}.
 
       - alert: QuotaGatekeeperLongWait
         expr: >-
@@ -136,8 +145,8 @@ groups:
         for: 5m
         labels: {severity: info}
         annotations:
-          summary: A pod has waited for over six hours.
-          description: The oldest gated pod of {{ $labels.queue }} has waited {{ $value | humanizeDuration }}.
+          summary: A pod or a Job has waited for over six hours.
+          description: The oldest pod or Job of {{ $labels.queue }} has waited {{ $value | humanizeDuration }}.
 
       - alert: QuotaGatekeeperQueueOverMax
         expr: >-
