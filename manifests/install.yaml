@@ -530,23 +530,28 @@ spec:
                   nullable: true
                   description: >-
                     What may be done to this queue's pods. Each field comes from the nearest level that sets it.
-                    Nothing is evicted unless the controller has been granted the right.
+                    Nothing is evicted unless the controller has been granted the right. A Job is suspended whole
+                    where the loss of a pod would count against it.
                   properties:
                     whenBorrowing:
                       type: boolean
                       description: >-
-                        Evict what the queue holds beyond its guarantee, to give another queue its own. false,
-                        if no level sets it.
+                        Evict what the queue borrows, to give another queue its guarantee. A pod, gang or Job that
+                        lies even partly beyond the guarantee is borrowed. Only a guarantee that a queue sets itself
+                        counts, not the sum of its children's. false, if no level sets it.
                     whenOutranked:
                       type: boolean
-                      description: Evict for a pod of higher priority in the same queue. false, if no level sets it.
+                      description: >-
+                        Evict for a pod of higher priority in the same queue, unless that pod's preemptionPolicy is
+                        Never. false, if no level sets it.
                     whenUnstartedFor:
                       type: string
                       maxLength: 32
                       description: >-
-                        Evict a released pod that has had no node for this long, such as 30m. Its application's
-                        next pods wait as BackingOff, for a minute and then twice as long each time up to an
-                        hour, and try the flavor that failed last. Never with "" or 0s, or if no level sets it.
+                        Evict a pod that has no node, or has started no container, this long after its release, such
+                        as 30m. The next pods of its revision wait as BackingOff, for a minute and then twice as long
+                        each time up to an hour, and try the flavor that failed last. Never with "" or 0s, or if no
+                        level sets it.
                       x-kubernetes-validations:
                         - rule: size(self) == 0 || self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')
                           message: must be a duration such as 90s, 30m or 1h30m, or "" for never
@@ -554,8 +559,8 @@ spec:
                       type: string
                       maxLength: 32
                       description: >-
-                        whenBorrowing and whenOutranked spare a pod, or a gang, that was released less than this
-                        long ago. 5m, if no level sets it.
+                        whenBorrowing and whenOutranked wait until each victim has been released for this long, and
+                        take no other victim instead. 5m, if no level sets it.
                       x-kubernetes-validations:
                         - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')
                           message: must be a duration such as 90s, 5m, 1h30m or 0s

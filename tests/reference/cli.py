@@ -36,6 +36,7 @@ def blocks():
             yield table(("Check", "Finds"), [(code(check), described[check]) for check in checks.CHECKS])
         if name == "simulate":
             yield from _sample()
+            yield "`suspendedJobs` has the `kind`, `namespace`, `name` and `reason` of Jobs that would be suspended."
         yield from (sections(module, deeper=1) for module in _MODULES.get(name, ()))
 
 

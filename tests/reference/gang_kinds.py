@@ -4,8 +4,9 @@ import re
 
 import yaml
 
+from gatekeeper.sources.jobs import marker, suspending
 from tests.reference.markdown import code, table
-from tests.reference.source import ROOT, comment_above
+from tests.reference.source import ROOT, comment_above, sections
 
 _TABLE = ROOT / "gatekeeper" / "sources" / "table.yaml"
 
@@ -29,9 +30,21 @@ def blocks():
     yield "# Kinds of gang"
     yield "`quota-gatekeeper.io/gang: auto` reads a minimum from these."
     yield table(("Kind", "Group", "Its minimum", "A pod names it by", "Under `gangs: Auto`", "Example"), rows)
+    yield "## Kinds that can be suspended"
+    yield "These rows have `suspend`, so their objects can [wait suspended](../guides/jobs.md)."
+    yield table(("Kind", "Group", "Its flag", "Its deadline", "Never suspended if"), _suspendable(text))
+    yield sections(suspending)
+    yield sections(marker)
     yield "## The form of a row"
     yield f"For the chart's `gangKinds`. [table.yaml](../../{_TABLE.relative_to(ROOT)}) has the rows above."
     yield "\n".join(["```text", *(re.sub("^# ?", "", line) for line in lines[: lines.index("")]), "```"])
+
+
+def _suspendable(text):
+    for row in yaml.safe_load(text):
+        if suspend := row.get("suspend"):
+            cells = (code(suspend[key]) if key in suspend else "" for key in ("field", "deadline", "unless"))
+            yield row["kind"], code(row["group"]), *cells
 
 
 def _places(places):
@@ -44,5 +57,5 @@ def _examples():
     """Of several files with a kind, the one with the shortest name comes last."""
     for file in sorted(ROOT.glob("manifests/examples/*.yaml"), key=lambda file: (-len(file.name), file.name)):
         for obj in yaml.safe_load_all(file.read_text("utf-8")):
-            if "quota-gatekeeper.io/gang': 'auto" in str(obj):
+            if obj["kind"] not in ("Job", "StatefulSet") or "quota-gatekeeper.io/gang': 'auto" in str(obj):
                 yield (obj["apiVersion"].split("/")[0], obj["kind"]), f"[{file.name}](../../{file.relative_to(ROOT)})"
