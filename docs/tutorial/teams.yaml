@@ -37,8 +37,6 @@ spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
-  podFailurePolicy:    # an eviction does not count toward backoffLimit
-    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   template:
     metadata:
       annotations: {quota-gatekeeper.io/gang: auto}

@@ -2,8 +2,8 @@
 # The history collector and a RayJob's SidecarMode submitter are not counted until their pod exists.
 # In a namespace with a default queue, a RayJob's submitter pod needs quota of its own, which a queue full of clusters
 # never gives: name another queue in submitterPodTemplate. Set shutdownAfterJobFinishes, or the cluster keeps its quota.
-# A RayJob's activeDeadlineSeconds and preRunningDeadlineSeconds run while its cluster is gated. Version 2 of Ray's
-# autoscaler gives up on a worker after RAY_AUTOSCALER_RECONCILE_ALLOCATE_STATUS_TIMEOUT_S.
+# Only a RayJob that sets it can wait suspended. Its deadlines otherwise run while its cluster is gated.
+# Version 2 of Ray's autoscaler gives up on a worker after RAY_AUTOSCALER_RECONCILE_ALLOCATE_STATUS_TIMEOUT_S.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
