@@ -52,6 +52,8 @@ manifests: $(READY)
 		--namespace quota-gatekeeper --set createNamespace=true > manifests/install.yaml
 	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
 		--namespace quota-gatekeeper --set eviction.enabled=true -s templates/eviction.yaml > manifests/eviction.yaml
+	"$$($(BIN)/python -m gatekeeper.sandbox.programs helm)" template quota-gatekeeper manifests/chart \
+		--namespace quota-gatekeeper --set provisioning.enabled=true -s templates/provisioning.yaml > manifests/provisioning.yaml
 
 reference: manifests
 	$(BIN)/python -m tests.reference

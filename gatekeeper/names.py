@@ -28,6 +28,9 @@ GANG_SIZE = f"{GROUP}/gang-size"
 #: that a queue's `max` does, each once, with no percentages and at least one amount above 0. Where members disagree,
 #: the largest of each resource counts. The webhook warns if it omits a resource that the path limits.
 GANG_RESERVE = f"{GROUP}/gang-reserve"
+#: Annotation of a pod. A node label, such as `topology.kubernetes.io/zone`: all of the pod's gang runs on nodes with
+#: one value of it. It replaces the queue's `gangTopology`, and an empty value switches that off.
+GANG_TOPOLOGY = f"{GROUP}/gang-topology"
 #: Annotation of a pod. With `{"my-key": ["a", "b"]}`, the pod of index 0 gets the node selector `my-key=a`, and so on.
 #: The index is an indexed Job's completion index or a StatefulSet's pod index, and 0 is the first value even with
 #: `ordinals`. A pod with no index, an index past the list or a conflicting `nodeSelector` is refused.
@@ -53,6 +56,8 @@ EVICTING = f"{GROUP}/evicting"
 #: will resume it: remove the annotation to keep the Job suspended yourself. `resumed-by-hand` records that someone else
 #: resumed it. With `never`, which you may set, we do not suspend it.
 SUSPENDED = f"{GROUP}/suspended"
+#: Label of a ProvisioningRequest or a PodTemplate that we made. The request's name.
+PROVISION = f"{GROUP}/provisioning-request"
 
 SERVICE = PRODUCT
 LEASE = PRODUCT

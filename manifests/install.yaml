@@ -77,10 +77,13 @@ spec:
     - name: v1alpha1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - {name: Labels, type: string, jsonPath: .spec.nodes.matchLabels}
         - {name: Resources, type: string, jsonPath: .spec.resources}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Warning, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Warning")].reason'}
         - {name: Expressions, type: string, priority: 1, jsonPath: .spec.nodes.matchExpressions}
       schema:
         openAPIV3Schema:
@@ -206,6 +209,35 @@ spec:
                         type: integer
                         format: int64
                         description: How long a pod stays on a node that gains a NoExecute taint.
+                provisioning:
+                  type: object
+                  description: >-
+                    If set, a gang that has quota in this flavor stays gated until cluster-autoscaler has met one
+                    ProvisioningRequest for all of its nodes. Pods of no gang are released as usual.
+                  required: [className]
+                  properties:
+                    className:
+                      type: string
+                      description: The request's class, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+                      maxLength: 253
+                      pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                    parameters:
+                      type: object
+                      description: Passed on to the class.
+                      maxProperties: 100
+                      additionalProperties: {type: string, maxLength: 255}
+            status:
+              type: object
+              description: Written by the controller.
+              properties:
+                conditions:
+                  type: array
+                  description: >-
+                    A Warning with the reason ProvisioningUnavailable, if a queue lists the flavor and no
+                    ProvisioningRequest can be made.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
 ---
 # Source: quota-gatekeeper/templates/crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -480,12 +512,21 @@ spec:
                     gate. Suspend: every Job is suspended from its creation until its turn. Gate: no Job is ever
                     suspended, so a Job's pods are evicted only if its podFailurePolicy ignores that. Auto, if no
                     level sets it.
+                gangTopology:
+                  type: string
+                  maxLength: 317
+                  pattern: '^(([-a-z0-9.]{1,253}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                  description: >-
+                    A node label, such as topology.kubernetes.io/zone. All of a gang then runs on nodes with one value
+                    of it: the member that is hardest to place is released first, and the others follow it. The
+                    annotation quota-gatekeeper.io/gang-topology comes first. Inherited, and "" switches it off.
                 gangTimeout:
                   type: string
                   maxLength: 32
                   description: >-
-                    How long a gang's unused reservation lasts, and how long a released pod may stay
-                    without a node before it is reported, such as 90s or 1h30m. 15m, if no level sets it.
+                    How long a gang may go without gaining a node before it lets go, how long its unused reservation
+                    lasts, and how long a released pod may stay without a node before it is reported,
+                    such as 90s or 1h30m. 15m, if no level sets it.
                   x-kubernetes-validations:
                     - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$') && self.matches('[1-9]')
                       message: must be a duration above zero, such as 90s, 5m or 1h30m
@@ -643,7 +684,7 @@ spec:
                   type: array
                   description: >-
                     For the next leader: the applications whose pods did not start, each by a digest of its name,
-                    with the pause of its next pods and the flavors that failed.
+                    with the pause of its next pods and the flavors and zones that failed.
                   items:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -776,7 +817,7 @@ rules:
     resources: [quotaqueues, quotaflavors]
     verbs: [list, watch]
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues/status]
+    resources: [quotaqueues/status, quotaflavors/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
@@ -784,6 +825,9 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
+  # To learn what an autoscaler says of a gang that lacks nodes, and whether it is starting one.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get]}
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacityquotas]
     verbs: [list, watch]
@@ -1178,7 +1222,7 @@ webhooks:
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
+           'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
             ['labels', 'annotations'].exists(place,
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
@@ -1235,7 +1279,7 @@ webhooks:
         expression: |-
           ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
+           'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
             ['labels', 'annotations'].exists(place,
               object.metadata[?place][?key].hasValue() &&
               !object.spec.template.?metadata[?place][?key].hasValue() &&
@@ -1477,7 +1521,8 @@ spec:
     - name: written
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at', 'quota-gatekeeper.io/flavor',
-         'quota-gatekeeper.io/takeover', 'quota-gatekeeper.io/evicting']
+         'quota-gatekeeper.io/takeover', 'quota-gatekeeper.io/evicting',
+         'autoscaling.x-k8s.io/consume-provisioning-request', 'autoscaling.x-k8s.io/provisioning-class-name']
     - name: old
       expression: oldObject.metadata.?annotations.orValue({})
     - name: new
@@ -1659,7 +1704,7 @@ spec:
             !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')) ||
           (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).exists(key,
+           'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] ||
             object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
   variables:
@@ -1678,7 +1723,7 @@ spec:
         variables.queues[0] != '' && variables.queues[0] == variables.queues[1] &&
         (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).all(key,
+         'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).all(key,
           !(object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) &&
           (key == 'quota-gatekeeper.io/queue' ||
             !(object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
@@ -2029,7 +2074,7 @@ spec:
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
+         'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].exists(key,
           object.metadata.?labels[?key].hasValue() || object.metadata.?annotations[?key].hasValue())
   variables:
     - name: resource
@@ -2044,7 +2089,7 @@ spec:
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].filter(key,
+         'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].filter(key,
           ['labels', 'annotations'].exists(place,
             dyn(object.metadata)[?place][?key].hasValue() &&
             !(place + ' of ' + variables.resource in ["labels of kubernetes.dask.org/daskclusters","annotations of kubernetes.dask.org/daskclusters","labels of sparkoperator.k8s.io/sparkapplications"]) &&

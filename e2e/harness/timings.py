@@ -8,7 +8,7 @@ TIMINGS = {
     "eviction_right_every": "gatekeeper.controller.evictor.RIGHT_EVERY",
     "eviction_timeout": "gatekeeper.kube.eviction.TIMEOUT",
     "failing_after": "gatekeeper.controller.releaser.FAILING_AFTER",
-    "first_back_off": "gatekeeper.core.eviction.policies.unstarted.FIRST_PAUSE",
+    "first_back_off": "gatekeeper.core.roster.back_offs.FIRST_PAUSE",
     "lease_duration": "gatekeeper.kube.lease.DURATION",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
     "pods_come_within": "gatekeeper.core.workloads.application.PODS_COME_WITHIN",

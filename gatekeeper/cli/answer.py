@@ -8,7 +8,7 @@ import msgspec
 from rich.console import RenderableType
 
 from gatekeeper import names
-from gatekeeper.cli import held, status, workloads
+from gatekeeper.cli import held, placement, status, workloads
 from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
@@ -101,6 +101,8 @@ class Answer(msgspec.Struct, rename="camel"):
     missing_rights: list[str] = []
     #: Whether the answer is for a suspended Job, whose name is then `name`.
     suspended: bool = False
+    #: Set if released members of the pod's gang have no node.
+    gang: placement.Gang | None = None
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
@@ -125,7 +127,11 @@ async def about(client: Client, namespace: str | None, name: str, yunikorn_names
         answer.message = _not_waiting(pod)
         if pod.metadata.deletion_timestamp:
             event = (await reader.last_events(namespace, pod.metadata.uid)).get(pod.metadata.uid)
-            answer.message += f" {event.message}" if event and event.reason == disruption.EVICTED else ""
+            answer.message += f" {event.message}" if event and event.reason in disruption.STOPPED else ""
+    if answer.reason == Reason.PLACING or (pod and _may_be_in_a_released_gang(pod)):
+        with reader.if_allowed():
+            answer.gang = await placement.of_pods(reader, found, await find_controller(client, yunikorn_namespace))
+        answer.message += f" {answer.gang.message}" if answer.gang else ""
     return answer
 
 
@@ -145,6 +151,12 @@ async def _about_suspended(reader: Reader, answer: Answer, job: held.Suspended, 
 
 def _waits(pod: wire.Pod) -> bool:
     return pods.is_gated(pod) and not pods.has_ended(pod) and not pod.metadata.deletion_timestamp
+
+
+def _may_be_in_a_released_gang(pod: wire.Pod) -> bool:
+    notes = pod.metadata.annotations
+    has_fellows = pod.metadata.controller or identity.describes_application(pod.metadata)
+    return bool(has_fellows) and names.ADMITTED_AT in notes and not (pods.has_ended(pod) or pod.metadata.deleted_at)
 
 
 def _created(pod: wire.Pod) -> float:
@@ -288,6 +300,7 @@ def render(answer: Answer) -> Iterator[RenderableType]:
     if workload := answer.workload:
         count = f"{workload.waiting_pods} of {workload.pods} pods wait" if workload.pods else "no live pod was found"
         count = "suspended" if answer.suspended else count
+        count = f"{answer.gang.placed} of {answer.gang.needed} pods have nodes" if answer.gang else count
         yield text(f"{workload.kind} {answer.namespace}/{workload.name}: {count}.", "bold")
     pod = f"{answer.namespace}/{answer.name}"
     if answer.waited_seconds is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from gatekeeper.cli import status, tree
+from gatekeeper.cli import placement, status, tree
 from gatekeeper.cli.cluster import find_controller, namespace_or_default, queue_named, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, columns, requests, safe
@@ -18,6 +18,9 @@ from gatekeeper.kube.client import Client
 from gatekeeper.kube.events import Event
 from gatekeeper.sources.gangs import identity
 from gatekeeper.sources.pipeline.source import Source
+
+#: How many unplaced gangs are explained below the table.
+_GANGS = 3
 
 
 class Entry(msgspec.Struct, rename="camel"):
@@ -36,6 +39,8 @@ class Entry(msgspec.Struct, rename="camel"):
     reason: str | None = None
     #: Whether this is a Job that waits suspended. It then has no pods, and `size` is what its turn will reserve.
     suspended: bool = False
+    #: Set if these are a gang's released pods, and some of them have no node.
+    gang: placement.Gang | None = None
 
 
 class Others(msgspec.Struct, rename="camel"):
@@ -66,8 +71,8 @@ async def report(
         holding, waiting = _portions(source.engine, queue_named(source.engine.tree, queue).name)
         if source.evicting:
             waiting = [_with_victims(source.engine, portion) for portion in waiting]
-        entries = [[_entry(source.engine, portion) for portion in portions] for portions in (holding, waiting)]
-        return Report(None, entries[0], entries[1], [], reader.missing_rights)
+        waiting = await _with_told_reasons(reader, waiting)
+        return Report(None, *await _entries(reader, source.engine, holding, waiting), [], reader.missing_rights)
 
     namespace, lacked = namespace_or_default(client, namespace), len(reader.missing_rights)
     await reader.one_namespace(source := controller.source(), namespace)
@@ -77,9 +82,25 @@ async def report(
     # Only the controller has seen what other namespaces hold.
     events = await reader.last_events(namespace) if waiting else {}
     waiting = [portion._replace(reason=_reason(portion, events, knows_the_rules)) for portion in waiting]
-    entries = [[_entry(engine, portion) for portion in portions] for portions in (holding, waiting)]
     others = list(_others(source, holding, waiting, top if queue else None))
-    return Report(namespace, entries[0], entries[1], others, reader.missing_rights)
+    return Report(namespace, *await _entries(reader, engine, holding, waiting), others, reader.missing_rights)
+
+
+async def _entries(
+    reader: Reader, engine: Engine, holding: list[Portion], waiting: list[Portion]
+) -> tuple[list[Entry], list[Entry]]:
+    gangs, held = await placement.by_application(reader, engine), [_entry(engine, portion) for portion in holding]
+    for entry, portion in zip(held, holding, strict=True):
+        entry.gang = gangs.get((portion.queue, portion.pods[0].application))
+    return held, [_entry(engine, portion) for portion in waiting]
+
+
+async def _with_told_reasons(reader: Reader, waiting: list[Portion]) -> list[Portion]:
+    """Give each gang that seems to fit the reason in its events. Only the leader knows that it awaits its nodes."""
+    events: dict[str, Event] = {}
+    for namespace in {it.pods[0].namespace for it in waiting if not it.reason and it.pods[0].gang}:
+        events |= await reader.last_events(namespace)
+    return [it if it.reason else it._replace(reason=_reason(it, events, True)) for it in waiting]
 
 
 def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
@@ -162,7 +183,9 @@ def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]
         "USER": any(entry.user for entry in entries),
         "FLAVOR": any(entry.flavors for entry in entries),
     }
-    rows = [_cells(entry, "Released") for entry in report.holding]
+    rows = [
+        _cells(it, f"{it.gang.placed}/{it.gang.needed} have nodes" if it.gang else "Released") for it in report.holding
+    ]
     rows += (_cells(entry, entry.reason or "Waiting") for entry in report.waiting)
     if rows:
         headers = [header for header in rows[0] if shown.get(header, True)]
@@ -170,6 +193,8 @@ def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]
     else:
         whose = f" of namespace {report.namespace}" if report.namespace else ""
         yield safe(f"No pod{whose} holds or awaits quota{f' in queue {queue}' if queue else ''}.")
+    for entry in [entry for entry in report.holding if entry.gang][:_GANGS]:
+        yield from ("", safe(f"{entry.namespace}/{entry.name}: {entry.gang and entry.gang.message}"))
     if report.namespace:
         hint = "" if everywhere else " -A shows all."
         yield from ("", safe(f"Only namespace {report.namespace} is shown, and others' pods may be ahead.{hint}"))

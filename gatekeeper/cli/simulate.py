@@ -102,7 +102,9 @@ def _print_json(simulation: "Simulation") -> None:
             "application": application,
             "queue": queue,
             "source": source,
-            "roles": [{"name": name, "count": count, "each": size and render(size)} for name, count, size, _ in roles],
+            "roles": [
+                {"name": name, "count": count, "each": size and render(size)} for name, count, size, _, _ in roles
+            ],
             "minimum": render(total),
         }
         for application, queue, source, roles, total in simulation.minimums()

@@ -43,6 +43,9 @@ GRACE = 2.0
 LONGEST_PAUSE = 300.0
 
 SUSPENDED = "This Job is suspended until its turn. "
+#: Event GangUnplaced: Released members of a gang have had no node for 30 s, or the autoscaler has refused one. It is on
+#: the workload, and says how many members have nodes and what the scheduler and the autoscaler said.
+UNPLACED = "GangUnplaced"
 
 _NOTES = ""
 #: The reasons whose events have the type Normal. Waiting that ends by itself is no warning.
@@ -53,6 +56,8 @@ _NORMAL = {
     Reason.USER_LIMIT,
     Reason.OTHER_GATE,
     Reason.RECLAIMING,
+    Reason.PLACING,
+    Reason.PROVISIONING,
     "WouldWait",
     "WouldEvict",
 }
@@ -83,12 +88,13 @@ class Due:
     to_owner: bool = False
 
 
-def addressee(pod: Pod, to_owner: bool) -> Hashable:
+def addressee(pod: Pod, to_owner: bool, cause: Cause) -> Hashable:
     """The key under which the events of a pod, or of its owner, are remembered.
 
-    An owner with pods in two queues has a key for each, so that two causes do not look like one cause that changes.
+    An owner has a key for each queue of its pods, and one for its lack of nodes, so that two causes do not look like
+    one cause that changes.
     """
-    return (pod.namespace, pod.owner, pod.queue) if to_owner else pod.uid
+    return (pod.namespace, pod.owner, pod.queue, cause.reason == UNPLACED) if to_owner else pod.uid
 
 
 class Events:
@@ -103,7 +109,7 @@ class Events:
 
     def due_at(self, pod: Pod, cause: Cause, to_owner: bool = False) -> float:
         """When the pod, or its owner, should next be told of this cause."""
-        if (told := self._told.get(addressee(pod, to_owner))) is None:
+        if (told := self._told.get(addressee(pod, to_owner, cause))) is None:
             return pod.created + GRACE
         if told.cause == cause:
             return told.at + RENEW_AFTER
@@ -157,7 +163,7 @@ class Events:
                 self._lines[name] = line
             if name != _NOTES and self.due_at(due.pod, due.cause, due.to_owner) > time.time():
                 continue
-            intro = f"Pod {due.pod.name} waits. " if due.to_owner and name != _NOTES else ""
+            intro = f"Pod {due.pod.name} waits. " if due.to_owner and name not in (_NOTES, UNPLACED) else ""
             intro = SUSPENDED if isinstance(due.pod, Workload) else intro
             if due.message:
                 return due, due.cause.reason, intro + due.message, ""
@@ -166,7 +172,7 @@ class Events:
         return None
 
     async def _tell(self, due: Due, reason: str, message: str, action: str = "") -> None:
-        pod, key, now = due.pod, addressee(due.pod, due.to_owner), time.time()
+        pod, key, now = due.pod, addressee(due.pod, due.to_owner, due.cause), time.time()
         told = self._told.get(key)
         if told and told.reason == reason:
             told = _Told(due.cause, reason, now, told.repeats + 1, told.changes)
@@ -189,21 +195,23 @@ class Events:
             await asyncio.sleep(error.retry_after)
 
     async def _subject(self, due: Due) -> Subject | None:
-        """The pod or owner that an event goes on, or `None` if the owner has gone.
+        """The pod or owner that an event goes on, or `None` if the owner has gone."""
+        pod = due.pod
+        if pod.owner and (due.to_owner or isinstance(pod, Workload)):
+            return await owner_of(self._client, pod)
+        return Subject(api_version="v1", kind="Pod", namespace=pod.namespace, name=pod.name, uid=pod.uid)
 
-        An owner's missing UID is read each time, since the owner may have been made again.
-        """
-        pod, owner = due.pod, due.pod.owner
-        if not (owner and (due.to_owner or isinstance(pod, Workload))):
-            return Subject(api_version="v1", kind="Pod", namespace=pod.namespace, name=pod.name, uid=pod.uid)
-        if not (uid := owner.uid):
-            try:
-                body = await self._client.request("GET", owners.path(pod.namespace, owner), accept=METADATA_ONLY)
-            except ClusterError as error:
-                if error.status == 404:
-                    return None
-                raise
-            uid = decode(body, wire.Object).metadata.uid
-        return Subject(
-            api_version=owner.api_version, kind=owner.kind, namespace=pod.namespace, name=owner.name, uid=uid
-        )
+
+async def owner_of(client: Client, pod: Pod) -> Subject | None:
+    """A pod's owner, unless it has gone. A missing UID is read each time, since the owner may have been made again."""
+    if (owner := pod.owner) is None:
+        return None
+    if not (uid := owner.uid):
+        try:
+            body = await client.request("GET", owners.path(pod.namespace, owner), accept=METADATA_ONLY)
+        except ClusterError as error:
+            if error.status == 404:
+                return None
+            raise
+        uid = decode(body, wire.Object).metadata.uid
+    return Subject(api_version=owner.api_version, kind=owner.kind, namespace=pod.namespace, name=owner.name, uid=uid)

@@ -7,10 +7,12 @@ import asyncio
 import logging
 import time
 
+from gatekeeper.controller import flavor_status, supply
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.evictor import Evictor
 from gatekeeper.controller.metrics import Metrics, TermMetrics
 from gatekeeper.controller.probes import Health
+from gatekeeper.controller.provisioner import Provisioner
 from gatekeeper.controller.releaser import Releaser
 from gatekeeper.controller.status import StatusWriter
 from gatekeeper.controller.survey import Survey
@@ -159,6 +161,7 @@ class Term:
     def _drop_usage(self) -> None:
         """Discard the usage measured so far. What pods held while we stood by is the last leader's to count."""
         self._engine.take_usage(self._source.clock())
+        self._engine.take_idle(self._source.clock())
 
     def _take_edits(self) -> None:
         self._source.paused = False
@@ -192,3 +195,8 @@ class Term:
             if isinstance(self._source, QuotaQueues):
                 writer = StatusWriter(self._client, self._source)
                 tasks.create_task(writer.run(lambda: self._mirror.complete), name="status")
+                tasks.create_task(flavor_status.run(self._client, self._source), name="flavors")
+                tasks.create_task(
+                    Provisioner(self._client, self._lease, self._source, self._wake.set).run(), name="asks"
+                )
+                tasks.create_task(supply.follow(self._client, self._engine, self._wake.set), name="supply")

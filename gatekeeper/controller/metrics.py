@@ -18,7 +18,7 @@ Counters start at 0 before their first event where they can, since `rate` cannot
 - The gauges of a queue's own pods are absent where they would be 0. They come from a background walk, so with a large
   backlog they lag.
 - The counters of evictions exist for queues with an eviction rule. `queue` is the victim's, and `cause` is `Borrowing`,
-  `Outranked` or `Unstarted`.
+  `Outranked` or `Unstarted`. A gang that lets go counts as `Unplaced`, in any queue.
 - The leader's counters start again with each leader, so `rate` misses what happens before its first scrape. A queue's
   wait histogram starts with its first waiting or released pod.
 - An idle leaf with a max of `cpu` and `memory` has 17 series, and its wait histogram adds 11.
@@ -85,7 +85,7 @@ _GAUGES = {
     "queue_guaranteed": ("The queue's own guarantee, resolved.", _AMOUNT),
     "queue_used": ("What charged pods request. Used plus reserved counts against the max.", _AMOUNT),
     "queue_reserved": ("What gangs hold for members that are not released yet.", _AMOUNT),
-    "queue_held_back": ("What gated pods request: demand that no autoscaler sees.", _AMOUNT),
+    "queue_held_back": ("What gated pods and suspended Jobs request: demand that no autoscaler sees.", _AMOUNT),
     "queue_flavor_max": ("The queue's own max in one flavor, resolved.", _IN_FLAVOR),
     "queue_flavor_guaranteed": ("The queue's own guarantee in one flavor, resolved.", _IN_FLAVOR),
     "queue_flavor_used": (
@@ -104,6 +104,7 @@ _GAUGES = {
         "1 while one of the queue's first 20 requests is within its guarantee, and waits for an ancestor's quota.",
         _IN_FLAVOR,
     ),
+    "unplaced_gangs": ("Gangs whose released members have lacked nodes for 30 s.", ("queue",)),
     "unbound_pods": ("Released pods without a node. Overdue: for longer than gangTimeout.", ("queue", "overdue")),
 }
 #: Counters by queue and cause.
@@ -150,6 +151,15 @@ class TermMetrics:
             name: Counter(PREFIX + name, text, ["queue", "cause"], registry=registry)
             for name, text in _EVICTIONS.items()
         }
+        self._idle = Counter(
+            f"{PREFIX}idle_seconds",
+            "What the members with nodes held, times seconds, while their gang lacked other nodes.",
+            _IN_FLAVOR,
+            registry=registry,
+        )
+        self._idle_series: set[tuple[str, str, str]] = set()
+        self._idle_due: dict[tuple[str, str, str], float] = {}
+        self._unlimited: set[str] = set()
         self._counted: set[str] = set()
         self.pending: Callable[[], int] = lambda: 0
 
@@ -183,8 +193,17 @@ class TermMetrics:
     async def samples(self) -> list[Sample]:
         for name in [name for name in self._counted if self._label(name) != name]:
             self._counted.remove(name)
-            for family in (self._released, self._resumed, self._observed, self._wait, *self._evictions.values()):
+            self._idle_series = {labels for labels in self._idle_series if labels[0] != name}
+            for family in (
+                self._released,
+                self._resumed,
+                self._observed,
+                self._wait,
+                self._idle,
+                *self._evictions.values(),
+            ):
                 family.remove_by_labels({"queue": name})
+        self._count_idle()
         samples: list[Sample] = [
             ("configuration_valid", (), self._source.queues.problem is None),
             ("releases_pending", (), self.pending()),
@@ -198,6 +217,25 @@ class TermMetrics:
                     self._start_counting(queue)
             await pace.breathe()
         return samples
+
+    def _count_idle(self) -> None:
+        """A new series is 0 in its first scrape, so that `increase` misses nothing."""
+        due, self._idle_due = self._idle_due, {}
+        for (name, key), seconds in self._source.engine.take_idle(self._source.clock()).items():
+            queue, resource = self._source.engine.tree.at(name), resource_of(key)
+            if resource in ("cpu", "memory", *map(resource_of, queue.capacity)) or self._is_few(resource):
+                labels = self._label(name), flavor_of(key), resource
+                (due if labels in self._idle_series else self._idle_due)[labels] = due.get(labels, 0) + seconds
+        for labels in (*due, *self._idle_due):
+            self._counted.add(labels[0])
+            self._idle_series.add(labels)
+            self._idle.labels(*labels).inc(due.get(labels, 0))
+
+    def _is_few(self, resource: str) -> bool:
+        """Pods may request any number of resources that no queue limits."""
+        if "/" in resource and len(self._unlimited) < figures.MOST_UNLIMITED:
+            self._unlimited.add(resource)
+        return resource in self._unlimited
 
     def _start_counting(self, queue: Queue) -> None:
         self._counted.add(queue.name)
@@ -230,6 +268,8 @@ class TermMetrics:
                 oldest[queue] = max(oldest.get(queue, 0), now - standing.oldest)
         for (name, overdue), count in self._survey.unbound.items():
             counts["unbound_pods", (self._label(name), str(overdue).lower())] += count
+        for name, count in self._survey.unplaced.items():
+            counts["unplaced_gangs", (self._label(name),)] += count
         yield from ((name, labels, count) for (name, labels), count in counts.items())
         yield from (("oldest_wait_seconds", (queue,), age) for queue, age in oldest.items())
 

@@ -19,8 +19,8 @@ from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.preferences import preferences
 from gatekeeper.core.model.records import Pod, Release, Workload, short_name
+from gatekeeper.kube import provisioning, suspension, wire
 from gatekeeper.kube import release as write
-from gatekeeper.kube import suspension, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
@@ -209,6 +209,9 @@ class Releaser:
         now = self._source.clock()
         annotations = {names.QUEUE: short_name(item.release.queue), names.ADMITTED_AT: pods.timestamp(now)}
         annotations |= self._source.release_annotations(pod)
+        annotations |= zip(
+            (provisioning.CONSUME, provisioning.CLASS), item.release.consumes.get(pod.uid, ()), strict=False
+        )
         try:
             if await self._patch(item, annotations, preferred, steered):
                 self._released(item, now)

@@ -16,6 +16,7 @@ from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods.disruption import NO_RIGHT, NOT_PERMITTED
 from gatekeeper.sources.pods.pods import timestamp
+from gatekeeper.sources.provisions import UNAVAILABLE
 from gatekeeper.sources.queues import back_offs, figures, quotaqueue
 from gatekeeper.sources.queues.history import history_of, past_of
 from gatekeeper.sources.queues.queues import Stored
@@ -104,6 +105,8 @@ class StatusWriter:
         version = self._source.engine.ledger.of(queue).version
         uncounted = self._source.devices.warning(queue.spec)
         lacks_right = self._source.may_evict is False and queue.name in self._source.evicting
+        provisions = queue.spec and any(flavor.provisioning for flavor in queue.spec.flavors or ())
+        unprovisioned = self._source.queues.provisions.warning if provisions else ""
         last_valid = self._source.queues.last_valid.get(queue.name)
         paused = back_offs.status_of(self._source.engine.view.back_offs(queue.name, time.time()))
         # A sibling's new guarantee changes only the parent, but may call for a warning here.
@@ -113,6 +116,7 @@ class StatusWriter:
             paused,
             uncounted,
             lacks_right,
+            unprovisioned,
             version,
             queue.generation,
             queue.parent.generation if queue.parent else 0,
@@ -120,7 +124,9 @@ class StatusWriter:
         since = time.monotonic() - writes.written_at
         if state == writes.checked or (since < writes.pause and writes.answered == stored[:2]):
             return
-        wanted = status_of(self._source.engine.ledger, queue, stored, time.time(), uncounted, lacks_right)
+        wanted = status_of(
+            self._source.engine.ledger, queue, stored, time.time(), uncounted, lacks_right, unprovisioned
+        )
         if last_valid:
             wanted["lastValid"] = last_valid.status
         if paused:
@@ -157,12 +163,18 @@ class StatusWriter:
 
 
 def status_of(
-    ledger: Ledger, queue: Queue, stored: Stored, now: float, uncounted: str = "", lacks_right: bool = False
+    ledger: Ledger,
+    queue: Queue,
+    stored: Stored,
+    now: float,
+    uncounted: str = "",
+    lacks_right: bool = False,
+    unprovisioned: str = "",
 ) -> Json:
     """The status that a queue should have, without `history` and `lastValid`.
 
     `uncounted` says why the queue's devices are not all counted. `lacks_right` means that the queue asks for eviction,
-    and the controller may not evict.
+    and the controller may not evict. `unprovisioned` says why its flavors' `provisioning` has no effect.
     """
     before = {each["type"]: each for each in (stored.status or {}).get("conditions", ())}
 
@@ -177,10 +189,10 @@ def status_of(
     else:
         takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
         ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")
-    found = [*filter(None, [lacks_right * NO_RIGHT, uncounted]), *warnings(queue)]
+    found = [*filter(None, [lacks_right * NO_RIGHT, unprovisioned, uncounted]), *warnings(queue)]
     lacks_a_pool = queue.spec and queue.spec.warnings
     reason = "DevicesNotCounted" if uncounted else "CapacityNotFound" if lacks_a_pool else "GuaranteeTooLarge"
-    reason = NOT_PERMITTED if lacks_right else reason
+    reason = NOT_PERMITTED if lacks_right else UNAVAILABLE if unprovisioned else reason
     shown, account = figures.figures(ledger, queue), ledger.of(queue)
     flavors = figures.flavors_as_json(figures.by_flavor(ledger, queue))
     return {

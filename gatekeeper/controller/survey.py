@@ -11,19 +11,22 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from gatekeeper.controller.events import Due, Events, addressee
+from gatekeeper.controller.events import UNPLACED, Due, Events, addressee
 from gatekeeper.controller.pacing import Pace
 from gatekeeper.core.engine import Engine
+from gatekeeper.core.landing import words
 from gatekeeper.core.model.records import Pod, Reason, Workload, short_name
 from gatekeeper.core.model.resources import Key
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.view import Cause
+from gatekeeper.sources.pods.pods import timestamp
 
 EVERY = 0.5
 #: The fraction of a core that the walk may take. A huge backlog makes the figures older, not releases slower.
 DUTY = 0.05
 #: Events that one queue may have waiting to be sent to pods, and as many to their owners.
 BATCH = 100
+UNPLACED_AFTER = 30.0
 #: Event ReleasedButUnbound: A released pod has had no node for `gangTimeout`. It stays charged.
 _UNBOUND = Cause("ReleasedButUnbound", None)
 _FAILING = Cause(Reason.RELEASE_REFUSED, None)
@@ -73,7 +76,7 @@ class _Batch:
             return
         if not self.full and self._is_due(pod, cause, to_owner=False):
             self._pods.append(Due(pod, cause, message))
-        if pod.owner and len(self._owners) < BATCH and (owner := addressee(pod, to_owner=True)) not in self._seen:
+        if pod.owner and len(self._owners) < BATCH and (owner := addressee(pod, True, cause)) not in self._seen:
             self._seen.add(owner)
             if self._is_due(pod, cause, to_owner=True):
                 self._owners.append(Due(pod, cause, message, to_owner=True))
@@ -96,6 +99,8 @@ class Survey:
         self.standings: dict[str, Standing] = {}
         #: Released pods without a node, by queue and by whether that has lasted past `gangTimeout`.
         self.unbound: Counter[tuple[str, bool]] = Counter()
+        #: By queue, the gangs that have lacked nodes for `UNPLACED_AFTER`.
+        self.unplaced = Counter[str]()
         #: `failing_writes` gives each pod whose write keeps failing, with the error. `failing` sums them up by queue.
         self.failing_writes: Callable[[], Iterable[tuple[Pod, str]]] = tuple
         self.failing: dict[str, Standing] = {}
@@ -111,6 +116,7 @@ class Survey:
                 await pace.breathe()
             await self._walk_writes(pace)
             await self._walk_unbound(pace)
+            await self._walk_unplaced(pace)
             await asyncio.sleep(EVERY)
 
     def _outdated(self, account: Account) -> bool:
@@ -164,3 +170,17 @@ class Survey:
             await pace.breathe()
         self.unbound = counts
         self._events.offer(_UNBOUND.reason, due)
+
+    async def _walk_unplaced(self, pace: Pace) -> None:
+        counts, due, now = Counter[str](), list[Due](), time.time()
+        for gang in self._engine.view.unplaced():
+            if now >= gang.since + UNPLACED_AFTER or gang.supply.refused:
+                counts[gang.queue] += 1
+                pod, cause = gang.lacking[0], Cause(UNPLACED, (gang.placed, gang.supply))
+                if len(due) < BATCH and self._events.due_at(pod, cause, bool(pod.owner)) <= now:
+                    due.append(
+                        Due(pod, cause, words.of(gang, gang.supply, f"since {timestamp(gang.since)}"), bool(pod.owner))
+                    )
+            await pace.breathe()
+        self.unplaced = counts
+        self._events.offer(UNPLACED, due)

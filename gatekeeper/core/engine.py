@@ -9,20 +9,25 @@ from collections.abc import Collection, Mapping
 
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.eviction.evictions import Evictions
+from gatekeeper.core.landing.landings import Landings
 from gatekeeper.core.model.lifecycle import Ending, PodEvent, PodState
 from gatekeeper.core.model.records import (
     BackOff,
     Eviction,
+    Name,
     Node,
     Past,
     Pod,
     Progress,
+    Provisioned,
     QueueSpec,
     Reason,
     Release,
+    Supply,
     Verdict,
     Workload,
 )
+from gatekeeper.core.model.resources import Key
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.meter import Usage
 from gatekeeper.core.quota.tree import Queue, Tree
@@ -41,7 +46,8 @@ class Engine:
         self._roster = Roster(self.tree, self.ledger, self._backlog)
         self._evictions = Evictions(self._roster, self._backlog)
         self._making_room = self._evictions.making_room
-        self.view = View(self._roster, self._backlog, self._making_room)
+        self._landings = Landings(self._roster, self._evictions)
+        self.view = View(self._roster, self._backlog, self._making_room, self._landings)
         #: Whether the last `decide` ran out of steps, and should be called again at once.
         self.busy = False
         #: The last generation of settings whose limits were too tight for a release decided before that generation.
@@ -72,6 +78,25 @@ class Engine:
     def observe_node(self, name: str, node: Node | None) -> None:
         """Take in a node's labels, or `None` once the node is gone. Its pods then stay charged as they are."""
         self._roster.observe_node(name, node)
+        self._landings.nodes_changed()
+
+    # Nodes for gangs.
+
+    def observe_supply(self, uid: str, supply: Supply, now: float) -> None:
+        """Take in what the autoscaler and the scheduler say of an unplaced gang, by one member's UID."""
+        self._landings.observe_supply(uid, supply, now)
+
+    def observe_provision(self, name: Name, state: Provisioned | None) -> None:
+        """Take in the state of one of our ProvisioningRequests, or `None` once the request is gone."""
+        self._landings.observe_provision(name, state)
+
+    def permit_provisioning(self, permitted: bool) -> None:
+        """Say whether ProvisioningRequests can be made. Without them, a gang is released as in any other flavor."""
+        self._landings.permit_provisioning(permitted)
+
+    def expect_no_nodes(self) -> None:
+        """Have no gang wait for its nodes, since no pod will ever get a node. Call before the first pod."""
+        self._roster.gang_states.expects_nodes = False
 
     # What has been used.
 
@@ -94,6 +119,10 @@ class Engine:
         """What released pods have held since the last call."""
         return self._roster.meter.take(now)
 
+    def take_idle(self, now: float) -> dict[tuple[str, Key], float]:
+        """By queue and key, what the placed members of unplaced gangs have held since the last call."""
+        return self._landings.idle.take(now)
+
     # Decisions.
 
     def stand_by(self) -> None:
@@ -114,6 +143,7 @@ class Engine:
         return (
             self._backlog.has_work
             or self._roster.agenda.has_work
+            or self._landings.agenda.has_work
             or self._making_room.has_work
             or self._evictions.orders.agenda.has_work
         )
@@ -127,7 +157,9 @@ class Engine:
             self._evictions.orders.end_inherited(now)
         for _ in itertools.count() if steps is None else range(steps):
             # 1. Catch up with what has been observed.
-            if self._roster.agenda.step(now) or self._backlog.agenda.step(now) or self._evictions.catch_up(now):
+            if self._roster.agenda.step(now) or self._landings.step(now):
+                continue
+            if self._backlog.agenda.step(now) or self._evictions.catch_up(now):
                 continue
             # 2. Evict what is due.
             if release and self._evictions.deadlines.agenda.step(now):
@@ -138,8 +170,8 @@ class Engine:
                 self.busy = False
                 return releases
             # 4. Make room for that request, or release it.
-            if request and not self._making_room.begin(request, now):
-                releases.append(self._release(request, now))
+            if request and not self._making_room.begin(request, now) and (made := self._release(request, now)):
+                releases.append(made)
             # 5. Yield after a long search for victims, a large gang, or a Job whose further pods must get in line.
             last, searched_long = releases[-1].pods if releases else [], self._making_room.needs_a_break()
             if steps and (searched_long or len(last) > steps or any(type(pod) is Workload for pod in last)):
@@ -147,7 +179,8 @@ class Engine:
         self.busy = True
         return releases
 
-    def _release(self, request: Request, now: float) -> Release:
+    def _release(self, request: Request, now: float) -> Release | None:
+        """Charge a request. `None` if that only admits a gang, whose members then wait for its nodes."""
         application, context = request.application, self._backlog.context
         queue, observed = application.account.queue, None
         admits, generation = request.gang is not None, None if charges.is_prepaid(request) else queue.generation
@@ -158,16 +191,21 @@ class Engine:
                 observed = explain.verdict(whole or request, refusal)
                 if refusal.frees_by_eviction and self._making_room.is_active:
                     self._making_room.report(whole or request)
-        choice, reclaim = fit.choose(request, context), request.reclaim
+        choice, reclaim, first = fit.choose(request, context), request.reclaim, request.members[0]
+        if admits:
+            self._landings.admitting(request, choice, now)
         members = self._roster.charge(request, choice, now)
         if reclaim:
-            self._making_room.released(reclaim, members, now)
+            self._making_room.released(reclaim, members[-1] if members else first, now)
+        if not members:
+            return None
         # A new leader knows an admitted gang by a released member that declares it, so those go first.
         pods = [member.pod for member in sorted(members, key=lambda member: member.declares is None)]
         flavors = {}
         if (offer := queue.offer) and offer.steers:
             flavors = {m.pod.uid: tuple(offer.flavors[name] for name in m.flavors) for m in members if m.flavors}
-        release = Release(queue.name, pods, admits, observed, generation, flavors)
+        consumes = self._landings.steer(application, members, flavors, now) if application.gang else {}
+        release = Release(queue.name, pods, admits, observed, generation, flavors, consumes)
         for member in members:
             member.release = release
         return release
@@ -229,7 +267,7 @@ class Engine:
 
     def confirm_eviction(self, eviction: Eviction, now: float) -> bool:
         """Call before each write: whether an eviction stands. One that does not, and has taken no pod, is spared."""
-        while self._roster.agenda.step(now):
+        while self._roster.agenda.step(now) or self._landings.step(now):
             pass
         return self._evictions.orders.confirm(eviction, now)
 

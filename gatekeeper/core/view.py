@@ -8,6 +8,7 @@ from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.eviction.choose import Plan
 from gatekeeper.core.eviction.making_room import MakingRoom
 from gatekeeper.core.eviction.want import Excuse, Why
+from gatekeeper.core.landing.landings import Landings
 from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import BackOff, Pod, Reason, Verdict
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add, raise_to, summed
@@ -42,8 +43,10 @@ class Portion(NamedTuple):
 
 
 class View:
-    def __init__(self, roster: Roster, backlog: Backlog, making_room: MakingRoom) -> None:
+    def __init__(self, roster: Roster, backlog: Backlog, making_room: MakingRoom, landings: Landings) -> None:
         self._roster, self._backlog, self._making_room = roster, backlog, making_room
+        #: The gangs that lack nodes, and the ProvisioningRequests that gangs need.
+        self.unplaced, self.provisions = landings.unplaced, landings.provisions.wanted
         #: Released pods that no node holds yet.
         self.unbound: Mapping[str, Pod] = self._roster.unbound
         #: The accounts of the queues in which pods wait.

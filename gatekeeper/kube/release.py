@@ -48,7 +48,7 @@ async def remove_gate(
     spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
     # On a released pod the flavor annotation says what the pod was given. So a requested flavor must not stay in it,
     # even one that was only just requested.
-    given = ",".join(steering.flavors) if steering else None
+    given = (",".join(steering.flavors) if steering else "") or None
     metadata = {
         "uid": uid,
         "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None, names.EVICTING: None},

@@ -26,6 +26,7 @@ SETTINGS = (
     (names.QUEUE,),
     (names.APPLICATION, names.APPLICATION_LABEL),
     (names.GANG, names.GANG_SIZE, names.GANG_RESERVE),
+    (names.GANG_TOPOLOGY,),
     (names.INDEX_NODE_LABELS,),
     (names.FLAVOR,),
 )

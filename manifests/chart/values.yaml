@@ -43,6 +43,11 @@ eviction:
   # manifests/eviction.yaml.
   enabled: false
 
+provisioning:
+  # Let the controller make ProvisioningRequests, for flavors that set spec.provisioning. Helm also grants that if it
+  # finds the API in the cluster. Without Helm, apply manifests/provisioning.yaml.
+  enabled: false
+
 yunikorn:
   # YuniKorn's namespace. When set, queues come from its ConfigMaps and QuotaQueues are ignored. The webhook takes pods
   # whose schedulerName is yunikorn and fails open, and its configuration is renamed from quota-gatekeeper to

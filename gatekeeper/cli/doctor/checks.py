@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gatekeeper.cli.doctor import controller, gating, limits, queues, rights
+from gatekeeper.cli.doctor import controller, gangs, gating, limits, queues, rights
 from gatekeeper.cli.doctor.facts import Facts, NoQueues
 from gatekeeper.cli.doctor.report import Finding, Findings, Report, Status, fault
 from gatekeeper.cli.reader import denied_right
@@ -31,12 +31,14 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "spelling": queues.misspellings,
     #: A node that belongs to two of one queue's flavors.
     "flavors": queues.shared_nodes,
-    #: A queue that asks for eviction, flavors or devices, where the controller lacks the right.
+    #: A queue that asks for eviction, flavors, devices or provisioning, where a right or an API is missing.
     "features": rights.for_what_queues_ask,
     #: Pods whose queue does not exist or can never take them, that have no flavor, or whose annotation is malformed.
     "pods": queues.stuck_pods,
     #: Pods whose release the API server refused, as their events say.
     "releases": queues.refused_releases,
+    #: Released gangs that have lacked nodes for 30 s, with what the scheduler and the autoscaler say.
+    "gangs": gangs.unplaced,
     #: A ResourceQuota that will refuse a backlog, since it counts gated pods.
     "resource-quotas": limits.resource_quotas,
     #: Queues that may release more than all NodePools, or a CapacityQuota with no selector, can buy.

@@ -9,7 +9,7 @@ from gatekeeper.cli.doctor.facts import Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, fault, ok, some, warning
 from gatekeeper.controller import preflight
 from gatekeeper.core.model.records import QueueSpec, short_name
-from gatekeeper.kube import eviction
+from gatekeeper.kube import eviction, provisioning
 from gatekeeper.kube.rights import Right, allowed
 from gatekeeper.sources.gangs import Kinds
 from gatekeeper.sources.jobs.kinds import job_kinds
@@ -21,6 +21,10 @@ _DRA = [("resource.k8s.io", plural) for plural in ("resourceclaims", "resourcecl
 
 def _following(*collections: tuple[str, str]) -> list[Right]:
     return [Right(verb, *collection) for collection in collections for verb in ("list", "watch")]
+
+
+def _provisions(spec: QueueSpec) -> bool:
+    return any(flavor.provisioning for flavor in spec.flavors or ())
 
 
 class _Feature(NamedTuple):
@@ -38,6 +42,14 @@ _FEATURES = (
     _Feature("flavors", lambda spec: spec.flavors, _following(quotaflavor.WHERE, ("", "nodes")), fault),
     _Feature("a limit on devices", lambda spec: spec.limits_devices, _following(*_DRA), fault),
     _Feature("preferNodesFittingLimits", lambda spec: spec.prefer_fitting_nodes, _following(("", "nodes")), warning),
+    _Feature("gangTopology", lambda spec: spec.gang_topology, _following(("", "nodes")), fault),
+    _Feature(
+        "provisioning",
+        _provisions,
+        provisioning.RIGHTS,
+        warning,
+        "Set the chart's provisioning.enabled, or apply manifests/provisioning.yaml.",
+    ),
     _Feature(
         "eviction",
         evicts,
@@ -81,6 +93,9 @@ async def for_what_queues_ask(facts: Facts) -> Findings:
         if asking and (missing := await _missing(facts, feature.rights)):
             lacks = f"the controller may not {', '.join(map(str, missing))}"
             yield feature.finding(f"Queue {some(asking)} asks for {feature.asks_for}, but {lacks}.", feature.remedy)
+    if any(map(_provisions, specs)) and not await facts.serves(*provisioning.WHERE):
+        message = "A flavor has provisioning, but the cluster does not serve ProvisioningRequest, so it has no effect."
+        yield warning(message, "Enable that API in cluster-autoscaler. Karpenter has none, and needs none.")
     yield ok("No queue asks for something that the controller has no right to do.")
 
 

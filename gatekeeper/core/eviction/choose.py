@@ -18,16 +18,16 @@ from gatekeeper.core.eviction import coming, room
 from gatekeeper.core.eviction.leaving import Leaving
 from gatekeeper.core.eviction.policies import borrowed, outranked
 from gatekeeper.core.eviction.protections import Protections
-from gatekeeper.core.eviction.room import Room, Shape
+from gatekeeper.core.eviction.room import Room
 from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Unit, Victims, released_at
 from gatekeeper.core.eviction.want import Excuse, Findings, Lack, Want
-from gatekeeper.core.model.records import Mode
+from gatekeeper.core.model.records import Mode, Shape
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, flavor_of, summed
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.roster.roster import Roster
 from gatekeeper.core.rules import fit
 from gatekeeper.core.rules.rule import Context
-from gatekeeper.core.workloads import charges
+from gatekeeper.core.workloads import charges, shapes
 from gatekeeper.core.workloads.application import Application, Request
 from gatekeeper.core.workloads.member import Member
 
@@ -166,8 +166,8 @@ class _Search:
             if held < want.lack[level, key] - want.base.frees(level, key):
                 want.refuse(Excuse.NOT_ENOUGH if held else Excuse.NO_HOLDER)
                 return None
-        shapes = sorted(room.shapes(want.request, flavors), key=lambda shape: -sum(shape.size.values()))
-        has_nodes = bool(self._room.nodes) and all(map(self._place, shapes))
+        largest_first = sorted(shapes.of(want.request, flavors), key=lambda shape: -sum(shape.size.values()))
+        has_nodes = bool(self._room.nodes) and all(map(self._place, largest_first))
         if not (has_nodes and self._cover()):
             self._room.placed.clear()
             self._put_back_from(0)
@@ -363,7 +363,7 @@ class _Search:
     def _place(self, shape: Shape) -> bool:
         """Find room for pods of one shape: first where there is some, then where the victims have least to lose."""
         the_room, leaving, left = self._room, self._want.leaving, shape.pods
-        usable = {name: None for name, node in the_room.nodes.items() if shape.may_use(name, node)}
+        usable = {name: None for name, node in the_room.nodes.items() if room.may_use(shape, name, node)}
         self._want.findings.work += 5 * len(the_room.nodes)
         for node in usable:
             if left and (count := min(the_room.holds(node, shape.size, leaving), left)):

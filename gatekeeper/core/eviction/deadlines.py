@@ -1,11 +1,11 @@
-"""Evictions that come due by the clock, for no request. Each policy in `POLICIES` says when, and what follows."""
+"""Evictions that come due by the clock, for no request. Each policy says when, who goes, and what follows."""
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from gatekeeper.core.eviction.leaving import Leaving
 from gatekeeper.core.eviction.orders import Order, Orders, eviction_of
-from gatekeeper.core.eviction.policies import unstarted
 from gatekeeper.core.eviction.protections import PAUSES, Protections, identity
 from gatekeeper.core.eviction.victims import Unit, Victims
 from gatekeeper.core.model.agenda import Agenda
@@ -17,76 +17,85 @@ from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.member import Member
 
 
+class Sentence(NamedTuple):
+    unit: Unit
+    #: Why the unit goes, for its events.
+    words: str
+    #: Called with the time once the unit has been chosen, and once its first member is seen to go.
+    on_choice: Callable[[float], None] | None = None
+    on_effect: Callable[[float], None] | None = None
+
+
 class Policy(Protocol):
-    CAUSE: EvictionCause
+    cause: EvictionCause
 
-    def due_at(self, member: Member, application: Application) -> float | None: ...
+    def due_at(self, member: Member, application: Application) -> float | None:
+        """When to ask for a released member's `sentence`, if ever. It is asked again every few seconds from then on."""
 
-    def may_take(self, member: Member, unit: Unit, is_extra: bool) -> bool: ...
-
-    def words(self, member: Member, unit: Unit) -> str: ...
-
-    def took_effect(self, member: Member, unit: Unit, roster: Roster, now: float) -> None: ...
-
-
-POLICIES: tuple[Policy, ...] = (unstarted,)
+    def sentence(self, member: Member, application: Application, now: float) -> Sentence | None:
+        """The unit that goes with a member that is due, or `None` if none goes just now."""
 
 
 class Deadlines:
     def __init__(self, roster: Roster, victims: Victims, orders: Orders, protections: Protections) -> None:
         self._roster, self._victims, self._orders, self._protections = roster, victims, orders, protections
+        self.policies: Sequence[Policy] = ()
         self.timers: Timers[Member] = Timers()
         self.agenda = Agenda(self.timers, self._expire)
         #: Under `Observe`: the members that have been reported.
         self._reported: set[Member] = set()
 
-    def note(self, member: Member, application: Application | None, now: float) -> None:
+    def note(self, member: Member, application: Application | None) -> None:
         """Follow a released member that has come or changed or, with no application, has gone."""
-        due = _next_due(member, application) if application else None
-        self.timers.set(member, due[0] if due else None)
+        first = None
+        for policy in self.policies if application else ():
+            if application and (when := policy.due_at(member, application)) is not None:
+                first = when if first is None else min(first, when)
+        self.timers.set(member, first)
         if application is None:
             self._reported.discard(member)
-        elif self._roster.back_offs:
-            unstarted.note(member, application, self._roster, now)
 
     def _expire(self, member: Member, now: float) -> None:
         application = self._roster.homes[member.pod.uid]
-        if (due := _next_due(member, application)) is None:
-            return
-        (when, policy), observed = due, application.account.queue.mode is Mode.OBSERVE
-        when = max(when, self._protections.until(identity(application, member)))
-        # The timer is set again in case the unit is spared, or cannot go yet.
-        self.timers.set(member, when if now < when else None if observed else now + PAUSES[0])
-        if now < when or member.state is not PodState.RELEASED or (observed and member in self._reported):
-            return
-        leaving = self._victims.leaving
-        unit = self._victims.alone(member, application, leaving) or self._victims.whole(member, application)
-        if unit is None or not policy.may_take(member, unit, leaving.is_extra(member, application)):
-            return
-        eviction = eviction_of(unit, policy.CAUSE, policy.words(member, unit), observed=observed)
-        if observed:
+        observed, paused = _is_observed(application), self._protections.until(identity(application, member))
+        for when, policy in self._times(member, application):
+            if member.state is not PodState.RELEASED or now < max(when, paused):
+                self.timers.set(member, max(when, paused, now + (member.state is not PodState.RELEASED) * PAUSES[0]))
+            elif not (observed and member in self._reported):
+                # The timer is set again in case the unit is spared, or cannot go yet.
+                self.timers.set(member, now + PAUSES[0])
+                if (observed or self._is_permitted(policy)) and (it := policy.sentence(member, application, now)):
+                    self._begin(member, policy, it, now)
+
+    def _begin(self, member: Member, policy: Policy, sentence: Sentence, now: float) -> None:
+        unit = sentence.unit
+        eviction = eviction_of(unit, policy.cause, sentence.words, observed=_is_observed(unit.application))
+        if eviction.observed:
             self._reported.update(unit.members)
             self._orders.outbox.append([eviction])
-        elif self._orders.permitted and not self._protections.forbids(unit.members):
-            effect = partial(policy.took_effect, member, unit, self._roster) if application.key else None
-            self._orders.begin([Order(unit, eviction, partial(self._stands, member), effect)], now)
+        elif policy.cause is EvictionCause.UNPLACED or not self._protections.forbids(unit.members):
+            self._orders.begin([Order(unit, eviction, partial(self._stands, member, policy), sentence.on_effect)], now)
+            if sentence.on_choice:
+                sentence.on_choice(now)
 
-    def _stands(self, member: Member, order: Order, now: float) -> bool:
+    def _stands(self, member: Member, policy: Policy, order: Order, now: float) -> bool:
         unit = order.unit
-        due = _next_due(member, unit.application) if member in order.remaining else None
-        if (
-            not (due and due[0] <= now and self._orders.permitted)
-            or unit.application.account.queue.mode is Mode.OBSERVE
-        ):
+        is_due = any(it is policy and when <= now for when, it in self._times(member, unit.application))
+        if not (is_due and member in order.remaining and self._is_permitted(policy)) or _is_observed(unit.application):
             return False
         (without := Leaving(self._victims.leaving)).count(self._victims.going[member], -1)
         return unit.whole or without.is_extra(member, unit.application)
 
+    def _is_permitted(self, policy: Policy) -> bool:
+        return self._orders.permitted or policy.cause is EvictionCause.UNPLACED
 
-def _next_due(member: Member, application: Application) -> tuple[float, Policy] | None:
-    first, pod = None, member.pod
-    for policy in POLICIES:
-        if (when := policy.due_at(member, application)) is not None and (first is None or when < first[0]):
-            first = when, policy
-    may_go = first and pod.deleted_at is None and pod.protection is not Protection.NEVER
-    return first if may_go and application.account.queue.is_known else None
+    def _times(self, member: Member, application: Application) -> Iterator[tuple[float, Policy]]:
+        pod = member.pod
+        if pod.deleted_at is None and pod.protection is not Protection.NEVER and application.account.queue.is_known:
+            for policy in self.policies:
+                if (when := policy.due_at(member, application)) is not None:
+                    yield when, policy
+
+
+def _is_observed(application: Application) -> bool:
+    return application.account.queue.mode is Mode.OBSERVE

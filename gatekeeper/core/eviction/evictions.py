@@ -7,6 +7,7 @@ from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.eviction.deadlines import Deadlines
 from gatekeeper.core.eviction.making_room import MakingRoom
 from gatekeeper.core.eviction.orders import Orders
+from gatekeeper.core.eviction.policies.unstarted import Unstarted
 from gatekeeper.core.eviction.protections import AFTER_A_RELEASE_BY_HAND, Protections, identity
 from gatekeeper.core.eviction.victims import Victims
 from gatekeeper.core.eviction.want import WORDS, Excuse
@@ -19,19 +20,25 @@ from gatekeeper.core.workloads.member import Member
 
 class Evictions:
     def __init__(self, roster: Roster, backlog: Backlog) -> None:
-        self._roster, self._victims, self._protections = roster, Victims(), Protections()
-        self.orders = Orders(roster, backlog, self._victims)
-        self.making_room = MakingRoom(roster, backlog, self._victims, self.orders, self._protections)
-        self.deadlines = Deadlines(roster, self._victims, self.orders, self._protections)
+        self._roster, self.victims, self._protections = roster, Victims(), Protections()
+        self.orders = Orders(roster, backlog, self.victims)
+        self.making_room = MakingRoom(roster, backlog, self.victims, self.orders, self._protections)
+        self.deadlines = Deadlines(roster, self.victims, self.orders, self._protections)
+        self._unstarted = Unstarted(roster, self.victims)
+        self.deadlines.policies = (self._unstarted,)
+        #: Whether what runs on each node must be known although no queue lends.
+        self.needs_room = False
         roster.on_member, roster.on_unasked = self._note, self._note_unasked
 
     def _note(self, member: Member, application: Application | None, now: float) -> None:
         if self.orders.of or member.pod.condemned:
             self.orders.note(member, application, now)
-        self._victims.note(member, application, self.orders.indexed)
+        self.victims.note(member, application, self.orders.indexed)
         if self.orders.indexed:
             self.making_room.note(member, application)
-        self.deadlines.note(member, application, now)
+        self.deadlines.note(member, application)
+        if application and application.back_offs:
+            self._unstarted.note(member, application, now)
 
     def _note_unasked(self, member: Member, application: Application, now: float) -> None:
         """A pod runs that we did not release. Nobody is evicted to make up for that."""
@@ -48,8 +55,8 @@ class Evictions:
 
     def catch_up(self, now: float) -> bool:
         """Do one step of the work that must come before a choice. Returns False if there was none."""
-        if self.orders.indexed != self.making_room.is_active:
-            self.orders.indexed = self.making_room.is_active
+        if self.orders.indexed != (self.making_room.is_active or self.needs_room):
+            self.orders.indexed = not self.orders.indexed
             self._roster.note_all()
             return True
         return self.orders.agenda.step(now) or self.making_room.step(now)

@@ -254,11 +254,11 @@ class MakingRoom:
             if not self._promised[node]:
                 del self._promised[node]
 
-    def released(self, reclaim: Reclaim, members: list[Member], now: float) -> None:
-        """The request was released. Spare the victims that it no longer needs."""
+    def released(self, reclaim: Reclaim, member: Member, now: float) -> None:
+        """The request of this member was released. Spare the victims that it no longer needs."""
         if case := self._cases.get(reclaim):
             self._end(case, now)
-            self._until_bound[members[-1]] = case.plan._replace(units=[])
+            self._until_bound[member] = case.plan._replace(units=[])
             self._promise(case.plan, 1)
 
     def release_refused(self, member: Member, application: Application, now: float) -> None:

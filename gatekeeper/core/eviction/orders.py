@@ -48,9 +48,8 @@ def eviction_of(
     is_replica = not unit.application.gang and any(pod.serving for pod in loose)
     needs_intent = len(loose) + len(unit.jobs) > 1 or is_replica
     queue = unit.application.account.queue.name
-    message += (
-        " Its Job is suspended, and waits for its turn." if unit.jobs else " Its gang goes whole." * (len(pods) > 1)
-    )
+    fate = " Its gang goes whole." * (len(pods) > 1)
+    message += " Its Job is suspended, and waits for its turn." if unit.jobs else fate
     return Eviction(queue, pods, cause, message, beneficiary, observed, unit.jobs, needs_intent)
 
 

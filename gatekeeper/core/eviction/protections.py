@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gatekeeper.core.eviction.want import Excuse, Want
 from gatekeeper.core.model.dependents import Dependents
-from gatekeeper.core.model.records import short_name
+from gatekeeper.core.model.records import Name, short_name
 from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.member import Member
 
@@ -15,8 +15,6 @@ from gatekeeper.core.workloads.member import Member
 PAUSES = (10.0, 3600.0)
 #: A level that a release by hand has taken past its max evicts nobody for this long.
 AFTER_A_RELEASE_BY_HAND = 300.0
-#: A disruption budget's namespace and name.
-_Budget = tuple[str, str]
 
 
 class _Pause(NamedTuple):
@@ -32,12 +30,12 @@ def identity(application: Application, member: Member) -> Hashable:
 class Protections:
     def __init__(self) -> None:
         #: The disruptions that each remembered budget allows, and the budgets of each pod, by UID.
-        self._allowed: dict[_Budget, int] = {}
-        self._budgets: Dependents[_Budget] = Dependents()
+        self._allowed: dict[Name, int] = {}
+        self._budgets: Dependents[Name] = Dependents()
         #: By an application's identity, or by a level's name.
         self._pauses: dict[Hashable, _Pause] = {}
 
-    def observe_budget(self, name: _Budget, allowed: int, uids: Collection[str] | None) -> None:
+    def observe_budget(self, name: Name, allowed: int, uids: Collection[str] | None) -> None:
         self._allowed.pop(name, None)
         self._budgets.note(name, *uids or ())
         if uids is not None:
@@ -83,8 +81,8 @@ class Protections:
         for budget, count in self._count(members).items() if self._allowed else ():
             spent[budget] += sign * count
 
-    def _count(self, members: Iterable[Member]) -> dict[_Budget, int]:
-        counts: dict[_Budget, int] = {}
+    def _count(self, members: Iterable[Member]) -> dict[Name, int]:
+        counts: dict[Name, int] = {}
         for budget in (name for it in members if not it.pod.deleted_at for name in self._budgets.of(it.pod.uid)):
             counts[budget] = counts.get(budget, 0) + 1
         return counts

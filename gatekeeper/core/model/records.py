@@ -9,6 +9,8 @@ from gatekeeper.core.model.resources import Key, Resources, Size, key
 from gatekeeper.core.model.selectors import Taint, Term, Toleration
 
 ROOT = "root"
+#: An object's namespace and name.
+Name = tuple[str, str]
 
 
 class Mode(StrEnum):
@@ -66,8 +68,20 @@ class Reason(StrEnum):
     CLAIM_NOT_FOUND = "ClaimNotFound"
     #: Other pods are being evicted for the pod. Way out: wait for them to end.
     RECLAIMING = "Reclaiming"
-    #: A pod of the application was evicted for finding no node. Way out: wait, or correct what no node can meet.
+    #: The application's last pods found no nodes, or did not start. Way out: wait, or correct what the message names.
     BACKING_OFF = "BackingOff"
+    #: The pod's gang has its quota, and runs where its first member finds a node. Way out: wait, or ask why that member
+    #: has no node.
+    PLACING = "Placing"
+    #: The pod's gang has its quota, and a ProvisioningRequest asks for all of its nodes. Way out: wait.
+    PROVISIONING = "Provisioning"
+
+
+class Provisioning(NamedTuple):
+    """How a flavor asks the autoscaler for a gang's nodes."""
+
+    class_name: str
+    parameters: tuple[tuple[str, str], ...] = ()
 
 
 class Flavor(NamedTuple):
@@ -79,11 +93,12 @@ class Flavor(NamedTuple):
     resources: tuple[str, ...] = ()
     #: What the release adds to the pod's tolerations.
     tolerations: tuple[Toleration, ...] = ()
+    provisioning: Provisioning | None = None
 
 
 class Node(NamedTuple):
     labels: Mapping[str, str]
-    #: These two are known only while some queue evicts for others.
+    #: These two are known only while some queue evicts for others, or some gang has a topology.
     allocatable: Resources = Size({})
     taints: tuple[Taint, ...] = ()
 
@@ -118,6 +133,8 @@ class QueueSpec:
     #: Seconds that a request waits before free quota is saved up for it. Infinity: nothing is ever saved up.
     backfill_for: float | None = None
     gang_timeout: float | None = None
+    #: The node label in whose value a gang's nodes must agree. Empty: there is none.
+    gang_topology: str | None = None
     waiting_jobs: WaitingJobs | None = None
     prefer_fitting_nodes: bool | None = None
     #: Why the queue is invalid. Its whole subtree then waits.
@@ -200,6 +217,8 @@ class EvictionCause(StrEnum):
     BORROWING = "Borrowing"
     OUTRANKED = "Outranked"
     UNSTARTED = "Unstarted"
+    #: A gang that could not get nodes let go. Its Job is suspended, which takes no right to evict.
+    UNPLACED = "Unplaced"
 
 
 class JobTie(NamedTuple):
@@ -225,6 +244,7 @@ class Role(NamedTuple):
     #: One member's size, by the role's pod template. `None` if the role has no template.
     size: Size | None
     constraints: Constraints | None = None
+    tolerations: tuple[Toleration, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -296,6 +316,10 @@ class Pod:
     gang: GangSpec | None = None
     #: The role of its gang that the pod counts toward. A pod whose role is not in `GangSpec.roles` is an extra.
     role: str = ""
+    #: The pod's own choice of `gang_topology`, if it makes one.
+    topology: str | None = None
+    #: The ProvisioningRequest that a released pod with no node consumes.
+    consumes: str = ""
     #: When we released the pod.
     admitted_at: float | None = None
     deleted_at: float | None = None
@@ -367,6 +391,60 @@ class Workload(Pod):
     is_extra: bool = False
 
 
+class Shape(NamedTuple):
+    """Pods of one request that are alike to a scheduler."""
+
+    pods: int
+    size: Size
+    constraints: Constraints | None
+    tolerations: tuple[Toleration, ...]
+    flavor: Flavor | None
+    #: One of the pods, if any exists yet.
+    sample: Pod | None = None
+
+
+class Provision(NamedTuple):
+    """The wish for one ProvisioningRequest. A new leader arrives at an equal name, and so finds the old request."""
+
+    name: str
+    flavor: Flavor
+    shapes: tuple[Shape, ...]
+    #: A member of the gang, which gives the namespace and the owner.
+    pod: Pod
+    #: What the nodes must meet besides the flavor.
+    nodes: Term = ()
+
+
+class Outcome(StrEnum):
+    PENDING = "Pending"
+    #: The autoscaler has found no capacity, and will try again.
+    SHORT = "Short"
+    PROVISIONED = "Provisioned"
+    FAILED = "Failed"
+
+
+class Provisioned(NamedTuple):
+    """What has become of a ProvisioningRequest."""
+
+    outcome: Outcome
+    created: float
+    class_name: str = ""
+    message: str = ""
+    #: What the pods must select to get the request's nodes.
+    nodes: Term = ()
+
+
+class Supply(NamedTuple):
+    """What is known of the nodes that a gang's released members lack."""
+
+    #: Whether an autoscaler has said that it cannot supply a member, and whether one is starting a node for a member.
+    refused: bool = False
+    starting: bool = False
+    #: The autoscaler's and the scheduler's last words.
+    autoscaler: str = ""
+    scheduler: str = ""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Release:
     """The decision to release one pod, or a gang's first members. The pods are already charged to `queue`."""
@@ -379,8 +457,11 @@ class Release:
     observed: Verdict | None
     #: The queue's `generation` when the release was decided, or `None` if a reservation paid for the release.
     generation: int | None
-    #: By UID, the flavors to which a pod is to be held, best first. Any one of a pod's flavors will do.
+    #: By UID, the flavors to which a pod is to be held, best first. Any one of a pod's flavors will do. Their `nodes`
+    #: include the gang's zone. A pod that has only a zone gets a flavor with no name.
     flavors: Mapping[str, tuple[Flavor, ...]] = field(default_factory=dict)
+    #: By UID, the name and the class of the ProvisioningRequest that a pod consumes.
+    consumes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -408,8 +489,14 @@ class BackOff(NamedTuple):
     pause: float = 0.0
     began: float = 0.0
     forgotten_at: float = 0.0
-    #: The flavors that have failed, the latest last.
+    #: The places that have failed, the latest last: a flavor, or `flavor/zone`. With no flavors, the flavor is empty.
     failed: tuple[str, ...] = ()
+    #: Whether the application may go to another place during the pause, and to none that has failed.
+    moves: bool = False
+    #: A digest of the pod that found no node in the latest place. Other gangs with such a pod try that place last.
+    shape: str = ""
+    #: What went wrong. A new leader does not know.
+    cause: str = ""
 
 
 class Past(NamedTuple):

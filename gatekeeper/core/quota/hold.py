@@ -63,6 +63,11 @@ class Hold:
                 places[-1] = places[-1][0] - amount, places[-1][1]
         add(self.amounts, amounts, -1)
 
+    def renew(self, lapses: float) -> None:
+        """Keep all that is held until a new time."""
+        self.free(amounts := dict(self.amounts))
+        self.keep(amounts, lapses)
+
     def lapse(self, now: float) -> float | None:
         """Free the amounts whose time has come. Returns when the next amount lapses."""
         for key, places in self._places.items():

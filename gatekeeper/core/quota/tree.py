@@ -65,6 +65,7 @@ class Queue:
         self.mode = self.nearest(lambda spec: spec.mode, Mode.ENFORCE)
         self.backfill_for = self.nearest(lambda spec: spec.backfill_for, BACKFILL_FOR)
         self.gang_timeout = self.nearest(lambda spec: spec.gang_timeout, GANG_TIMEOUT)
+        self.gang_topology = self.nearest(lambda spec: spec.gang_topology, "")
         self.waiting_jobs = self.nearest(lambda spec: spec.waiting_jobs, WaitingJobs.AUTO)
         self.half_life = self.nearest(lambda spec: spec.usage_half_life, 0.0)
         self.any_flavor = self.nearest(lambda spec: spec.any_flavor, False)

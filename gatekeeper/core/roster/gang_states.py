@@ -3,13 +3,13 @@
 A change only marks its gang, so a burst of members costs one review. Every review comes before any release.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.core.model.lifecycle import GangEvent, GangState
-from gatekeeper.core.model.records import Progress
+from gatekeeper.core.model.records import Mode, Progress
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.roster import adoption
 from gatekeeper.core.workloads.application import Application, Effects
@@ -21,9 +21,17 @@ Post = Callable[[Application, Effects, float, bool], None]
 
 
 class GangStates:
-    def __init__(self, agenda: Agenda, post: Post, on_regroup: Callable[[Application], None]) -> None:
+    def __init__(
+        self,
+        agenda: Agenda,
+        post: Post,
+        on_regroup: Callable[[Application], None],
+        sold_out: Container[tuple[str, str]],
+    ) -> None:
         """`on_regroup` is called when an application becomes a gang, or ceases to be one."""
-        self._post, self._on_regroup = post, on_regroup
+        self._post, self._on_regroup, self._sold_out = post, on_regroup, sold_out
+        #: Whether any node can be expected. A simulation has none, so its gangs wait for no zone.
+        self.expects_nodes = True
         self._finished = Finished()
         #: The applications that have a gang, by their queue's account and by their name.
         self._gangs: Dependents[Application] = Dependents()
@@ -52,6 +60,9 @@ class GangStates:
         """Empty or disband a gang as needed, and mark it for review. Called before each change to a gang is posted."""
         gang = application.gang
         assert gang is not None
+        queue, gang.sold_out = application.account.queue, self._sold_out
+        topology = queue.gang_topology if gang.own_topology is None else gang.own_topology
+        gang.topology = topology if self.expects_nodes and queue.mode is not Mode.OBSERVE else ""
         deadline = gang.settle(now)
         if gang.state is GangState.EVICTING:
             has_emptied = not application.victims

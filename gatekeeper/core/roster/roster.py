@@ -53,8 +53,11 @@ class Roster:
             lambda account, now: backlog.new_amounts(account)
         )
         self._to_note = self.agenda.chore(self._note)
+        self._recalled = self.agenda.chore(self._apply_recalled)
         self._to_rehome = self.agenda.chore(self._rehome)
-        self.gang_states = GangStates(self.agenda, self._settle, self._regroup)
+        self.gang_states = GangStates(self.agenda, self._settle, self._regroup, self.back_offs.sold_out)
+        #: Called after each change to an application that has a gang, or has just lost it.
+        self.on_gang: Callable[[Application], None] = lambda application: None
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
         affected = self._tree.configure(changes)
@@ -124,7 +127,10 @@ class Roster:
                 self.on_member(member, None, now)
 
     def charge(self, request: Request, choice: charges.Choice, now: float) -> list[Member]:
-        """Charge a request's first member, or admit its gang and charge the chosen ones."""
+        """Charge a request's first member, or admit its gang and charge the chosen members.
+
+        A gang that awaits its nodes only gets its reservation. Its members then ask one by one.
+        """
         application, effects, members = request.application, Effects(served=now), request.members[:1]
         if gang := request.gang:
             application.set_reclaim(request, None, effects)
@@ -132,6 +138,10 @@ class Roster:
             members = gang.admit(application.charged, application.account.queue.gang_timeout)
             for role in gang.roles.values():
                 role.hold.keep(role.need, now + gang.timeout)
+            if gang.awaits_nodes:
+                application.touch_all(effects)
+                self._settle(application, effects, now)
+                return []
         application.dequeue(members, effects)
         for member in members:
             member.advance(PodEvent.DECIDED)
@@ -190,6 +200,12 @@ class Roster:
         application.touch_all(effects := Effects())
         self._settle(application, effects, now)
 
+    def give_back(self, application: Application, now: float) -> None:
+        """Take back the admission of a gang that has no released member."""
+        assert application.gang is not None
+        application.gang.advance(GangEvent.EMPTIED)
+        self.review(application, now)
+
     def back_off(self, application: Application, revision: str, backoff: BackOff, now: float) -> None:
         self.back_offs.put(application.account.queue.name, digest(application.name), revision, backoff, now)
         self.apply_back_offs(self._applications.get(application.key), now)
@@ -202,9 +218,19 @@ class Roster:
     def recall(self, queue: str, stored: Mapping[tuple[str, str], BackOff], now: float) -> None:
         for (name, revision), backoff in stored.items():
             self.back_offs.put(queue, name, revision, backoff, now)
+        self.back_offs.age(queue, now)
+        self._recalled[None] = None
+
+    def _apply_recalled(self, _: None, now: float) -> None:
+        for application in [it for it in self._applications.values() if self.back_offs.of_application(it)]:
+            self.apply_back_offs(application, now)
+
+    def age_back_offs(self, queue: str, now: float) -> None:
+        self.back_offs.age(queue, now)
         account = self._ledger.accounts.get(self._tree.at(queue))
         for application in {it.application for it in self._backlog.requests.get(account, ())} if account else ():
-            self.apply_back_offs(application, now)
+            if application.back_offs is not None:
+                self.apply_back_offs(application, now)
 
     def _regroup(self, application: Application) -> None:
         """Refresh the charged pods that declare no gang: being in a gang, or not, changes their order as victims."""
@@ -342,6 +368,7 @@ class Roster:
         """Work out what else a change means for its application, and post the whole to the ledger and the backlog."""
         if application.gang:
             self.gang_states.settle(application, effects, now, reviewed)
+            self.on_gang(application)
         application.settle(effects, now)
         self.timers.set(application, effects.deadline)
         claims = self._ledger.post(application.account, application.principals, effects, now)

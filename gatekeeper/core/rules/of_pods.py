@@ -2,7 +2,7 @@
 
 from gatekeeper.core.model.records import Reason, short_name
 from gatekeeper.core.model.resources import key
-from gatekeeper.core.rules import explain, fit
+from gatekeeper.core.rules import explain, fit, of_quota
 from gatekeeper.core.rules.refusal import Refusal
 from gatekeeper.core.rules.rule import Context, Rule
 from gatekeeper.core.workloads import charges
@@ -16,14 +16,17 @@ def _obstacle(request: Request, context: Context) -> Refusal | None:
 
 def _backing_off(request: Request, context: Context) -> Refusal | None:
     backoff, queue = request.back_off, request.application.account.queue
-    if not (backoff and context.now < backoff.began + backoff.pause and context.binds(queue)):
+    if not (backoff and context.now < (ends := backoff.began + backoff.pause) and context.binds(queue)):
         return None
-    after = f", and then try flavor {', '.join(backoff.failed)} last" if backoff.failed else ""
-    words = (
-        f"A pod of this application was evicted because it did not start. Its next pods wait {backoff.pause:g} s"
-        f"{after}. See the evicted pod's events for the cause."
-    )
-    return Refusal(Reason.BACKING_OFF, words, retry_at=backoff.began + backoff.pause)
+    flavors = [part.flavors[0] for part in charges.parts(request) if part.flavors]
+    cause, no_room = backoff.cause or "This application's last pods found no nodes, or did not start.", None
+    if backoff.moves and not any(name in backoff.failed for name in ("", *flavors)):
+        if request.gang is None or (no_room := of_quota.FITS.check(request, context)) is None:
+            return None
+        cause += " No other flavor has room for it."
+    failed = ", ".join(name for name in backoff.failed if name and "/" not in name)
+    words = f"{cause} Its next pods wait {backoff.pause:g} s{failed and f', and then try flavor {failed} last'}."
+    return Refusal(Reason.BACKING_OFF, words, until=no_room and no_room.until, retry_at=ends)
 
 
 def _claim_not_found(request: Request, context: Context) -> Refusal | None:

@@ -182,8 +182,11 @@ def _in_order(request: Request, candidates: Candidates) -> tuple[str, ...]:
         names = tuple(name for name in names if name in held) or names
     if request.reclaim:
         return tuple(name for name in names if name in request.reclaim.flavors) or names
+    if application.gang and application.gang.sold_out and len(names) > 1:
+        names = tuple(sorted(names, key=application.gang.is_sold_out))
     if application.back_offs and request.members and (backoff := request.back_off):
-        names = (*(name for name in names if name not in backoff.failed), *(it for it in backoff.failed if it in names))
+        untried = tuple(name for name in names if name not in backoff.failed)
+        names = untried if untried and backoff.moves else (*untried, *(it for it in backoff.failed if it in names))
     return names
 
 

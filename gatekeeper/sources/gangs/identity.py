@@ -56,7 +56,10 @@ def join(record: Pod, metadata: wire.Metadata, kinds: Kinds | None = None) -> bo
         record.application, record.named = f"{metadata.namespace}//{name}", True
         # The StatefulSets of one named application have unrelated revisions.
         record.revision = record.deployment and record.revision
-    automatic = annotations.is_automatic(metadata.annotations)
+    automatic, record.topology = (
+        annotations.is_automatic(metadata.annotations),
+        annotations.topology(metadata.annotations),
+    )
     size, reserve = annotations.minimum(metadata.annotations, record.demand)
     if size or reserve:
         record.gang, record.driver = GangSpec(size, reserve), False

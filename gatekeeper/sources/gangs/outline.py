@@ -62,11 +62,12 @@ def read(row: Row, scope: Scope) -> Outline:
             raise least.malformed(f"the gang needs more than the {MOST_MEMBERS:,} pods that a cluster holds")
         awaited[role.name] = _awaited(role, awaited)
         size = role.size(reader) if count and role.is_sized else None
-        constraints = None
+        found = Role(role.name, count, size)
         if size:
-            constraints = templates.constraints_of(role.get(role.rule.template))
-            claims[role.name] = reader.claim_templates(role.get(role.rule.template))
-        stages.setdefault(awaited[role.name], []).append(Role(role.name, count, size, constraints))
+            template = role.get(role.rule.template)
+            found = Role(role.name, count, size, templates.constraints_of(template), templates.tolerations_of(template))
+            claims[role.name] = reader.claim_templates(template)
+        stages.setdefault(awaited[role.name], []).append(found)
     return Outline(
         tuple(_stage(each[0].name if after else "", each, claims) for after, each in stages.items()),
         templates.floor(roles.evaluate(row.floor, scope)),

@@ -1,6 +1,7 @@
 """Reads a pod template: the size, claims and node constraints of a pod that does not exist yet."""
 
 from collections.abc import Collection, Iterable
+from typing import Annotated
 
 import msgspec
 
@@ -17,6 +18,7 @@ from gatekeeper.sources.pods.size import measure
 MOST_CONTAINERS = MOST_CLAIMS = 128
 #: Limit (automatic gangs): Containers, requests and limits, in all of one object's templates.
 MOST_ENTRIES = 8192
+_Tolerations = Annotated[tuple[wire.Toleration, ...], msgspec.Meta(max_length=128)]
 
 
 class Reader:
@@ -67,6 +69,14 @@ def constraints_of(template: Value) -> Constraints | None:
         return constraints.of(msgspec.convert(fields, wire.PodSpec))
     except msgspec.ValidationError:
         return None
+
+
+def tolerations_of(template: Value) -> tuple[wire.Toleration, ...]:
+    try:
+        found: _Tolerations = msgspec.convert(template.at("spec").at("tolerations").data or (), _Tolerations)
+        return found
+    except msgspec.ValidationError:
+        return ()
 
 
 def with_defaults(requests: wire.Quantities, limits: wire.Quantities, requested: Collection[str]) -> wire.Requirements:

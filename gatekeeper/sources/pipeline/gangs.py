@@ -12,7 +12,7 @@ from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.core.model.records import GangSpec, Pod, Reason, Verdict, Workload, parent_name
 from gatekeeper.core.model.timers import Timers
-from gatekeeper.kube import wire
+from gatekeeper.kube import provisioning, wire
 from gatekeeper.sources.feeds import Wanted
 from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Problem, identity
 from gatekeeper.sources.gangs.objects import Objects
@@ -63,6 +63,10 @@ class Gangs(Stage):
 
     def read(self, record: Pod, pod: wire.Pod) -> None:
         member = self._join(record, pod)
+        if record.topology:
+            self._queues.follow_nodes()
+        if not (record.gated or record.bound) and record.application:
+            record.consumes = pod.metadata.annotations.get(provisioning.CONSUME, "")[:253]
         if member and not pods.is_placeholder(pod):
             self.objects.want(member.membership.kind)
             self._members[record.uid] = member

@@ -7,6 +7,7 @@ The webhook refuses the pod, and names the annotation and its right form. For a 
 """
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -98,6 +99,12 @@ def is_automatic(annotations: Mapping[str, str]) -> bool | None:
     """Whether the pod asks for its minimum to be read from its object, or `None` if it leaves that to its queue."""
     word: str | None = _said(annotations, names.GANG)
     return None if word is None else word == "auto"
+
+
+def topology(annotations: Mapping[str, str]) -> str | None:
+    """The node label that the pod's gang must agree in. Empty for none, and `None` if the queue decides."""
+    label: str | None = _said(annotations, names.GANG_TOPOLOGY)
+    return label
 
 
 def minimum(annotations: Mapping[str, str], own: Size) -> tuple[int, Size | None]:
@@ -252,6 +259,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     names.GANG: gang,
     names.GANG_SIZE: gang_size,
     names.GANG_RESERVE: gang_reserve,
+    names.GANG_TOPOLOGY: lambda text: text.strip() and sys.intern(forms.label_key(text.strip())),
     TASK_GROUPS: task_groups,
     TASK_GROUP_NAME: str,
 }

@@ -11,6 +11,10 @@ from gatekeeper.sources import forms
 #: Event Evicted: The pod was evicted. It says for whom, on the pod and its owner, but names no pod of another
 #: namespace.
 EVICTED = "Evicted"
+#: Event GangLetGo: The gang could not get all of its nodes, so its Job was suspended to try again. It says what the
+#: autoscaler said, on the pods and their owner.
+LET_GO = "GangLetGo"
+STOPPED = EVICTED, LET_GO
 #: The reason in the `Warning` condition of a queue that asks for eviction when the install has no right to evict.
 NOT_PERMITTED = "EvictionNotPermitted"
 NO_RIGHT = (

@@ -22,7 +22,9 @@ class _Stored(msgspec.Struct, rename="camel"):
     began: _Time
     forgotten_at: _Time
     revision: str = ""
-    flavors: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    moves: bool = False
+    shape: str = ""
 
 
 class _Status(msgspec.Struct, rename="camel"):
@@ -38,7 +40,9 @@ def status_of(back_offs: BackOffs) -> list[dict[str, Any]]:
             "pauseSeconds": round(it.pause),
             "began": timestamp(it.began),
             "forgottenAt": timestamp(it.forgotten_at),
-            "flavors": list(it.failed),
+            "failed": list(it.failed),
+            "moves": it.moves,
+            "shape": it.shape,
         }
         for (application, revision), it in latest
     ]
@@ -52,7 +56,7 @@ def from_status(status: Any) -> BackOffs:
         return {}
     return {
         (it.application, it.revision): BackOff(
-            it.pause_seconds, it.began.timestamp(), it.forgotten_at.timestamp(), it.flavors
+            it.pause_seconds, it.began.timestamp(), it.forgotten_at.timestamp(), it.failed, it.moves, it.shape
         )
         for it in stored
     }

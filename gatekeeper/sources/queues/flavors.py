@@ -16,6 +16,8 @@ class _Object(NamedTuple):
     #: The parsed flavor, or why the object is invalid.
     flavor: Flavor | str
     spec: Any
+    #: The message of the object's `Warning` condition.
+    warning: str
 
 
 class Flavors:
@@ -42,6 +44,13 @@ class Flavors:
         """The valid flavors that have `resources` and are not in `listed`."""
         return tuple(flavor for flavor in self.named(sorted(self._objects.values.keys() - listed)) if flavor.resources)
 
+    def stored_warnings(self) -> dict[str, tuple[bool, str]]:
+        """For each flavor: whether it has `provisioning`, and the warning in its status."""
+        found = self._objects.values.items()
+        return {
+            name: (isinstance(it.flavor, Flavor) and bool(it.flavor.provisioning), it.warning) for name, it in found
+        }
+
     def specs(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: self._objects.values[name].spec for name in names}
 
@@ -67,4 +76,6 @@ class Flavors:
 
 
 def _declare(obj: wire.CustomObject) -> _Object:
-    return _Object(quotaflavor.declare(obj.metadata.name, obj.spec), obj.spec)
+    conditions = obj.status.get("conditions", ()) if isinstance(obj.status, dict) else ()
+    warning = "".join(it.get("message", "") for it in conditions)
+    return _Object(quotaflavor.declare(obj.metadata.name, obj.spec), obj.spec, warning)

@@ -11,6 +11,7 @@ from gatekeeper.sources.devices.deviceclasses import DeviceClasses
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.nodes import Nodes
 from gatekeeper.sources.protocols import Clock, Queues
+from gatekeeper.sources.provisions import Provisions
 from gatekeeper.sources.queues import ceilings, quotaqueue
 from gatekeeper.sources.queues.deletions import Deletions
 from gatekeeper.sources.queues.flavors import Flavors
@@ -38,7 +39,8 @@ class NativeQueues(Queues):
         self._quotas = Store(ceilings.of_capacity_quota, self._outdate)
         self.nodes = Nodes(engine)
         self.nodes.on_tried = lambda: self._outdate("")
-        self._flavors = Flavors(self.nodes, self._outdate)
+        self.flavors = Flavors(self.nodes, self._outdate)
+        self.provisions, self._has_topology = Provisions(engine, wanted), False
         self.deletions = Deletions()
         self.classes = DeviceClasses(wanted, lambda: self._changed.update(dict.fromkeys(self._specs)))
         #: The names of the objects that have changed since the specs were resolved.
@@ -60,7 +62,7 @@ class NativeQueues(Queues):
     def feeds(self) -> list[Feed]:
         return [
             Feed("QuotaQueue", quotaqueue.PATH, wire.CustomObject, self.objects),
-            self._flavors.feed(self._uses_flavors),
+            self.flavors.feed(self._uses_flavors),
             Feed("NodePool", ceilings.NODE_POOLS, wire.CustomObject, self._pools, needed=self._uses_ceilings),
             Feed(
                 "CapacityQuota", ceilings.CAPACITY_QUOTAS, wire.CustomObject, self._quotas, needed=self._uses_ceilings
@@ -74,16 +76,25 @@ class NativeQueues(Queues):
         self.last_valid = dict(other.last_valid)
         self.outdated |= {ROOT, *self.stored}
 
+    def follow_nodes(self) -> None:
+        """Follow all of each node from now on, since a pod asks for a topology."""
+        if not self._has_topology:
+            self._has_topology = True
+            self._outdate("")
+
     def catch_up(self, paused: bool) -> None:
         if not paused and (self.outdated or self.deletions.review_at <= self._clock()):
             queues = *self.objects.values.values(), *self.deletions.lingering(self._engine, self._clock())
             pools, quotas = self._pools.values, self._quotas.values
-            specs = resolve(queues, lambda source: ceilings.ceiling(source, pools, quotas), self._flavors, self._recall)
-            flavors = {*self._flavors.named({name for each in queues for name in each.flavors})}
+            specs = resolve(queues, lambda source: ceilings.ceiling(source, pools, quotas), self.flavors, self._recall)
+            flavors = {*self.flavors.named({name for each in queues for name in each.flavors})}
             flavors.update(flavor for spec in specs.values() if spec.flaw for flavor in spec.flavors or ())
             label_keys = frozenset(requirement.key for flavor in flavors for requirement in flavor.nodes)
             sizes = any(spec.prefer_fitting_nodes for spec in specs.values())
-            self.nodes.need(label_keys, sizes, room=any(spec.eviction.for_others for spec in specs.values()))
+            room = self._has_topology or any(it.eviction.for_others or it.gang_topology for it in specs.values())
+            self.nodes.need(label_keys, sizes, room)
+            if any(flavor.provisioning for flavor in flavors):
+                self.provisions.follow()
             if not self.nodes.awaited:
                 self._put_in_force(queues, specs)
 
@@ -105,7 +116,7 @@ class NativeQueues(Queues):
         last, stored = self.last_valid.get(spec.name), self.stored.get(short_name(spec.name))
         if stored is None or (last and last.declared is queue and last.settings == spec):
             return last
-        return LastValid(queue, stored.generation, spec, self._flavors.specs(queue.flavors))
+        return LastValid(queue, stored.generation, spec, self.flavors.specs(queue.flavors))
 
     def _recall(self, queue: Declared) -> LastValid | None:
         """An invalid queue's last valid settings: ours, or those in its status if a leader saw a later edit."""

@@ -7,7 +7,7 @@ import msgspec
 from gatekeeper import names
 from gatekeeper.core.model import selectors
 from gatekeeper.core.model.quantity import quote
-from gatekeeper.core.model.records import Flavor
+from gatekeeper.core.model.records import Flavor, Provisioning
 from gatekeeper.core.model.selectors import Requirement, Term
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
@@ -39,7 +39,13 @@ class _Toleration(wire.Toleration, frozen=True, forbid_unknown_fields=True):
     pass
 
 
+class _Provisioning(_Strict):
+    class_name: Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
+    parameters: Annotated[dict[str, Annotated[str, msgspec.Meta(max_length=255)]], msgspec.Meta(max_length=100)] = {}
+
+
 class _Spec(msgspec.Struct):
+    provisioning: _Provisioning | None = None
     nodes: _Selector | None = None
     resources: Annotated[list[str], _FEW] | None = None
     tolerations: Annotated[tuple[_Toleration, ...], _FEW] | None = None
@@ -60,7 +66,9 @@ def declare(name: str, fields: Any) -> Flavor | str:
         for index, toleration in enumerate(tolerations):
             with in_field(f"spec.tolerations[{index}]"):
                 _check(toleration)
-        return Flavor(name, _term(spec.nodes or _Selector()), resources, tolerations)
+        asks = spec.provisioning
+        provisioning = Provisioning(asks.class_name, tuple(sorted(asks.parameters.items()))) if asks else None
+        return Flavor(name, _term(spec.nodes or _Selector()), resources, tolerations, provisioning)
     except msgspec.ValidationError as error:
         return forms.located(error, "spec")
     except ValueError as error:

@@ -74,6 +74,7 @@ class _Spec(msgspec.Struct, rename="camel"):
     mode: str | None = None
     backfill_for: str | None = None
     gang_timeout: str | None = None
+    gang_topology: str | None = None
     gangs: str | None = None
     waiting_jobs: str | None = None
     prefer_nodes_fitting_limits: bool | None = None
@@ -161,8 +162,11 @@ def _declare(name: str, fields: Any) -> Declared:
     with in_field("spec.waitingJobs"):
         if spec.waiting_jobs is not None and spec.waiting_jobs not in list(WaitingJobs):
             raise ValueError(f"{quote(spec.waiting_jobs)} is not Auto, Suspend or Gate")
+    with in_field("spec.gangTopology"):
+        topology = spec.gang_topology and forms.label_key(spec.gang_topology)
     settings = QueueSpec(
         name,
+        gang_topology=topology,
         waiting_jobs=WaitingJobs(spec.waiting_jobs) if spec.waiting_jobs else None,
         max_applications=spec.max_applications,
         namespaces=spec.namespaces,

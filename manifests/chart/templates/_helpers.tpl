@@ -32,7 +32,7 @@ grows with the square of its size, and a large enough object would fail the chec
 {{- define "gatekeeper.cel.settings" -}}
 ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
  'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
- 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor']
+ 'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor']
 {{- end }}
 
 {{/* CEL: whether a DaemonSet controls the pod. Takes "object" or "oldObject". */}}

@@ -22,10 +22,13 @@ spec:
     - name: v1alpha1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - {name: Labels, type: string, jsonPath: .spec.nodes.matchLabels}
         - {name: Resources, type: string, jsonPath: .spec.resources}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Warning, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Warning")].reason'}
         - {name: Expressions, type: string, priority: 1, jsonPath: .spec.nodes.matchExpressions}
       schema:
         openAPIV3Schema:
@@ -151,3 +154,32 @@ spec:
                         type: integer
                         format: int64
                         description: How long a pod stays on a node that gains a NoExecute taint.
+                provisioning:
+                  type: object
+                  description: >-
+                    If set, a gang that has quota in this flavor stays gated until cluster-autoscaler has met one
+                    ProvisioningRequest for all of its nodes. Pods of no gang are released as usual.
+                  required: [className]
+                  properties:
+                    className:
+                      type: string
+                      description: The request's class, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+                      maxLength: 253
+                      pattern: '^{{ $domain }}$'
+                    parameters:
+                      type: object
+                      description: Passed on to the class.
+                      maxProperties: 100
+                      additionalProperties: {type: string, maxLength: 255}
+            status:
+              type: object
+              description: Written by the controller.
+              properties:
+                conditions:
+                  type: array
+                  description: >-
+                    A Warning with the reason ProvisioningUnavailable, if a queue lists the flavor and no
+                    ProvisioningRequest can be made.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true

@@ -250,12 +250,21 @@ spec:
                     gate. Suspend: every Job is suspended from its creation until its turn. Gate: no Job is ever
                     suspended, so a Job's pods are evicted only if its podFailurePolicy ignores that. Auto, if no
                     level sets it.
+                gangTopology:
+                  type: string
+                  maxLength: 317
+                  pattern: '^(([-a-z0-9.]{1,253}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                  description: >-
+                    A node label, such as topology.kubernetes.io/zone. All of a gang then runs on nodes with one value
+                    of it: the member that is hardest to place is released first, and the others follow it. The
+                    annotation quota-gatekeeper.io/gang-topology comes first. Inherited, and "" switches it off.
                 gangTimeout:
                   type: string
                   maxLength: 32
                   description: >-
-                    How long a gang's unused reservation lasts, and how long a released pod may stay
-                    without a node before it is reported, such as 90s or 1h30m. 15m, if no level sets it.
+                    How long a gang may go without gaining a node before it lets go, how long its unused reservation
+                    lasts, and how long a released pod may stay without a node before it is reported,
+                    such as 90s or 1h30m. 15m, if no level sets it.
                   x-kubernetes-validations:
                     - rule: {{ $duration }} && self.matches('[1-9]')
                       message: must be a duration above zero, such as 90s, 5m or 1h30m
@@ -413,7 +422,7 @@ spec:
                   type: array
                   description: >-
                     For the next leader: the applications whose pods did not start, each by a digest of its name,
-                    with the pause of its next pods and the flavors that failed.
+                    with the pause of its next pods and the flavors and zones that failed.
                   items:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true

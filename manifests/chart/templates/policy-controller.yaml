@@ -13,7 +13,8 @@
     - name: written
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/admitted-at', 'quota-gatekeeper.io/flavor',
-         'quota-gatekeeper.io/takeover', 'quota-gatekeeper.io/evicting'{{ if .Values.yunikorn.namespace }}, 'yunikorn.apache.org/schedulingPolicyParameters'{{ end }}]
+         'quota-gatekeeper.io/takeover', 'quota-gatekeeper.io/evicting',
+         'autoscaling.x-k8s.io/consume-provisioning-request', 'autoscaling.x-k8s.io/provisioning-class-name'{{ if .Values.yunikorn.namespace }}, 'yunikorn.apache.org/schedulingPolicyParameters'{{ end }}]
     - name: old
       expression: oldObject.metadata.?annotations.orValue({})
     - name: new

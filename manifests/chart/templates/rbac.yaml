@@ -69,7 +69,7 @@ rules:
     resources: [quotaqueues, quotaflavors]
     verbs: [list, watch]
   - apiGroups: [quota-gatekeeper.io]
-    resources: [quotaqueues/status]
+    resources: [quotaqueues/status, quotaflavors/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
@@ -77,6 +77,9 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
+  # To learn what an autoscaler says of a gang that lacks nodes, and whether it is starting one.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get]}
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacityquotas]
     verbs: [list, watch]

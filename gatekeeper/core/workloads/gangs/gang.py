@@ -2,13 +2,14 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from operator import attrgetter
 from typing import NamedTuple, Self
 
 from gatekeeper.core.model.lifecycle import GANG, Ending, GangEvent, GangState
 from gatekeeper.core.model.records import GangSpec, Role
 from gatekeeper.core.model.resources import NOTHING, Key, Resources, excess, flavor_of, least, raise_to, summed
+from gatekeeper.core.workloads.gangs.landing import Landing, digest_of
 from gatekeeper.core.workloads.gangs.role import GangRole
 from gatekeeper.core.workloads.member import Member, by_rank
 
@@ -59,6 +60,12 @@ class Gang:
         self.missing_claims: dict[Member, None] = {}
         #: The flavors that the gang is charged in, once it is admitted.
         self.flavors: frozenset[str] = frozenset()
+        self.landing = Landing()
+        #: The topology label that a member asks for, and the label that is in force. Empty: there is none.
+        self.own_topology: str | None = None
+        self.topology = ""
+        #: The places that have just failed some gang, each with the digest of the pod that it failed.
+        self.sold_out: Container[tuple[str, str]] = ()
 
         #: The terms that the gang asks for, which `minimum` works out, and the terms that it was admitted on.
         self.terms = self.admitted_terms = _NO_TERMS
@@ -74,10 +81,29 @@ class Gang:
     def is_admitted(self) -> bool:
         return self.state is not GangState.FORMING and self.state is not GangState.EVICTING
 
+    @property
+    def awaits_nodes(self) -> bool:
+        """Whether members wait for a ProvisioningRequest, or for the node of the first member."""
+        return self.landing.provision is not None or bool(self.topology and self.landing.zone is None)
+
+    @property
+    def lacking(self) -> int:
+        """How many released members of the minimum have no node."""
+        return sum(role.lacking for role in self.roles.values())
+
+    def is_sold_out(self, place: str) -> bool:
+        """Whether a flavor, or a `flavor/zone`, has just failed a pod like one of this gang's."""
+        pods = (role.waiting[0].pod for role in self.roles.values() if role.waiting)
+        sizes = (
+            *((pod.demand, pod.constraints) for pod in pods),
+            *((it.size, it.constraints) for it in self.terms.roles.values()),
+        )
+        return any((place, digest_of(size, constraints)) in self.sold_out for size, constraints in sizes if size)
+
     def advance(self, event: GangEvent) -> None:
         self.state = GANG[self.state][event]
         if not self.is_admitted:
-            self.admitted_terms, self._extras = _NO_TERMS, set()
+            self.admitted_terms, self._extras, self.landing = _NO_TERMS, set(), Landing()
             for role in self.roles.values():
                 role.form_again()
 
@@ -98,6 +124,8 @@ class Gang:
     def add_waiting(self, member: Member) -> None:
         insort(self.waiting, member, key=by_rank)
         (role := self.roles[member.pod.role]).add_waiting(member)
+        if member.pod.topology is not None:
+            self.own_topology = member.pod.topology
         if member.pod.missing_claim:
             self.missing_claims[member] = None
         self.last_arrival = max(self.last_arrival, member.pod.created)
@@ -117,6 +145,8 @@ class Gang:
         else:
             (role := self.roles[member.pod.role]).count_released(member, sign)
             self._changed.add(role)
+        if member.pod.topology is not None:
+            self.own_topology = member.pod.topology
 
     def charge(self, members: Iterable[Member]) -> None:
         sizes = defaultdict[GangRole, list[Resources]](list)
@@ -140,7 +170,7 @@ class Gang:
         for role in changed:
             role.note_if_complete()
         # A scheduler's placeholders stand for the reservation, so it lasts as long as they do.
-        if self.placeholders:
+        if self.placeholders or self.awaits_nodes or self.landing.awaited:
             return None
         lapses = [role.hold.lapse(now) for role in self.roles.values() if role.hold.amounts]
         return min(filter(None, lapses), default=None)

@@ -36,7 +36,8 @@ def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
             # Members that their role's reservation pays for go first. Then the others go together.
             waiting = [role for role in gang.roles.values() if role.chosen]
             grown = bool(waiting) and all(role.need for role in waiting)
-        gang.advance(GangEvent.GREW if grown else GangEvent.SUFFICES)
+        # Members that wait for their gang's nodes ask for nothing more until those have come.
+        gang.advance(GangEvent.GREW if grown and not gang.awaits_nodes else GangEvent.SUFFICES)
     if gang.state is not GangState.ADMITTED and gang.waiting and not any(r.chosen for r in gang.roles.values()):
         # Its minimum lacks nobody who waits, but an admission has to release someone.
         gang.roles[gang.waiting[0].pod.role].choose(1)

@@ -51,6 +51,9 @@ class GangRole:
         #: How many released members are not terminating, and the part of `used` that the terminating members have.
         self.running = 0
         self._terminating: dict[Key, int] = {}
+        #: How many of the running members are seen without the gate, how many have a node, and what those are charged.
+        self.ungated = self.bound = 0
+        self.on_nodes: dict[Key, int] = {}
         #: The last released member's size and, by resource, the largest size of a released member with a revision.
         self.last_size: Size | None = None
         self.largest: dict[Key, int] = {}
@@ -78,6 +81,15 @@ class GangRole:
         if self.reserve and any(self.used.get(key, 0) >= amount for key, amount in self.reserve.items()):
             return True
         return self.running >= self.count and bool(self.count or not self.reserve)
+
+    @property
+    def lacking(self) -> int:
+        """How many released members that the minimum needs have no node."""
+        if self.count or not self.reserve:
+            return max(min(self.ungated, self.count) - self.bound, 0)
+        return (
+            0 if any(self.on_nodes.get(key, 0) >= n for key, n in self.reserve.items()) else self.ungated - self.bound
+        )
 
     # Waiting members.
 
@@ -138,6 +150,10 @@ class GangRole:
         if member.pod.deleted_at is None:
             self.running += sign
             self.last_size = member.demand
+            self.ungated += sign * (not member.pod.gated)
+            if member.pod.bound:
+                self.bound += sign
+                add(self.on_nodes, member.assignment, sign)
         else:
             add(self._terminating, member.assignment, sign)
         if member.pod.revision:

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.core.landing.cloud import Cloud
+
+
+@pytest.fixture
+def c():
+    return Cloud()
