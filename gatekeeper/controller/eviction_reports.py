@@ -4,8 +4,8 @@ import logging
 
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
-from gatekeeper.core.model.records import Eviction, Pod
-from gatekeeper.sources.pods.disruption import EVICTED
+from gatekeeper.core.model.records import Eviction, EvictionCause, Pod
+from gatekeeper.sources.pods.disruption import EVICTED, LET_GO
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,8 @@ class EvictionReports:
         self._metrics.evicted(eviction, max(now - (pod.admitted_at or pod.created), 0) if pod.bound else 0)
         claimant = {"for": _name(eviction.beneficiary)} if eviction.beneficiary else {}
         log.info("evicted", extra={"pod": _name(pod), "queue": eviction.queue, "cause": eviction.cause, **claimant})
-        self._tell(pod, EVICTED, "was evicted")
+        lets_go = eviction.cause is EvictionCause.UNPLACED
+        self._tell(pod, *((LET_GO, "was stopped") if lets_go else (EVICTED, "was evicted")))
 
     def would_evict(self) -> None:
         for pod in self._eviction.pods:

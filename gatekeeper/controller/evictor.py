@@ -136,9 +136,12 @@ class Evictor:
     async def _serve(self, evictions: list[Eviction]) -> None:
         units = [_Unit(it, EvictionReports(it, self._events, self._metrics)) for it in evictions]
         if evictions[0].cause is EvictionCause.UNSTARTED:
-            await self._catch_up_on_starts(evictions[0].pods)
+            await self._catch_up(evictions[0].pods, lambda seen: seen.started, lambda stored: stored.has_started)
+        elif evictions[0].cause is EvictionCause.UNPLACED:
+            await self._catch_up(evictions[0].pods, lambda seen: seen.bound, lambda stored: stored.spec.node_name)
         is_one_write = len(units) == 1 and not (evictions[0].jobs or evictions[0].needs_intent)
-        if is_one_write or await self._rehearse(units):
+        # A gang that lets go has never run, and a dry run would take the right to evict.
+        if is_one_write or evictions[0].cause is EvictionCause.UNPLACED or await self._rehearse(units):
             for unit in units:
                 try:
                     if not await self._carry_out(unit):
@@ -146,17 +149,19 @@ class Evictor:
                 finally:
                     self._begun.discard(unit)
 
-    async def _catch_up_on_starts(self, pods: list[Pod]) -> None:
-        """Wait until the watch shows that each pod has started, or the API server confirms that one pod has not.
+    async def _catch_up(
+        self, pods: list[Pod], is_seen_fine: Callable[[Pod], object], is_fine: Callable[[wire.Pod], object]
+    ) -> None:
+        """Wait until the watch shows that each pod is fine, or the API server confirms that one pod is not.
 
-        A watch that is behind must not cause the eviction of a pod that has just started.
+        A watch that is behind must not cause the eviction of a pod that has just started, or just got its node.
         """
         backoff, view = Backoff(), self._engine.view
         for pod in pods:
-            while self._engine.is_evicting(pod.uid) and (seen := view.latest(pod.uid)) and not seen.started:
+            while self._engine.is_evicting(pod.uid) and (seen := view.latest(pod.uid)) and not is_seen_fine(seen):
                 await self._rate.take()
                 with suppress(ClusterError):
-                    if (stored := await self._live(pod)) and not stored.has_started:
+                    if (stored := await self._live(pod)) and not is_fine(stored):
                         return
                 await asyncio.sleep(backoff.delay(None))
 

@@ -26,7 +26,7 @@ RETRY_AFTER = 10.0
 #: A Job that is resumed in vain again and again pauses this long, doubling up to the second figure.
 PAUSES = (5.0, 300.0)
 #: These end only while the pods exist, so a suspension would not help.
-_NEED_PODS = (Reason.GANG_INCOMPLETE, Reason.OTHER_GATE, Reason.CLAIM_NOT_FOUND, Reason.RELEASE_REFUSED)
+_NEED_PODS = (Reason.GANG_INCOMPLETE, Reason.OTHER_GATE, Reason.CLAIM_NOT_FOUND, Reason.RELEASE_REFUSED, Reason.PLACING)
 
 
 class Action(Enum):
