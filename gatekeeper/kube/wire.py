@@ -125,7 +125,18 @@ class PodClaim(Wire):
     resource_claim_template_name: str = ""
 
 
+class VolumeClaim(Wire):
+    claim_name: str = ""
+
+
+class Volume(Wire):
+    name: str = ""
+    persistent_volume_claim: VolumeClaim | None = None
+    ephemeral: Wire | None = None
+
+
 class PodSpec(Wire):
+    volumes: tuple[Volume, ...] = ()
     containers: list[Container] = []
     init_containers: list[Container] = []
     resources: Requirements | None = None

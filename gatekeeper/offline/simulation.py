@@ -176,7 +176,7 @@ class Simulation:
 
     def _configure(self, documents: list[Document]) -> list[Document]:
         """Apply everything but the workloads. Returns the documents of kinds that we do not read."""
-        self.source.engine.expect_no_nodes()
+        self.source.expect_no_nodes()
         if isinstance(self.source, YuniKorn):
             with self._noting_errors():
                 for warning in yunikorn.configure(self.source, self._theirs).warnings:

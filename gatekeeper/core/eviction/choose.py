@@ -166,7 +166,9 @@ class _Search:
             if held < want.lack[level, key] - want.base.frees(level, key):
                 want.refuse(Excuse.NOT_ENOUGH if held else Excuse.NO_HOLDER)
                 return None
-        largest_first = sorted(shapes.of(want.request, flavors), key=lambda shape: -sum(shape.size.values()))
+        largest_first = sorted(
+            shapes.of(want.request, charges.chosen(want.request, flavors)), key=lambda shape: -sum(shape.size.values())
+        )
         has_nodes = bool(self._room.nodes) and all(map(self._place, largest_first))
         if not (has_nodes and self._cover()):
             self._room.placed.clear()

@@ -92,8 +92,8 @@ class Landings:
         flavors = tuple(names[0] for _, names in choice)
         provisions = bool(offer and offer.steers and any(offer.flavors[name].provisioning for name in flavors))
         provisions &= self._roster.gang_states.expects_nodes
-        if gang and (gang.topology or provisions) and len(flavors) == len(charges.parts(request)):
-            gang.landing.shapes = gang.landing.shapes or tuple(shapes.of(request, flavors))
+        if gang and (gang.topology or provisions):
+            gang.landing.shapes = gang.landing.shapes or tuple(shapes.of(request, choice))
             if provisions:
                 self.provisions.ask(application, gang, now)
 

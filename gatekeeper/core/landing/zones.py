@@ -44,7 +44,9 @@ def held_to(pod: Pod, key: str, operator: str) -> list[str]:
 def for_the_first(roster: Roster, application: Application, gang: Gang, pod: Pod, flavor: str, now: float) -> Term:
     """What the first member's node must meet: a value of the label that all members and earlier tries allow."""
     key, backoff = gang.topology, roster.back_offs.of(application, pod.revision, now)
-    others = [it.pod.constraints for it in gang.waiting] + [it.constraints for it in gang.terms.roles.values()]
+    others = [it.pod.constraints_with_volumes for it in gang.waiting] + [
+        it.constraints for it in gang.terms.roles.values()
+    ]
     term = Requirement(key, "Exists"), *dict.fromkeys(_on_label(key, others))
     # A gang that cannot let go would be stuck for good if no zone were left.
     if not (isinstance(pod, Workload) or (pod.job and pod.job.suspends)):
@@ -56,7 +58,7 @@ def for_the_first(roster: Roster, application: Application, gang: Gang, pod: Pod
         sold_out = (it for it, _ in roster.back_offs.sold_out if it.startswith(f"{flavor}/"))
         shunned += (it.partition("/")[2] for it in sold_out if _is_sold_out(gang, pod, it))
     avoiding = *term, Requirement(key, "NotIn", tuple(sorted(set(shunned) - {places.THE_REST})))
-    own = tuple(_on_label(key, [pod.constraints]))
+    own = tuple(_on_label(key, [pod.constraints_with_volumes]))
     return avoiding if avoiding[-1].values and selectors.is_satisfiable(avoiding + own) else term
 
 

@@ -329,6 +329,8 @@ class Pod:
     #: The node that holds the pod or, while the pod is gated, the only node that its affinity allows.
     node: str = ""
     constraints: Constraints | None = None
+    #: For a gated pod: a node that can reach all of its volumes matches one of these terms. Empty: any node can.
+    volumes: tuple[Term, ...] = ()
     #: The flavors that a gated pod asks for, best first, or that a released pod was given.
     flavors: tuple[str, ...] = ()
     claims: tuple[Claim, ...] = ()
@@ -373,6 +375,13 @@ class Pod:
     def bypassed(self) -> bool:
         """Whether the pod runs without ever having passed the gate."""
         return not self.gated and self.admitted_at is None
+
+    @property
+    def constraints_with_volumes(self) -> Constraints | None:
+        if not self.volumes:
+            return self.constraints
+        selector, terms = self.constraints or Constraints()
+        return Constraints(selector, tuple(own + term for own in terms or ((),) for term in self.volumes))
 
     @property
     def unreleasable(self) -> bool:

@@ -2,7 +2,7 @@
 
 A pod's candidates are the listed flavors whose `resources` it requests, or else those that have none, or else the
 flavors whose nodes its selector or affinity requires. With none of these, the pod has no flavor. A list further up,
-the pod's node selector, affinity and annotation then rule candidates out. `fit.choose` takes the first with room.
+the pod's selector, affinity, volumes and annotation then rule candidates out. `fit.choose` takes the first with room.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -42,6 +42,9 @@ class Offer:
     def candidates(self, pod: Pod, labels: Mapping[str, str] | None) -> Candidates | None:
         """The flavors that a gated pod may take. `labels` are those of the node that the pod is pinned to, if any."""
         found = self.candidates_for(_requested(pod), pod.constraints, pod.flavors)
+        if found and pod.volumes:
+            reach = pod.constraints_with_volumes
+            found = found._replace(names=tuple(name for name in found.names if not self.ruled_out(name, reach, ())))
         if found is None or labels is None:
             return found
         return found._replace(names=tuple(n for n in found.names if selectors.matches(self.flavors[n].nodes, labels)))

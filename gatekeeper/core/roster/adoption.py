@@ -70,7 +70,7 @@ def _unheld_claims(application: Application, gang: Gang) -> Iterator[tuple[GangR
     """The chosen members' claims that nothing pays for yet. An adoption must keep them until the members' release."""
     found: dict[Devices, GangRole] = {}
     for role in gang.roles.values():
-        for candidates, claims in role.chosen_alike:
+        for candidates, claims, _ in role.chosen_alike:
             flavors = [name for name in candidates.names if name in gang.flavors] if candidates else []
             found |= dict.fromkeys(devices_of(claims, ("", *flavors[:1])), role)
     for each, role in found.items():
@@ -87,5 +87,5 @@ def _reserve_in_flavors(application: Application, gang: Gang) -> None:
             name: any(n > fit.free(account, key) for key, n in part.need(name).amounts.items()) for name in part.flavors
         }
         if short:
-            choice.append((part, (min(short, key=short.__getitem__),)))
+            choice += ((it, it.flavors) for it in part.split(min(short, key=short.__getitem__)))
     charges.reserve_in(choice)

@@ -135,6 +135,7 @@ class Roster:
         if gang := request.gang:
             application.set_reclaim(request, None, effects)
             charges.reserve_in(choice)
+            gang.given |= {group: flavors[0] for part, flavors in choice for group in part.groups}
             members = gang.admit(application.charged, application.account.queue.gang_timeout)
             for role in gang.roles.values():
                 role.hold.keep(role.need, now + gang.timeout)
@@ -145,8 +146,8 @@ class Roster:
         application.dequeue(members, effects)
         for member in members:
             member.advance(PodEvent.DECIDED)
-            if candidates := member.candidates:
-                member.assign(next((flavors for _, flavors in choice if flavors[0] in candidates.names), ()))
+            if member.candidates:
+                member.assign(charges.given_to(member, choice) if application.gang else choice[0][1] if choice else ())
         application.charge(members, effects)
         self._settle(application, effects, now)
         return members

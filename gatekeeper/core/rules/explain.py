@@ -38,11 +38,14 @@ def of_flavors(request: Request, member: Member, check: Callable[[Need], Refusal
     if (offer := request.application.account.queue.offer) is None:
         return {}
     pod, phrases = member.pod, {}
-    part_of = {name: part for part in charges.parts(request) for name in part.flavors}
+    needs: dict[str, list[Need]] = {}
+    for part, choice in ((each, name) for each in charges.parts(request) for name in each.flavors):
+        for name in charges.given_to(member, [(it, it.flavors) for it in part.split(choice)]):
+            needs.setdefault(name, []).append(part.need(choice))
     for name, flavor in offer.flavors.items():
-        if name in part_of:
-            refusal = check(part_of[name].need(name))
-            phrases[name] = _in_brief(refusal) if refusal else "has room"
+        if name in needs:
+            refusals = [check(need) for need in needs[name]]
+            phrases[name] = _in_brief(refusals[0]) if refusals[0] and all(refusals) else "has room"
         elif member.candidates and name in member.candidates.suited:
             phrases[name] = (
                 "the rest of its gang rules it out" if name in member.candidates.names else _out(offer, name, pod)
@@ -56,6 +59,8 @@ def of_flavors(request: Request, member: Member, check: Callable[[Need], Refusal
 
 def _out(offer: Offer, flavor: str, pod: Pod) -> str:
     """Why a pod may not take a flavor that suits it."""
+    if pod.volumes and not offer.ruled_out(flavor, pod.constraints, pod.flavors) and not pod.node:
+        return "its nodes cannot reach the pod's volumes"
     return offer.ruled_out(flavor, pod.constraints, pod.flavors) or f"the pod is pinned to node {pod.node}, of another"
 
 
@@ -79,8 +84,8 @@ def no_flavor(request: Request, refusal: Refusal) -> str:
             subject = f"pod {pod.name} of this pod's gang" if request.gang else "this pod"
             return f"Queue {name} has no flavor for {subject} ({causes}). Undo one of those, or use another queue."
     return (
-        f"Queue {name} has no flavor that all of this pod's gang can use, and its members must share one. "
-        f"Let their node selectors, affinity and flavor annotations agree on one of {', '.join(offer.flavors)}."
+        f"Queue {name} has no flavor for a role of this pod's gang that has no pod yet. "
+        f"Let the node selector and affinity of each role's template allow one of {', '.join(offer.flavors)}."
     )
 
 

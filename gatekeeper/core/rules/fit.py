@@ -29,7 +29,7 @@ from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.rules.saving import Saving
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Request
-from gatekeeper.core.workloads.charges import Choice, Need, Part
+from gatekeeper.core.workloads.charges import Choice, Joint, Need, Part
 
 
 @dataclass(slots=True)
@@ -81,8 +81,9 @@ def shortages_at(request: Request, need: Need, level: Account, context: Context)
         return found
     savings, reclaim, has_credit = context.savings, request.reclaim, application.place or queue.surge
     saves = savings if savings and level in savings.levels else None
+    own_limits = queue.max if need.each else queue.max_by_flavor.get(need.flavor)
     for principal in (None, *request.principals):
-        if not (maxima := limits(level, principal, True) if principal else queue.max_by_flavor.get(need.flavor)):
+        if not (maxima := limits(level, principal, True) if principal else own_limits):
             continue
         # What is kept for an application is charged to its principals, who may not be this request's.
         pays = principal is None or principal in application.principals
@@ -161,7 +162,9 @@ def choose(request: Request, context: Context) -> Choice:
         flavors = flavors or with_room(request, part, context, several)
         if len(flavors) > 1 and not queue.offer.can_hold_to_any(part.candidates, flavors):
             flavors = flavors[:1]
-        if flavors:
+        if isinstance(part, Joint):
+            choice += ((it, it.flavors) for name in flavors for it in part.split(name))
+        elif flavors:
             choice.append((part, flavors))
     return choice
 

@@ -18,7 +18,7 @@ def _backing_off(request: Request, context: Context) -> Refusal | None:
     backoff, queue = request.back_off, request.application.account.queue
     if not (backoff and context.now < (ends := backoff.began + backoff.pause) and context.binds(queue)):
         return None
-    flavors = [part.flavors[0] for part in charges.parts(request) if part.flavors]
+    flavors = [name for part in charges.parts(request) if part.flavors for name in part.flavors[0].split(charges.AND)]
     cause, no_room = backoff.cause or "This application's last pods found no nodes, or did not start.", None
     if backoff.moves and not any(name in backoff.failed for name in ("", *flavors)):
         if request.gang is None or (no_room := of_quota.FITS.check(request, context)) is None:
@@ -49,7 +49,7 @@ def _limits_required(request: Request, context: Context) -> Refusal | None:
     leaf = request.application.account
     if not (context.as_if_enforced or leaf.queue.requires_limits) or not (unlimited := request.unlimited()):
         return None
-    flavors = ("", *(flavor for part in charges.parts(request) for flavor in part.flavors))
+    flavors = ("", *(it for part in charges.parts(request) for each in part.flavors for it in each.split(charges.AND)))
     for resource, flavor in ((resource, flavor) for resource in unlimited for flavor in flavors):
         for level in reversed(leaf.path):
             if (most := fit.limits(level, None, context.as_if_enforced).get(key(resource, flavor))) is not None:

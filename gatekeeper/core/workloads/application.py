@@ -95,7 +95,7 @@ class Request:
     @property
     def claims(self) -> Collection[Claim]:
         if self is self.application.gang_request and (gang := self.gang):
-            return {claim for role in gang.roles.values() for _, claims in role.chosen_alike for claim in claims}
+            return {claim for role in gang.roles.values() for _, claims, _ in role.chosen_alike for claim in claims}
         return self.members[0].pod.claims
 
     def unlimited(self) -> Collection[Key]:

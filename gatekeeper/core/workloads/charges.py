@@ -1,11 +1,13 @@
 """What a release would add to the charge: over all flavors, and in each flavor that the request might take.
 
-A gang's members share one flavor, which the reservation is held in. Only members that cannot use it, such as a launcher
-with no GPU, take another. So a request has one `Part` for each flavor that it must choose.
+A gang's members share a flavor if they request the same kinds of device and have the same candidates. Each such group
+is a `Part` of the request. Parts that have a candidate in common compete for it, and so choose together as a `Joint`.
 """
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+import itertools
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,8 +17,13 @@ from gatekeeper.core.model.resources import NOTHING, Resources, Size, add, exces
 from gatekeeper.core.quota.flavors import Candidates
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Application, Request
-from gatekeeper.core.workloads.gangs.gang import Gang
+from gatekeeper.core.workloads.gangs.gang import Gang, Group, group_of
 from gatekeeper.core.workloads.gangs.role import GangRole
+from gatekeeper.core.workloads.member import Member
+
+AND = "+"
+#: Limit (automatic gangs): Choices of flavors that are tried for one gang's roles. Past it, roles share a flavor.
+MOST_CHOICES = 256
 
 
 class Need(NamedTuple):
@@ -25,10 +32,14 @@ class Need(NamedTuple):
     #: Shared claims. Each adds its devices only at levels where no staying pod holds it, and only beyond `reserved`.
     claims: Collection[Claim] = ()
     reserved: Resources = NOTHING
+    #: For a need in several flavors: the need in each.
+    each: tuple["Need", ...] = ()
 
     def at(self, level: Account, principal: Principal | None = None) -> Resources:
         if not self.claims:
             return self.amounts
+        if self.each:
+            return summed(need.at(level, principal) for need in self.each)
         new = (each for each in devices_of(self.claims, (self.flavor,)) if not level.keeps(each, principal))
         return summed((self.amounts, excess(summed({each.key: each.amount} for each in new), self.reserved)))
 
@@ -45,6 +56,12 @@ class Part:
     claims: Collection[Claim] = ()
     #: The part of `sizes` that a `gang-reserve` holds for any member that comes.
     spare: Resources = field(default_factory=dict)
+    #: A gang's groups of members that are in this part.
+    groups: tuple[Group, ...] = ()
+
+    def split(self, flavor: str) -> "list[Part]":
+        """The parts that a choice of one of `flavors` stands for, each with its one flavor."""
+        return [replace(self, flavors=(flavor,))]
 
     @property
     def lone_size(self) -> Size | None:
@@ -68,6 +85,35 @@ class Part:
     def need_of(self, role: GangRole | None, flavor: str) -> Resources:
         size = in_flavor(self.sizes[role], flavor)
         return excess(size, role.reserved) if role else size
+
+
+@dataclass(slots=True)
+class Joint(Part):
+    """Parts that choose together. Each of its `flavors` names one flavor for each part, joined by `AND`."""
+
+    parts: tuple[Part, ...] = ()
+    capacity: Resources = field(default_factory=dict)
+
+    def split(self, flavor: str) -> list[Part]:
+        names = flavor.split(AND)
+        in_each = ((name, [it for it, own in zip(self.parts, names, strict=True) if own == name]) for name in names)
+        return [_merged(together, (name,)) for name, together in dict(in_each).items()]
+
+    def need(self, flavor: str) -> Need:
+        each = tuple(part.need(part.flavors[0]) for part in self.split(flavor))
+        return Need(summed(need.amounts for need in each), flavor, self.claims, each=each)
+
+    def in_each(self, level: Account) -> Resources:
+        """Quota is saved up for one choice only: the first that could ever fit."""
+        needs = (need.at(level) for need in self.needs())
+        return next((it for it in needs if all(n <= self.capacity.get(key, n) for key, n in it.items())), NOTHING)
+
+
+def _merged(parts: Sequence[Part], flavors: tuple[str, ...]) -> Part:
+    roles = dict.fromkeys(role for part in parts for role in part.sizes)
+    sizes: dict[GangRole | None, Resources] = {it: summed(p.sizes.get(it, NOTHING) for p in parts) for it in roles}
+    claims, spare = {claim for part in parts for claim in part.claims}, summed(part.spare for part in parts)
+    return Part(flavors, parts[0].candidates, sizes, claims, spare, tuple(it for part in parts for it in part.groups))
 
 
 @lru_cache(4096)
@@ -96,7 +142,16 @@ def parts(request: Request) -> list[Part]:
         return of_gang(application, gang)
     if (candidates := member.candidates) is None:
         return []
-    part = Part(_in_order(request, candidates), candidates, {request.role: member.demand}, member.pod.claims)
+    flavors = _as_reclaimed(
+        request,
+        _in_order(
+            request,
+            candidates,
+            request.role,
+            group_of(member.demand, member.pod.claims, candidates) if application.gang else None,
+        ),
+    )
+    part = Part(flavors, candidates, {request.role: member.demand}, member.pod.claims)
     if part.claims and (role := request.role) and len(part.flavors) == 1:
         part.spare = excess(resources.of_flavor(role.reserved, part.flavors[0]), member.demand)
     return [part]
@@ -104,30 +159,76 @@ def parts(request: Request) -> list[Part]:
 
 def of_gang(application: Application, gang: Gang) -> list[Part]:
     """Split a gang's request into parts. No two parts have a flavor in common, so each can choose by itself."""
-    found: list[Part] = []
+    found: dict[Group, Part] = {}
     request = application.gang_request or Request(application, [])
 
-    def join(role: GangRole, candidates: Candidates, size: Resources, exists: bool) -> Part:
-        flavors = _in_order(request, candidates)
-        part = next((part for part in found if not set(flavors).isdisjoint(part.flavors)), None)
-        if part is None and exists:
-            # Members that are alike but for their own constraints may not go separate ways.
-            part = next((p for p in found if role in p.sizes and p.candidates.suited == candidates.suited), None)
-        if part is None:
-            found.append(part := Part(flavors, candidates, {}))
-        part.flavors = tuple(name for name in part.flavors if name in flavors)
+    def join(role: GangRole, group: Group, candidates: Candidates, size: Resources) -> Part:
+        if (part := found.get(group)) is None:
+            part = found[group] = Part(_in_order(request, candidates, role, group), candidates, {}, groups=(group,))
         part.sizes[role] = summed((part.sizes.get(role, NOTHING), size))
         return part
 
     for role in gang.roles.values():
-        for (candidates, claims), alike in role.chosen_alike.items():
+        for (candidates, claims, kinds), alike in role.chosen_alike.items():
             if candidates:
-                part = join(role, candidates, alike.size, exists=True)
+                part = join(role, Group(kinds, candidates.names), candidates, alike.size)
                 part.claims = {*part.claims, *claims}
     for name, role in gang.roles.items():
         if (to_come := _to_come(role)) and (candidates := _candidates_to_come(application, gang, name, to_come)):
-            join(role, candidates, to_come, exists=False).spare = _spare([role])
-    return found
+            claims = role.waiting[-1].pod.claims if role.waiting and name in gang.terms.roles else ()
+            part = join(role, group_of(to_come, claims, candidates), candidates, to_come)
+            part.spare = summed((part.spare, _spare([role])))
+    # Those with devices get their first choice before the others do.
+    in_order = sorted(found.values(), key=lambda part: not part.groups[0].kinds)
+    apart = [it for parts in _competing(in_order) for it in _together(parts, application.account.queue.capacity)]
+    for part in apart:
+        part.flavors = _as_reclaimed(request, part.flavors)
+    return apart
+
+
+def _competing(parts: list[Part]) -> list[list[Part]]:
+    """The parts in sets, such that no two sets have a flavor in common."""
+    sets: list[list[Part]] = []
+    for part in parts:
+        rivals = [each for each in sets if any(not set(part.flavors).isdisjoint(it.flavors) for it in each)]
+        sets = [each for each in sets if each not in rivals] + [[*itertools.chain(*rivals), part]]
+    return sets
+
+
+def _together(parts: list[Part], capacity: Resources) -> Iterator[Part]:
+    if len(parts) == 1:
+        yield parts[0]
+    elif math.prod(len(part.flavors) for part in parts) <= MOST_CHOICES:
+        it = _merged(parts, _choices(tuple((part.groups[0].kinds, part.flavors) for part in parts)))
+        yield Joint(it.flavors, it.candidates, it.sizes, it.claims, it.spare, it.groups, tuple(parts), capacity)
+    else:
+        sharing: list[Part] = []
+        for part in parts:
+            rival = next((it for it in sharing if not set(part.flavors).isdisjoint(it.flavors)), None)
+            common = tuple(name for name in rival.flavors if name in part.flavors) if rival else ()
+            sharing = [it for it in sharing if it is not rival] + [_merged([rival, part], common) if rival else part]
+        yield from sharing
+
+
+@lru_cache(256)
+def _choices(parts: tuple[tuple[frozenset[str], tuple[str, ...]], ...]) -> tuple[str, ...]:
+    """Each way to give the parts a flavor. Those that put one kind of device in fewer flavors come first."""
+
+    def spread(names: tuple[str, ...]) -> int:
+        return len({(kinds, name) for (kinds, _), name in zip(parts, names, strict=True) if kinds})
+
+    return tuple(map(AND.join, sorted(itertools.product(*(flavors for _, flavors in parts)), key=spread)))
+
+
+def chosen(request: Request, flavors: tuple[str, ...]) -> Choice:
+    """The choice that gives each of a request's parts one of these flavors."""
+    return [(it, it.flavors) for part, name in zip(parts(request), flavors, strict=True) for it in part.split(name)]
+
+
+def given_to(member: Member, choice: Choice) -> tuple[str, ...]:
+    """A waiting member's flavors under a choice."""
+    group = group_of(member.demand, member.pod.claims, member.candidates) if member.candidates else None
+    return next((flavors for part, flavors in choice if group and (group in part.groups or not part.groups)), ())
 
 
 def reserve_in(choice: Choice) -> None:
@@ -176,12 +277,14 @@ def at_most(request: Request) -> Resources:
     return summed((most, *(claim.devices for claim in claims))) if (claims := request.claims) else most
 
 
-def _in_order(request: Request, candidates: Candidates) -> tuple[str, ...]:
+def _as_reclaimed(request: Request, flavors: tuple[str, ...]) -> tuple[str, ...]:
+    return (request.reclaim and tuple(name for name in flavors if name in request.reclaim.flavors)) or flavors
+
+
+def _in_order(request: Request, candidates: Candidates, role: GangRole | None, group: Group | None) -> tuple[str, ...]:
     application, names = request.application, candidates.names
-    if application.gang and (held := application.gang.flavors):
-        names = tuple(name for name in names if name in held) or names
-    if request.reclaim:
-        return tuple(name for name in names if name in request.reclaim.flavors) or names
+    if application.gang and application.gang.flavors and role and group:
+        names = application.gang.flavors_of(role, group)
     if application.gang and application.gang.sold_out and len(names) > 1:
         names = tuple(sorted(names, key=application.gang.is_sold_out))
     if application.back_offs and request.members and (backoff := request.back_off):

@@ -11,19 +11,16 @@ from gatekeeper.core.workloads.gangs.role import GangRole
 from gatekeeper.core.workloads.member import Member
 
 
-def of(request: Request, flavors: tuple[str, ...]) -> Iterator[Shape]:
-    """`flavors` has one flavor for each of the request's parts."""
+def of(request: Request, choice: charges.Choice) -> Iterator[Shape]:
     offer, gang = request.application.account.queue.offer, request.gang
 
     def flavor_of(member: Member) -> Flavor | None:
-        names = (name for name in flavors if member.candidates and name in member.candidates.names)
-        return offer.flavors.get(next(names, "")) if offer else None
+        return offer.flavors.get(next(iter(charges.given_to(member, choice)), "")) if offer else None
 
     if gang is None:
         yield _like(request.pod, 1, flavor_of(request.members[0]))
         return
-    parts = zip(charges.parts(request), flavors, strict=True)
-    of_role = {role: offer.flavors[name] for part, name in parts for role in part.sizes} if offer else {}
+    of_role = {role: offer.flavors[names[0]] for part, names in choice for role in part.sizes} if offer else {}
     for name, role in gang.roles.items():
         alike = {_likeness(member): member for member in role.waiting[: role.chosen]}
         counts = Counter(map(_likeness, role.waiting[: role.chosen]))
@@ -41,7 +38,7 @@ def _likeness(member: Member) -> Hashable:
 
 def _like(pod: Pod, count: int, flavor: Flavor | None) -> Shape:
     sample = None if isinstance(pod, Workload) else pod
-    return Shape(count, on_a_node(pod.demand), pod.constraints, pod.tolerations, flavor, sample)
+    return Shape(count, on_a_node(pod.demand), pod.constraints_with_volumes, pod.tolerations, flavor, sample)
 
 
 def _by_template(spec: Role, size: Size, count: int, flavor: Flavor | None) -> Shape:

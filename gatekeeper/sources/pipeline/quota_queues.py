@@ -12,6 +12,7 @@ from gatekeeper.sources.pipeline.gangs import Gangs
 from gatekeeper.sources.pipeline.jobs import Jobs
 from gatekeeper.sources.pipeline.placeholders import Placeholders
 from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pipeline.volumes import PodVolumes
 from gatekeeper.sources.pods.placement import NativePlacement
 from gatekeeper.sources.protocols import Clock, Steps
 from gatekeeper.sources.queues import back_offs, history, quotaqueue
@@ -29,13 +30,18 @@ class QuotaQueues(Source):
         self.gangs = Gangs(engine, clock, wanted, queues, kinds)
         self.devices = Devices(engine, wanted, queues.classes)
         self.jobs = Jobs(self, wanted, self.gangs.objects, kinds)
-        stages = self.gangs, Placeholders(engine, clock), self.devices, self.jobs
+        self.volumes = PodVolumes(engine, wanted)
+        stages = self.gangs, Placeholders(engine, clock), self.devices, self.volumes, self.jobs
         super().__init__(engine, clock, wanted, queues, placement, stages, queues.nodes)
         self.namespaces, wanted.on_rescan = placement.namespaces, self.jobs.show_again
 
     def feeds(self) -> list[Feed]:
         both = Both(self.gangs.progress.jobs, self.jobs.tracker.consumers[self.jobs.kinds["batch", "Job"]])
         return [*super().feeds(), Feed("Job", jobs.PATH, wire.Unparsed, both, bears_on_quota=False)]
+
+    def expect_no_nodes(self) -> None:
+        super().expect_no_nodes()
+        self.volumes.waits = False
 
     def follow_jobs(self) -> None:
         self.jobs.follow()

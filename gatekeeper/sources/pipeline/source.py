@@ -77,7 +77,8 @@ class Source:
             self._steps = None
         if changed := self.queues.changed:
             self._configure(changed)
-        return bool(changed)
+            return bool(changed) or any(stage.has_work for stage in self._stages if not self.paused)
+        return False
 
     def _next_steps(self) -> Steps | None:
         of_stages = (stage.catch_up(self.paused) for stage in self._stages)
@@ -87,6 +88,10 @@ class Source:
         """Pass every pending change on to the engine. Call before the first pod, and before each decision."""
         while self.catch_up():
             pass
+
+    def expect_no_nodes(self) -> None:
+        """Have no pod wait for what only a live cluster brings about: a node, or a bound volume."""
+        self.engine.expect_no_nodes()
 
     def follow_jobs(self) -> None:
         """Ask for the objects that may wait without pods."""

@@ -74,6 +74,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # A pod's volumes rule out the flavors that cannot reach them.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]

@@ -144,13 +144,45 @@ def test_a_gang_is_not_split_over_flavors(gpus):
     assert (gpus.why("extra").resource, gpus.restart(), gpus.reason("extra")) == ("gpu@h100", "", "QuotaExceeded")
 
 
-def test_one_members_constraint_moves_the_whole_gang_and_two_may_leave_it_none(gpus):
+def test_members_with_one_kind_of_device_share_a_flavor_if_their_constraints_allow_it(gpus):
     gpus.add("a", app="g", size=2, gpu=1), gpus.create("b", app="g", size=2, gpu=1, pod=pinned("h100"))
-    (
-        gpus.add("c", app="h", size=2, gpu=1, pod=pinned("l4")),
-        gpus.create("d", app="h", size=2, gpu=1, pod=pinned("h100")),
-    )
-    assert (gpus.given("a b"), gpus.reason("c")) == ("h100 h100", "NoFlavor")
+    assert (gpus.given("a b"), gpus.end("a b")) == ("h100 h100", "")
+    gpus.add("c", app="h", size=2, gpu=1, pod=pinned("l4")), gpus.add("d", app="h", size=2, gpu=1, pod=pinned("h100"))
+    assert (gpus.decide(), gpus.given("c d")) == ("c d", "l4 h100")
+
+
+HEAD_AND_WORKERS = GangSpec(
+    roles=(Role("head", 1, Size(milli({"cpu": 4}))), Role("worker", 2, Size(milli({"cpu": 8, "gpu": 1}))))
+)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("gang", [HEAD_AND_WORKERS, GangSpec(3)], ids=["by role", "by size"])
+def test_a_head_stays_off_the_flavor_that_its_workers_fill(w, gang, restart):
+    most = {"cpu__plain": 20, "gpu__plain": 0, "cpu__fast": 16, "gpu__fast": 2}
+    head, worker = ({"role": name * bool(gang.roles)} for name in ("head", "worker"))
+    w.queue("q", max=most, flavors=flavors("plain fast")), w.create("head", app="g", gang=gang, cpu=4, pod=head)
+    w.create("w1 w2", app="g", gang=gang, cpu=8, gpu=1, pod=worker)
+    assert w.given("head w1 w2") == "plain fast fast"
+    w.queue("q", max={}, flavors=flavors("plain fast")), w.lose("w1"), restart and w.restart()
+    assert (w.create("w3", app="g", gang=gang, cpu=8, gpu=1, pod=worker), w.given("w3")) == ("w3", "fast")
+
+
+def test_roles_that_want_one_flavor_must_fit_it_together(w):
+    w.queue("q", max={"cpu__a": 20, "cpu__b": 4}, flavors=flavors("a b")), w.create("x", cpu=1)
+    w.create("y", cpu=1, pod=pinned("b"))
+    assert w.create("head", app="g", gang=HEAD_AND_WORKERS, cpu=4, pod={"role": "head"}) == ""
+    assert w.engine.view.explain_flavors("head") == {
+        "a": "queue q is short of cpu: wanted 20, free 19, max 20",
+        "b": "queue q is short of cpu: wanted 4, free 3, max 4",
+    }
+    assert (w.end("y"), w.given("head"), w.reserved("q", "cpu@a")) == ("head", "b", 16)
+
+
+def test_a_volume_rules_out_the_flavors_that_cannot_reach_it(gpus):
+    assert (gpus.create("a", gpu=1, pod={"volumes": (pool("h100"),)}), gpus.given("a")) == ("a", "h100")
+    gpus.create("b", gpu=1, pod={"volumes": (pool("other"),)})
+    assert "l4: its nodes cannot reach the pod's volumes" in gpus.why("b").message
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -7,11 +7,33 @@ from operator import attrgetter
 from typing import NamedTuple, Self
 
 from gatekeeper.core.model.lifecycle import GANG, Ending, GangEvent, GangState
-from gatekeeper.core.model.records import GangSpec, Role
-from gatekeeper.core.model.resources import NOTHING, Key, Resources, excess, flavor_of, least, raise_to, summed
+from gatekeeper.core.model.records import Claim, GangSpec, Role
+from gatekeeper.core.model.resources import (
+    NOTHING,
+    Key,
+    Resources,
+    excess,
+    flavor_of,
+    least,
+    raise_to,
+    resource_of,
+    summed,
+)
+from gatekeeper.core.quota.flavors import Candidates
 from gatekeeper.core.workloads.gangs.landing import Landing, digest_of
-from gatekeeper.core.workloads.gangs.role import GangRole
+from gatekeeper.core.workloads.gangs.role import GangRole, device_kinds, is_device
 from gatekeeper.core.workloads.member import Member, by_rank
+
+
+class Group(NamedTuple):
+    """Members that share a flavor: they request the same kinds of device, and have the same candidates."""
+
+    kinds: frozenset[str]
+    candidates: tuple[str, ...]
+
+
+def group_of(size: Resources, claims: tuple[Claim, ...], candidates: Candidates) -> Group:
+    return Group(device_kinds(size, claims), candidates.names)
 
 
 class Terms(NamedTuple):
@@ -60,6 +82,8 @@ class Gang:
         self.missing_claims: dict[Member, None] = {}
         #: The flavors that the gang is charged in, once it is admitted.
         self.flavors: frozenset[str] = frozenset()
+        #: The flavor that each group was last given. A new leader goes by what the roles hold.
+        self.given: dict[Group, str] = {}
         self.landing = Landing()
         #: The topology label that a member asks for, and the label that is in force. Empty: there is none.
         self.own_topology: str | None = None
@@ -104,6 +128,7 @@ class Gang:
         self.state = GANG[self.state][event]
         if not self.is_admitted:
             self.admitted_terms, self._extras, self.landing = _NO_TERMS, set(), Landing()
+            self.given = {}
             for role in self.roles.values():
                 role.form_again()
 
@@ -181,6 +206,22 @@ class Gang:
         before = self.flavors
         self.flavors = frozenset(flavor_of(key) for role in roles for key in (*role.used, *role.reserved)) - {""}
         return self.flavors != before
+
+    def flavors_of(self, role: GangRole, group: Group) -> tuple[str, ...]:
+        """The candidates that a member may take: those in which its like run or are reserved for, if there are any."""
+        if (given := self.given.get(group)) in self.flavors and given:
+            return (given,)
+        for held in (role.reserved, role.used, summed(it.used for it in self.roles.values())):
+            kinds = defaultdict[str, set[str]](set)
+            for key in held:
+                kinds[flavor_of(key)].update([resource_of(key)] * is_device(resource_of(key)))
+            for fits in group.kinds.__eq__, group.kinds.issubset:
+                if found := tuple(name for name in group.candidates if name in kinds and fits(frozenset(kinds[name]))):
+                    return found
+                # Another role's GPU nodes are no place for a member without GPUs.
+                if not (held is role.reserved or held is role.used or group.kinds):
+                    break
+        return group.candidates
 
     # Its sums.
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from gatekeeper.core.model.lifecycle import Ending
 from gatekeeper.core.model.records import Claim, Devices
-from gatekeeper.core.model.resources import NOTHING, Key, Resources, Size, add, excess, least, raise_to, summed
+from gatekeeper.core.model.resources import NOTHING, PODS, Key, Resources, Size, add, excess, least, raise_to, summed
 from gatekeeper.core.quota.flavors import Candidates
 from gatekeeper.core.quota.hold import Cause, Hold
 from gatekeeper.core.workloads.member import Member, by_rank, total
@@ -26,6 +26,15 @@ from gatekeeper.core.workloads.member import Member, by_rank, total
 class Alike:
     count: int = 0
     size: dict[Key, int] = field(default_factory=dict)
+
+
+def device_kinds(size: Resources, claims: tuple[Claim, ...]) -> frozenset[str]:
+    """The kinds of resource that tell a gang's members apart. Every node has CPUs and memory."""
+    return frozenset(name for amounts in (size, *(it.devices for it in claims)) for name in amounts if is_device(name))
+
+
+def is_device(resource: str) -> bool:
+    return resource not in ("cpu", "memory", "ephemeral-storage", PODS) and not resource.startswith("limits.")
 
 
 class GangRole:
@@ -41,8 +50,8 @@ class GangRole:
         self.chosen = 0
         self.chosen_size: dict[Key, int] = {}
         self.chosen_unlimited: dict[Key, int] = {}
-        #: The chosen members that have flavors or shared claims, grouped by their candidates and claims.
-        self.chosen_alike: dict[tuple[Candidates | None, tuple[Claim, ...]], Alike] = {}
+        #: The chosen members that have flavors or shared claims, by their candidates, claims and kinds of device.
+        self.chosen_alike: dict[tuple[Candidates | None, tuple[Claim, ...], frozenset[str]], Alike] = {}
         #: What admission would add to the role's reservation.
         self.need: dict[Key, int] = {}
 
@@ -122,7 +131,8 @@ class GangRole:
 
     def _count_chosen(self, member: Member, sign: int) -> None:
         add(self.chosen_size, member.demand, sign)
-        if any(key := (member.candidates, member.pod.claims)):
+        if member.candidates or member.pod.claims:
+            key = member.candidates, member.pod.claims, device_kinds(member.demand, member.pod.claims)
             alike = self.chosen_alike.setdefault(key, Alike())
             alike.count += sign
             add(alike.size, member.demand, sign)
