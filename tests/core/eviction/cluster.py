@@ -21,7 +21,7 @@ START = 1_000_000.0
 #: Seconds for a new node to come, within which a reservation lapses "soon", and without a change that count as rest.
 NODE_COMES_IN, SOON, REST = 20, 60, 2 * 3600
 #: A trace this long belongs to a cluster that never comes to rest.
-LONGEST = 3000
+LONGEST = 1500
 
 
 def whole_units(amounts):
@@ -38,6 +38,8 @@ class Cluster:
         self.pods, self.nodes, self.suspended = {}, {f"{pool}-0": (pool, history.node) for pool in POOLS}, set()
         #: The pods that a gang's eviction has yet to take, and the gangs that something else has cut short.
         self.doomed, self.disturbed = set(), set()
+        #: For each pod on which an intent was written, the pods of that eviction.
+        self.intents = {}
         #: The first reason for each broken property, how often each kind of event was reached, and what happened.
         self.faults, self.reached, self.trace = {}, Counter(), []
         self.changed_at, self.evictions = START, 0
@@ -47,18 +49,21 @@ class Cluster:
         """Play the events, let the fixed set of workloads come to rest, and judge the result."""
         calm_at = START + self.events[-1][0] + 100 if self.events else START
         self.restarts = self.history.restarts
-        while self.now < calm_at:
+        while self.now < calm_at and self.may_rest():
             self.tick(calm_at)
         self.restarts, most = 0, self.evictions + 20 + 5 * sum(app.replicas for app in self.apps)
-        while self.now < self.changed_at + REST and self.evictions <= most and len(self.trace) < LONGEST:
+        while self.now < self.changed_at + REST and self.evictions <= most and self.may_rest():
             self.tick(self.changed_at + REST)
         if self.evictions > most:
             self.fault(Property.STOPS, f"{self.evictions} pods have been evicted, and more follow")
-        elif len(self.trace) >= LONGEST:
+        elif not self.may_rest():
             self.fault(Property.STOPS, f"the cluster never comes to rest: {self.trace[-2:]}")
         else:
             self.judge_rest()
         return self
+
+    def may_rest(self):
+        return len(self.trace) < LONGEST and Property.STOPS not in self.faults
 
     def tick(self, until):
         before = len(self.trace)
@@ -67,7 +72,7 @@ class Cluster:
             getattr(self, action)(app)
         due = [*self.run_kubelets(), *self.run_controllers()]
         self.decide()
-        while self.writes and len(self.trace) < LONGEST:
+        while self.writes and self.may_rest():
             self.write()
             if self.history.slow_writes:
                 break
@@ -276,7 +281,7 @@ class Cluster:
             self.start_leader()
 
     def is_staying(self, pod):
-        return pod.uid in self.pods and not pod.deleted_at and not (pod.condemned and pod.app in self.suspended)
+        return pod.uid in self.pods and not pod.deleted_at and not (pod.condemned and pod not in self.intents)
 
     def decide(self):
         """Decide one step at a time, so that the model sees what the engine saw."""
@@ -296,7 +301,7 @@ class Cluster:
             if not self.engine.busy:
                 return
             self.may_restart(self.restarts / 5)
-        raise AssertionError("the decision never ends")
+        self.fault(Property.STOPS, "a decision never ends")
 
     def reservations(self):
         for application in self.engine._roster._applications.values():
@@ -309,18 +314,20 @@ class Cluster:
                 if hold and hold.amounts:
                     yield application.name, dict(hold.amounts), cause, is_soon
 
-    def scene(self, reservations, asker=None):
-        """What the model sees. What was promised to `asker` is given up when its victims are chosen again."""
+    def scene(self, reservations):
         apps = {app.name: app for _, _, app in self.history.events}
         kept = [Reservation(apps[name], whole_units(amounts), *rest) for name, amounts, *rest in reservations]
-        kept = [each for each in kept if not (each.app is asker and each.cause == "promise")]
-        leaving = self.chosen | {pod for pod in self.running() if self.is_being_finished(pod.app)}
+        leaving = self.chosen | self.under_an_intent()
         pods = [pod for pod in self.running() if self.is_staying(pod) and pod not in leaving]
         disruptions = {app: self.disruptions(app) for app in self.apps if app.budget is not None}
         return Scene(self.history.queues, self.flavors, self.nodes, pods, kept, disruptions, self.now)
 
-    def is_being_finished(self, app):
-        return app.kind != "job" and any(pod.condemned for pod in self.of(app))
+    def under_an_intent(self):
+        """The pods of each eviction whose intent is still on the cluster."""
+        return {pod for last, pods in self.intents.items() if last.uid in self.pods and last.condemned for pod in pods}
+
+    def is_to_be_finished(self, pod):
+        return any(other is pod or (other.app is pod.app and pod.app.minimum) for other in self.under_an_intent())
 
     def release(self, release):
         pods = [self.pods[record.uid] for record in release.pods]
@@ -353,12 +360,12 @@ class Cluster:
         asker, owed = evictions[0].beneficiary and self.pods[evictions[0].beneficiary.uid], None
         self.log("choose", pods, "for", asker)
         if asker:
-            scene = self.scene(reservations, asker.app)
+            scene = self.scene(reservations)
             for fault in scene.judge(asker.app, pods):
                 self.fault(*fault)
             owed = scene.owed_flavors(asker.app, pods)
             self.count_kinds(scene, asker.app, pods)
-        elif all(any(other.condemned for other in self.of(pod.app)) for pod in pods):
+        elif all(self.is_to_be_finished(pod) for pod in pods):
             self.reached["finished by a new leader"] += 1
         else:
             self.fault(Property.OWED, f"{pods} go for no request, and no intent was written")
@@ -423,6 +430,7 @@ class Cluster:
             yield True
             return True
         if eviction.needs_intent:
+            self.intents[pods[-1]] = pods
             self.mark(pods[-1], True)
             yield True
         for pod in pods:
@@ -437,6 +445,8 @@ class Cluster:
                 self.engine.evicted(pod.uid)
                 self.terminate(pod)
                 yield True
+        if pods[-1].condemned and self.is_staying(pods[-1]):
+            self.mark(pods[-1], False)
         return True
 
     def mark(self, pod, condemned):

@@ -1,0 +1,75 @@
+"""The smallest inputs for faults that the random histories have found."""
+
+import pytest
+
+from gatekeeper.core.model.records import EvictionRules, JobTie
+from tests.core.world import flavors
+
+LENDS = EvictionRules(when_borrowing=True)
+REPLICA = {"serving": True, "deployment": "web", "revision": "1"}
+
+
+def test_a_named_job_that_cannot_be_suspended_is_passed_over(w):
+    w.queue("root", max={"cpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.create("j1 j2 j3", "a", app="job", pod={"job": JobTie(), "named": False}, cpu=1)
+    assert (w.create("owner", "b", cpu=1), w.evict()) == ("", "")
+
+
+def test_a_request_evicts_in_the_flavor_in_which_it_is_owed_although_an_earlier_flavor_has_room(w):
+    w.queue("root", max={"gpu": 1}, flavors=flavors("l4 h100", "gpu"), eviction=LENDS)
+    w.queue("a"), w.queue("b", guaranteed={"gpu__h100": 1})
+    w.create("borrower", "a", gpu=1), w.create("owner", "b", gpu=1)
+    assert (w.evict(), w.lose("borrower"), w.given("owner")) == ("borrower", "owner", "h100")
+
+
+def test_a_gang_members_replacement_waits_for_its_own_predecessor(w):
+    w.queue("root", max={"cpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 3})
+    w.create("borrower", "a", cpu=1), w.create("g1 g2", "b", app="gang", size=2, cpu=1), w.bind("borrower g1 g2")
+    w.change("g2", deleted_at=w.now + 30), w.create("g3", "b", app="gang", size=2, cpu=1)
+    assert (w.evict(), w.lose("g2")) == ("", "g3")
+
+
+def test_no_running_pod_goes_while_a_terminating_replica_would_make_room(w):
+    w.queue("root", max={"cpu": 2}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.create("r1 r2", "a", app="web", pod=REPLICA, cpu=1), w.bind("r1 r2")
+    w.change("r2", deleted_at=w.now + 30), w.create("r3", "a", app="web", pod=REPLICA, cpu=1)
+    assert (w.create("owner", "b", cpu=1), w.evict()) == ("", "")
+
+
+def test_a_gangs_extra_is_not_spared_when_the_rest_of_the_gang_goes(w):
+    w.queue("q", max={"cpu": 6}, eviction=EvictionRules(when_outranked=True))
+    w.create("g1 g2 g3", app="gang", size=2, cpu=2), w.bind("g1 g2 g3")
+    w.create("p1 p2 p3", app="urgent", pod={"priority": 1}, cpu=1)
+    assert sorted(w.evict().split()) == ["g1", "g2", "g3"]
+
+
+def test_no_node_is_cleared_when_the_victim_that_the_quota_needs_leaves_room(w):
+    w.queue("root", max={"gpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.node("one", {"cpu": 4, "gpu": 2}), w.node("two", {"cpu": 4, "gpu": 2})
+    w.create("large", "a", gpu=2), w.create("small", "a", gpu=1), w.bind("large", "one"), w.bind("small", "two")
+    w.create("owner", "b", cpu=1, gpu=2)
+    assert w.evict() == "large"
+
+
+def assert_a_choice_stands(w):
+    """A choice that is refused at its confirmation, with nothing changed, would be made and refused for ever."""
+    for _ in range(10):
+        evictions = [eviction for each in w.engine.take_evictions() for eviction in each]
+        if not evictions or any(w.engine.confirm_eviction(eviction, w.now) for eviction in evictions):
+            return
+        w.decide()
+    pytest.fail("victims are chosen and spared again and again")
+
+
+def test_a_second_pod_that_counts_on_the_same_victims_does_not_undo_the_first_pods_claim(w):
+    w.queue("root", max={"gpu": 2}, eviction=LENDS), w.queue("b", guaranteed={"cpu": 2})
+    w.queue("b.x", guaranteed={"gpu": 1}), w.queue("b.y")
+    w.create("g1 g2", "b.y", app="gang", size=2, gpu=1), w.create("p1 p2", "b.x", app="owner", cpu=1, gpu=1)
+    assert_a_choice_stands(w)
+
+
+def test_a_gang_that_borrows_by_its_reservation_is_still_borrowed_at_the_confirmation(w):
+    w.queue("root", max={"cpu": 4}, eviction=LENDS)
+    w.queue("a", guaranteed={"cpu": 2}), w.queue("b", guaranteed={"cpu": 2})
+    w.create("driver", "a", app="gang", reserve={"cpu": 4}, cpu=1), w.create("owner", "b", cpu=1)
+    assert_a_choice_stands(w)
