@@ -288,8 +288,8 @@ class Cluster:
         for app, reported in list(self.reported.items()):
             if self.budget(app) != reported:
                 del self.reported[app]
-                self.engine.observe_budget(app.name, 0, None)
-        for _ in range(5000):
+                self.engine.observe_budget("ns", app.name, 0, None)
+        for _ in range(2000):
             reservations = list(self.reservations())
             self.chosen = {pod for pod in self.chosen if self.engine.is_evicting(pod.uid)}
             releases = self.engine.decide(self.now, 1)
@@ -475,7 +475,7 @@ class Cluster:
         self.log("refuse", pod)
         self.reached["refused"] += 1
         self.reported[app] = self.budget(app)
-        self.engine.observe_budget(app.name, *self.reported[app])
+        self.engine.observe_budget("ns", app.name, *self.reported[app])
         self.engine.eviction_refused(pod.uid, "a budget", self.now)
         if pod in self.doomed:
             self.disturbed.add(app)

@@ -5,7 +5,7 @@ import pytest
 from gatekeeper.core.model.records import EvictionRules, JobTie
 from tests.core.world import flavors
 
-LENDS = EvictionRules(when_borrowing=True)
+LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
 REPLICA = {"serving": True, "deployment": "web", "revision": "1"}
 
 
@@ -37,7 +37,7 @@ def test_no_running_pod_goes_while_a_terminating_replica_would_make_room(w):
 
 
 def test_a_gangs_extra_is_not_spared_when_the_rest_of_the_gang_goes(w):
-    w.queue("q", max={"cpu": 6}, eviction=EvictionRules(when_outranked=True))
+    w.queue("q", max={"cpu": 6}, eviction=EvictionRules(when_outranked=True, min_runtime=0))
     w.create("g1 g2 g3", app="gang", size=2, cpu=2), w.bind("g1 g2 g3")
     w.create("p1 p2 p3", app="urgent", pod={"priority": 1}, cpu=1)
     assert sorted(w.evict().split()) == ["g1", "g2", "g3"]
@@ -73,3 +73,35 @@ def test_a_gang_that_borrows_by_its_reservation_is_still_borrowed_at_the_confirm
     w.queue("a", guaranteed={"cpu": 2}), w.queue("b", guaranteed={"cpu": 2})
     w.create("driver", "a", app="gang", reserve={"cpu": 4}, cpu=1), w.create("owner", "b", cpu=1)
     assert_a_choice_stands(w)
+
+
+def test_a_request_looks_for_victims_again_once_saving_up_for_another_has_paused(w):
+    w.queue("root", max={"gpu": 4}, flavors=flavors("l4 h100", "gpu"), eviction=LENDS)
+    w.queue("a", max={"gpu": 3}, guaranteed={"gpu__l4": 3}), w.queue("b", guaranteed={"memory": 4})
+    w.create("borrower", "a", pod={"flavors": ("h100",)}, gpu=1), w.create("a1 a2 saver", "a", app="a", gpu=1)
+    w.create("filler", "b", gpu=1), w.create("owner", "b", memory=3, gpu=2), w.end("filler")
+    w.wait(2 * 3600)
+    assert w.evict() == "borrower"
+
+
+def test_a_gang_that_never_passed_the_gate_is_judged_by_its_minimum(w):
+    w.queue("root", max={"cpu": 3}, eviction=LENDS)
+    w.queue("a", guaranteed={"cpu": 2}), w.queue("b", guaranteed={"cpu": 1})
+    w.create("g1 g2 g3", "a", app="gang", size=2, pod={"gated": False}, cpu=1), w.create("owner", "b", cpu=1)
+    assert len(w.evict().split()) == 1
+
+
+def test_a_terminating_gang_member_does_not_make_an_owed_pod_borrowed(w):
+    w.queue("root", max={"gpu": 1}, eviction=LENDS)
+    w.queue("a", guaranteed={"cpu": 3}), w.queue("b", guaranteed={"gpu": 1})
+    w.create("owed", "a", cpu=1, gpu=1), w.create("g1 g2", "a", app="gang", size=2, cpu=1), w.bind("owed g1 g2")
+    w.change("g2", deleted_at=w.now + 30), w.create("g3", "a", app="gang", size=2, cpu=1)
+    assert (w.create("owner", "b", gpu=1), w.evict()) == ("", "")
+
+
+def test_a_resumed_jobs_pod_takes_the_flavor_in_which_the_job_was_owed(w):
+    w.queue("root", max={"gpu": 1, "gpu__l4": 1}, flavors=flavors("l4 h100", "gpu"), eviction=LENDS)
+    w.queue("a"), w.queue("b", guaranteed={"gpu__h100": 1})
+    w.create("borrower", "a", gpu=1), w.suspended("job", "b", gpu=1)
+    assert (w.evict(), w.lose("borrower")) == ("borrower", "job")
+    assert (w.create("pod", "b", app="job", gpu=1), w.given("pod")) == ("pod", "h100")

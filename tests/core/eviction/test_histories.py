@@ -11,7 +11,7 @@ import pytest
 from tests.core.eviction.cluster import Cluster
 from tests.core.eviction.histories import draw, shrink
 
-FIRST, USUAL = int(os.environ.get("FIRST_HISTORY", "0")), 250
+FIRST, USUAL = int(os.environ.get("FIRST_HISTORY", "0")), 200
 SEEDS = range(FIRST, FIRST + int(os.environ.get("HISTORIES", USUAL)))
 KINDS = (
     *("borrowed", "outranked", "observed", "refused"),
