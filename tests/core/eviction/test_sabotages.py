@@ -56,12 +56,14 @@ def a_terminating_pod_holds_no_quota(patch):
     patch.setattr(Engine, "observe", observe_or_forget)
 
 
-def against_an_owner(borrowers, cpu, restarts=0):
+def against_an_owner(borrowers, cpu, leaves_after=None):
     """Histories in which borrowers fill 3 CPUs, and their owner then asks for some. Random draws seldom show these."""
     queues = {"root": Queue({"cpu": 3}), "root.a": Queue(), "root.b": Queue(guaranteed={"cpu": 3})}
     apps = [*borrowers, App("owner", "root.b", "other", {"cpu": cpu})]
     events = tuple((10 * index, "create", app) for index, app in enumerate(apps))
-    return (History(seed, queues, events, restarts=restarts) for seed in range(30))
+    if leaves_after:
+        events += ((events[-1][0] + leaves_after, "finish", apps[-1]),)
+    return (History(seed, queues, events, restarts=0.05, slow_writes=True) for seed in range(30))
 
 
 def drawn(first=0):
@@ -79,7 +81,7 @@ SABOTAGES = [
     (nodes_are_ignored, Property.NODE, drawn(15)),
     (jobs_are_ignored, Property.NO_JOB_FAILS, drawn(10)),
     (every_member_is_an_extra, Property.WHOLE, drawn()),
-    (the_intent_is_ignored, Property.WHOLE, against_an_owner([GANG], cpu=1, restarts=0.05)),
+    (the_intent_is_ignored, Property.WHOLE, against_an_owner([GANG], cpu=1, leaves_after=2)),
     (a_terminating_pod_holds_no_quota, Property.MAX, drawn()),
 ]
 
