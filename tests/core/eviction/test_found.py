@@ -105,3 +105,15 @@ def test_a_resumed_jobs_pod_takes_the_flavor_in_which_the_job_was_owed(w):
     w.create("borrower", "a", gpu=1), w.suspended("job", "b", gpu=1)
     assert (w.evict(), w.lose("borrower")) == ("borrower", "job")
     assert (w.create("pod", "b", app="job", gpu=1), w.given("pod")) == ("pod", "h100")
+
+
+def test_a_gang_that_borrows_only_by_what_is_held_for_its_extra_is_not_chosen_for_ever(w):
+    w.queue("root", max={"memory": 6}, eviction=LENDS._replace(when_outranked=True))
+    w.queue("a", guaranteed={"gpu": 3}), w.queue("b", guaranteed={"memory": 6})
+    w.create("filler", "a", memory=3)
+    w.create("g1 g2 g3 g4", "a", app="gang", size=3, pod={"priority": 1}, memory=1, gpu=1)
+    assert w.evict() == "filler"
+    w.add("p1 p2", "b", app="owner", memory=2)
+    w.engine.decide(w.now, 1000)
+    assert not w.engine.busy
+    assert_a_choice_stands(w)
