@@ -9,6 +9,7 @@
 
 import heapq
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from gatekeeper.core.eviction.protections import Protections
 from gatekeeper.core.eviction.room import Room
 from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Unit, Victims, released_at
 from gatekeeper.core.eviction.want import Excuse, Findings, Lack, Want
+from gatekeeper.core.model.lifecycle import PodState
 from gatekeeper.core.model.records import Mode, Shape
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, flavor_of, summed
 from gatekeeper.core.quota.ledger import Account
@@ -33,6 +35,8 @@ from gatekeeper.core.workloads.member import Member
 
 #: Bounds on a search: choices of flavors, nodes compared beyond one for each pod, and sets tried when the order fails.
 _COMBINATIONS, _MORE_NODES, _SECOND_TRIES = 32, 32, 2000
+#: Saving up may pause with no change in any amount, so a search that it has hindered is repeated after this long.
+_SAVING_LASTS = 60.0
 
 
 @dataclass(slots=True)
@@ -64,15 +68,18 @@ class Plan(NamedTuple):
 def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
     """A choice in the first flavor for which enough is on its way, or else in the first that has victims."""
     wants, base = [], scene.victims.leaving
-    options = (fit.with_room(request, part, scene.context, False) or part.flavors for part in charges.parts(request))
+    options = (
+        dict.fromkeys((*fit.with_room(request, part, scene.context, True), *part.flavors))
+        for part in charges.parts(request)
+    )
     for flavors in itertools.islice(itertools.product(*options), _COMBINATIONS):
         need = need_in(request, flavors)
-        if (lack := _lack(request, need, scene.context)) is not None:
+        if (lack := _lack(request, need, scene.context, findings)) is not None:
             findings.keys.update(key for _, key in lack)
-            wants.append((flavors, Want(request, need, lack, base, Leaving(base), findings)))
+            wants.append((flavors, Want(request, need, lack, base, Leaving(base), scene.victims.ending, findings)))
     for flavors, want in wants:
         if not want.still_lacks():
-            is_entitled = any(borrowed.is_owed(level, want.need, base) for level in want.leaf.path[:-1])
+            is_entitled = any(borrowed.is_owed(level, want.need, base.staying) for level in want.leaf.path[:-1])
             homes = (
                 scene.roster.homes[it.pod.uid] for it in scene.victims.going if it.pod.priority < request.pod.priority
             )
@@ -96,7 +103,7 @@ def need_in(request: Request, flavors: tuple[str, ...]) -> Resources:
     return summed((fit.overall(request).at(leaf), *in_flavors))
 
 
-def _lack(request: Request, need: Resources, context: Context) -> Lack | None:
+def _lack(request: Request, need: Resources, context: Context, findings: Findings) -> Lack | None:
     """What is missing at each level, or `None` if no eviction would help. Another's savings are not free."""
     lack = Lack()
     for flavor in {flavor_of(key) for key in need}:
@@ -106,6 +113,7 @@ def _lack(request: Request, need: Resources, context: Context) -> Lack | None:
             # Under `Observe`, what is past a max would not have been released.
             left = max(it.left, 0) if it.level.queue.mode is Mode.OBSERVE else it.left
             saved = min(it.saving.amount if it.saving else 0, max(left - it.credit, 0))
+            findings.retry_at = min(findings.retry_at, context.now + _SAVING_LASTS if it.saving else math.inf)
             lack[it.level, it.key] = it.wanted - left + saved
     return lack
 
@@ -120,6 +128,10 @@ def _may_go_now(found: Plan, want: Want, scene: Scene) -> bool:
         want.findings.retry_at = min(want.findings.retry_at, ripens)
         return want.refuse(Excuse.TOO_YOUNG)
     members = found.members()
+    # An extra that goes for another request may yet be spared, and would then run on without its gang.
+    fellows = (it for unit in found.units if unit.whole for it in unit.application.charged)
+    if any(it.state is PodState.EVICTING and it.pod.deleted_at is None for it in fellows):
+        return want.refuse(Excuse.ENDING)
     for unit in found.units[-_MORE_NODES:]:
         want.leaving.count(unit.tally, -1)
         is_spared = want.still_lacks() and coming.suffices(
@@ -135,7 +147,7 @@ def may_take(unit: Unit, want: Want) -> bool:
     return (outranked.may_take if unit.application.account is want.leaf else borrowed.may_take)(unit, want)
 
 
-def lends(leaf: Account, want: Want, context: Context) -> bool:
+def may_evict_from(leaf: Account, want: Want, context: Context) -> bool:
     if not (leaf.queue.is_known and (outranked if leaf is want.leaf else borrowed).lends(leaf, want)):
         return False
     return context.binds(leaf.queue) or want.refuse(Excuse.OBSERVED)
@@ -148,7 +160,9 @@ _Option = tuple[Entry, bool]
 class _Search:
     def __init__(self, want: Want, scene: Scene) -> None:
         self._want, self._scene, self._victims = want, scene, scene.victims
-        self._lenders = {leaf for leaf in scene.victims.lines if lends(leaf, want, scene.context)}
+        lenders = (leaf for leaf in scene.victims.lines if may_evict_from(leaf, want, scene.context))
+        self._lenders = {leaf for leaf in lenders if leaf is want.leaf or borrowed.may_borrow(leaf, want)}
+        self._shapes: list[Shape] = []
         self._room = Room(scene.roster.nodes, scene.victims.node_use, scene.promised)
         self._claims = {claim.uid for claim in want.request.claims}
         self._taken: dict[Unit, int] = {}
@@ -166,10 +180,9 @@ class _Search:
             if held < want.lack[level, key] - want.base.frees(level, key):
                 want.refuse(Excuse.NOT_ENOUGH if held else Excuse.NO_HOLDER)
                 return None
-        largest_first = sorted(
-            shapes.of(want.request, charges.chosen(want.request, flavors)), key=lambda shape: -sum(shape.size.values())
-        )
-        has_nodes = bool(self._room.nodes) and all(map(self._place, largest_first))
+        needed = shapes.of(want.request, charges.chosen(want.request, flavors))
+        self._shapes = sorted(needed, key=lambda shape: -sum(shape.size.values()))
+        has_nodes = bool(self._room.nodes) and all(map(self._place, self._shapes))
         if not (has_nodes and self._cover()):
             self._room.placed.clear()
             self._put_back_from(0)
@@ -240,9 +253,14 @@ class _Search:
     def _spare(self, since: int = 0, is_needed: Callable[[Unit], object] | None = None) -> None:
         """Put back each victim that is not needed, those with most to lose first."""
 
+        moves = itertools.count()
+
         def for_quota_or_a_node(unit: Unit) -> object:
             nodes = (node for node in unit.tally if isinstance(node, str) and node in self._room.placed)
-            return self._want.still_lacks() or any(self._room.short(node, {}, self._want.leaving) for node in nodes)
+            if self._want.still_lacks():
+                return True
+            is_short = any(self._room.short(node, {}, self._want.leaving) for node in nodes)
+            return is_short and not (next(moves) < _MORE_NODES and self._move())
 
         wholes = {unit.application: unit for unit in self._taken if unit.whole and unit.application.gang}
         for unit, position in sorted(list(self._taken.items())[since:], key=lambda it: (-it[0].whole, -it[1])):
@@ -283,7 +301,7 @@ class _Search:
             if group and group not in seen and pod.deleted_at is None and member not in self._gone:
                 seen.add(group)
                 fellows = (positions[it].position for it in application.charged if it in positions)
-                last = max(fellows) if group is application or not application.named else entry.position
+                last = max(fellows) if group is application else entry.position
                 heapq.heappush(later, entry._replace(position=last | NEEDED))
         yield from ((entry, True) for entry in sorted(later))
 
@@ -364,13 +382,8 @@ class _Search:
 
     def _place(self, shape: Shape) -> bool:
         """Find room for pods of one shape: first where there is some, then where the victims have least to lose."""
-        the_room, leaving, left = self._room, self._want.leaving, shape.pods
-        usable = {name: None for name, node in the_room.nodes.items() if room.may_use(shape, name, node)}
-        self._want.findings.work += 5 * len(the_room.nodes)
-        for node in usable:
-            if left and (count := min(the_room.holds(node, shape.size, leaving), left)):
-                the_room.place(node, shape.size, count)
-                left -= count
+        the_room, usable = self._room, self._usable(shape)
+        left = the_room.fill(shape, usable, self._want.leaving)
         costs: list[tuple[tuple[int, ...], str]] = []
         lines = heapq.merge(*(self._victims.lines[leaf] for leaf in self._lenders)) if left else ()
         for node in itertools.islice(self._nodes_of(lines, usable), 8 * (left + _MORE_NODES)):
@@ -385,6 +398,17 @@ class _Search:
                 if (left := left - 1) and (cost := self._cost_of(node, shape)):
                     heapq.heappush(costs, (cost, node))
         return not left
+
+    def _usable(self, shape: Shape) -> dict[str, None]:
+        self._want.findings.work += 5 * len(self._room.nodes)
+        return {name: None for name, node in self._room.nodes.items() if room.may_use(shape, name, node)}
+
+    def _move(self) -> bool:
+        """Place the request's pods anew with no further victim, if that can be done."""
+        before, self._room.placed = self._room.placed, {}
+        if any(self._room.fill(shape, self._usable(shape), self._want.leaving) for shape in self._shapes):
+            self._room.placed = before
+        return self._room.placed is not before
 
     def _nodes_of(self, entries: Iterable[Entry], usable: dict[str, None]) -> Iterator[str]:
         for _, member, _ in entries:

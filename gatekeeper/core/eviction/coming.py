@@ -24,10 +24,9 @@ def suffices(want: Want, victims: Victims, roster: Roster, now: float, but: Cont
     for member, home in victims.terminating.items():
         if home not in ends:
             is_over = home.gang is None or not any(role.running for role in home.gang.roles.values())
-            ends[home] = is_over and (home is own or home.gang is not None or not home.requests)
+            ends[home] = is_over or home is own
             hoped.count(_at(home, home.gang.reserved if home.gang and is_over and home not in hoped.gangs else {}), 1)
-        is_last = ends[home] or (home.gang and not home.requests and want.base.is_extra(member, home))
-        if is_last and member not in victims.going and member not in but:
+        if member not in victims.going and member not in but and (ends[home] or want.base.is_extra(member, home)):
             ending[member] = home
     want.findings.work += len(victims.terminating) + len(roster.unbound)
     hoped.count(tally_of(ending), 1)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import Devices
+from gatekeeper.core.model.records import Devices, Pod
 from gatekeeper.core.model.resources import APPLICATIONS, Key, add
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Application
@@ -77,9 +77,23 @@ class Leaving:
         A reserve may be rounded up, so a member is beyond it as soon as the members together do not fit in it.
         """
         if application.gang is None:
-            return not (member.pod.gang or member.pod.in_gang)
+            return not (member.pod.gang or member.pod.in_gang) or self._has_a_spare(member.pod, application)
         role, runs = application.gang.roles[member.pod.role], member.pod.deleted_at is None
         if role.running - self.at(role, MEMBERS) - runs < role.count:
             return False
         held = {key: role.in_use.get(key, 0) - self.at(role, key) + (not runs) * n for key, n in member.demand.items()}
         return not role.reserve or any(held.get(key, 0) > amount for key, amount in role.reserve.items())
+
+    def _has_a_spare(self, pod: Pod, application: Application) -> bool:
+        """For a gang that never passed the gate, of which only the pods' own records tell."""
+        leaving, count = self.at(application, MEMBERS), least_members(pod)
+        if not 0 < count < len(application.charged) - leaving:
+            return False
+        peers = sum(it.pod.role == pod.role and it.pod.deleted_at is None for it in application.charged)
+        needed = next((it.count for it in pod.gang.roles if it.name == pod.role), pod.gang.size) if pod.gang else 0
+        return peers - leaving > needed
+
+
+def least_members(pod: Pod) -> int:
+    """The minimum that a pod declares for its gang, in members. 0 if that is not known."""
+    return pod.gang.size or sum(role.count for role in pod.gang.roles) if pod.gang else 0

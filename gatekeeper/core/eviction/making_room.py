@@ -289,7 +289,9 @@ class MakingRoom:
             for key in case.plan.need.keys() & limit.keys():
                 if (over := level.charged.get(key, 0) - credit.get(key, 0) - limit[key]) > 0:
                     lack[level, key] = over
-        want = Want(request, case.plan.need, lack, leaving, Leaving(leaving), Findings(), is_held=True)
+        want = Want(
+            request, case.plan.need, lack, leaving, Leaving(leaving), self._victims.ending, Findings(), is_held=True
+        )
         return None if want.still_lacks() else want
 
     def _stands(self, case: _Case, order: Order, now: float) -> bool:
@@ -307,9 +309,9 @@ class MakingRoom:
         # Its rights are judged by what was lacking at the choice, which the earlier victims have begun to free.
         want.lack = case.plan.lack
         want.leaving.count(tally := tally_of({it: unit.members[it] for it in order.remaining}), -1)
-        lends = choose.lends(leaf, want, self._backlog.context)
         is_unit = unit.whole or all(want.leaving.is_extra(it, unit.application) for it in order.remaining)
         want.leaving.count(tally, 1)
+        lends = choose.may_evict_from(leaf, want, self._backlog.context)
         if not (stands := lends and is_unit and choose.may_take(unit, want)):
             self._dissolve(case, now)
         return stands

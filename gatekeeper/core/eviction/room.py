@@ -1,6 +1,6 @@
 """Room on nodes for a request's pods. Only the pods of queues are known, so the room is an upper bound."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from gatekeeper.core.eviction.leaving import Leaving
 from gatekeeper.core.model import selectors
@@ -30,12 +30,21 @@ class Room:
     def place(self, node: str, size: Resources, count: int = 1) -> None:
         add(self.placed.setdefault(node, {}), size, count)
 
+    def fill(self, shape: Shape, nodes: Iterable[str], leaving: Leaving) -> int:
+        """Place as many of a shape's pods as have room on these nodes. Returns how many are left."""
+        left = shape.pods
+        for node in nodes:
+            if left and (count := min(self._holds(node, shape.size, leaving), left)):
+                self.place(node, shape.size, count)
+                left -= count
+        return left
+
     def short(self, node: str, more: Resources, leaving: Leaving) -> list[str]:
         """The resources that a node lacks for the pods placed on it and `more`, once the victims have gone."""
         placed = self.placed.get(node, {})
         return [key for key in {**placed, **more} if more.get(key, 0) > self._free(node, key, leaving)]
 
-    def holds(self, node: str, size: Resources, leaving: Leaving) -> int:
+    def _holds(self, node: str, size: Resources, leaving: Leaving) -> int:
         """How many more pods of this size have room on a node."""
         return max(min((self._free(node, key, leaving) // n for key, n in size.items()), default=0), 0)
 

@@ -4,13 +4,14 @@ First go pods with no node; then members beyond a gang's minimum; then the lowes
 pods go after all others. A gang or a Job goes where the last of its members would.
 """
 
+import itertools
 from bisect import bisect_left, insort
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gatekeeper.core.eviction.leaving import Leaving, Tally, tally_of
+from gatekeeper.core.eviction.leaving import Leaving, Tally, least_members, tally_of
 from gatekeeper.core.model.lifecycle import PodState
 from gatekeeper.core.model.records import Devices, Pod, Protection, WaitingJobs
 from gatekeeper.core.model.resources import Resources, add, least, summed
@@ -46,6 +47,8 @@ class Unit:
         held, gang = self.tally.get(self.application.account, {}), self.application.gang
         size = summed({it.key: it.amount} if isinstance(it, Devices) else {it: n} for it, n in held.items())
         minimum = summed(role.minimum for role in gang.roles.values()) if gang and self.whole else {}
+        if self.whole and not gang and (count := least_members(next(iter(self.members)).pod)):
+            minimum = summed(member.assignment for member in itertools.islice(self.members, count))
         return size | least(size, minimum)
 
 
@@ -74,6 +77,9 @@ class Victims:
         #: The victims, and the terminating pods for whose replacements nothing will be kept.
         self.leaving = Leaving()
         self.going: dict[Member, Tally] = {}
+        #: The other terminating pods.
+        self.ending = Leaving()
+        self._ending: dict[Member, Tally] = {}
 
     def note(self, member: Member, application: Application | None, indexed: bool) -> None:
         """File a released member anew or, with no application, drop it. Only `indexed` members can be chosen."""
@@ -85,12 +91,12 @@ class Victims:
             self._file(member, application, pod, member.demand)
         if tally := self.going.pop(member, None):
             self.leaving.count(tally, -1)
-        keeps_nothing = (
-            indexed and pod.deleted_at is not None and not (pod.serving or (application and application.gang))
-        )
-        if application and (keeps_nothing or member.state is PodState.EVICTING):
-            self.going[member] = tally_of({member: application})
-            self.leaving.count(self.going[member], 1)
+        if tally := self._ending.pop(member, None):
+            self.ending.count(tally, -1)
+        if application and (member.state is PodState.EVICTING or (indexed and pod.deleted_at is not None)):
+            is_going = member.state is PodState.EVICTING or not (pod.serving or application.gang)
+            tally = (self.going if is_going else self._ending)[member] = tally_of({member: application})
+            (self.leaving if is_going else self.ending).count(tally, 1)
 
     def _file(self, member: Member, application: Application | None, pod: Pod, demand: Resources) -> None:
         self.terminating.pop(member, None)
@@ -113,7 +119,7 @@ class Victims:
                 del self.lines[leaf], self.priorities[leaf]
         if application and application.account.queue.eviction.for_others and pod.protection is not Protection.NEVER:
             newness = (1 << 2 * _FIELD) - 1 - (max(int(released_at(pod)), 0) << _FIELD | member.arrival)
-            kind = PROTECTED * bool(pod.protection) | _BOUND * pod.bound | NEEDED * (application.gang is None)
+            kind = PROTECTED * bool(pod.protection) | _BOUND * pod.bound | NEEDED * (not (application.gang or pod.gang))
             entry = self.entries[member] = Entry(
                 kind | pod.priority + 2**31 << 2 * _FIELD | newness, member, application
             )

@@ -71,6 +71,8 @@ class Want:
     base: Leaving
     #: `base`, and the victims that are being tried.
     leaving: Leaving
+    #: The other terminating pods, whose quota may be kept for their replacements.
+    ending: Leaving
     findings: Findings
     #: Whether `need` is held for the request already.
     is_held: bool = False
@@ -82,6 +84,10 @@ class Want:
     def lacked_at(self, leaf: Account) -> set[Key]:
         """The keys that a leaf's pods would free for the request."""
         return {key for level, key in self.lack if level is leaf or level in leaf.ancestors}
+
+    def settled(self, level: Account, key: Key) -> int:
+        """What a level holds for certain: without victims, terminating pods and what is held for evictions."""
+        return self.leaving.staying(level, key) - self.ending.at(level, key) - level.for_evictions.get(key, 0)
 
     def still_lacks(self) -> list[tuple[Account, Key]]:
         return [at for at, amount in self.lack.items() if amount > self.leaving.frees(*at)]

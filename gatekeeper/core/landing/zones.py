@@ -93,13 +93,7 @@ def with_room(gang: Gang, term: Term, nodes: Mapping[str, Node], victims: Victim
 
 
 def _place(shapes: list[Shape], zone: Room) -> Mapping[str, Resources] | None:
-    nobody = Leaving()
     for shape in shapes:
-        left = shape.pods
-        for name, node in zone.nodes.items():
-            if left and room.may_use(shape, name, node) and (count := min(zone.holds(name, shape.size, nobody), left)):
-                zone.place(name, shape.size, count)
-                left -= count
-        if left:
+        if zone.fill(shape, (name for name, node in zone.nodes.items() if room.may_use(shape, name, node)), Leaving()):
             return None
     return zone.placed

@@ -260,6 +260,7 @@ class Application:
         place.take(excess(change, {}))
         effects.wake_at(lapses := place.lapse(now))
         self.place = place if lapses else None
+        effects.helps_all |= self.account.queue.offer is not None
 
     def settle(self, effects: Effects, now: float) -> None:
         """Add the change in the holds to `effects`, and touch every request if some change may have helped them."""

@@ -285,6 +285,10 @@ def _in_order(request: Request, candidates: Candidates, role: GangRole | None, g
     application, names = request.application, candidates.names
     if application.gang and application.gang.flavors and role and group:
         names = application.gang.flavors_of(role, group)
+    elif application.place and request.members and not request.pod.serving:
+        # A resumed Job may have been owed only in the flavor that is kept for it.
+        kept = set(map(resources.flavor_of, application.place.amounts))
+        names = tuple(name for name in names if name in kept) or names
     if application.gang and application.gang.sold_out and len(names) > 1:
         names = tuple(sorted(names, key=application.gang.is_sold_out))
     if application.back_offs and request.members and (backoff := request.back_off):

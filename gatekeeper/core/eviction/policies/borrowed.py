@@ -5,17 +5,21 @@ nobody's victim. Each victim must be borrowed even with all the other victims go
 evicts nobody. And of the resource that is taken, the victim's queue holds more than its guarantee.
 """
 
-from gatekeeper.core.eviction.leaving import Leaving
+from collections.abc import Callable
+
 from gatekeeper.core.eviction.victims import Unit
 from gatekeeper.core.eviction.want import Excuse, Want
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources
 from gatekeeper.core.quota.ledger import Account
 
 
-def is_owed(level: Account, size: Resources, leaving: Leaving, is_counted: bool = False) -> bool:
-    """Whether a level is guaranteed something that a unit uses, and with the unit is within each such guarantee."""
+def is_owed(level: Account, size: Resources, holds: Callable[[Account, Key], int]) -> bool:
+    """Whether a level is guaranteed something that a unit uses, and with the unit is within each such guarantee.
+
+    `holds` gives what the level holds without the unit. In doubt, a request counts more and a victim less.
+    """
     used = [(key, amount) for key, amount in guarantee(level).items() if amount and size.get(key)]
-    return bool(used) and all(leaving.staying(level, key) + size[key] * (not is_counted) <= most for key, most in used)
+    return bool(used) and all(holds(level, key) + size[key] <= most for key, most in used)
 
 
 def guarantee(level: Account) -> Resources:
@@ -24,25 +28,27 @@ def guarantee(level: Account) -> Resources:
 
 
 def lends(leaf: Account, want: Want) -> bool:
-    """Whether another queue's pods are worth a look."""
-    keys, theirs = want.lacked_at(leaf), _below_both(leaf, want.leaf)
-    if not (leaf.queue.eviction.when_borrowing and any(key in leaf.charged for key in keys)):
+    """Whether a request may evict the borrowed units of another queue. Holds that came after its own do not count."""
+    if not (leaf.queue.eviction.when_borrowing and any(key in leaf.charged for key in want.lacked_at(leaf))):
         return False
-    if not any(is_owed(level, want.need, want.base, want.is_held) for level in _below_both(want.leaf, leaf)):
-        return want.refuse(Excuse.OWN_GUARANTEE)
-    return any(_exceeds(theirs, key, 0, want.leaving) for key in keys) or want.refuse(Excuse.THEIR_GUARANTEE)
+    holds = want.settled if want.is_held else want.base.staying
+    is_entitled = any(is_owed(level, want.need, holds) for level in _below_both(want.leaf, leaf))
+    return is_entitled or want.refuse(Excuse.OWN_GUARANTEE)
+
+
+def may_borrow(leaf: Account, want: Want) -> bool:
+    """Whether another queue's pods are worth a look."""
+    theirs = _below_both(leaf, want.leaf)
+    return any(_exceeds(theirs, key, 0, want) for key in want.lacked_at(leaf)) or want.refuse(Excuse.THEIR_GUARANTEE)
 
 
 def may_take(unit: Unit, want: Want) -> bool:
     """Whether a unit is borrowed. Call it with the unit among the victims, like all the others."""
-    leaf, leaving = unit.application.account, want.leaving
-    theirs, size = (
-        _below_both(leaf, want.leaf),
-        {key: min(n, leaving.frees(leaf, key)) or n for key, n in unit.size.items()},
-    )
+    leaf, theirs = unit.application.account, _below_both(unit.application.account, want.leaf)
+    size = {key: min(n, want.leaving.frees(leaf, key)) or n for key, n in unit.size.items()}
     keys = [key for key in want.lacked_at(leaf) if key in size or key == APPLICATIONS]
-    is_borrowed = not any(is_owed(level, size, leaving) for level in theirs)
-    is_borrowed = is_borrowed and any(_exceeds(theirs, key, size.get(key, 1), leaving) for key in keys)
+    is_borrowed = not any(is_owed(level, size, want.settled) for level in theirs)
+    is_borrowed = is_borrowed and any(_exceeds(theirs, key, size.get(key, 1), want) for key in keys)
     return is_borrowed or want.refuse(Excuse.THEIR_GUARANTEE)
 
 
@@ -50,11 +56,11 @@ def straddles(unit: Unit, want: Want) -> bool:
     """Whether taking a unit, which is among the victims, leaves its queue below a guarantee of what is lacked."""
     leaf = unit.application.account
     keys = [key for key in want.lacked_at(leaf) if key in unit.size]
-    return not any(_exceeds(_below_both(leaf, want.leaf), key, 1, want.leaving) for key in keys) and bool(keys)
+    return not any(_exceeds(_below_both(leaf, want.leaf), key, 1, want) for key in keys) and bool(keys)
 
 
-def _exceeds(levels: list[Account], key: Key, more: int, leaving: Leaving) -> bool:
-    return all(leaving.staying(level, key) + more > guarantee(level).get(key, 0) for level in levels)
+def _exceeds(levels: list[Account], key: Key, more: int, want: Want) -> bool:
+    return all(want.settled(level, key) + more > guarantee(level).get(key, 0) for level in levels)
 
 
 def _below_both(leaf: Account, other: Account) -> list[Account]:
