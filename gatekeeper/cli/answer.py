@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from rich.console import RenderableType
 
 from gatekeeper import names
-from gatekeeper.cli import held, placement, status, workloads
+from gatekeeper.cli import held, placement, starts, status, workloads
 from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
@@ -19,6 +20,7 @@ from gatekeeper.core.model.records import Principal, Reason, Verdict, short_name
 from gatekeeper.core.model.resources import flavor_of, resource_of
 from gatekeeper.kube import events, wire
 from gatekeeper.kube.client import Client
+from gatekeeper.kube.errors import ApiError
 from gatekeeper.sources.gangs import identity
 from gatekeeper.sources.jobs import kinds
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
@@ -103,6 +105,7 @@ class Answer(msgspec.Struct, rename="camel"):
     suspended: bool = False
     #: Set if released members of the pod's gang have no node.
     gang: placement.Gang | None = None
+    expected_start: starts.Expected | None = None
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
@@ -174,12 +177,17 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Metadata, controlle
     if (mirror := await reader.whole_cluster(source)) is None:
         await _from_events(reader, answer, uid)
         await _from_status(reader, answer, pod, controller.source())
+        with suppress(ApiError):
+            await Reader(reader.client).one_namespace(source := controller.source(), answer.namespace)
+            source.engine.decide(time.time(), release=False)
+            answer.expected_start = starts.of(source.engine.expected_starts(time.time(), knows_all=False).get(uid))
         return
     engine = source.engine
     engine.decide(time.time(), release=False)
     answer.queue = record.queue if (record := engine.view.pod(uid)) else None
     answer.place, answer.waiting_pods = engine.view.position(uid, time.time()) or (None, None)
     answer.flavors = engine.view.explain_flavors(uid)
+    answer.expected_start = starts.of(engine.expected_starts(time.time()).get(uid))
     victims = engine.view.victims(uid)
     answer.victims = [Victim(each.namespace, each.name, each.queue) for each in victims]
     if (verdict := engine.view.explain(uid)) is None:
@@ -211,7 +219,7 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
         pod = await find_pod(reader.client, answer.namespace, answer.name or "")
         if not pods.is_gated(pod):
             answer.gated, answer.message = False, _not_waiting(pod)
-            answer.waited_seconds = answer.place = answer.waiting_pods = None
+            answer.waited_seconds = answer.place = answer.waiting_pods = answer.expected_start = None
             answer.flavors = {}
             return
     # Pods ahead of this pod, which the controller has yet to release, may fit too.
@@ -318,6 +326,8 @@ def render(answer: Answer) -> Iterator[RenderableType]:
     if answer.queue and answer.waiting_pods:
         line = f"{answer.place or 'one'} of {answer.waiting_pods} in queue {short_name(answer.queue)}"
         facts.add_row("In line", text(line))
+    if answer.expected_start:
+        facts.add_row("Starts", text(starts.in_full(answer.expected_start)))
     if limit := answer.limit:
         within = f" in flavor {limit.flavor}" if limit.flavor else ""
         facts.add_row("Blocked at", text(f"{short_name(limit.queue)}, on {limit.resource}{within}"))

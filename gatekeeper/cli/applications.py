@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from gatekeeper.cli import placement, status, tree
+from gatekeeper.cli import placement, starts, status, tree
 from gatekeeper.cli.cluster import find_controller, namespace_or_default, queue_named, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, columns, requests, safe
@@ -41,6 +41,7 @@ class Entry(msgspec.Struct, rename="camel"):
     suspended: bool = False
     #: Set if these are a gang's released pods, and some of them have no node.
     gang: placement.Gang | None = None
+    expected_start: starts.Expected | None = None
 
 
 class Others(msgspec.Struct, rename="camel"):
@@ -72,7 +73,7 @@ async def report(
         if source.evicting:
             waiting = [_with_victims(source.engine, portion) for portion in waiting]
         waiting = await _with_told_reasons(reader, waiting)
-        return Report(None, *await _entries(reader, source.engine, holding, waiting), [], reader.missing_rights)
+        return Report(None, *await _entries(reader, source.engine, holding, waiting, True), [], reader.missing_rights)
 
     namespace, lacked = namespace_or_default(client, namespace), len(reader.missing_rights)
     await reader.one_namespace(source := controller.source(), namespace)
@@ -83,16 +84,19 @@ async def report(
     events = await reader.last_events(namespace) if waiting else {}
     waiting = [portion._replace(reason=_reason(portion, events, knows_the_rules)) for portion in waiting]
     others = list(_others(source, holding, waiting, top if queue else None))
-    return Report(namespace, *await _entries(reader, engine, holding, waiting), others, reader.missing_rights)
+    return Report(namespace, *await _entries(reader, engine, holding, waiting, False), others, reader.missing_rights)
 
 
 async def _entries(
-    reader: Reader, engine: Engine, holding: list[Portion], waiting: list[Portion]
+    reader: Reader, engine: Engine, holding: list[Portion], waiting: list[Portion], knows_all: bool
 ) -> tuple[list[Entry], list[Entry]]:
     gangs, held = await placement.by_application(reader, engine), [_entry(engine, portion) for portion in holding]
     for entry, portion in zip(held, holding, strict=True):
         entry.gang = gangs.get((portion.queue, portion.pods[0].application))
-    return held, [_entry(engine, portion) for portion in waiting]
+    expected, in_line = engine.expected_starts(time.time(), knows_all), [_entry(engine, it) for it in waiting]
+    for entry, portion in zip(in_line, waiting, strict=True):
+        entry.expected_start = starts.of(expected.get(portion.pods[0].uid))
+    return held, in_line
 
 
 async def _with_told_reasons(reader: Reader, waiting: list[Portion]) -> list[Portion]:
@@ -182,6 +186,7 @@ def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]
         "NAMESPACE": report.namespace is None,
         "USER": any(entry.user for entry in entries),
         "FLAVOR": any(entry.flavors for entry in entries),
+        "STARTS": any(entry.expected_start for entry in entries),
     }
     rows = [
         _cells(it, f"{it.gang.placed}/{it.gang.needed} have nodes" if it.gang else "Released") for it in report.holding
@@ -214,4 +219,5 @@ def _cells(entry: Entry, state: str) -> dict[str, str]:
         "SIZE": requests(entry.size) or "-",
         "AGE": age(entry.age_seconds),
         "STATE": state,
+        "STARTS": starts.in_brief(entry.expected_start) if entry.expected_start else "-",
     }

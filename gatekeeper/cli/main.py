@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, doctor, imports, pods, queues, release, run, simulate, uninstall, why
+from gatekeeper.cli import demo, doctor, imports, pods, queues, release, run, simulate, uninstall, usage, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     queues.queues,
     pods.pods,
     why.why,
+    usage.usage,
     doctor.doctor,
     simulate.simulate,
     release.release,

@@ -40,7 +40,7 @@ def queues(
     With `--watch`, `-o json` prints a line for each change. The JSON has `queues`, `missingRights`, and `source`, which
     is `cluster` or `status`. A queue has `name`, `exists`, `mode`, `problem`, `max`, `guaranteed`, `userMax`, `weight`,
     `used`, `reserved`, `flavors`, `admittedPods`, `waitingPods` and `waitingJobs`. The last six are null where usage is
-    not known, which the text shows as `?`.
+    not known, which the text shows as `?`. A queue with windows also has `window` and `nextChange`.
     """
     import asyncio
 

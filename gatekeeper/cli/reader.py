@@ -82,6 +82,7 @@ class Reader:
         for feed in source.wanted.feeds:
             await self._read_within(feed, namespace)
             source.flush()
+        source.recall_in_part()
 
     def pods(self, namespace: str) -> Listing[wire.Pod]:
         """The namespace's pods that have not ended."""

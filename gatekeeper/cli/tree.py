@@ -8,10 +8,11 @@ from rich.text import Text
 
 from gatekeeper.cli.terminal import table, text
 from gatekeeper.core.model import quantity, resources
-from gatekeeper.core.model.records import Mode, Principal, short_name
+from gatekeeper.core.model.records import Mode, Principal, QueueSpec, short_name
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.tree import Queue
 from gatekeeper.sources.forms import is_extended
+from gatekeeper.sources.pods.pods import timestamp
 from gatekeeper.sources.queues import figures
 from gatekeeper.sources.queues.figures import Figures, FlavorFigures
 from gatekeeper.sources.queues.resolve import warnings
@@ -52,7 +53,7 @@ def row_of(ledger: Ledger, queue: Queue) -> Row:
         account.waiting_pods,
         problem,
         at_fault,
-        warnings(queue),
+        [*warnings(queue), *filter(None, [figures.budget_warning(queue)])],
         figures.by_flavor(ledger, queue),
         account.waiting_jobs,
     )
@@ -79,7 +80,12 @@ def as_json(row: Row) -> dict[str, Any]:
         "admittedPods": row.admitted,
         "waitingPods": row.waiting,
         "waitingJobs": row.waiting_jobs if known else None,
+        **(_window(queue.spec) if queue.spec and figures.window_note(queue) else {}),
     }
+
+
+def _window(spec: QueueSpec) -> dict[str, str | None]:
+    return {"window": spec.window or None, "nextChange": timestamp(spec.switches[0].at) if spec.switches else None}
 
 
 def render(rows: list[Row], output: Console) -> Group:
@@ -150,6 +156,7 @@ def _notes(row: Row, is_top: bool) -> Iterator[str]:
     if mode is Mode.OBSERVE:
         yield "only observes, so its limits do not bind"
     yield from row.warnings
+    yield from filter(None, [figures.window_note(queue)])
     if most := _user_max(queue):
         yield "each user may hold " + ",".join(f"{resource}={amount}" for resource, amount in most.items())
     if queue.weight != 1:

@@ -26,6 +26,11 @@ class EvictionReports:
         self._tell(pod, *((LET_GO, "was stopped") if lets_go else (EVICTED, "was evicted")))
 
     def would_evict(self) -> None:
+        if self._eviction.warns:
+            #: Event NearRunLimit: The pod will soon have run for `whenRunningFor`. It gives the time, on one pod of the
+            #: gang or Job and on its owner.
+            self._tell(self._eviction.pods[0], "NearRunLimit", "is near its run limit")
+            return
         for pod in self._eviction.pods:
             self._metrics.would_evict(self._eviction)
             #: Event WouldEvict: `Observe` left the pod alone, and `Enforce` would have evicted it.

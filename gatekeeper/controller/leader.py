@@ -101,6 +101,7 @@ class Term:
     async def _hold_lease(self) -> None:
         await self._lease.acquire(on_wait=self._may_list.set)
         log.info("took the lease")
+        self._source.last_led = self._lease.last_renewed
         if self._may_list.is_set():
             self._mirror.prove()
         self._elected = True

@@ -18,7 +18,7 @@ Counters start at 0 before their first event where they can, since `rate` cannot
 - The gauges of a queue's own pods are absent where they would be 0. They come from a background walk, so with a large
   backlog they lag.
 - The counters of evictions exist for queues with an eviction rule. `queue` is the victim's, and `cause` is `Borrowing`,
-  `Outranked` or `Unstarted`. A gang that lets go counts as `Unplaced`, in any queue.
+  `Outranked`, `Unstarted` or `RunLimit`. A gang that lets go counts as `Unplaced`, in any queue.
 - The leader's counters start again with each leader, so `rate` misses what happens before its first scrape. A queue's
   wait histogram starts with its first waiting or released pod.
 - An idle leaf with a max of `cpu` and `memory` has 17 series, and its wait histogram adds 11.
@@ -93,6 +93,8 @@ _GAUGES = {
         _IN_FLAVOR,
     ),
     "queue_flavor_reserved": ("What gangs hold in one flavor for members that are not released yet.", _IN_FLAVOR),
+    "queue_budget_hours": ("The queue's own budget for this period, in units times hours.", _IN_FLAVOR),
+    "queue_budget_used_hours": ("What the queue and its descendants have used of that budget.", _IN_FLAVOR),
     "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
     "queue_waiting_pods": ("Gated pods, descendants' included.", ("queue",)),
     "queue_waiting_jobs": ("Jobs that wait suspended, descendants' included. Absent at 0.", ("queue",)),
@@ -213,10 +215,18 @@ class TermMetrics:
         for queue in list(self._source.engine.tree.queues.values()):
             if queue.exists:
                 samples += _of_queue(self._source.engine.ledger, queue)
+                samples += self._of_budget(queue)
                 if queue.is_leaf:
                     self._start_counting(queue)
             await pace.breathe()
         return samples
+
+    def _of_budget(self, queue: Queue) -> Iterator[Sample]:
+        if queue.spec and queue.spec.budget:
+            for key, used in self._source.engine.budget_used(queue, self._source.clock()).items():
+                labels = queue.name, flavor_of(key), resource_of(key)
+                yield "queue_budget_hours", labels, queue.spec.budget[key] / ONE
+                yield "queue_budget_used_hours", labels, used / ONE
 
     def _count_idle(self) -> None:
         """A new series is 0 in its first scrape, so that `increase` misses nothing."""
@@ -248,6 +258,7 @@ class TermMetrics:
             (EvictionCause.BORROWING, rules.when_borrowing),
             (EvictionCause.OUTRANKED, rules.when_outranked),
             (EvictionCause.UNSTARTED, rules.when_unstarted_for),
+            (EvictionCause.RUN_LIMIT, rules.when_running_for),
         ):
             for family in self._evictions.values() if applies else ():
                 family.labels(queue.name, cause)

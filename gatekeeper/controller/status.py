@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gatekeeper.controller.pacing import Pace, Rate
@@ -17,7 +17,7 @@ from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods.disruption import NO_RIGHT, NOT_PERMITTED
 from gatekeeper.sources.pods.pods import timestamp
 from gatekeeper.sources.provisions import UNAVAILABLE
-from gatekeeper.sources.queues import back_offs, figures, quotaqueue
+from gatekeeper.sources.queues import back_offs, figures, quotaqueue, statements
 from gatekeeper.sources.queues.history import history_of, past_of
 from gatekeeper.sources.queues.queues import Stored
 from gatekeeper.sources.queues.resolve import warnings
@@ -30,9 +30,11 @@ PER_SECOND = 20
 #: The shortest and longest pause between writes of a queue's status. A busy queue's figures are written ever less
 #: often, up to the longest pause. A new spec is answered at once.
 PAUSES = (0.5, 5.0)
-#: Every write includes the queue's history of use. A write only to renew the history comes at most this often for a
+#: Every write includes the queue's use and its history. A write only to renew those comes at most this often for a
 #: queue, and this many times a second in all.
-RENEW_EVERY, RENEWALS_PER_SECOND = 60.0, 5
+RENEW_EVERY, RENEWALS_PER_SECOND = 50.0, 5
+#: The fields that change by themselves, and so call for no write.
+_RENEWED = ("history", "usage", "recentWaits")
 #: How often the history is renewed in a half-life. The next leader assumes that the charge it finds has lasted since
 #: the last write, so the last write must be recent.
 RENEWALS_PER_HALF_LIFE = 8
@@ -47,6 +49,7 @@ class _Writes:
     #: The stored object and the engine's versions when the status was last found to be up to date.
     checked: tuple[object, ...] | None = None
     written_at: float = -PAUSES[1]
+    looked_at: float = field(default_factory=time.monotonic)
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
     answered: tuple[str, int] | None = None
@@ -70,13 +73,26 @@ class StatusWriter:
     async def _renew_pasts(self) -> None:
         rate = Rate(RENEWALS_PER_SECOND, burst=10)
         while True:
-            await asyncio.sleep(RENEW_EVERY)
+            await asyncio.sleep(RENEW_EVERY / 10)
             pace = Pace(0.1)
             for name, writes in self._writes.items():
-                if time.monotonic() >= writes.written_at + RENEW_EVERY and self._past_is_stale(name, writes):
-                    writes.renew, writes.checked = True, None
-                    await rate.take()
+                if time.monotonic() >= max(writes.written_at, writes.looked_at) + RENEW_EVERY:
+                    writes.looked_at = time.monotonic()
+                    if self._past_is_stale(name, writes) or self._usage_is_stale(name):
+                        writes.renew, writes.checked = True, None
+                        await rate.take()
                 await pace.breathe()
+
+    def _usage_is_stale(self, name: str) -> bool:
+        now, stored = time.time(), self._source.queues.stored.get(name)
+        if not (stored and (statement := self._source.engine.statement(quotaqueue.path_of(name), now))):
+            return False
+        old = statements.from_status(stored.status, now)
+        if old is None:
+            return any(total.amounts for total in statement.current.values())
+        return bool(statement.holding or old.holding) or any(
+            it.span.ends <= now and it.amounts for it in old.current.values()
+        )
 
     def _past_is_stale(self, name: str, writes: _Writes) -> bool:
         engine, stored, now = self._source.engine, self._source.queues.stored.get(name), time.time()
@@ -117,6 +133,7 @@ class StatusWriter:
             uncounted,
             lacks_right,
             unprovisioned,
+            (queue.spent, queue.nearly_spent),
             version,
             queue.generation,
             queue.parent.generation if queue.parent else 0,
@@ -133,7 +150,13 @@ class StatusWriter:
             wanted["backOffs"] = paused
         if writes.past_version is None:
             writes.past_version = version
-        if writes.renew or wanted != {key: value for key, value in (stored.status or {}).items() if key != "history"}:
+        if writes.renew or wanted != {
+            key: value for key, value in (stored.status or {}).items() if key not in _RENEWED
+        }:
+            if statement := self._source.engine.statement(queue.name, time.time()):
+                wanted["usage"] = statements.status_of(queue, statement)
+            if waits := statements.waits_status(self._source.engine.recent_waits(queue.name)):
+                wanted["recentWaits"] = waits
             if past := self._source.engine.past(queue, time.time()):
                 wanted["history"] = history_of(past)
             writes.pause = min(2 * writes.pause, PAUSES[1]) if since < 2 * writes.pause else PAUSES[0]
@@ -192,6 +215,8 @@ def status_of(
     found = [*filter(None, [lacks_right * NO_RIGHT, unprovisioned, uncounted]), *warnings(queue)]
     lacks_a_pool = queue.spec and queue.spec.warnings
     reason = "DevicesNotCounted" if uncounted else "CapacityNotFound" if lacks_a_pool else "GuaranteeTooLarge"
+    if budget := figures.budget_warning(queue):
+        reason, found = reason if found else "BudgetSpent" if queue.spent else "BudgetNearlySpent", [*found, budget]
     reason = NOT_PERMITTED if lacks_right else UNAVAILABLE if unprovisioned else reason
     shown, account = figures.figures(ledger, queue), ledger.of(queue)
     flavors = figures.flavors_as_json(figures.by_flavor(ledger, queue))
@@ -199,6 +224,7 @@ def status_of(
         **({"flavors": flavors} if flavors else {}),
         "max": render(shown.max),
         "guaranteed": render(shown.guaranteed),
+        **({"window": queue.spec.window} if queue.spec and queue.spec.window else {}),
         "used": render(shown.used),
         "reserved": render({name: amount for name, amount in shown.reserved.items() if amount}),
         "admittedPods": account.admitted,

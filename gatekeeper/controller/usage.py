@@ -1,4 +1,4 @@
-"""What released pods have held, times seconds: the counter for chargeback.
+"""What pods have held on nodes, times seconds: the counter for chargeback.
 
 The counter belongs to the process, so what a leader has counted can still be scraped once its term is over.
 
@@ -108,7 +108,7 @@ class _Scrape(Collector):
     samples: list[tuple[Labels, str, float]]
 
     def collect(self) -> Iterator[CounterMetricFamily]:
-        text = "What released pods held, in cores, bytes or whole units, times seconds."
+        text = "What pods held while they had a node, in cores, bytes or whole units, times seconds."
         counter = CounterMetricFamily(NAME, text, labels=("queue", "namespace", "flavor", "resource"))
         for labels, resource, seconds in self.samples:
             counter.add_metric((*labels, resource), seconds)

@@ -23,20 +23,27 @@ from gatekeeper.core.model.records import (
     QueueSpec,
     Reason,
     Release,
+    Start,
+    Statement,
     Supply,
     Verdict,
     Workload,
 )
-from gatekeeper.core.model.resources import Key
+from gatekeeper.core.model.resources import Key, Size
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.meter import Usage
 from gatekeeper.core.quota.tree import Queue, Tree
 from gatekeeper.core.roster.roster import Roster
 from gatekeeper.core.rules import admission, explain, fit
 from gatekeeper.core.rules.rule import Context
+from gatekeeper.core.use import waits
+from gatekeeper.core.use.books import Books
+from gatekeeper.core.use.run_limit import RunLimit
+from gatekeeper.core.use.starts import Starts
 from gatekeeper.core.view import View
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Request
+from gatekeeper.core.workloads.member import created
 
 
 class Engine:
@@ -47,6 +54,9 @@ class Engine:
         self._evictions = Evictions(self._roster, self._backlog)
         self._making_room = self._evictions.making_room
         self._landings = Landings(self._roster, self._evictions)
+        self._books, self._waits = Books(self.tree, self._roster), waits.Waits()
+        self._run_limit = RunLimit(self._roster, self._backlog, self._evictions.victims)
+        self._evictions.deadlines.policies = *self._evictions.deadlines.policies, self._run_limit
         self.view = View(self._roster, self._backlog, self._making_room, self._landings)
         #: Whether the last `decide` ran out of steps, and should be called again at once.
         self.busy = False
@@ -57,7 +67,9 @@ class Engine:
 
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
         """Set these queues' specs, or with `None` remove them. Other queues stay as they are."""
-        self._roster.configure(changes)
+        self._books.configured(self._roster.configure(changes))
+        for name in [name for name, spec in changes.items() if spec is None]:
+            self._waits.forget(name)
 
     def observe(self, pod: Pod, now: float) -> None:
         """Take in a live pod or a Workload, new or changed."""
@@ -115,8 +127,31 @@ class Engine:
         """Take an earlier leader's back-offs, as `View.back_offs` gave them."""
         self._roster.recall(queue, stored, now)
 
+    def statement(self, queue: str, now: float) -> Statement | None:
+        """What a queue's subtree has used on nodes. `None` if none of its pods has been seen on a node."""
+        return self._books.statement(queue, now)
+
+    def budget_used(self, queue: Queue, now: float) -> Mapping[Key, float]:
+        return self._books.used(queue, now)
+
+    def recall_statement(self, queue: str, stored: Statement, seen_until: float, now: float) -> None:
+        """Go on from the statement of a leader that was last seen at `seen_until`. Call once every pod is known."""
+        self._books.recall(queue, stored, seen_until, now)
+
+    def recent_waits(self, queue: str) -> dict[Size, float]:
+        return self._waits.recent(queue)
+
+    def recall_waits(self, queue: str, stored: Mapping[Size, float]) -> None:
+        self._waits.recall(queue, stored)
+
+    def expected_starts(self, now: float, knows_all: bool = True) -> dict[str, Start]:
+        """By each waiting pod's UID, when its application is expected to start, if that can be said. Walks all pods."""
+        starts = Starts(self._roster, self._backlog, self._books, self._waits, self._evictions.orders.permitted, now)
+        found = starts.of_all(knows_all).items()
+        return {it.pod.uid: start for home, start in found for each in home.requests.values() for it in each.members}
+
     def take_usage(self, now: float) -> Usage:
-        """What released pods have held since the last call."""
+        """What pods have held on nodes since the last call."""
         return self._roster.meter.take(now)
 
     def take_idle(self, now: float) -> dict[tuple[str, Key], float]:
@@ -144,6 +179,7 @@ class Engine:
             self._backlog.has_work
             or self._roster.agenda.has_work
             or self._landings.agenda.has_work
+            or self._books.agenda.has_work
             or self._making_room.has_work
             or self._evictions.orders.agenda.has_work
         )
@@ -153,11 +189,11 @@ class Engine:
         releases: list[Release] = []
         self._backlog.context = Context(self.tree, now, self._backlog.savings)
         if release and not self._evictions.orders.leads:
-            self._evictions.orders.leads = True
+            self._evictions.orders.leads, self._run_limit.leads_since = True, now
             self._evictions.orders.end_inherited(now)
         for _ in itertools.count() if steps is None else range(steps):
             # 1. Catch up with what has been observed.
-            if self._roster.agenda.step(now) or self._landings.step(now):
+            if self._roster.agenda.step(now) or self._books.agenda.step(now) or self._landings.step(now):
                 continue
             if self._backlog.agenda.step(now) or self._evictions.catch_up(now):
                 continue
@@ -192,6 +228,8 @@ class Engine:
                 if refusal.frees_by_eviction and self._making_room.is_active:
                     self._making_room.report(whole or request)
         choice, reclaim, first = fit.choose(request, context), request.reclaim, request.members[0]
+        if (waited := now - created(request.rank)) > waits.SHORTEST and not (application.place or request.role):
+            self._waits.note(queue.name, request.need(), waited)
         if admits:
             self._landings.admitting(request, choice, now)
         members = self._roster.charge(request, choice, now)

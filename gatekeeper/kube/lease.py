@@ -64,6 +64,8 @@ class Lease:
         self._asked = 0.0
         self._writes_end = -math.inf
         self._too_short = asyncio.Event()
+        #: When the lease was last renewed before we took it, by its last holder's clock. 0 if that is not known.
+        self.last_renewed = 0.0
 
     def covers(self, seconds: float) -> bool:
         """Whether we will certainly still lead in `seconds` from now."""
@@ -91,6 +93,8 @@ class Lease:
                 spec = self._record["spec"] if self._record else None
                 if spec != seen or free_at == math.inf:
                     free_at, seen = time.monotonic() + self._wait_for(spec, seen), spec
+                    if spec and (renewed := spec.get("renewTime")):
+                        self.last_renewed = datetime.fromisoformat(renewed).timestamp()
                     if spec is None:
                         log.info("found no lease, and waits in case it was deleted under a leader")
                 if time.monotonic() >= free_at:

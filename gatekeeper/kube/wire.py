@@ -151,6 +151,8 @@ class PodSpec(Wire):
     scheduler_name: str = ""
     service_account_name: str = ""
     subdomain: str = ""
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
     tolerations: tuple[Toleration, ...] = ()
 
     @property
@@ -188,6 +190,7 @@ class PriorityClass(Object):
 
 class PodStatus(Wire):
     phase: str = ""
+    start_time: datetime | None = None
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []

@@ -26,8 +26,8 @@ _LABEL_VALUE = re.compile(rf"(?:{_WORD})?")
 _EXTENDED = re.compile(rf"{_SUBDOMAIN}/{_WORD}|hugepages-[0-9]+(?:[KMGT]i|[kMGT])?")
 _NUMBER = r"[0-9]+\.?[0-9]*|\.[0-9]+"
 _PERCENTAGE = re.compile(rf"({_NUMBER})%")
-_DURATION_PART = re.compile(rf"({_NUMBER})(ns|us|ms|s|m|h)")
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(rf"({_NUMBER})(ns|us|ms|s|m|h|d)")
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 #: The suffix of ResourceQuota's name for a DeviceClass's devices, and the prefix of the name that a container requests.
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 _IMPLICIT = "deviceclass.resource.kubernetes.io/"
@@ -126,5 +126,5 @@ def percentage(text: str) -> Fraction:
 def duration(text: str) -> float:
     parts = _DURATION_PART.findall(text) if len(text) <= LONGEST_TEXT else []
     if not parts or "".join(map("".join, parts)) != text:
-        raise ValueError(f"{quote(text)} is not a duration such as 90s, 5m or 1h30m")
+        raise ValueError(f"{quote(text)} is not a duration such as 90s, 5m, 1h30m or 3d")
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)

@@ -44,7 +44,7 @@ def next_deadline(engine):
     """The engine's earliest timer. Waking it only then shows that it sets one for all that time changes."""
     evictions = engine._evictions
     parts = engine._roster, engine._backlog, evictions.making_room, evictions.deadlines, evictions.orders
-    parts += engine._landings, engine._roster.back_offs
+    parts += engine._landings, engine._books, engine._roster.back_offs
     return min((when for part in parts for _, when in part.timers.pending()), default=None)
 
 

@@ -431,8 +431,9 @@ class _Search:
         """Take as few victims as give one more pod room on a node, or take none."""
         want, count, entries = self._want, len(self._taken), self._victims.entries
         lines: dict[Account, list[Entry]] = {}
+        short = self._room.short(node, shape.size, want.leaving)
         for entry in sorted(entries[it] for it in self._victims.on_node.get(node, ()) if it in entries):
-            if entry.application.account in self._lenders:
+            if entry.application.account in self._lenders and not entry.member.demand.keys().isdisjoint(short):
                 lines.setdefault(entry.application.account, []).append(entry)
 
         def lacks(leaf: Account) -> Collection[Key] | None:

@@ -1,6 +1,7 @@
 """Evictions that come due by the clock, for no request. Each policy says when, who goes, and what follows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -24,6 +25,8 @@ class Sentence(NamedTuple):
     #: Called with the time once the unit has been chosen, and once its first member is seen to go.
     on_choice: Callable[[float], None] | None = None
     on_effect: Callable[[float], None] | None = None
+    #: Whether the words only warn of what is to come.
+    warns: bool = False
 
 
 class Policy(Protocol):
@@ -66,11 +69,16 @@ class Deadlines:
                 self.timers.set(member, now + PAUSES[0])
                 if (observed or self._is_permitted(policy)) and (it := policy.sentence(member, application, now)):
                     self._begin(member, policy, it, now)
+                if now < (later := policy.due_at(member, application) or now):
+                    self.timers.set(member, later)
 
     def _begin(self, member: Member, policy: Policy, sentence: Sentence, now: float) -> None:
         unit = sentence.unit
         eviction = eviction_of(unit, policy.cause, sentence.words, observed=_is_observed(unit.application))
-        if eviction.observed:
+        if sentence.warns:
+            warning = replace(eviction, message=sentence.words, observed=True, warns=True)
+            self._orders.outbox += [] if eviction.observed else [[warning]]
+        elif eviction.observed:
             self._reported.update(unit.members)
             self._orders.outbox.append([eviction])
         elif policy.cause is EvictionCause.UNPLACED or not self._protections.forbids(unit.members):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from gatekeeper.core.model.calendar import Period, Span, Zone
 from gatekeeper.core.model.resources import Key, Resources, Size, key
 from gatekeeper.core.model.selectors import Taint, Term, Toleration
 
@@ -75,6 +76,8 @@ class Reason(StrEnum):
     PLACING = "Placing"
     #: The pod's gang has its quota, and a ProvisioningRequest asks for all of its nodes. Way out: wait.
     PROVISIONING = "Provisioning"
+    #: A level has used up its `budget` of a resource that the pod needs. Way out: wait until it renews, or raise it.
+    BUDGET_SPENT = "BudgetSpent"
 
 
 class Provisioning(NamedTuple):
@@ -111,11 +114,21 @@ class EvictionRules(NamedTuple):
     #: Seconds that a released pod may go without a node. 0: for ever.
     when_unstarted_for: float | None = None
     min_runtime: float | None = None
+    #: Seconds that a unit may run while others wait. 0: for ever.
+    when_running_for: float | None = None
 
     @property
     def for_others(self) -> bool:
         """Whether the queue's pods may be evicted for a request."""
         return bool(self.when_borrowing or self.when_outranked)
+
+
+class Switch(NamedTuple):
+    """A moment at which another window, or none, comes into force in a queue, and the queue's max from then on."""
+
+    at: float
+    window: str
+    max: Resources
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +176,13 @@ class QueueSpec:
     weight: int = 1
     #: The half-life of the history that fair share counts, in seconds. 0: only present use counts.
     usage_half_life: float | None = None
+    #: What the subtree may use in a period, in thousandths of a unit times hours, under the keys of `max`.
+    budget: Resources = field(default_factory=dict)
+    budget_period: Period | None = None
+    time_zone: Zone | None = None
+    #: The window that `max` and `guaranteed` are from, if any is open, and the switches of the coming week.
+    window: str = ""
+    switches: tuple[Switch, ...] = ()
     #: When the queue's object was created.
     created: float = 0.0
 
@@ -219,6 +239,7 @@ class EvictionCause(StrEnum):
     UNSTARTED = "Unstarted"
     #: A gang that could not get nodes let go. Its Job is suspended, which takes no right to evict.
     UNPLACED = "Unplaced"
+    RUN_LIMIT = "RunLimit"
 
 
 class JobTie(NamedTuple):
@@ -326,6 +347,10 @@ class Pod:
     bound: bool = False
     #: Whether one of its containers has started.
     started: bool = False
+    #: When its kubelet took it up. The seconds that it may run, by its own or its Job's deadline, and may take to stop.
+    started_at: float | None = None
+    deadline: float | None = None
+    grace: int = 30
     #: The node that holds the pod or, while the pod is gated, the only node that its affinity allows.
     node: str = ""
     constraints: Constraints | None = None
@@ -490,6 +515,8 @@ class Eviction:
     jobs: frozenset[str] = frozenset()
     #: Whether the intent must be written on the last pod before the first write.
     needs_intent: bool = False
+    #: Whether this only warns of an eviction to come. It is then `observed` too.
+    warns: bool = False
 
 
 class BackOff(NamedTuple):
@@ -504,6 +531,8 @@ class BackOff(NamedTuple):
     moves: bool = False
     #: A digest of the pod that found no node in the latest place. Other gangs with such a pod try that place last.
     shape: str = ""
+    #: Whether the application's pods count as no older than `began`, so that they stand at the back of the line.
+    requeues: bool = False
     #: What went wrong. A new leader does not know.
     cause: str = ""
 
@@ -514,6 +543,33 @@ class Past(NamedTuple):
     at: float
     amounts: Resources
     users: Mapping[str, Resources]
+
+
+class Total(NamedTuple):
+    """What a queue's subtree has used in one period, in thousandths of a unit times seconds."""
+
+    span: Span
+    amounts: Mapping[Key, float]
+
+
+class Statement(NamedTuple):
+    """A queue's use as of a moment. It has every kind of period, so that `budgetPeriod` can change at any time."""
+
+    at: float
+    #: What the subtree's pods held on nodes at that moment.
+    holding: Resources
+    current: Mapping[Period, Total]
+    last: Mapping[Period, Total]
+
+
+class Start(NamedTuple):
+    """When a waiting request is expected to be released."""
+
+    at: float
+    #: `latest` or `earliest` for a bound, or `estimate`.
+    kind: str
+    #: What the time rests on, as a clause.
+    basis: str
 
 
 def short_name(queue: str) -> str:

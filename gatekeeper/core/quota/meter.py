@@ -1,7 +1,7 @@
-"""What released pods have held, times for how long: the figures for a bill."""
+"""What pods have held on nodes, times for how long: the figures for a bill, by namespace."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from gatekeeper.core.model.quantity import ONE
@@ -32,13 +32,17 @@ class _Row:
 class Meter:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str, str, Size, Hashable], _Row] = {}
+        #: Called with a queue, a size, its flavor, the time, and 1 or -1 as that size begins or ceases to count.
+        self.on_change: Callable[[str, Size, str, float, int], None] = lambda queue, size, flavor, now, sign: None
 
     def count(self, queue: str, pod: Pod, demand: Size, flavors: tuple[str, ...], sign: int, now: float) -> None:
-        """Start or stop billing a pod. A pod that may still land on several flavors is billed to none of them."""
+        """Start or stop billing a pod. Until its node's labels are known, a pod of several flavors counts in none."""
         flavor = flavors[0] if len(flavors) == 1 else ""
         for uid, size in (("", demand), *pod.claims):
             key = queue, pod.namespace, flavor, size, uid
-            (self._rows.get(key) or self._rows.setdefault(key, _Row(now, bool(uid)))).count(sign, now)
+            (row := self._rows.get(key) or self._rows.setdefault(key, _Row(now, bool(uid)))).count(sign, now)
+            if not uid or row.holders == (sign > 0):
+                self.on_change(queue, size, flavor, now, sign)
 
     def take(self, now: float) -> Usage:
         """The usage since the last call."""

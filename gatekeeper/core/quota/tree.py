@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Self, TypeVar
 
+from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period
 from gatekeeper.core.model.patterns import Patterns
 from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import (
@@ -31,7 +32,7 @@ T = TypeVar("T")
 
 BACKFILL_FOR = 5 * 60.0
 GANG_TIMEOUT = 15 * 60.0
-EVICTION = EvictionRules(when_borrowing=False, when_outranked=False, when_unstarted_for=0.0, min_runtime=5 * 60.0)
+EVICTION = EvictionRules(False, False, when_unstarted_for=0.0, min_runtime=5 * 60.0, when_running_for=0.0)
 
 
 class Queue:
@@ -57,6 +58,10 @@ class Queue:
         self.first_child = math.inf
         #: The shortest half-life by which the queue's children or users are ordered. 0 if none has a half-life.
         self.pace: float = parent.half_life if parent else 0.0
+        #: The keys of its own budget that are spent or nearly so, and when the budget renews. `core/use` keeps these.
+        self.spent: frozenset[Key] = frozenset()
+        self.nearly_spent: frozenset[Key] = frozenset()
+        self.renews_at = 0.0
         self.inherit()
 
     def inherit(self) -> None:
@@ -66,6 +71,11 @@ class Queue:
         self.backfill_for = self.nearest(lambda spec: spec.backfill_for, BACKFILL_FOR)
         self.gang_timeout = self.nearest(lambda spec: spec.gang_timeout, GANG_TIMEOUT)
         self.gang_topology = self.nearest(lambda spec: spec.gang_topology, "")
+        self.time_zone = self.nearest(lambda spec: spec.time_zone, DEFAULT_ZONE)
+        self.budget_period = self.nearest(lambda spec: spec.budget_period, Period.MONTH)
+        #: The path's levels that have a budget, and those that have windows, from the root down.
+        self.budgeted: tuple[Queue, ...] = (parent.budgeted if parent else ()) + (self,) * bool(spec.budget)
+        self.windowed: tuple[Queue, ...] = (parent.windowed if parent else ()) + (self,) * bool(spec.switches)
         self.waiting_jobs = self.nearest(lambda spec: spec.waiting_jobs, WaitingJobs.AUTO)
         self.half_life = self.nearest(lambda spec: spec.usage_half_life, 0.0)
         self.any_flavor = self.nearest(lambda spec: spec.any_flavor, False)
@@ -269,5 +279,6 @@ def _surge(spec: QueueSpec) -> Resources:
 
 def _for_members(queue: Queue) -> tuple[object, ...]:
     """The settings from which something is worked out for each pod when it joins the queue."""
-    eviction = queue.eviction, queue.eviction.when_unstarted_for and (queue.mode, queue.is_known)
+    has_deadline = queue.eviction.when_unstarted_for or queue.eviction.when_running_for
+    eviction = queue.eviction, has_deadline and (queue.mode, queue.is_known)
     return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), eviction

@@ -58,7 +58,8 @@ def after_failure(before: BackOff | None, doubles: bool, lasts: float, now: floa
     """A back-off that begins now. `lasts` is how long a try may take, after which a new failure must still double."""
     pause = before.pause if before else 0
     pause = min(pause * (2 if doubles else 1), LONGEST_PAUSE) or FIRST_PAUSE
-    return BackOff(pause, now, now + pause + lasts + LONGEST_PAUSE, before.failed if before else ())
+    backoff = BackOff(pause, now, now + pause + lasts + LONGEST_PAUSE)
+    return backoff._replace(failed=before.failed, requeues=before.requeues) if before else backoff
 
 
 def digest(application: str) -> str:

@@ -1,7 +1,7 @@
 """Which application and queue each pod is in. Every change ends in `_settle`, which tells the ledger and backlog."""
 
 import itertools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import lru_cache
 
 from gatekeeper.core.backlog.backlog import Backlog
@@ -18,7 +18,7 @@ from gatekeeper.core.roster.gang_states import GangStates
 from gatekeeper.core.rules import admission, of_queues
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Effects, Reclaim, Request
-from gatekeeper.core.workloads.member import Member
+from gatekeeper.core.workloads.member import Member, created
 
 #: A pod this long past its deletion time is on a dead node, and no longer charged.
 DEAD_NODE_GRACE = 60.0
@@ -59,7 +59,8 @@ class Roster:
         #: Called after each change to an application that has a gang, or has just lost it.
         self.on_gang: Callable[[Application], None] = lambda application: None
 
-    def configure(self, changes: Mapping[str, QueueSpec | None]) -> None:
+    def configure(self, changes: Mapping[str, QueueSpec | None]) -> Collection[Queue]:
+        """Set or remove specs. Returns the queues that this affects."""
         affected = self._tree.configure(changes)
         for queue, new_rules in affected.items():
             if account := self._ledger.accounts.get(queue):
@@ -72,6 +73,7 @@ class Roster:
             queue for queue in affected if queue.rearranged == queue.generation and queue in self._ledger.accounts
         }:
             self._to_refresh.update({uid: None for uid, home in self.homes.items() if home.account.queue in stale})
+        return affected
 
     def observe_node(self, name: str, node: Node | None) -> None:
         before = self.nodes.pop(name, None)
@@ -79,6 +81,11 @@ class Roster:
             self.nodes[name] = node
             if before is None or node.labels != before.labels:
                 self._to_refresh.update(dict.fromkeys(self._on_nodes.of(name)))
+
+    def ask_again(self, level: Queue) -> None:
+        """Have the rules asked again about all that waits at or below a level."""
+        accounts = filter(None, map(self._ledger.accounts.get, level.subtree()))
+        self._with_new_rules.update(dict.fromkeys(accounts))
 
     def note_all(self) -> None:
         """Have `on_member` called again for every released pod."""
@@ -214,6 +221,9 @@ class Roster:
     def apply_back_offs(self, application: Application | None, now: float) -> None:
         if application:
             application.back_offs = self.back_offs.of_application(application)
+            waiting = [member for request in application.requests.values() for member in request.members]
+            for member in [it for it in waiting if created(it.rank) < application.back_of_line(it.pod)]:
+                self._place(member.pod, now)
             self.review(application, now)
 
     def recall(self, queue: str, stored: Mapping[tuple[str, str], BackOff], now: float) -> None:
@@ -299,6 +309,8 @@ class Roster:
             joined = left if left and new is old else Effects()
             joined.arrived = pod.created if pod.gated else None
             if pod.gated:
+                if new.back_offs:
+                    member.count_from(new.back_of_line(pod))
                 member.had_leaf = bool(known and known.had_leaf and old and old.account is new.account)
                 self._line_up(member, new.account.queue)
             else:
@@ -332,7 +344,7 @@ class Roster:
         return offer.of_released(pod, self._labels(pod.node), so_far)
 
     def _bill(self, member: Member, application: Application, sign: int, now: float) -> None:
-        if not member.pod.gated:
+        if member.pod.bound:
             self.meter.count(application.account.queue.name, member.pod, member.demand, member.flavors, sign, now)
 
     def _line_up(self, member: Member, queue: Queue) -> None:

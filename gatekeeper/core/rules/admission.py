@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from gatekeeper.core.model.resources import APPLICATIONS
 from gatekeeper.core.quota.tree import Queue
-from gatekeeper.core.rules import fit, of_gangs, of_landing, of_pods, of_queues, of_quota
+from gatekeeper.core.rules import fit, of_gangs, of_landing, of_pods, of_queues, of_quota, of_time
 from gatekeeper.core.rules.refusal import Refusal
 from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.workloads.application import Application, Request
@@ -24,6 +24,8 @@ RULES = (
     of_pods.HAS_FLAVOR,
     of_pods.SETS_LIMITS,
     of_gangs.NOT_OUTGROWN,
+    of_time.WITHIN_BUDGET,
+    of_time.NOT_BEFORE_A_WINDOW,
     of_landing.PROVISIONED,
     of_landing.PLACED,
     of_quota.FITS,

@@ -55,8 +55,8 @@ class Refusal(NamedTuple):
 
     @property
     def lacks_room(self) -> bool:
-        """Whether a level has too little free, so that saving up could help."""
-        return self.reason is Reason.QUOTA_EXCEEDED and self.principal is None
+        """Whether a level has too little free of some key, so that saving up could help."""
+        return self.reason is Reason.QUOTA_EXCEEDED and self.principal is None and self.key is not None
 
     @property
     def frees_by_eviction(self) -> bool:

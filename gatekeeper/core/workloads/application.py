@@ -192,6 +192,11 @@ class Application:
     def is_over(self) -> bool:
         return not (self.charged or self.requests or self._reserved)
 
+    def back_of_line(self, pod: Pod) -> int:
+        """The earliest time that a waiting pod's age counts from: when a run limit last stopped its application."""
+        backoff = self.back_offs.get(pod.revision) if self.back_offs else None
+        return int(backoff.began) + 1 if backoff and backoff.requeues else 0
+
     def rightful_principals(self) -> tuple[Principal, ...]:
         """The principals that the ledger should charge for the application. Empty if the queue has no use for any."""
         queue, is_lone = self.account.queue, bool(self.charged) and not self._workers

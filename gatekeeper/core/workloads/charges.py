@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gatekeeper.core.model import resources
-from gatekeeper.core.model.records import Claim, Principal, devices_of
+from gatekeeper.core.model.records import Claim, Mode, Principal, devices_of
 from gatekeeper.core.model.resources import NOTHING, Resources, Size, add, excess, in_flavor, in_flavors, summed
 from gatekeeper.core.quota.flavors import Candidates
 from gatekeeper.core.quota.ledger import Account
@@ -154,7 +154,7 @@ def parts(request: Request) -> list[Part]:
     part = Part(flavors, candidates, {request.role: member.demand}, member.pod.claims)
     if part.claims and (role := request.role) and len(part.flavors) == 1:
         part.spare = excess(resources.of_flavor(role.reserved, part.flavors[0]), member.demand)
-    return [part]
+    return [_within_budget(part, application) if application.account.queue.budgeted else part]
 
 
 def of_gang(application: Application, gang: Gang) -> list[Part]:
@@ -183,7 +183,16 @@ def of_gang(application: Application, gang: Gang) -> list[Part]:
     apart = [it for parts in _competing(in_order) for it in _together(parts, application.account.queue.capacity)]
     for part in apart:
         part.flavors = _as_reclaimed(request, part.flavors)
-    return apart
+    return [_within_budget(part, application) for part in apart]
+
+
+def _within_budget(part: Part, application: Application) -> Part:
+    """Leave out a part's flavors whose budget is spent, if it has any other."""
+    levels = (it for it in application.account.queue.budgeted if it.mode is not Mode.OBSERVE)
+    if spent := {key for level in levels for key in level.spent}:
+        left = tuple(name for name in part.flavors if spent.isdisjoint(part.need(name).at(application.account)))
+        part.flavors = left or part.flavors
+    return part
 
 
 def _competing(parts: list[Part]) -> list[list[Part]]:

@@ -20,7 +20,7 @@ by_rank = attrgetter("rank")
 class Member:
     __slots__ = (
         *("alike", "assignment", "candidates", "completions_before", "flavors", "had_leaf", "makes_room"),
-        *("newer", "pod", "principals", "rank", "release", "state", "write_failure"),
+        *("newer", "pod", "principals", "rank", "release", "state", "warned_at", "write_failure"),
     )
 
     def __init__(self, pod: Pod, arrival: int) -> None:
@@ -47,8 +47,14 @@ class Member:
         self.newer: Pod | None = None
         #: Why the pod's last release failed, until the release is tried again.
         self.write_failure: Verdict | None = None
+        #: When its owner was warned of its run limit.
+        self.warned_at = 0.0
         if not pod.gated:
             self.advance(PodEvent.SEEN_UNGATED)
+
+    def count_from(self, second: int) -> None:
+        """Have the member's age count from no earlier than this. The member must be in no request."""
+        self.rank += max(second - created(self.rank), 0) << _FIELD
 
     def assign(self, flavors: tuple[str, ...]) -> None:
         self.flavors, self.assignment = flavors, in_flavors(self.demand, ("", *flavors)) if flavors else self.demand

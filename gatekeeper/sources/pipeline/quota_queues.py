@@ -15,7 +15,7 @@ from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.pipeline.volumes import PodVolumes
 from gatekeeper.sources.pods.placement import NativePlacement
 from gatekeeper.sources.protocols import Clock, Steps
-from gatekeeper.sources.queues import back_offs, history, quotaqueue
+from gatekeeper.sources.queues import back_offs, history, quotaqueue, statements
 from gatekeeper.sources.queues.queues import NativeQueues
 
 
@@ -53,9 +53,21 @@ class QuotaQueues(Source):
             return uids
         return [uid for uid in uids if not isinstance(pod(uid), Workload)]
 
+    def recall_in_part(self) -> None:
+        for _ in self._recall_from_status():
+            pass
+
     def recall(self) -> Steps:
         yield from history.recall(self.engine, self.queues.stored, self.clock)
+        yield from self._recall_from_status()
+
+    def _recall_from_status(self) -> Steps:
         for name, stored in list(self.queues.stored.items()):
+            queue, now = quotaqueue.path_of(name), self.clock()
             if found := back_offs.from_status(stored.status):
-                self.engine.recall_back_offs(quotaqueue.path_of(name), found, self.clock())
-                yield None
+                self.engine.recall_back_offs(queue, found, now)
+            if statement := statements.from_status(stored.status, now):
+                self.engine.recall_statement(queue, statement, self.last_led, now)
+            if waits := statements.waits_from_status(stored.status):
+                self.engine.recall_waits(queue, waits)
+            yield None

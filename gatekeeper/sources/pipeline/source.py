@@ -4,6 +4,7 @@ A pod is placed in its queue, then each stage completes its record, and then the
 """
 
 import itertools
+import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -49,6 +50,8 @@ class Source:
         #: The queues that ask for eviction, and whether we have the right to evict: `None` until that is known.
         self.evicting: set[str] = set()
         self.may_evict: bool | None = None
+        #: When the last leader was last seen to lead. Infinite for a command, which takes it that one still does.
+        self.last_led = math.inf
         self._steps: Steps | None = None
 
     def feeds(self) -> list[Feed]:
@@ -99,6 +102,9 @@ class Source:
     def recall(self) -> Steps:
         """Give the engine the history that an earlier leader stored. Call between the first pod list and a decision."""
         return iter(())
+
+    def recall_in_part(self) -> None:
+        """`recall`, for a source that has only some of the pods."""
 
     def _configure(self, changed: dict[str, None]) -> None:
         """Take the first few queues off `changed`, and give the engine each of their specs that is new."""
@@ -168,4 +174,4 @@ class Source:
 
 
 def evicts(spec: QueueSpec) -> bool:
-    return spec.eviction.for_others or bool(spec.eviction.when_unstarted_for)
+    return spec.eviction.for_others or bool(spec.eviction.when_unstarted_for or spec.eviction.when_running_for)

@@ -49,10 +49,12 @@ def describe(record: Pod, pod: wire.Pod) -> None:
     record.serving = bool(record.deployment) or kind == "StatefulSet"
     record.driver = not _DRIVERS.isdisjoint(pod.metadata.labels.items())
     record.may_outrank = pod.spec.preemption_policy != "Never"
+    record.deadline, record.grace = pod.spec.active_deadline_seconds, pod.spec.termination_grace_period_seconds
     if record.gated:
         record.tolerations = _shared(pod.spec.tolerations[:_MOST_TOLERATIONS])
     else:
         record.started = pod.has_started
+        record.started_at = pod.status.start_time.timestamp() if pod.status.start_time else None
         if (cause := pod.metadata.annotations.get(names.EVICTING)) in _CAUSES:
             record.condemned, record.evicted_for = True, EvictionCause(cause)
     # Any pod can name such an owner, so the protection is only for a pod that was let past the gate.

@@ -25,6 +25,7 @@ class _Stored(msgspec.Struct, rename="camel"):
     failed: tuple[str, ...] = ()
     moves: bool = False
     shape: str = ""
+    requeues: bool = False
 
 
 class _Status(msgspec.Struct, rename="camel"):
@@ -43,6 +44,7 @@ def status_of(back_offs: BackOffs) -> list[dict[str, Any]]:
             "failed": list(it.failed),
             "moves": it.moves,
             "shape": it.shape,
+            "requeues": it.requeues,
         }
         for (application, revision), it in latest
     ]
@@ -56,7 +58,13 @@ def from_status(status: Any) -> BackOffs:
         return {}
     return {
         (it.application, it.revision): BackOff(
-            it.pause_seconds, it.began.timestamp(), it.forgotten_at.timestamp(), it.failed, it.moves, it.shape
+            it.pause_seconds,
+            it.began.timestamp(),
+            it.forgotten_at.timestamp(),
+            it.failed,
+            it.moves,
+            it.shape,
+            it.requeues,
         )
         for it in stored
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gatekeeper.core.model import calendar
 from gatekeeper.core.model.records import Mode, short_name
 from gatekeeper.core.model.resources import (
     APPLICATIONS,
@@ -10,6 +11,7 @@ from gatekeeper.core.model.resources import (
     Key,
     Resources,
     flavor_of,
+    in_words,
     key,
     of_flavor,
     render,
@@ -17,6 +19,7 @@ from gatekeeper.core.model.resources import (
 )
 from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.tree import Queue
+from gatekeeper.core.use.books import NEARLY
 
 #: How many resources that no queue limits are shown. Pods may request any number of them.
 MOST_UNLIMITED = 8
@@ -109,3 +112,23 @@ def problem(queue: Queue) -> str | None:
 def is_at_fault(queue: Queue) -> bool:
     """Whether the queue's `problem` is its own, and not an ancestor's."""
     return queue.invalid_by in (queue, None) and problem(queue) is not None
+
+
+def budget_warning(queue: Queue) -> str:
+    """Says that a queue's own budget is spent, or nearly so. Otherwise empty."""
+    if not queue.nearly_spent:
+        return ""
+    state, keys = ("spent", queue.spent) if queue.spent else (f"over {NEARLY:.0%} spent", queue.nearly_spent)
+    renews = calendar.in_words(queue.renews_at, queue.time_zone)
+    return f"its budget of {' and '.join(sorted(map(in_words, keys)))} is {state}, and renews on {renews}"
+
+
+def window_note(queue: Queue) -> str:
+    """Which of a queue's windows is open, and when that next changes. Empty for a queue with none to come."""
+    if not (queue.spec and (queue.spec.window or queue.spec.switches)):
+        return ""
+    present = f"the window {queue.spec.window} is open" if queue.spec.window else "no window is open"
+    for switch in queue.spec.switches[:1]:
+        change = f"the window {switch.window} opens" if switch.window else "it closes"
+        return f"{present}; {change} on {calendar.in_words(switch.at, queue.time_zone)}"
+    return present

@@ -14,7 +14,7 @@ import msgspec
 from gatekeeper.core.model import quantity
 from gatekeeper.core.model.records import Flavor, QueueSpec, short_name
 from gatekeeper.core.model.resources import of_flavor, render, resource_of
-from gatekeeper.sources.queues import quotaflavor, quotaqueue
+from gatekeeper.sources.queues import amounts, quotaflavor, quotaqueue
 from gatekeeper.sources.queues.quotaqueue import Declared
 
 Json = dict[str, Any]
@@ -60,6 +60,7 @@ class LastValid:
         return {
             "max": render(of_flavor(settings.max, flavor)),
             "guaranteed": render(of_flavor(settings.guaranteed, flavor)),
+            "budget": render(of_flavor(settings.budget, flavor)),
         }
 
     @classmethod
@@ -75,7 +76,7 @@ class LastValid:
         flavors = tuple(flavor for flavor in parsed if isinstance(flavor, Flavor))
         if declared.settings.problem or len(flavors) < len(declared.flavors):
             return None
-        user_max, surge = (quotaqueue.only(int, each) for each in (declared.user_max, declared.surge))
+        user_max, surge = (amounts.only(int, each) for each in (declared.user_max, declared.surge))
         settings = replace(
             declared.settings,
             flavors=flavors or None,

@@ -1,7 +1,9 @@
 """The queues that QuotaQueue objects declare, within the autoscaler's ceilings."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from gatekeeper.core.engine import Engine
@@ -18,6 +20,10 @@ from gatekeeper.sources.queues.flavors import Flavors
 from gatekeeper.sources.queues.last_valid import LastValid
 from gatekeeper.sources.queues.quotaqueue import Declared, Gangs
 from gatekeeper.sources.queues.resolve import resolve
+
+_A_DAY = 24 * 3600.0
+#: A clock that steps back by less than this does not close a window that has just opened.
+_STEP_BACK = 60.0
 
 
 class Stored(NamedTuple):
@@ -51,6 +57,8 @@ class NativeQueues(Queues):
         self.suspends_new_jobs = False
         self._specs: dict[str, QueueSpec] = {}
         self._changed: dict[str, None] = {}
+        #: From when until when the windows that are in force stay so. `None` if no queue has any.
+        self._holds: tuple[float, float] | None = None
 
     @property
     def changed(self) -> dict[str, None]:
@@ -83,10 +91,11 @@ class NativeQueues(Queues):
             self._outdate("")
 
     def catch_up(self, paused: bool) -> None:
-        if not paused and (self.outdated or self.deletions.review_at <= self._clock()):
+        if not paused and (self.outdated or self.deletions.review_at <= self._clock() or self._has_switched()):
             queues = *self.objects.values.values(), *self.deletions.lingering(self._engine, self._clock())
             pools, quotas = self._pools.values, self._quotas.values
-            specs = resolve(queues, lambda source: ceilings.ceiling(source, pools, quotas), self.flavors, self._recall)
+            now, ceiling = self._clock(), partial(ceilings.ceiling, pools=pools, quotas=quotas)
+            specs, usual = resolve(queues, ceiling, self.flavors, self._recall, now)
             flavors = {*self.flavors.named({name for each in queues for name in each.flavors})}
             flavors.update(flavor for spec in specs.values() if spec.flaw for flavor in spec.flavors or ())
             label_keys = frozenset(requirement.key for flavor in flavors for requirement in flavor.nodes)
@@ -96,14 +105,27 @@ class NativeQueues(Queues):
             if any(flavor.provisioning for flavor in flavors):
                 self.provisions.follow()
             if not self.nodes.awaited:
-                self._put_in_force(queues, specs)
+                self._put_in_force(queues, specs, usual)
+                edges = (specs[name].switches[0].at for name in usual if specs[name].switches)
+                # A timetable reaches a week ahead, so it is made anew each day.
+                self._holds = (now, min(*edges, now + _A_DAY, math.inf)) if usual else None
 
-    def _put_in_force(self, queues: Iterable[Declared], specs: dict[str, QueueSpec]) -> None:
+    def _has_switched(self) -> bool:
+        """Whether a window has opened or closed. The clock may also have stepped back."""
+        return self._holds is not None and not self._holds[0] - _STEP_BACK <= self._clock() < self._holds[1]
+
+    def _put_in_force(
+        self, queues: Iterable[Declared], specs: dict[str, QueueSpec], usual: dict[str, QueueSpec]
+    ) -> None:
         self.outdated.clear()
         old, self._specs, self.gangs, last_valid = self._specs, specs, {}, {}
         for queue in queues:
             name, spec = queue.settings.name, specs[queue.settings.name]
-            if last := self._recall(queue) if spec.flaw or spec.problem else self._note_valid(queue, spec):
+            if (
+                last := self._recall(queue)
+                if spec.flaw or spec.problem
+                else self._note_valid(queue, usual.get(name, spec))
+            ):
                 last_valid[name] = last
             if gangs := (last.declared if last else queue).gangs:
                 self.gangs[name] = gangs

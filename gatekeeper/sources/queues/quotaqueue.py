@@ -4,34 +4,30 @@ The CRD refuses most mistakes at apply time, but `simulate` has no API server, a
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
 from gatekeeper import names
-from gatekeeper.core.model import quantity, resources
+from gatekeeper.core.model.calendar import Period
 from gatekeeper.core.model.quantity import quote
 from gatekeeper.core.model.records import ROOT, EvictionRules, Mode, QueueSpec, WaitingJobs
-from gatekeeper.core.model.resources import Key
 from gatekeeper.sources import forms
 from gatekeeper.sources.forms import in_field
-from gatekeeper.sources.pods.annotations import MOST_RESOURCES
+from gatekeeper.sources.queues import amounts, windows
+from gatekeeper.sources.queues.amounts import FewQuantities, Quantities, only
+from gatekeeper.sources.queues.windows import MOST_WINDOWS, Entry, Window
 
 API_VERSION = f"{names.GROUP}/v1alpha1"
 PATH = f"/apis/{API_VERSION}/quotaqueues"
-
-T = TypeVar("T", int, Fraction)
 
 MOST_WEIGHT = 1_000_000
 SHORTEST_HALF_LIFE, LONGEST_HALF_LIFE = 1, 8760 * 3600
 
 _NAMESPACE_PATTERN = re.compile(r"[-a-z0-9*]{1,63}")
-_Quantities = Annotated[dict[str, Any], msgspec.Meta(max_length=MOST_RESOURCES)]
-_FewQuantities = Annotated[dict[str, Any], msgspec.Meta(max_length=16)]
 
 
 class Gangs(StrEnum):
@@ -51,6 +47,7 @@ class _Eviction(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     when_borrowing: bool | None = None
     when_outranked: bool | None = None
     when_unstarted_for: str | None = None
+    when_running_for: str | None = None
     min_runtime: str | None = None
 
 
@@ -58,14 +55,15 @@ class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """One entry of `spec.flavors`."""
 
     name: str
-    max: _FewQuantities | None = None
-    guaranteed: _FewQuantities | None = None
+    max: FewQuantities | None = None
+    guaranteed: FewQuantities | None = None
+    budget: FewQuantities | None = None
     capacity_from: CapacityFrom | None = None
 
 
 class _Spec(msgspec.Struct, rename="camel"):
-    max: _Quantities | None = None
-    guaranteed: _Quantities | None = None
+    max: Quantities | None = None
+    guaranteed: Quantities | None = None
     capacity_from: CapacityFrom | None = None
     flavors: Annotated[list[_Entry], msgspec.Meta(max_length=forms.MOST_FLAVORS)] | None = None
     flavor_choice: str | None = None
@@ -78,11 +76,15 @@ class _Spec(msgspec.Struct, rename="camel"):
     gangs: str | None = None
     waiting_jobs: str | None = None
     prefer_nodes_fitting_limits: bool | None = None
-    user_max: _Quantities | None = None
+    user_max: Quantities | None = None
     weight: Annotated[int, msgspec.Meta(ge=1, le=MOST_WEIGHT)] | None = None
     usage_half_life: str | None = None
     eviction: _Eviction | None = None
-    surge: _Quantities | None = None
+    surge: Quantities | None = None
+    budget: Quantities | None = None
+    budget_period: str | None = None
+    time_zone: str | None = None
+    windows: Annotated[list[Entry], msgspec.Meta(max_length=MOST_WINDOWS)] | None = None
 
 
 FIELDS = _Spec.__struct_encode_fields__
@@ -105,6 +107,7 @@ class Declared:
     #: `user_max` and `surge` hold both plain amounts and percentages.
     user_max: dict[str, int | Fraction] = field(default_factory=dict)
     surge: dict[str, int | Fraction] = field(default_factory=dict)
+    windows: tuple[Window, ...] = ()
     #: The object's spec and UID. A queue that stands in for a deleted one has neither.
     written: dict[str, Any] = field(default_factory=dict)
     uid: str = ""
@@ -185,12 +188,25 @@ def _declare(name: str, fields: Any) -> Declared:
             settings = replace(settings, gang_timeout=forms.duration(spec.gang_timeout))
             if not settings.gang_timeout:
                 raise ValueError("it must be above 0, such as 15m")
-    most, guaranteed = _amounts("max", spec.max), _amounts("guaranteed", spec.guaranteed)
-    flavors = _flavors(spec.flavors)
+    most, guaranteed = amounts.read("max", spec.max), amounts.read("guaranteed", spec.guaranteed)
+    flavors, budget = _flavors(spec.flavors), amounts.plain("budget", spec.budget)
     for entry in spec.flavors or ():
-        most |= _amounts(f"flavors[{entry.name}].max", entry.max, entry.name)
-        guaranteed |= _amounts(f"flavors[{entry.name}].guaranteed", entry.guaranteed, entry.name)
-    settings = replace(settings, max=only(int, most), guaranteed=only(int, guaranteed))
+        most |= amounts.read(f"flavors[{entry.name}].max", entry.max, entry.name)
+        guaranteed |= amounts.read(f"flavors[{entry.name}].guaranteed", entry.guaranteed, entry.name)
+        budget |= amounts.plain(f"flavors[{entry.name}].budget", entry.budget, entry.name)
+    with in_field("spec.budgetPeriod"):
+        if spec.budget_period is not None and spec.budget_period not in list(Period):
+            raise ValueError(f"{quote(spec.budget_period)} is not Month, Week or Day")
+    with in_field("spec.timeZone"):
+        zone = None if spec.time_zone is None else windows.zone(spec.time_zone)
+    settings = replace(
+        settings,
+        max=only(int, most),
+        guaranteed=only(int, guaranteed),
+        budget=budget,
+        budget_period=Period(spec.budget_period) if spec.budget_period else None,
+        time_zone=zone,
+    )
     return Declared(
         settings,
         max=only(Fraction, most),
@@ -198,8 +214,9 @@ def _declare(name: str, fields: Any) -> Declared:
         capacity_from=spec.capacity_from,
         gangs=Gangs(spec.gangs) if spec.gangs else None,
         flavors=flavors,
-        user_max=_amounts("userMax", spec.user_max),
-        surge=_amounts("surge", spec.surge),
+        user_max=amounts.read("userMax", spec.user_max),
+        surge=amounts.read("surge", spec.surge),
+        windows=tuple(windows.read(index, it, tuple(flavors)) for index, it in enumerate(spec.windows or ())),
         written=fields,
     )
 
@@ -217,7 +234,9 @@ def _eviction(written: _Eviction) -> EvictionRules:
         unstarted = None if written.when_unstarted_for is None else forms.duration(written.when_unstarted_for or "0s")
     with in_field("spec.eviction.minRuntime"):
         runtime = None if written.min_runtime is None else forms.duration(written.min_runtime)
-    return EvictionRules(written.when_borrowing, written.when_outranked, unstarted, runtime)
+    with in_field("spec.eviction.whenRunningFor"):
+        limit = None if written.when_running_for is None else forms.duration(written.when_running_for or "0s")
+    return EvictionRules(written.when_borrowing, written.when_outranked, unstarted, runtime, limit)
 
 
 def _flavors(entries: list[_Entry] | None) -> dict[str, CapacityFrom | None]:
@@ -236,23 +255,3 @@ def _flavors(entries: list[_Entry] | None) -> dict[str, CapacityFrom | None]:
 def _check_capacity(path: str, source: CapacityFrom | None) -> None:
     if source and bool(source.node_pools) == bool(source.capacity_quota):
         raise ValueError(f"{path}.capacityFrom: set exactly one of nodePools and capacityQuota")
-
-
-def only(kind: type[T], amounts: dict[str, int | Fraction]) -> dict[str, T]:
-    """The plain amounts, with `int`, or the percentages, with `Fraction`."""
-    return {resource: amount for resource, amount in amounts.items() if isinstance(amount, kind)}
-
-
-def _amounts(part: str, written: dict[str, Any] | None, flavor: str = "") -> dict[Key, int | Fraction]:
-    amounts: dict[str, int | Fraction] = {}
-    for key, value in (written or {}).items():
-        with in_field(f"spec.{part}"):
-            if (resource := forms.resource_name(key)) in amounts:
-                raise ValueError(f"it names {resource} twice, once as {key}")
-        with in_field(f"spec.{part}.{key}"):
-            if not isinstance(value, str | int | float):
-                raise ValueError("it needs an amount such as 10, 500m, 10Gi or 50%")
-            text = str(value)
-            parse: Callable[[str], int | Fraction] = forms.percentage if text.endswith("%") else quantity.parse
-            amounts[resource] = parse(text)
-    return {resources.key(resource, flavor): amount for resource, amount in amounts.items()}

@@ -1,5 +1,5 @@
 """Each queue's settings in force, from the root down: percentages and ceilings turned into amounts, or, for an
-invalid queue, its last valid settings."""
+invalid queue, its last valid settings. The window that is open then replaces the amounts that it names."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -7,14 +7,16 @@ from fractions import Fraction
 from functools import cache
 
 from gatekeeper.core.model import resources
+from gatekeeper.core.model.calendar import DEFAULT_ZONE, Zone, timetable
 from gatekeeper.core.model.quantity import ONE, render
-from gatekeeper.core.model.records import Mode, QueueSpec, parent_name, short_name
+from gatekeeper.core.model.records import Mode, QueueSpec, Switch, parent_name, short_name
 from gatekeeper.core.model.resources import PODS, Key, Resources, flavor_of, in_words, resource_of
 from gatekeeper.core.quota.tree import Queue
 from gatekeeper.sources.queues.ceilings import Ceiling
 from gatekeeper.sources.queues.flavors import Flavors
 from gatekeeper.sources.queues.last_valid import LastValid
 from gatekeeper.sources.queues.quotaqueue import CapacityFrom, Declared
+from gatekeeper.sources.queues.windows import Window
 
 _REMEDIES = {
     "max": "set capacityFrom to a source that limits {0}, or give an ancestor a max for {0}",
@@ -29,8 +31,12 @@ def resolve(
     ceiling: Callable[[CapacityFrom], Ceiling],
     flavors: Flavors,
     last_valid: Callable[[Declared], LastValid | None],
-) -> dict[str, QueueSpec]:
+    now: float,
+) -> tuple[dict[str, QueueSpec], dict[str, QueueSpec]]:
+    """Each queue's settings in force and, for each queue with windows, its settings while none is open."""
     specs: dict[str, QueueSpec] = {}
+    usual: dict[str, QueueSpec] = {}
+    zones = {"": DEFAULT_ZONE}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
     #: The queues at or below a ceiling with a missing pool. A percentage of a resource that only that pool limited has
@@ -41,7 +47,7 @@ def resolve(
         name = ancestor = queue.settings.name
         while (ancestor := parent_name(ancestor)) not in nearest:
             pass
-        above, spec = nearest[ancestor], queue.settings
+        above, spec, in_windows = nearest[ancestor], queue.settings, list[QueueSpec]()
         if listed := tuple(queue.flavors):
             problem = spec.problem or problem_of(listed)
             spec = replace(spec, flavors=named(listed), unlisted_flavors=unlisted(listed), problem=problem)
@@ -49,7 +55,7 @@ def resolve(
             capacity, closed, missing = _capacity(queue, ceiling)
             if missing or ancestor in short:
                 short.add(name)
-                above = dict.fromkeys((*queue.max, *queue.guaranteed, *queue.user_max), 0) | dict(above)
+                above = _no_bases(queue) | dict(above)
                 spec = replace(spec, warnings=missing)
             if queue.capacity_from or queue.max or queue.flavors:
                 parts = _of("max", queue.max, {**above, **capacity})
@@ -61,6 +67,7 @@ def resolve(
                 spec = replace(spec, user_limits={"*": _amounts("userMax", queue.user_max, {**above, **spec.max})})
             if queue.surge:
                 spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
+            in_windows = [_in_window(spec, queue, window, above) for window in queue.windows]
         except ValueError as error:
             spec = replace(spec, problem=str(error))
         if spec.problem and (last := last_valid(queue)):
@@ -72,8 +79,35 @@ def resolve(
                 unlisted_flavors=unlisted(tuple(last.flavors)) if last.flavors else (),
                 warnings=(),
             )
+            queue = last.declared
+            bases = {**_no_bases(queue), **spec.max, **above}
+            in_windows = [_in_window(spec, queue, window, bases) for window in queue.windows]
+        zones[name] = spec.time_zone or zones[ancestor]
+        if queue.windows and not spec.problem:
+            usual[name], spec = spec, _by_the_clock(spec, queue, in_windows, zones[name], now)
         specs[name], nearest[name] = spec, {**nearest[ancestor], **spec.max}
-    return specs
+    return specs, usual
+
+
+def _no_bases(queue: Declared) -> dict[Key, int]:
+    """A base of 0 for each of a queue's percentages."""
+    of_windows = (key for window in queue.windows for key in (*window.max, *window.guaranteed))
+    return dict.fromkeys((*queue.max, *queue.guaranteed, *queue.user_max, *of_windows), 0)
+
+
+def _in_window(spec: QueueSpec, queue: Declared, window: Window, above: Resources) -> QueueSpec:
+    """A queue's settings while a window is open. Percentages of the queue's own max follow the window's max."""
+    most = {**spec.max, **_amounts("max", window.max, {**above, **spec.ceiling})}
+    bases = {**above, **most}
+    guaranteed = _amounts("guaranteed", {**spec.guaranteed, **queue.guaranteed, **window.guaranteed}, bases)
+    limits = {"*": _amounts("userMax", queue.user_max, bases)} if queue.user_max else spec.user_limits
+    return replace(spec, max=most, guaranteed=guaranteed, user_limits=limits, window=window.name)
+
+
+def _by_the_clock(spec: QueueSpec, queue: Declared, in_windows: list[QueueSpec], zone: Zone, now: float) -> QueueSpec:
+    changes = timetable(tuple(window.schedule for window in queue.windows), zone, now)
+    (_, present), *later = ((when, spec if index is None else in_windows[index]) for when, index in changes)
+    return replace(present, switches=tuple(Switch(when, it.window, it.max) for when, it in later))
 
 
 def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources) -> dict[str, int]:

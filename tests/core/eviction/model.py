@@ -180,15 +180,15 @@ class Scene:
         """An application's next release, once for each flavor that the release may take."""
         members, kept = self.members(app), self.kept_for(app)
         flavors = (app.wish or self.flavors) if self.flavors and "gpu" in app.size else ("",)
-        size, count = app.size, 1
+        size, count, pods = app.size, 1, 0
         if app.minimum and (members or kept):
             held = total([kept, *(pod.amounts for pod in members)])
             flavors = [flavor for flavor in flavors if held[f"gpu@{flavor}"]] or flavors
             count = max(app.minimum - len(members), 1) if app.loss_counts else 1
         elif app.minimum:
-            size, count = (app.reserve, 1) if app.reserve else (size, app.minimum)
+            size, count, pods = (app.reserve, 1, app.minimum) if app.reserve else (size, app.minimum, 0)
         options = {flavor: charge(size, [flavor], count) for flavor in flavors}
-        return [Request(app, count, flavor, amounts, amounts - kept) for flavor, amounts in options.items()]
+        return [Request(app, pods or count, flavor, amounts, amounts - kept) for flavor, amounts in options.items()]
 
     def whole(self, app):
         pods, kept = self.members(app), self.kept_for(app)
