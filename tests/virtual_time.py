@@ -16,13 +16,22 @@ class SkippingSelector(selectors.DefaultSelector):
         return []
 
 
+async def _without_a_thread(function, *arguments):
+    """The clock would jump ahead of a real thread."""
+    await asyncio.sleep(0)
+    return function(*arguments)
+
+
 def in_virtual_time(test):
     @functools.wraps(test)
     def run(**arguments):
         clock = SkippingSelector()
         loop = asyncio.SelectorEventLoop(clock)
         try:
-            with patch.object(time, "monotonic", lambda: clock.now):
+            with (
+                patch.object(time, "monotonic", lambda: clock.now),
+                patch.object(asyncio, "to_thread", _without_a_thread),
+            ):
                 loop.run_until_complete(test(**arguments))
         finally:
             loop.close()

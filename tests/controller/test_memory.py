@@ -41,6 +41,13 @@ def short_applications_in_front_of_yunikorn():
     return run
 
 
+def allocated_blocks():
+    """CPython keeps 2,000 freed tuples of each small size, and counts them as allocated. So fill those lists first."""
+    tuples = [tuple([None] * size) for size in range(1, 21) for _ in range(2000)]
+    del tuples
+    return sys.getallocatedblocks()
+
+
 @pytest.mark.parametrize("start", [short_applications_under_quotaqueues, short_applications_in_front_of_yunikorn])
 def test_finished_applications_are_freed_without_the_garbage_collector(start):
     run, blocks = start(), []
@@ -50,7 +57,7 @@ def test_finished_applications_are_freed_without_the_garbage_collector(start):
         for numbers in (range(1100), range(1100, 1400)):
             for number in numbers:
                 run(number)
-            blocks.append(sys.getallocatedblocks())
+            blocks.append(allocated_blocks())
     finally:
         gc.enable()
-    assert blocks[1] - blocks[0] < 600, "two blocks an application"
+    assert blocks[1] - blocks[0] < 300, "one block an application"

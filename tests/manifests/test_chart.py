@@ -24,6 +24,9 @@ ROOT = Path(__file__).parents[2]
 CHART = ROOT / "manifests" / "chart"
 MONITORING = {value: {"enabled": True} for value in ("serviceMonitor", "prometheusRule", "dashboards")}
 INDIRECT_OWNERS = ("jobsets", "leaderworkersets", "sparkapplications", "mpijobs")
+WRAPPERS = {"rayjobs": "ray.io", "trainjobs": "trainer.kubeflow.org"}
+SUSPENDED = WRAPPERS | {"jobs": "batch", "jobsets": "jobset.x-k8s.io"}
+SUSPENDED |= dict.fromkeys(("pytorchjobs", "tfjobs", "mpijobs"), "kubeflow.org")
 ROW = {
     "group": "example.com",
     "kind": "Herd",
@@ -143,6 +146,9 @@ def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
         "nodes": {"list", "watch"},
         **{kind.plural: {"list", "watch"} for kind in Kinds()},
         **{plural: {"get", "list", "watch"} for plural in INDIRECT_OWNERS},
+        **{plural: {"get", "list", "watch", "patch"} for plural in SUSPENDED},
+        "jobs/status": {"patch"},
+        "priorityclasses": {"list", "watch"},
         "deployments": {"get"},
         "tokenreviews": {"create"},
         "subjectaccessreviews": {"create"},
@@ -174,14 +180,18 @@ def test_the_controller_reads_the_kinds_of_the_table_and_of_the_users_rows(rende
         "resource.k8s.io",
         "authentication.k8s.io",
         "authorization.k8s.io",
+        "scheduling.k8s.io",
     }
+    expected = [(kind.group, kind.plural, ["list", "watch"]) for kind in Kinds(extra)]
+    expected += ((group, plural, ["list", "watch"]) for plural, group in WRAPPERS.items())
+    expected += ((group, plural, ["get", "patch"]) for plural, group in SUSPENDED.items())
     assert sorted(
         (group, resource, rule["verbs"])
         for rule in role["rules"]
         for group in set(rule["apiGroups"]) - others
         for resource in rule["resources"]
         if rule["verbs"] != ["get"]
-    ) == sorted((kind.group, kind.plural, ["list", "watch"]) for kind in Kinds(extra))
+    ) == sorted([*expected, ("batch", "jobs/status", ["patch"])])
 
 
 def test_a_users_rows_reach_the_controller_unchanged_except_in_front_of_yunikorn(render: Render) -> None:
@@ -213,8 +223,8 @@ def test_the_webhook_reaches_the_port_that_the_controller_serves(render: Render,
     assert f"--webhook-address=:{forwarded[443]}" in chart.container["args"]
     assert f"--metrics-address=:{forwarded[8080]}" in chart.container["args"]
     assert [(webhook["failurePolicy"], webhook["clientConfig"]) for webhook in configuration["webhooks"]] == [
-        (policy, {"service": {"name": names.SERVICE, "namespace": "ours", "path": "/mutate", "port": 443}})
-        for policy in ("Fail", "Fail", *["Ignore"] * 4)
+        (policy, {"service": {"name": names.SERVICE, "namespace": "ours", "path": path, "port": 443}})
+        for policy, path in (*[("Fail", "/mutate")] * 2, *[("Ignore", "/mutate")] * 4, ("Ignore", "/suspend"))
     ]
 
 
@@ -225,10 +235,10 @@ def test_the_entries_that_fail_closed_keep_their_names_and_so_their_ca_bundle_in
 
 
 def test_a_job_is_sent_for_each_key_that_the_webhook_copies(render: Render) -> None:
-    (condition,) = render().one("MutatingWebhookConfiguration")["webhooks"][-2]["matchConditions"]
-    assert (
-        tuple(re.findall(rf"'({names.GROUP}/.*?)'", condition["expression"].partition(".exists")[0])) == mutation.KEYS
-    )
+    webhooks = render().one("MutatingWebhookConfiguration")["webhooks"]
+    conditions = (condition for webhook in webhooks for condition in webhook.get("matchConditions", ()))
+    heads = [each["expression"].partition(".exists")[0] for each in conditions if "lacks-a-key" in each["name"]]
+    assert [tuple(re.findall(rf"'({names.GROUP}/.*?)'", head)) for head in heads] == [mutation.KEYS] * 2
 
 
 def test_the_namespace_is_rendered_only_on_request(render: Render) -> None:

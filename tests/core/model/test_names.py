@@ -1,6 +1,7 @@
 """Namespace patterns and hints: right, and with work that does not grow with the number of queues."""
 
 import fnmatch
+import gc
 import sys
 
 import pytest
@@ -13,12 +14,16 @@ from gatekeeper.core.model.records import QueueSpec
 
 def calls(work):
     """How many functions `work` calls, built-in ones included."""
-    events = []
+    events, collects = [], gc.isenabled()
+    # Hypothesis adds a callback to each collection, which would count.
+    gc.disable()
     sys.setprofile(lambda frame, event, argument: events.append(event))
     try:
         work()
     finally:
         sys.setprofile(None)
+        if collects:
+            gc.enable()
     return events.count("call") + events.count("c_call")
 
 

@@ -142,8 +142,11 @@ def test_a_jobs_short_last_wave_runs_while_the_job_exists(notes):
     assert source.released() == []
 
 
-def test_nothing_is_kept_of_a_job_that_has_no_part_in_a_gang():
+def test_a_job_that_has_no_part_in_a_gang_is_kept_only_for_its_suspension_and_only_until_it_goes():
     source = Gangs()
     source.store("Job", "j", {"completions": 4, "template": template({"queue": "q"})})
-    assert not source.feed("Job").consumer.uids()
+    assert not source.gangs.progress.jobs.uids()
     assert not any(store.values for store in source.gangs.objects.stores.values())
+    assert source.jobs.tracker.jobs["uid-j"].first_pod is None
+    source.remove("Job", "uid-j")
+    assert not source.feed("Job").consumer.uids()
