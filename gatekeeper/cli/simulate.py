@@ -8,6 +8,7 @@ import typer
 from gatekeeper.cli.options import Format, IgnoreGate, Output, rows_of
 
 if TYPE_CHECKING:
+    from gatekeeper.core.model.records import Eviction
     from gatekeeper.offline.simulation import Simulation
 
 
@@ -93,9 +94,9 @@ def _print_json(simulation: "Simulation") -> None:
             "reason": verdict and verdict.reason,
             "message": verdict and verdict.message,
             "flavors": flavors,
-            **({"eviction": {key: getattr(gone, key) for key in ("cause", "message", "observed")}} if gone else {}),
+            **({"eviction": _eviction(gone, suspended)} if gone else {}),
         }
-        for namespace, name, queue, verdict, flavors, gone in simulation.outcomes()
+        for namespace, name, queue, verdict, flavors, gone, suspended in simulation.outcomes()
     ]
     gangs = [
         {
@@ -109,10 +110,14 @@ def _print_json(simulation: "Simulation") -> None:
     ]
     limits = [_limits(queue) for queue in queues]
     jobs = [
-        {"kind": kind, "namespace": namespace, "name": name, "reason": verdict.reason}
-        for kind, namespace, name, verdict in simulation.suspended()
+        {"kind": kind, "namespace": namespace, "name": name, "reason": reason}
+        for kind, namespace, name, reason in simulation.suspended()
     ]
     terminal.print_json({"queues": limits, "pods": pods, "gangs": gangs, "suspendedJobs": jobs})
+
+
+def _eviction(eviction: "Eviction", suspended: bool) -> dict[str, Any]:
+    return {key: getattr(eviction, key) for key in ("cause", "message", "observed")} | {"suspended": suspended}
 
 
 def _limits(figures: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +130,7 @@ def _print_text(simulation: "Simulation") -> None:
     from rich.padding import Padding
 
     from gatekeeper.cli import terminal, tree
-    from gatekeeper.core.model.records import short_name
+    from gatekeeper.core.model.records import EvictionCause, short_name
     from gatekeeper.core.model.resources import PODS, render
 
     output = terminal.console()
@@ -142,19 +147,21 @@ def _print_text(simulation: "Simulation") -> None:
     if gangs.rows:
         terminal.show(output, "", gangs)
     told = None
-    for count, (namespace, name, queue, verdict, flavors, gone) in enumerate(simulation.outcomes()):
+    for count, (namespace, name, queue, verdict, flavors, gone, suspended) in enumerate(simulation.outcomes()):
         state = f"waits in {short_name(queue)}: {verdict.reason}" if queue and verdict else None
         state = state or (f"admitted to {short_name(queue)}" if queue else "is in no queue")
         if flavors:
             state += f" on {' or '.join(flavors)}"
         if gone:
-            state += f", and {'under Enforce would be' if gone.observed else 'then'} evicted: {gone.cause}"
+            fate = "suspended with its Job" if suspended else "evicted"
+            state += f", and {'under Enforce would be' if gone.observed else 'then'} {fate}: {gone.cause}"
         print("\n" * (count == 0) + terminal.safe(f"{namespace}/{name} {state}"))
         # The pods of one workload wait for one reason, which need not be repeated.
         message = cause.message if (cause := verdict or gone) else None
         if message and message != told:
             terminal.show(output, Padding(terminal.text(message, "dim"), (0, 0, 0, 2), expand=False))
         told = message
-    for count, (kind, namespace, name, why) in enumerate(simulation.suspended()):
-        state = f"waits suspended, so its pods are made only at its turn: {why.reason}"
+    for count, (kind, namespace, name, reason) in enumerate(simulation.suspended()):
+        how = "is suspended to give its quota back" if isinstance(reason, EvictionCause) else "waits suspended"
+        state = f"{how}, so its pods are made only at its turn: {reason}"
         print("\n" * (count == 0) + terminal.safe(f"{kind} {namespace}/{name} {state}"))

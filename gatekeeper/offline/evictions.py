@@ -52,3 +52,6 @@ class Evictions:
     def of(self, uid: str) -> Eviction | None:
         eviction = self._chosen.get(uid)
         return eviction if eviction and (eviction.observed or self._engine.is_evicting(uid)) else None
+
+    def standing(self) -> set[Eviction]:
+        return set(filter(None, map(self.of, self._chosen)))

@@ -1,12 +1,12 @@
 """The files' Jobs as the controller would watch them, so that a simulation knows which would be suspended."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from gatekeeper import names
-from gatekeeper.core.model.records import Verdict
+from gatekeeper.core.model.records import Eviction, EvictionCause, Reason
 from gatekeeper.kube import wire
 from gatekeeper.offline.documents import Document
 from gatekeeper.offline.operated import Operated
@@ -16,12 +16,13 @@ from gatekeeper.sources.pipeline.jobs import Jobs
 
 
 class Suspended(NamedTuple):
-    """A Job whose pods would be taken away while it waits."""
+    """A Job whose pods would be taken away, since it waits or is a victim."""
 
     kind: str
     namespace: str
     name: str
-    verdict: Verdict
+    #: Why the Job waits, or why its quota is taken back.
+    reason: Reason | EvictionCause
 
 
 def resume_if_held(document: Document, jobs: Jobs) -> None:
@@ -47,7 +48,9 @@ def tell(jobs: Jobs, made: list[Workload], operated: list[Operated]) -> None:
             jobs.tracker.consumers[kind].changed(wire.Unparsed(metadata=body.metadata, spec=spec))
 
 
-def suspended(jobs: Jobs) -> Iterator[Suspended]:
-    for job in jobs.tracker.jobs.values():
-        if not job.owner and (verdict := jobs.suspending.waits_in_vain(job, 0)):
-            yield Suspended(job.address.kind, job.address.namespace, job.address.name, verdict)
+def suspended(jobs: Jobs, evictions: Iterable[Eviction]) -> Iterator[Suspended]:
+    victims = {uid: eviction.cause for eviction in evictions if not eviction.observed for uid in eviction.jobs}
+    for uid, job in jobs.tracker.jobs.items():
+        verdict = None if job.owner else jobs.suspending.waits_in_vain(job, 0)
+        if reason := victims.get(uid) or (verdict and verdict.reason):
+            yield Suspended(job.address.kind, job.address.namespace, job.address.name, reason)

@@ -78,6 +78,8 @@ class Outcome(NamedTuple):
     #: The flavors that the pod is charged in.
     flavors: tuple[str, ...]
     eviction: Eviction | None
+    #: Whether the pod goes by its Job's suspension, and so is not evicted itself.
+    suspended: bool
 
 
 class _Added(NamedTuple):
@@ -135,10 +137,13 @@ class Simulation:
             for namespace, name, uid in added:
                 queue = pod.queue if (pod := engine.view.pod(uid)) else None
                 eviction = self._evictions.of(uid) if self._evictions else None
-                yield Outcome(namespace, name, queue, engine.view.explain(uid), engine.view.flavors(uid), eviction)
+                suspended = bool(eviction and pod and pod.job and pod.job.suspends in eviction.jobs)
+                verdict, flavors = engine.view.explain(uid), engine.view.flavors(uid)
+                yield Outcome(namespace, name, queue, verdict, flavors, eviction, suspended)
 
     def suspended(self) -> list[jobs.Suspended]:
-        return list(jobs.suspended(self.source.jobs)) if isinstance(self.source, QuotaQueues) else []
+        evictions = self._evictions.standing() if self._evictions else ()
+        return list(jobs.suspended(self.source.jobs, evictions)) if isinstance(self.source, QuotaQueues) else []
 
     def minimums(self) -> Iterator[gangs.Minimum]:
         records = (self.source.engine.view.pod(pod.uid) for added in self._pods.values() for pod in added)

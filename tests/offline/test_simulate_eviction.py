@@ -21,13 +21,13 @@ def simulate(*documents, form="json"):
     return json.loads(result.stdout)["pods"] if form == "json" else result.stdout
 
 
-def lent(annotations=None, **root):
+def lent(annotations=None, kind="Deployment", **root):
     """Three pods borrow all there is, and then two are owed."""
     return (
         queue("root", max={"cpu": 12}, **root),
         queue("dev", eviction={"whenBorrowing": True}),
         queue("owner", guaranteed={"cpu": 8}),
-        workload(name="borrower", parallelism=3, annotations=annotations),
+        workload(kind, "borrower", annotations, **{"parallelism" if kind == "Job" else "replicas": 3}),
         workload(name="owed", parallelism=2, annotations={"queue": "owner"}),
     )
 
