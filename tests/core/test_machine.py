@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model.records import GangSpec, Mode, Pod, Progress, QueueSpec, Role
+from gatekeeper.core.model.records import GangSpec, Mode, Pod, Progress, QueueSpec, Role, Workload
 from gatekeeper.core.model.resources import Size
 from tests.core.world import account, next_deadline
 
@@ -24,6 +24,8 @@ LEVELS = ("root", "root.a", "root.c", *LEAVES)
 TIMEOUT, SETTLES, RETRY = 600, 10, 30
 #: A new leader keeps quota this long for the waiting members of a gang that is half released.
 TIME_TO_FINISH = 10
+#: A resumed Job's quota is kept this long for its first pod.
+PODS_COME_WITHIN = 60
 RESOURCES = ("cpu", "gpu")
 NAMES = itertools.count()
 
@@ -79,6 +81,13 @@ class App:
     reservations: dict = field(default_factory=lambda: defaultdict(Reservation))
     #: By role, a size that none of its pods has passed.
     largest: dict = field(default_factory=lambda: defaultdict(Counter))
+    #: For a Job that began suspended: its template's size, and how many pods it has yet to make.
+    template: dict | None = None
+    to_make: int = 0
+    has_made_a_pod: bool = False
+    #: What its resumption left for its pods unless it was admitted as a gang, and the deadline for its first pod.
+    place: Reservation = field(default_factory=Reservation)
+    pods_due: float | None = None
 
     @property
     def is_gang(self):
@@ -101,6 +110,10 @@ class Fake:
     created: float
     driver: bool = False
     role: str = ""
+    #: Whether it is a suspended Job, which its release resumes.
+    is_job: bool = False
+    #: Whether its last release admitted its gang.
+    admits: bool = False
     #: From the decision on, unless it is taken back.
     charged: bool = False
     admitted_at: float | None = None
@@ -158,18 +171,34 @@ class Cluster(RuleBasedStateMachine):
             self.add(app, worker, role="worker")
         self.tell()
 
-    @precondition(lambda self: self.apps)
+    @rule(queue=leaves, size=sizes, pods=st.integers(1, 3), is_gang=st.booleans(), now=now_or_later)
+    def create_suspended_job(self, queue, size, pods, is_gang, now):
+        app = App(queue, roles={"worker": (pods, size)} if is_gang else None, template=size, to_make=pods)
+        self.add(app, size, role="worker" * is_gang).is_job = True
+        self.tell(now)
+
+    @precondition(lambda self: self.resumed())
+    @rule(pick=picks, count=st.integers(1, 3), more=st.sampled_from([0, 0, 0, 1, 3]), now=now_or_later)
+    def make_a_resumed_jobs_pods(self, pick, count, more, now):
+        """They come in time, late or never, and may be larger than the template."""
+        app = self.pick(pick, self.resumed())
+        for _ in range(min(count, app.to_make)):
+            app.to_make, app.has_made_a_pod = app.to_make - 1, True
+            self.add(app, app.template | {"cpu": app.template["cpu"] + more}, role="worker" * app.is_gang)
+        self.tell(now)
+
+    @precondition(lambda self: self.others())
     @rule(pick=picks, size=sizes, role=st.sampled_from(["head", "worker"]), now=now_or_later)
     def add_or_retry_a_member(self, pick, size, role, now):
-        app = self.pick(pick, self.apps)
+        app = self.pick(pick, self.others())
         self.add(app, app.roles[role][1], role=role) if app.roles else self.add(app, size)
         self.tell(now)
 
-    @precondition(lambda self: self.apps)
+    @precondition(lambda self: self.others())
     @rule(pick=picks)
     def change_owner(self, pick):
         self.send_all()
-        app = self.pick(pick, self.apps)
+        app = self.pick(pick, self.others())
         app.name = f"app{next(NAMES)}"
         self.adopt(app)
         for pod in self.pods.values():
@@ -200,16 +229,22 @@ class Cluster(RuleBasedStateMachine):
     @precondition(lambda self: self.pods)
     @rule(pick=picks, now=now_or_later)
     def delete(self, pick, now):
-        self.end(self.pick(pick, self.pods.values()), False)
+        pod = self.pick(pick, self.pods.values())
+        self.delete_job(pod) if pod.is_job else self.end(pod, False)
         self.tell(now)
 
     @precondition(lambda self: self.pods)
     @rule(pick=picks, cpu=st.integers(0, 6))
     def resize(self, pick, cpu):
         self.send_all()
+        if not self.pods:
+            return
         pod = self.pick(pick, self.pods.values())
         if cpu != pod.size["cpu"]:
             pod.size, pod.refused_until = pod.size | {"cpu": cpu}, 0
+        if pod.is_job:
+            pod.app.template = pod.size
+            pod.app.roles = pod.app.roles and {"worker": (pod.app.to_make, pod.size)}
         self.untold[pod.uid] = None
         pod.app.largest[pod.role] |= Counter(pod.size)
         self.tell()
@@ -238,6 +273,8 @@ class Cluster(RuleBasedStateMachine):
     @rule(pick=picks, stale=st.booleans())
     def repeat_an_event(self, pick, stale):
         self.tell()
+        if not self.pods:
+            return
         pod = self.pick(pick, self.pods.values())
         self.engine.observe(self.record(pod, gated=stale or None), self.now)
         self.tell()
@@ -256,6 +293,7 @@ class Cluster(RuleBasedStateMachine):
         self.engine.configure({level: self.spec(level) for level in LEVELS})
         self.untold = dict.fromkeys(sorted(self.pods))
         for app in self.apps:
+            app.place, app.pods_due = Reservation(), None
             self.tell_finished(app)
             self.adopt(app)
         self.tell()
@@ -281,6 +319,20 @@ class Cluster(RuleBasedStateMachine):
             self.lose(pod)
         if not pod.driver:
             pod.app.needs_worker = False
+
+    def delete_job(self, job):
+        """As in the source, nothing is kept for a Job that goes while its resumption is under way."""
+        del self.pods[job.uid]
+        self.untold[job.uid], job.app.to_make = True, 0
+        job.app.reservations.clear()
+
+    def resume(self, job):
+        app = job.app
+        self.end(job, False)
+        app.pods_due = self.now + PODS_COME_WITHIN
+        app.place.minimum = total([job] * (app.to_make if job.admits else 1))
+        if not job.admits:
+            app.place.keep(Counter(job.size) + Counter(applications=1), self.now, app.pods_due)
 
     def tell_finished(self, app):
         for pod in app.finished:
@@ -309,7 +361,9 @@ class Cluster(RuleBasedStateMachine):
         self.slow = slow
 
     def apply(self, pod):
-        if pod.uid in self.pods:
+        if pod.uid in self.pods and pod.is_job:
+            self.resume(pod)
+        elif pod.uid in self.pods:
             pod.admitted_at, self.untold[pod.uid] = self.now, None
             if pod.driver:
                 self.add(pod.app, pod.app.worker)
@@ -324,7 +378,7 @@ class Cluster(RuleBasedStateMachine):
         app, gated = pod.app, gated or pod.admitted_at is None
         reserve = app.reserve and pod.driver and milli(app.reserve)
         roles = tuple(Role(name, count, milli(size)) for name, (count, size) in (app.roles or {}).items())
-        return Pod(
+        return (Workload if pod.is_job else Pod)(
             uid=pod.uid,
             namespace="ns",
             name=pod.uid,
@@ -368,6 +422,20 @@ class Cluster(RuleBasedStateMachine):
 
     def pick(self, index, pods):
         return list(pods)[index % len(list(pods))]
+
+    def others(self):
+        return [app for app in self.apps if app.template is None]
+
+    def resumed(self):
+        return [
+            app
+            for app in self.apps
+            if app.to_make and not any(it.app is app and it.is_job for it in self.pods.values())
+        ]
+
+    def expecting(self, level):
+        """The resumed Jobs whose first pod is neither released nor overdue."""
+        return [app for app in self.apps if within(app.queue, level) and self.now < (app.pods_due or 0)]
 
     def running(self, level="root", app=None):
         released = (pod for pod in self.pods.values() if pod.charged)
@@ -475,10 +543,13 @@ class Cluster(RuleBasedStateMachine):
         assert self.has_room(app, Counter({name: need[name] for name in unpaid})), "a release passed a max"
         is_prepaid = draws and not admits and all(self.free(app, name) == math.inf for name in unpaid)
         assert is_prepaid or not self.is_held(app), "a release went through a hold"
-        if not (app.is_gang or app.worker):
+        if not (app.is_gang or app.worker or app.place.at(self.now)):
             self.check_order(pods[0])
+        app.place.kept -= total(pods) + Counter(applications=1)
+        app.pods_due = None
         for pod in pods:
             pod.charged, pod.prepaid = True, frozenset(RESOURCES - unpaid.keys() if draws else ())
+            pod.admits = admits
         if admits:
             self.reserve(app, self.now + TIMEOUT)
 
@@ -503,11 +574,16 @@ class Cluster(RuleBasedStateMachine):
             queue = account(self.engine, level)
             gangs = [pod for pod in self.pods.values() if within(pod.app.queue, level) and pod.app.is_gang]
             apps = [app for app in self.apps if within(app.queue, level)]
-            kept = sum((own.at(self.now) for app in apps for own in app.reservations.values()), Counter())
+            in_time = [app for app in apps if app.has_made_a_pod or self.now < (app.pods_due or math.inf)]
+            kept = sum((own.at(self.now) for app in in_time for own in app.reservations.values()), Counter())
+            places = sum((app.place.at(self.now) for app in apps), Counter())
+            due = sum((app.place.minimum for app in self.expecting(level)), Counter())
             for resource in RESOURCES:
                 assert queue.used.get(resource, 0) == 1000 * self.use(level, resource)
-                assert 0 <= queue.reserved.get(resource, 0) <= 1000 * kept[resource], "too much is reserved"
-                assert gangs or not queue.reserved
+                reserved = queue.reserved.get(resource, 0)
+                assert reserved <= 1000 * (kept[resource] + places[resource]), "too much is reserved"
+                assert reserved >= 1000 * due[resource], "too little is kept for a resumed Job"
+                assert gangs or places or self.expecting(level) or not queue.reserved
             assert queue.used.get("applications", 0) == 1000 * self.applications(level)
             assert queue.admitted == len(self.running(level))
             demand = sum(pod.size["cpu"] for pod in self.waiting() if within(pod.app.queue, level))
@@ -531,9 +607,10 @@ class Cluster(RuleBasedStateMachine):
             assert within(app.queue, level)
             if verdict.reason == "MaxApplications":
                 assert not self.running(app=app)
-                assert self.applications(level) >= own["max_applications"]
+                assert self.applications(level) + len(self.expecting(level)) >= own["max_applications"]
                 continue
-            reserved = account(self.engine, level).reserved.get(resource, 0)
+            # What its own Job's resumption left counts as free for a pod.
+            reserved = account(self.engine, level).reserved.get(resource, 0) - 1000 * app.place.at(self.now)[resource]
             assert verdict.free == max(1000 * (own["max"][resource] - self.use(level, resource)) - reserved, 0)
             assert app.is_gang or verdict.wanted == 1000 * pod.size[resource]
             if verdict.reason == "SavingUp":
@@ -582,7 +659,7 @@ class Cluster(RuleBasedStateMachine):
         for pod in self.waiting():
             assert self.engine.view.explain(pod.uid).reason in ("ExceedsMax", "GangIncomplete"), f"{pod} starved"
         for pod in self.waiting():
-            self.end(pod, False)
+            self.delete_job(pod) if pod.is_job else self.end(pod, False)
         self.tell()
         self.engine.configure(dict.fromkeys(LEVELS))
         self.engine.decide(self.now)
