@@ -311,7 +311,8 @@ spec:
               nullable: true
               description: >-
                 Every field is optional. max, userMax, maxApplications, namespaces, flavors and the mode Hold
-                bind at every level of the path. guaranteed, capacityFrom, weight and surge are the queue's own.
+                bind at every level of the path. guaranteed, capacityFrom, weight, surge, budget and windows are the
+                queue's own.
                 The other settings come from the nearest level that sets them.
               properties:
                 # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
@@ -421,6 +422,15 @@ spec:
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
                           nullable: true
+                      budget:
+                        type: object
+                        nullable: true
+                        description: >-
+                          Like the queue's budget, for this flavor alone. Once it is spent, pods take another flavor.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                       capacityFrom:
                         type: object
                         description: Like the queue's capacityFrom, for this flavor alone.
@@ -493,7 +503,7 @@ spec:
                     How long smaller requests may pass a blocked one before freed quota is saved up for it,
                     such as 90s or 1h30m. 0s is strict order. 5m, if no level sets it.
                   x-kubernetes-validations:
-                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')
+                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h|d))+$')
                       message: must be a duration such as 90s, 5m, 1h30m or 0s
                 gangs:
                   type: string
@@ -528,7 +538,7 @@ spec:
                     lasts, and how long a released pod may stay without a node before it is reported,
                     such as 90s or 1h30m. 15m, if no level sets it.
                   x-kubernetes-validations:
-                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$') && self.matches('[1-9]')
+                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h|d))+$') && self.matches('[1-9]')
                       message: must be a duration above zero, such as 90s, 5m or 1h30m
                 preferNodesFittingLimits:
                   type: boolean
@@ -564,8 +574,8 @@ spec:
                     this long, such as 24h. From 1s to 8760h. Only resources that some level enforces a max of
                     count. With 0s, or if no level sets it, only present use counts.
                   x-kubernetes-validations:
-                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$') && (!self.matches('[1-9]') || (duration(self) >= duration('1s') && duration(self) <= duration('8760h')))
-                      message: must be a duration from 1s to 8760h, such as 24h or 168h for a week, or 0s for none
+                    - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h|d))+$') && (!self.matches('[1-9]') || self.contains('d') || (duration(self) >= duration('1s') && duration(self) <= duration('8760h')))
+                      message: must be a duration from 1s to 8760h, such as 24h or 7d, or 0s for none
                 eviction:
                   type: object
                   nullable: true
@@ -594,8 +604,18 @@ spec:
                         each time up to an hour, and try the flavor that failed last. Never with "" or 0s, or if no
                         level sets it.
                       x-kubernetes-validations:
-                        - rule: size(self) == 0 || self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')
+                        - rule: size(self) == 0 || self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h|d))+$')
                           message: must be a duration such as 90s, 30m or 1h30m, or "" for never
+                    whenRunningFor:
+                      type: string
+                      maxLength: 32
+                      description: >-
+                        Evict a pod, or suspend its Job, once it has run this long and others wait for its quota, such
+                        as 12h or 3d. It goes to the back of the line. An event warns its owner up to 10 minutes
+                        before. Never with "" or 0s, or if no level sets it.
+                      x-kubernetes-validations:
+                        - rule: size(self) == 0 || self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h|d))+$')
+                          message: must be a duration such as 30m, 12h or 3d, or "" for never
                     minRuntime:
                       type: string
                       maxLength: 32
@@ -603,7 +623,7 @@ spec:
                         whenBorrowing and whenOutranked wait until each victim has been released for this long, and
                         take no other victim instead. 5m, if no level sets it.
                       x-kubernetes-validations:
-                        - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h))+$')
+                        - rule: self.matches(r'^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|ms|s|m|h|d))+$')
                           message: must be a duration such as 90s, 5m, 1h30m or 0s
                 surge:
                   type: object
@@ -616,6 +636,116 @@ spec:
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
                     nullable: true
+                budget:
+                  type: object
+                  nullable: true
+                  description: >-
+                    The hours that this queue and its descendants may use in each budgetPeriod, such as {nvidia.com/gpu:
+                    5000}. A pod counts while it has a node. memory: 100Gi is 100 GiB-hours. Once a budget is spent,
+                    requests that need that resource wait as BudgetSpent. Running pods stay, and the replacements of a
+                    running gang or service still pass. The queue has a Warning from 80%.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                budgetPeriod:
+                  type: string
+                  enum: [Month, Week, Day]
+                  description: >-
+                    When a budget renews, and status.usage starts again: on the first of the month, on Monday or each
+                    day, at midnight in timeZone. Month, if no level sets it.
+                timeZone:
+                  type: string
+                  maxLength: 64
+                  pattern: '^[A-Za-z0-9][-+_/A-Za-z0-9]*$'
+                  description: >-
+                    The zone of budgetPeriod and windows, such as Europe/Berlin. An unknown zone makes the queue
+                    invalid. UTC, if no level sets it.
+                windows:
+                  type: array
+                  nullable: true
+                  description: >-
+                    Other amounts for some hours or dates. The first window that is open replaces the amounts that it
+                    names. One that closes evicts nothing by itself.
+                  x-kubernetes-list-type: atomic
+                  maxItems: 32
+                  items:
+                    type: object
+                    x-kubernetes-validations:
+                      - rule: has(self.max) || has(self.guaranteed) || has(self.flavors)
+                        message: it changes nothing; give it a max or a guaranteed
+                    properties:
+                      from:
+                        description: >-
+                          A time of day in quotes, such as "20:00", or a date such as "2027-03-01T00:00:00Z". A date
+                          with no offset is in timeZone. A time that the clocks skip means the moment of the change.
+                          "00:00", if it is left out.
+                        type: string
+                        maxLength: 64
+                        pattern: '^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].+)?)$'
+                      until:
+                        description: >-
+                          Written like from. A time of day that is not later than from is on the next day. "24:00", if
+                          it is left out.
+                        type: string
+                        maxLength: 64
+                        pattern: '^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].+)?)$'
+                      days:
+                        type: array
+                        description: The days on which a window of hours opens. Every day, if it is left out.
+                        minItems: 1
+                        maxItems: 7
+                        items:
+                          type: string
+                          enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]
+                      max:
+                        type: object
+                        nullable: true
+                        description: >-
+                          Written like the queue's max.
+                        maxProperties: 64
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      guaranteed:
+                        type: object
+                        nullable: true
+                        description: >-
+                          Written like the queue's guaranteed.
+                        maxProperties: 64
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      flavors:
+                        type: array
+                        description: Amounts for some of the flavors that the queue lists.
+                        maxItems: 32
+                        items:
+                          type: object
+                          required: [name]
+                          properties:
+                            name:
+                              type: string
+                              description: The QuotaFlavor.
+                              maxLength: 63
+                            max:
+                              type: object
+                              nullable: true
+                              description: >-
+                                For this flavor alone.
+                              maxProperties: 16
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                                nullable: true
+                            guaranteed:
+                              type: object
+                              nullable: true
+                              description: >-
+                                For this flavor alone.
+                              maxProperties: 16
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                                nullable: true
             status:
               type: object
               description: >-
@@ -680,6 +810,23 @@ spec:
                 waitingJobs:
                   type: integer
                   description: The Jobs that wait suspended. Absent if there are none.
+                window:
+                  type: string
+                  description: The window that is open. max and guaranteed include it.
+                usage:
+                  type: object
+                  description: >-
+                    The hours that pods have had on nodes, times their requests, as of the time at. current and last
+                    are this budgetPeriod and the one before, each with from, until, used and flavors. holding and
+                    otherPeriods let the next leader go on. It is renewed about once a minute while pods run.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+                recentWaits:
+                  type: array
+                  description: For the latest sizes of request that had to wait, the median of their last five waits.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 backOffs:
                   type: array
                   description: >-

@@ -1,6 +1,7 @@
 """`gatekeeper simulate`"""
 
 import sys
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -20,6 +21,10 @@ def simulate(
         str,
         typer.Option(metavar="FILE", help="More kinds of gang: the chart's values file, a file of rows, or the rows."),
     ] = "",
+    at: Annotated[
+        str,
+        typer.Option(metavar="TIME", help="When, for the queues' windows, such as 2027-03-01T21:00Z. Default: now."),
+    ] = "",
 ) -> None:
     """Check queues and workloads without a cluster.
 
@@ -36,16 +41,17 @@ def simulate(
     ```
 
     In the JSON, `queues` includes `root` and ancestors with no object. `reason` and `message` are null for an admitted
-    pod, and `queue` for a pod that is not ours. A victim stays `admitted`, and gains `eviction` with `cause`, `message`
-    and `observed`. A gang that is declared has no `roles`, and the `minimum` of a `quota-gatekeeper.io/gang-size` is
-    what that many of its pods request. `each` is null for a role with no template and no pod.
+    pod, and `queue` for a pod that is not ours. A victim stays `admitted`, and gains `eviction` with `cause`,
+    `message`, `observed` and `suspended`. `suspendedJobs` has the Jobs that would wait suspended. A gang that is
+    declared has no `roles`, and the `minimum` of a `quota-gatekeeper.io/gang-size` is what that many of its pods
+    request. `each` is null for a role with no template and no pod.
     """
     from gatekeeper.cli.terminal import complain
     from gatekeeper.offline import documents
     from gatekeeper.offline.simulation import Simulation
     from gatekeeper.sources.gangs import Kinds
 
-    kinds = Kinds(_rows(gang_kinds))
+    kinds, moment = Kinds(_rows(gang_kinds)), _moment(at)
     read, errors = [], []
     for file in files:
         try:
@@ -54,7 +60,7 @@ def simulate(
             errors.append(str(error))
     if not (read or errors):
         errors.append(f"{', '.join(map(documents.name_of, files))}: it holds no objects, so no queue and no pod")
-    simulation = Simulation([] if errors else read, tuple(ignore_gate or ()), kinds)
+    simulation = Simulation([] if errors else read, tuple(ignore_gate or ()), kinds, moment)
     for warning in simulation.warnings:
         complain("warning", warning)
     for message in errors + simulation.errors:
@@ -66,6 +72,18 @@ def simulate(
         if name not in counting:
             complain("warning", f"{name}: it gives no queue and no pod")
     (_print_json if output is Format.JSON else _print_text)(simulation)
+
+
+def _moment(given: str) -> datetime:
+    """A time with no offset could be in the user's zone or a queue's, so it is refused."""
+    try:
+        moment = datetime.fromisoformat(given) if given else datetime.now(UTC)
+        if moment.tzinfo and 1970 < moment.year < 9000:
+            return moment
+    except ValueError:
+        pass
+    form = "write a date, a time and its offset, such as 2027-03-01T21:00Z or 2027-03-01T22:00+01:00"
+    raise typer.BadParameter(form, param_hint="--at")
 
 
 def _rows(given: str) -> tuple[Any, ...]:

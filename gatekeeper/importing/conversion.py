@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from datetime import UTC, datetime
 from typing import Any
 
 import yaml
@@ -84,7 +85,7 @@ def _finish(plan: Plan, mode: Mode) -> None:
         draft.spec = {"mode": mode.value, **draft.spec}
     if plan.root:
         plan.warnings.append(f"the queue {ROOT} replaces any that you have, and your other queues inherit its mode")
-    simulation = Simulation(plan.documents(), (), Kinds(()))
+    simulation = Simulation(plan.documents(), (), Kinds(()), datetime.now(UTC))
     if simulation.errors:
         raise Invalid(simulation.errors[0])
     plan.warnings += simulation.warnings

@@ -3,7 +3,7 @@
 ## Eviction
 
 Victims are shown as if the install had the right to evict, and every released pod had run for its `minRuntime`. The pod
-that the victims make room for is left as `Reclaiming`. `whenUnstartedFor` is not simulated.
+that the victims make room for is left as `Reclaiming`. `whenUnstartedFor` and `whenRunningFor` are not simulated.
 """
 
 from dataclasses import replace

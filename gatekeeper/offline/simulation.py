@@ -52,8 +52,6 @@ from gatekeeper.sources.pods import annotations, pods
 from gatekeeper.sources.yunikorn.source import YuniKorn
 from gatekeeper.webhook.mutation import Mutation, gate, mutate
 
-#: The simulation's fixed clock. No time passes, so nothing lapses and only strict queues and guarantees save up.
-_NOW = datetime(2000, 1, 1, tzinfo=UTC)
 _NEVER_GATED = ("kube-system", names.PRODUCT)
 _SIMULATED = (
     *workloads.KINDS,
@@ -91,8 +89,9 @@ class _Added(NamedTuple):
 class Simulation:
     """Applies documents to an empty cluster, and keeps the errors, the warnings and each pod's outcome."""
 
-    def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...], kinds: Kinds) -> None:
-        self._kinds = kinds
+    def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...], kinds: Kinds, at: datetime) -> None:
+        """No time passes from `at`, so nothing lapses, and only strict queues and guarantees save up."""
+        self._kinds, self._now = kinds, at.astimezone(UTC).replace(microsecond=0)
         self.errors: list[str] = []
         self.warnings: list[str] = []
         self._priorities: dict[str, dict[str, Any]] = {}
@@ -115,9 +114,9 @@ class Simulation:
                 else:
                     others.append(document)
         self.source: Source = (
-            YuniKorn(_NOW.timestamp, "", ignored_gates, percentages=True)
+            YuniKorn(self._now.timestamp, "", ignored_gates, percentages=True)
             if self._theirs
-            else QuotaQueues(_NOW.timestamp, ignored_gates, kinds)
+            else QuotaQueues(self._now.timestamp, ignored_gates, kinds)
         )
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
         self._devices = devices.Files(self.source.devices) if isinstance(self.source, QuotaQueues) else None
@@ -296,11 +295,11 @@ class Simulation:
 
     def _restore(self, saved: list[SinglePod]) -> None:
         """Add the saved pods as a new leader would find them: all at once, in line by age. A dump is in name order."""
-        for each in sorted(saved, key=lambda each: each.pod.metadata.creation_timestamp or _NOW):
-            pod = each.pod
+        for each in sorted(saved, key=lambda each: each.pod.metadata.creation_timestamp or self._now):
+            (pod := each.pod).status.start_time = None
             with self._noting_errors():
                 if released := names.ADMITTED_AT in pod.metadata.annotations:
-                    pod.metadata.annotations[names.ADMITTED_AT] = pods.timestamp(_NOW.timestamp())
+                    pod.metadata.annotations[names.ADMITTED_AT] = pods.timestamp(self._now.timestamp())
                 # A pod from a cluster without our webhook is put through the webhook, to show what would happen.
                 self._add(each.document, pod, admit=not (released or pods.is_gated(pod) or pod.spec.node_name))
         self._decide()
@@ -350,7 +349,7 @@ class Simulation:
             self._feeds["Namespace"].consumer.changed(
                 wire.Namespace(metadata=wire.Metadata(name=metadata.namespace, uid=uid))
             )
-        metadata.creation_timestamp, metadata.deletion_timestamp = _NOW, None
+        metadata.creation_timestamp, metadata.deletion_timestamp = self._now, None
         if isinstance(self.source, YuniKorn) and metadata.namespace not in _NEVER_GATED:
             # YuniKorn's own webhook overwrites the scheduler's name.
             pod.spec.scheduler_name = pods.YUNIKORN
@@ -386,7 +385,7 @@ class Simulation:
         while self.source.wanted.feeds:
             self.source.wanted.feeds.pop().report(None)
         self.source.flush()
-        releases = self.source.engine.decide(_NOW.timestamp())
+        releases = self.source.engine.decide(self._now.timestamp())
         if self._evictions:
             self._evictions.after_decision(releases)
             if releases:

@@ -64,7 +64,6 @@ def test_the_manual_lists_every_metric_with_its_type(exported):
     assert dict(re.findall(rf"^\| `({PREFIX}\w+)` \| (\w+) \|", MANUAL, re.MULTILINE)) == exported
 
 
-@pytest.mark.xfail(strict=True, reason="no panel shows waiting or resumed Jobs")
 def test_every_metric_is_on_a_dashboard(exported):
     assert [name for name in exported if name not in str(DASHBOARDS)] == []
 

@@ -12,7 +12,6 @@ from tests.core.workloads.test_workloads import FOUR, MEMBER
 from tests.core.world import MINUTE, World, flavors, many, milli
 
 OF_A_JOB = {"job": JobTie("job")}
-MISSED = pytest.mark.xfail(strict=True, reason="a recall misses the requests that no decision has filed yet")
 
 
 def replica(revision="v1", **fields):
@@ -50,7 +49,6 @@ def test_queues_that_are_guaranteed_different_resources_do_not_evict_each_other(
     assert churn(w) == []
 
 
-@pytest.mark.xfail(strict=True, reason="only the first flavor that has room is tried")
 def test_a_request_is_released_in_the_flavor_that_it_is_owed_and_so_is_not_evicted_back(w):
     both = flavors("l4 h100")
     w.queue("root", max={"gpu": 4}, flavors=both, eviction=LENDS)
@@ -234,7 +232,7 @@ def test_a_bad_revisions_back_off_does_not_hold_up_the_good_ones_replacement(w):
     assert w.create("r3", app="api", pod=replica(), cpu=1) == "r3"
 
 
-@pytest.mark.parametrize("new_leader", [False, pytest.param(True, marks=MISSED)])
+@pytest.mark.parametrize("new_leader", [False, True])
 def test_a_gangs_back_off_doubles_although_some_members_start_each_time(w, new_leader):
     w.queue("q", eviction=STUCK), w.create(names := many("g", 2), app="g", size=2)
     for index, pause in enumerate([60, 120, 240], 1):

@@ -11,7 +11,6 @@ from tests.sources.objects import NOW, Fed, pod
 
 BACK_OFF = BackOff(120, NOW, NOW + 4000, ("spot", "demand"))
 (STORED,) = status_of({("a", "v1"): BACK_OFF})
-MISSED = pytest.mark.xfail(strict=True, reason="a recall misses the requests that no decision has filed yet")
 
 
 def test_the_latest_back_offs_come_back_as_they_were():
@@ -26,7 +25,7 @@ def test_a_malformed_field_counts_as_none(stored):
     assert from_status({"backOffs": stored}) == from_status(None) == {}
 
 
-@pytest.mark.parametrize("pod_comes_first", [False, pytest.param(True, marks=MISSED)])
+@pytest.mark.parametrize("pod_comes_first", [False, True])
 def test_a_new_leader_keeps_the_pause(pod_comes_first):
     first, source, waiting = Fed(), Fed(), pod(annotations={"queue": "q", "application": "train"})
     first.queue("q"), first.changed(waiting)

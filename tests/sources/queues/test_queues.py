@@ -104,7 +104,7 @@ def test_a_source_that_never_existed_makes_that_subtree_alone_invalid(source):
         ({"userMax": {"gpu": 1}}, "spec.userMax: no pod can request 'gpu'"),
         ({"userMax": {"cpu": "10%"}}, "spec.userMax.cpu is a percentage with no base"),
         ({"weight": 0}, "spec.weight"),
-        ({"usageHalfLife": "7d"}, "spec.usageHalfLife: '7d' is not a duration"),
+        ({"usageHalfLife": "7w"}, "spec.usageHalfLife: '7w' is not a duration"),
         ({"usageHalfLife": "1ms"}, "spec.usageHalfLife: it must be from 1s"),
         ({"eviction": {"whenBorowing": True}}, "spec.eviction: Object contains unknown field `whenBorowing`"),
         ({"eviction": {"minRuntime": ""}}, "spec.eviction.minRuntime: '' is not a duration"),
@@ -131,7 +131,7 @@ def test_a_users_percentage_is_of_the_nearest_max_and_a_surges_of_the_queues_own
 
 def test_a_queue_can_turn_off_what_it_would_inherit_or_leave_it_unsaid(source):
     spec = source.queue("q", usageHalfLife="0s", eviction={"whenUnstartedFor": "", "whenOutranked": False}).spec
-    assert (spec.usage_half_life, spec.eviction) == (0, (None, False, 0, None))
+    assert (spec.usage_half_life, spec.eviction) == (0, (None, False, 0, None, None))
 
 
 @pytest.mark.parametrize(
