@@ -8,6 +8,7 @@ import yaml
 
 from gatekeeper.core.model.records import ROOT, Mode
 from gatekeeper.importing import resourcequota, volcano, yunikorn
+from gatekeeper.importing.kueue import configuration as kueue_configuration
 from gatekeeper.importing.kueue import queues as kueue
 from gatekeeper.importing.kueue.access import Namespaces
 from gatekeeper.importing.original import Original
@@ -21,7 +22,9 @@ from gatekeeper.sources.gangs import Kinds
 MOST_OBJECTS = 20_000
 
 _GROUPS = {
-    **dict.fromkeys(("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor"), "kueue.x-k8s.io"),
+    **dict.fromkeys(
+        ("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "WorkloadPriorityClass"), "kueue.x-k8s.io"
+    ),
     "Queue": "scheduling.volcano.sh",
     "ResourceQuota": "",
 }
@@ -33,8 +36,11 @@ def of_all(documents: list[Document], mode: Mode) -> Plan:
     plan = Plan()
     originals: dict[str, Original] = {}
     configuration, labels, skipped = [], {}, Counter[str]()
+    of_kueue: list[Document] = []
     for document in documents:
-        if is_configuration(document):
+        if found := kueue_configuration.within(document):
+            of_kueue += found
+        elif is_configuration(document):
             configuration.append(document)
         elif not document.kind:
             raise document.invalid("kind is missing")
@@ -49,7 +55,7 @@ def of_all(documents: list[Document], mode: Mode) -> Plan:
     for _, original in sorted(originals.items()):
         kinds[original.kind].append(original)
 
-    kueue.read(plan, kinds, Namespaces(labels))
+    kueue.read(plan, kinds, Namespaces(labels), kueue_configuration.read(plan, of_kueue))
     volcano.read(plan, kinds["Queue"])
     resourcequota.read(plan, kinds["ResourceQuota"])
     if configuration:

@@ -24,9 +24,9 @@ class Original:
     def __init__(self, document: Document, namespaced: bool) -> None:
         """Read and check the document's metadata. Raises Invalid."""
         self.document, self.kind = document, document.kind
-        self._body = Section(document, document.body)
-        self._body.ignore("apiVersion", "kind", "status")
-        metadata = self._body.section("metadata")
+        self.body = Section(document, document.body)
+        self.body.ignore("apiVersion", "kind", "status")
+        metadata = self.body.section("metadata")
         metadata.ignore(*_BOOKKEEPING)
         self.name, given = metadata.name("name"), metadata.get("namespace", str)
         if len(self.name) > forms.LONGEST_NAME:
@@ -39,14 +39,14 @@ class Original:
         for part in ("labels", "annotations"):
             if keys := sorted((metadata.get(part, dict[str, object]) or {}).keys() - {_LAST_APPLIED}):
                 metadata.lose(part, ", ".join(keys))
-        self.spec = self._body.section("spec")
+        self.spec = self.body.section("spec")
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
     def losses(self) -> Iterator[str]:
         """The object's fields that do not carry over. Complete only once its system's reader has finished."""
-        return (f"{self}: {loss}" for loss in self._body.losses())
+        return (f"{self}: {loss}" for loss in self.body.losses())
 
 
 def is_requested(resource: str) -> bool:

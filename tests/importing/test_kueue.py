@@ -204,7 +204,7 @@ def test_local_queues_become_the_steps_that_put_pods_in_queues():
         (local_queue("n", "l", "absent"), "LocalQueue n/l: spec.clusterQueue: 'absent' is not in the input"),
         (local_queue("n", "l", "a", stopPolicy="Hold"), "n/l: spec.stopPolicy"),
         (local_queue("n", "l", "a", fairSharing={"weight": 2}), "n/l: spec.fairSharing.weight"),
-        (kueue("WorkloadPriorityClass", "high"), "1 of the kind WorkloadPriorityClass"),
+        (kueue("WorkloadPriorityClass", "high"), "WorkloadPriorityClass high: "),
     ],
 )
 def test_what_has_no_equivalent_is_listed(given, note):

@@ -1,4 +1,4 @@
-"""Kueue's ClusterQueues, Cohorts, LocalQueues and ResourceFlavors, in v1beta1 and v1beta2.
+"""Kueue's ClusterQueues, Cohorts, LocalQueues, ResourceFlavors and Configuration, in v1beta1 and v1beta2.
 
 ## From Kueue
 
@@ -14,4 +14,12 @@
 - `reclaimWithinCohort` is `eviction.whenBorrowing` on the tree's other queues, and `withinClusterQueue` is
   `eviction.whenOutranked`.
 - `fairSharing.weight` is `weight`, scaled with its siblings' to whole numbers.
+- Kueue's Configuration, as a file or in its ConfigMap, says what the quotas' names stand for. A name in
+  `deviceClassMappings` becomes `CLASS.deviceclass.resource.k8s.io/devices`, unless the mapping has `sources`.
+- A quota on a transformation's output limits each input to the quota divided by its factor. `multiplyBy` and negative
+  factors do not carry over. A replaced or excluded resource has no limit under its own name.
+- Where several classes or inputs share a quota, each gets all of it, so together they can use more. A name that pods
+  could also request directly, such as `example.com/credits`, is one of them.
+- With `quotaCheckStrategy: IgnoreUndeclared`, a queue gets no `max` of 0 for what it does not cover.
+- A WorkloadPriorityClass does not carry over, since a pod waits by its own priority.
 """

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gatekeeper.core.model import quantity, resources
+from gatekeeper.core.model import resources
+from gatekeeper.importing.kueue.names import ResourceNames
 from gatekeeper.importing.kueue.quotas import Group, Member, Pair
 from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import Plan, present
@@ -22,8 +23,8 @@ _EVERY_NODE = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exi
 class Flavors:
     """Adds the QuotaFlavors to the plan, and writes each member's max and guarantee within them."""
 
-    def __init__(self, plan: Plan, originals: list[Original], tops: list[Member]) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, originals: list[Original], tops: list[Member], names: ResourceNames) -> None:
+        self._plan, self._names = plan, names
         self._given = {each.name: (each.document, _read(each.spec)) for each in originals}
         for name, (document, spec) in self._given.items():
             if spec:
@@ -46,7 +47,7 @@ class Flavors:
 
         A queue gets a max of 0 in each resource of `forbidden` that it has no quota for.
         """
-        listed = self._listed[top]
+        listed, names = self._listed[top], self._names
         inexact = [member for member in top.subtree() if member.is_queue and not self._is_exact(top, member)]
         for member in inexact:
             self._plan.losses.append(
@@ -58,15 +59,15 @@ class Flavors:
             for pair in member.total:
                 by_flavor[pair.flavor].append(pair)
             plain = [pair for pair in member.total if pair.flavor not in listed]
-            most = _max(member, member.total if inexact else plain)
+            most = _max(member, member.total if inexact else plain, names)
             if member.is_queue:
-                most |= dict.fromkeys(sorted(forbidden - {pair.resource for pair in member.total}), "0")
+                most |= dict.fromkeys(names.ours(sorted(forbidden - {pair.resource for pair in member.total})), "0")
             entries = [
-                present(name=name, max=_max(member, pairs), guaranteed=_guaranteed(member, pairs))
+                present(name=name, max=_max(member, pairs, names), guaranteed=_guaranteed(member, pairs, names))
                 for name, pairs in by_flavor.items()
                 if name in listed
             ]
-            member.draft.spec |= present(max=most, guaranteed=_guaranteed(member, plain), flavors=entries)
+            member.draft.spec |= present(max=most, guaranteed=_guaranteed(member, plain, names), flavors=entries)
 
     def _declare_for(self, top: Member) -> set[str]:
         rivals: defaultdict[str, set[str]] = defaultdict(set)
@@ -124,24 +125,21 @@ def _is_tolerated(taint: Mapping[str, Any], tolerations: list[dict[str, Any]]) -
     )
 
 
-def _max(member: Member, pairs: Iterable[Pair]) -> dict[str, str]:
+def _max(member: Member, pairs: Iterable[Pair], names: ResourceNames) -> dict[str, str]:
     sums: dict[str, int] = defaultdict(int)
     binding = set()
     for pair in pairs:
         sums[pair.resource] += member.most[pair]
         if pair in member.binding:
             binding.add(pair.resource)
-    return _render({resource: sums[resource] for resource in binding})
+    return resources.render(names.amounts({resource: sums[resource] for resource in binding}))
 
 
-def _guaranteed(member: Member, pairs: Iterable[Pair]) -> dict[str, str]:
+def _guaranteed(member: Member, pairs: list[Pair], names: ResourceNames) -> dict[str, str]:
     """The member's guarantee: its subtree's total in each pair where the member has a nominal quota.
 
     A cohort with no quota of its own needs no entry, since it is guaranteed what its children are.
     """
-    return _render({pair.resource: member.total[pair] for pair in pairs if member.nominal.get(pair)})
-
-
-def _render(amounts: dict[str, int]) -> dict[str, str]:
-    # People write "unlimited" as a huge quota, and the sum of two such quotas is too large for a quantity.
-    return resources.render({name: min(amount, quantity.LARGEST) for name, amount in amounts.items()})
+    totals = names.amounts({pair.resource: member.total[pair] for pair in pairs})
+    own = names.ours(pair.resource for pair in pairs if member.nominal.get(pair))
+    return resources.render({resource: totals[resource] for resource in own if totals[resource]})

@@ -6,23 +6,27 @@ from collections.abc import Mapping
 from gatekeeper.core.model.quantity import ONE
 from gatekeeper.importing.kueue import access, quotas
 from gatekeeper.importing.kueue.flavors import Flavors
+from gatekeeper.importing.kueue.names import ResourceNames
 from gatekeeper.importing.kueue.quotas import Member
 from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import A_YEAR, Plan
 from gatekeeper.importing.section import Section
+from gatekeeper.sources import forms
 from gatekeeper.sources.pods.annotations import MOST_RESOURCES
 
 #: Where a member names its cohort, in each API version.
 _PARENT = {"ClusterQueue": ("cohortName", "cohort"), "Cohort": ("parentName", "parent")}
+#: Any other resource's name may be one that Kueue's Configuration makes.
+_BUILT_IN = {*forms.OVERCOMMITTED, "pods"}
 
 
-def read(plan: Plan, kinds: Mapping[str, list[Original]], namespaces: access.Namespaces) -> None:
+def read(plan: Plan, kinds: Mapping[str, list[Original]], namespaces: access.Namespaces, names: ResourceNames) -> None:
     cohorts, queues = (
         {each.name: Member(plan.add(str(each), each.document, each.name), each) for each in kinds[kind]}
         for kind in ("Cohort", "ClusterQueue")
     )
     for member in [*cohorts.values(), *queues.values()]:
-        _read_member(plan, member, cohorts)
+        _read_member(plan, member, cohorts, names)
     members = [*cohorts.values(), *queues.values()]
     for member in members:
         member.draft.lineage()
@@ -30,25 +34,45 @@ def read(plan: Plan, kinds: Mapping[str, list[Original]], namespaces: access.Nam
     for top in tops:
         quotas.add_up(top)
 
-    flavors, covered = Flavors(plan, kinds["ResourceFlavor"], tops), _covered(tops)
+    flavors, covered = Flavors(plan, kinds["ResourceFlavor"], tops, names), _covered(tops)
     for top in tops:
-        flavors.write_quotas(top, covered)
+        flavors.write_quotas(top, set() if names.ignores_uncovered else covered)
     access.write(plan, queues, kinds["LocalQueue"], namespaces)
     for siblings in (tops, *(cohort.children for cohort in cohorts.values())):
         _write_weights(siblings)
     for top in tops:
         _write_policies([member for member in top.subtree() if member.is_queue])
-    if queues:
+    plan.losses += names.losses(covered)
+    plan.losses += map(_priority_class_loss, kinds["WorkloadPriorityClass"])
+    if not names.is_configured and any(member.covered - _BUILT_IN for member in members):
+        plan.warnings.append(
+            "Kueue's Configuration is not in the input. If it has deviceClassMappings or transformations, their quotas "
+            "limit nothing: add `kubectl get configmap kueue-manager-config -n kueue-system -o yaml`"
+        )
+    if queues and names.ignores_uncovered:
+        plan.losses.append(
+            "resources that a ClusterQueue does not cover: Kueue ignores them. Here they count against its cohort's max"
+        )
+    elif queues:
         plan.losses.append(
             "resources that a ClusterQueue does not cover: Kueue by default admits no pod that requests one. Here "
             "it has a max of 0 if another queue covers it, and else no limit"
         )
 
 
-def _read_member(plan: Plan, member: Member, cohorts: dict[str, Member]) -> None:
+def _priority_class_loss(original: Original) -> str:
+    value = original.body.get("value", int) or 0
+    original.body.ignore("description")
+    return (
+        f"{original}: a pod waits by its own priority, so give its pods a PriorityClass of value {value}. "
+        "Unlike Kueue's, that class also lets the scheduler preempt"
+    )
+
+
+def _read_member(plan: Plan, member: Member, cohorts: dict[str, Member], names: ResourceNames) -> None:
     original = member.original
     assert original
-    quotas.read(member, original.spec)
+    quotas.read(member, original.spec, names)
     if name := next(filter(None, (original.spec.get(key, str) for key in _PARENT[original.kind])), None):
         if name not in cohorts:
             cohorts[name] = Member(plan.add(f"Cohort {name}", original.document, name))

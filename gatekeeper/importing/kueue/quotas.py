@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gatekeeper.core.model.quantity import quote
-from gatekeeper.importing.original import Original, is_requested
+from gatekeeper.importing.kueue.names import ResourceNames
+from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import Draft
 from gatekeeper.importing.section import Section
 
@@ -22,6 +23,7 @@ class Pair(NamedTuple):
 class Group(NamedTuple):
     """A Kueue resource group: a pod takes all of these resources from one of these flavors."""
 
+    #: Under the names that pods request them by.
     resources: list[str]
     flavors: list[str]
 
@@ -34,6 +36,8 @@ class Member:
     #: The member's object in the input. `None` for a cohort that has no object.
     original: Original | None = None
     children: list["Member"] = field(default_factory=list)
+    #: The names in its `coveredResources`, even those that are left out.
+    covered: set[str] = field(default_factory=set)
     groups: list[Group] = field(default_factory=list)
     nominal: dict[Pair, int] = field(default_factory=dict)
     borrowing: dict[Pair, int] = field(default_factory=dict)
@@ -59,29 +63,30 @@ class Member:
         return max(0, self.shared[pair] - self.lending[pair]) if pair in self.lending else 0
 
 
-def read(member: Member, spec: Section) -> None:
+def read(member: Member, spec: Section, names: ResourceNames) -> None:
     for group in spec.sections("resourceGroups"):
         covered, flavors = group.get("coveredResources", list[str]) or [], []
-        if unknown := [name for name in covered if not is_requested(name)]:
-            group.lose("coveredResources", f"no pod can request {', '.join(map(quote, unknown))}, so it is left out")
+        member.covered.update(covered)
+        for unused in (name for name in covered if not names.weights(name)):
+            group.lose("coveredResources", f"{names.why_unused(unused)}, so it is left out")
         for flavor in group.sections("flavors"):
             flavors.append(name := flavor.name("name"))
             quotas = flavor.sections("resources")
             if sorted(quota.name("name") for quota in quotas) != sorted(covered):
                 raise flavor.invalid("resources", "it must name each of coveredResources once, and nothing else")
             for quota in quotas:
-                _read_quota(member, Pair(name, quota.name("name")), quota)
-        if flavors and (known := list(filter(is_requested, covered))):
+                _read_quota(member, Pair(name, quota.name("name")), quota, names)
+        if flavors and (known := names.ours(covered)):
             member.groups.append(Group(known, flavors))
 
 
-def _read_quota(member: Member, pair: Pair, quota: Section) -> None:
+def _read_quota(member: Member, pair: Pair, quota: Section, names: ResourceNames) -> None:
     nominal, borrowing, lending = map(quota.amount, ("nominalQuota", "borrowingLimit", "lendingLimit"))
     if nominal is None:
         raise quota.invalid("nominalQuota", "it is missing")
     if pair in member.nominal:
         raise quota.invalid("name", f"{quote(pair.resource)} already has a quota in the flavor {quote(pair.flavor)}")
-    if not is_requested(pair.resource):
+    if not names.weights(pair.resource):
         return
     member.nominal[pair] = nominal
     if borrowing is not None:
