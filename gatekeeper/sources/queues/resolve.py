@@ -33,8 +33,8 @@ def resolve(
     specs: dict[str, QueueSpec] = {}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
-    #: The queues at or below a ceiling with a missing pool. A percentage of a resource that only that pool limited has
-    #: no base, and counts as 0.
+    #: The queues at or below a ceiling with a missing or empty pool. A percentage of a resource that only that pool
+    #: limited has no base, and counts as 0.
     short: set[str] = set()
     named, unlisted, problem_of = cache(flavors.named), cache(flavors.unlisted), cache(flavors.problem)
     for queue in sorted(queues, key=lambda queue: len(queue.settings.name)):
@@ -45,12 +45,15 @@ def resolve(
         if listed := tuple(queue.flavors):
             problem = spec.problem or problem_of(listed)
             spec = replace(spec, flavors=named(listed), unlisted_flavors=unlisted(listed), problem=problem)
+        found = {flavor: ceiling(each) for flavor, each in {"": queue.capacity_from, **queue.flavors}.items() if each}
+        unlimited = _unlimited(found, spec.max)
         try:
-            capacity, closed, missing = _capacity(queue, ceiling)
+            capacity, closed, missing = _capacity(queue, found)
             if missing or ancestor in short:
                 short.add(name)
                 above = dict.fromkeys((*queue.max, *queue.guaranteed, *queue.user_max), 0) | dict(above)
-                spec = replace(spec, warnings=missing)
+            if missing or unlimited:
+                spec = replace(spec, warnings=(*missing, *unlimited.values()))
             if queue.capacity_from or queue.max or queue.flavors:
                 parts = _of("max", queue.max, {**above, **capacity})
                 spec = replace(spec, max={**capacity, **spec.max, **parts, **closed}, ceiling=capacity)
@@ -62,7 +65,9 @@ def resolve(
             if queue.surge:
                 spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
         except ValueError as error:
-            spec = replace(spec, problem=str(error))
+            spec = replace(
+                spec, problem="; ".join((str(error), *(unlimited[key] for key in queue.max if key in unlimited)))
+            )
         if spec.problem and (last := last_valid(queue)):
             spec = replace(
                 last.settings,
@@ -83,11 +88,18 @@ def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources)
     )
 
 
-def _capacity(
-    queue: Declared, ceiling: Callable[[CapacityFrom], Ceiling]
-) -> tuple[Resources, Resources, tuple[str, ...]]:
-    """A queue's ceilings, a max that closes each flavor with no pool left, and a warning for each missing object."""
-    found = {flavor: ceiling(each) for flavor, each in {"": queue.capacity_from, **queue.flavors}.items() if each}
+def _unlimited(found: Mapping[str, Ceiling], written: Resources) -> dict[Key, str]:
+    """A warning for each resource that a pool leaves without a ceiling, unless the queue's max gives it an amount."""
+    return {
+        key: f"{_place(flavor)}.capacityFrom: {text}"
+        for flavor, each in found.items()
+        for resource, text in each.unlimited.items()
+        if (key := resources.key(resource, flavor)) not in written
+    }
+
+
+def _capacity(queue: Declared, found: Mapping[str, Ceiling]) -> tuple[Resources, Resources, tuple[str, ...]]:
+    """A queue's ceilings, a max that closes each flavor with no pool left, and warnings of missing and empty pools."""
     gone = [flavor for flavor, each in found.items() if each.limits is None]
     missing = {
         flavor: f"{_place(flavor)}.capacityFrom: {', '.join(each.missing)}"
@@ -102,7 +114,8 @@ def _capacity(
         tuple(
             f"{text}, so {'the flavor takes no pods' if flavor in gone else 'only the others count'}"
             for flavor, text in missing.items()
-        ),
+        )
+        + tuple(f"{_place(flavor)}.capacityFrom: {text}" for flavor, each in found.items() for text in each.empty),
     )
 
 

@@ -9,7 +9,9 @@ properties:
     type: array
     description: >-
       Karpenter NodePools, whose spec.limits are added up. A pool with no limit on cpu or memory leaves the sum
-      without one, and a pool that is silent on an extended resource adds 0. If a pool is missing, the others
+      without one, and the queue with a Warning unless max gives the amount. A pool that is silent on an extended
+      resource adds 0. A static pool adds its replicas times its average node, to each resource that the other pools
+      limit, or to all if every pool is static. If a pool is missing, the others
       count and the queue has a Warning. A percentage of what only that pool limited is 0, and a flavor with no
       pool left takes no pods.
     x-kubernetes-list-type: set

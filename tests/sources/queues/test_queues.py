@@ -59,7 +59,7 @@ def test_a_missing_pool_leaves_the_others_and_a_percentage_of_what_it_alone_limi
     source.queue("root", max={GPU: 6})
     assert render(leaf.max) == {"cpu": "4", GPU: "3"}
     source.put("NodePool", "gpu", {"limits": {"cpu": 2, "memory": "1Ti", GPU: 2}})
-    assert warnings(top) == []
+    assert warnings(top) == ["spec.capacityFrom: NodePool 'general' has no limit on memory, so the sum has none"]
     assert "spec.userMax.memory is a percentage with no base" in figures.problem(leaf)
 
 
