@@ -5,12 +5,15 @@ from e2e.autoscalers.running import Karpenter
 from gatekeeper import names
 
 TOLERATIONS = [{"key": GPU, "operator": "Exists"}]
+NODE_POOL = "karpenter.sh/nodepool"
+NOT_KARPENTERS = {"matchExpressions": [{"key": NODE_POOL, "operator": "DoesNotExist"}]}
 
 
-async def queue_of(team, gpus, **spec):
-    """A queue with this many GPUs in each pool, best first."""
+async def queue_of(team, gpus, nodes=None, **spec):
+    """A queue with this many GPUs in each pool, best first. `nodes` has the selectors that are not a pool's label."""
     for pool in gpus:
-        flavor = {"nodes": {"matchLabels": {POOL: pool}}, "resources": [GPU], "tolerations": TOLERATIONS}
+        selector = (nodes or {}).get(pool, {"matchLabels": {POOL: pool}})
+        flavor = {"nodes": selector, "resources": [GPU], "tolerations": TOLERATIONS}
         await team.apply(
             {"apiVersion": f"{names.GROUP}/v1alpha1", "kind": "QuotaFlavor", "metadata": {"name": pool}, "spec": flavor}
         )
@@ -70,3 +73,33 @@ async def test_under_any_only_karpenter_keeps_to_the_flavors_order(autoscaler, t
     await submit_with_limits(team, {"l4": 2, "h100": 2}, flavorChoice="Any", preferNodesFittingLimits=prefers)
     # cluster-autoscaler's expander chooses, and by default takes the pool that wastes least.
     assert await autoscaler.bought(running=2, gated=0) == {"l4" if isinstance(autoscaler, Karpenter) else "h100": 2}
+
+
+def only_karpenter(autoscaler):
+    if not isinstance(autoscaler, Karpenter):
+        pytest.skip("is about Karpenter's own labels")
+
+
+@PREFERENCE
+async def test_under_any_karpenter_falls_back_from_nodes_that_are_not_its_own(autoscaler, team, prefers):
+    only_karpenter(autoscaler)
+    gpus, nodes = {"owned": 2, "l4": 2}, {"owned": NOT_KARPENTERS}
+    await submit_with_limits(team, gpus, nodes=nodes, flavorChoice="Any", preferNodesFittingLimits=prefers)
+    assert await autoscaler.bought(running=2, gated=0) == {"l4": 2}
+
+
+async def test_under_any_the_nodes_that_are_not_karpenters_still_fill_first(autoscaler, team):
+    only_karpenter(autoscaler)
+    await team.node("owned", allocatable={GPU: 1})
+    queue = await queue_of(team, {"owned": 2, "l4": 2}, {"owned": NOT_KARPENTERS}, flavorChoice="Any")
+    await team.job("train", parallelism=2, queue=queue, cpu=1, gpu=1)
+    assert await autoscaler.bought(running=2, gated=0) == {"l4": 1}
+
+
+async def test_karpenter_passes_over_a_pods_own_term_that_its_flavor_rules_out(autoscaler, team):
+    only_karpenter(autoscaler)
+    queue = await queue_of(team, {"l4": 2}, {"l4": {"matchLabels": {NODE_POOL: "l4"}}})
+    terms = [{"matchExpressions": [{"key": NODE_POOL, "operator": "In", "values": [pool]}]} for pool in ("h100", "l4")]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    await team.job("train", parallelism=2, queue=queue, cpu=1, gpu=1, spec={"affinity": affinity})
+    assert await autoscaler.bought(running=2, gated=0) == {"l4": 2}

@@ -10,15 +10,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from gatekeeper import names
 from gatekeeper.core.model import selectors
 from gatekeeper.core.model.records import Flavor
-from gatekeeper.core.model.selectors import Term
+from gatekeeper.core.model.selectors import Requirement, Term
 from gatekeeper.kube import wire
 from gatekeeper.kube.release import Steering
 from gatekeeper.sources.pods import constraints
 
 #: No basis is kept for a pod with more tolerations, or too large an affinity. Its release reads the pod again.
 _MOST_TOLERATIONS = 128
+_NOT_KARPENTERS = Requirement("karpenter.sh/nodepool", "DoesNotExist")
+#: No node has this label, so a term that requires it selects none.
+_NO_NODE = (Requirement(f"{names.GROUP}/ruled-out", "Exists"),)
 
 
 class _Lists(NamedTuple):
@@ -62,20 +66,27 @@ def steer(basis: Basis, flavors: Sequence[Flavor]) -> Steering:
         either = selectors.union([flavor.nodes for flavor in flavors])
         if either is None:
             flavors, either = flavors[:1], flavors[0].nodes
-        terms = [_narrowed(term, _expressions(either)) for term in own]
+        terms = [_narrowed(term, either) for term in own]
     else:
-        terms = [wire.NodeSelectorTerm(match_expressions=_expressions(flavor.nodes)) for flavor in flavors]
+        # Karpenter ignores a pod whose first term shuns its nodes. To the scheduler the terms have no order.
+        ordered = sorted(flavors, key=lambda flavor: _NOT_KARPENTERS in flavor.nodes)
+        terms = [wire.NodeSelectorTerm(match_expressions=_expressions(flavor.nodes)) for flavor in ordered]
     tolerations = basis.lists.tolerations
     wanted = dict.fromkeys(each for flavor in flavors for each in flavor.tolerations)
     added = [each for each in wanted if each not in tolerations]
     return Steering(basis.version, [flavor.name for flavor in flavors], terms, [*tolerations, *added] if added else [])
 
 
-def _narrowed(term: wire.NodeSelectorTerm, more: tuple[wire.Expression, ...]) -> wire.NodeSelectorTerm:
+def _narrowed(term: wire.NodeSelectorTerm, nodes: Term) -> wire.NodeSelectorTerm:
     # The API server lets nothing be added to an empty term, which selects no node.
     if term.is_empty:
         return term
-    new = tuple(each for each in more if each not in term.match_expressions)
+    # Karpenter reads a contradiction as "this label does not exist". It would buy a node without the label, which the
+    # pod cannot use, or ignore the pod if the label is its own.
+    own = tuple(Requirement(each.key, each.operator, each.values) for each in term.match_expressions)
+    if constraints.is_small((term,)) and not selectors.is_satisfiable(own + nodes):
+        nodes = _NO_NODE
+    new = tuple(each for each in _expressions(nodes) if each not in term.match_expressions)
     return msgspec.structs.replace(term, match_expressions=term.match_expressions + new)
 
 
