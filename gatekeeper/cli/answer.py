@@ -8,7 +8,7 @@ import msgspec
 from rich.console import RenderableType
 
 from gatekeeper import names
-from gatekeeper.cli import held, placement, status, workloads
+from gatekeeper.cli import budgets, held, placement, status, workloads
 from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
@@ -103,6 +103,8 @@ class Answer(msgspec.Struct, rename="camel"):
     suspended: bool = False
     #: Set if released members of the pod's gang have no node.
     gang: placement.Gang | None = None
+    #: The disruption budgets that block drains because these pods wait.
+    spent_budgets: list[budgets.SpentBudget] = []
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
@@ -123,6 +125,7 @@ async def about(client: Client, namespace: str | None, name: str, yunikorn_names
     elif _waits(pod):
         answer.waited_seconds = int(time.time() - _created(pod))
         await _explain(reader, answer, pod.metadata, await find_controller(client, yunikorn_namespace))
+        answer.spent_budgets = await budgets.spent_by(client, list(filter(_waits, found)))
     else:
         answer.message = _not_waiting(pod)
         if pod.metadata.deletion_timestamp:
@@ -310,6 +313,7 @@ def render(answer: Answer) -> Iterator[RenderableType]:
     elif answer.name:
         yield text(f"{pod} does not wait for quota.", "bold")
     yield text(answer.message)
+    yield from (text(f"{budget.message} {budget.remedy}", "yellow") for budget in answer.spent_budgets)
     if answer.missing_rights:
         origin = "This is from its events" if answer.source == "events" else "This may not be all"
         yield text(f"({origin}, since {may_not(answer.missing_rights)}.)", "dim")

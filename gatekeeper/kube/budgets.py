@@ -39,6 +39,7 @@ class _Status(wire.Wire):
     disruptions_allowed: int = 0
     current_healthy: int = 0
     desired_healthy: int = 0
+    expected_pods: int = 0
 
 
 class Budget(wire.Object):
@@ -57,9 +58,12 @@ class Budget(wire.Object):
 
     def is_spent_by(self, pod: wire.Pod) -> bool:
         """Whether evicting the pod counts against this budget."""
-        selector, labels = self.spec.selector, pod.metadata.labels
         is_ready = any((each.type, each.status) == ("Ready", "True") for each in pod.status.conditions)
-        if selector is None or pod.status.phase != "Running" or (self._lets_unready_pods_go and not is_ready):
+        return pod.status.phase == "Running" and (is_ready or not self._lets_unready_pods_go) and self.selects(pod)
+
+    def selects(self, pod: wire.Pod) -> bool:
+        selector, labels = self.spec.selector, pod.metadata.labels
+        if selector is None:
             return False
         has_labels = selector.match_labels.items() <= labels.items()
         return has_labels and all(each.matches(labels) for each in selector.match_expressions)
@@ -71,8 +75,11 @@ async def of_namespace(client: Client, namespace: str) -> list[Budget]:
 
 async def protected_by(client: Client, budget: Budget) -> list[str]:
     """The UIDs of the pods whose eviction would count against a budget."""
+    return [pod.metadata.uid async for pod in selected_by(client, budget, "Running") if budget.is_spent_by(pod)]
+
+
+def selected_by(client: Client, budget: Budget, phase: str) -> Listing[wire.Pod]:
     selector = budget.spec.selector or _Selector()
     terms = *(f"{key}={value}" for key, value in selector.match_labels.items()), *map(str, selector.match_expressions)
-    params = {"labelSelector": ",".join(terms), "fieldSelector": "status.phase=Running"}
-    pods = Listing(client, f"/api/v1/namespaces/{budget.metadata.namespace}/pods", wire.Pod, params)
-    return [pod.metadata.uid async for pod in pods if budget.is_spent_by(pod)]
+    params = {"labelSelector": ",".join(terms), "fieldSelector": f"status.phase={phase}"}
+    return Listing(client, f"/api/v1/namespaces/{budget.metadata.namespace}/pods", wire.Pod, params)

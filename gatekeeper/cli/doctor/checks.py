@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gatekeeper.cli.doctor import controller, gangs, gating, limits, queues, rights
+from gatekeeper.cli.doctor import budgets, controller, gangs, gating, limits, queues, rights
 from gatekeeper.cli.doctor.facts import Facts, NoQueues
 from gatekeeper.cli.doctor.report import Finding, Findings, Report, Status, fault
 from gatekeeper.cli.reader import denied_right
@@ -39,6 +39,8 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "releases": queues.refused_releases,
     #: Released gangs that have lacked nodes for 30 s, with what the scheduler and the autoscaler say.
     "gangs": gangs.unplaced,
+    #: A PodDisruptionBudget that waiting replicas have used up, which blocks drains and consolidation.
+    "disruption-budgets": budgets.spent_by_waiting_pods,
     #: A ResourceQuota that will refuse a backlog, since it counts gated pods.
     "resource-quotas": limits.resource_quotas,
     #: Queues that may release more than all NodePools, or a CapacityQuota with no selector, can buy.
