@@ -15,7 +15,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 5
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - name: Check the tag and the registry before anything is built
@@ -37,22 +37,22 @@ jobs:
     needs: check
     strategy:
       matrix:
-        # A program that is built on an older C library runs on newer ones.
+        # The oldest images that are supported, since a program needs a C library as new as the one that it packs.
         include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: ubuntu-24.04, platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, platform: linux-arm64}
           - {runner: macos-15, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: .github/release/plugin.sh ${{ matrix.platform }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: plugin-${{ matrix.platform }}
           path: dist/
@@ -68,13 +68,13 @@ jobs:
     env:
       REGISTRY: ${{ vars.REGISTRY }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: plugin-*
           merge-multiple: true
@@ -95,9 +95,9 @@ jobs:
       - name: Run the wheel's demo outside the checkout
         working-directory: ${{ runner.temp }}
         run: gatekeeper demo
-      - uses: docker/setup-qemu-action@v3
-      - uses: docker/setup-buildx-action@v3
-      - uses: docker/login-action@v3
+      - uses: docker/setup-qemu-action@v4
+      - uses: docker/setup-buildx-action@v4
+      - uses: docker/login-action@v4
         with:
           registry: ${{ vars.REGISTRY }}
           username: ${{ vars.REGISTRY_USER || github.actor }}

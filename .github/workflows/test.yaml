@@ -25,12 +25,12 @@ jobs:
     env:
       KUBERNETES_VERSION: ${{ matrix.kubernetes }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
           # The upgrade tests take the last release from the history.
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: .ci/run
