@@ -57,7 +57,7 @@ yunikorn:
 certManager:
   # Have a self-signed Issuer of cert-manager's issue the replicas' certificate. Otherwise the controller issues its
   # own. cert-manager's lasts ten years, because its renewal has no overlap: pod creations can fail for a moment.
-  # Tested only as far as what the chart renders.
+  # Tested only against cert-manager's schemas.
   enabled: false
 
 flowSchema:
