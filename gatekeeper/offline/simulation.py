@@ -216,6 +216,8 @@ class Simulation:
             if isinstance(obj, wire.CustomObject):
                 # As written: an amount that was left empty is an error, not an absence.
                 obj.spec = body.get("spec")
+                # Only its status says how large a static pool is.
+                obj.status = body.get("status") if kind == "NodePool" else obj.status
             feed.consumer.changed(obj)
             if kind == "QuotaFlavor":
                 queues.check_flavor(document)

@@ -1,10 +1,15 @@
 """Ceilings over NodePools that do not all limit the same resources."""
 
 import pytest
+import yaml
+from typer.testing import CliRunner
 
+from gatekeeper.cli.main import app
 from gatekeeper.core.model.resources import render
 from gatekeeper.sources.queues import figures
+from gatekeeper.sources.queues.quotaqueue import API_VERSION
 from gatekeeper.sources.queues.resolve import warnings
+from tests.importing.commands import obj
 from tests.sources.objects import Fed
 
 GPU = "nvidia.com/gpu"
@@ -58,3 +63,10 @@ def test_a_flavors_pools_are_named_too(source):
     source.put("QuotaFlavor", "spot", {"nodes": {"matchLabels": {"pool": "spot"}}})
     (said,) = warnings(source.queue("q", flavors=[{"name": "spot", "capacityFrom": BOTH}]))
     assert said.startswith("spec.flavors[spot].capacityFrom: NodePool 'other' has no limit on cpu")
+
+
+def test_simulate_reads_a_saved_static_pools_status():
+    pool = obj("karpenter.sh/v1", "NodePool", "s", {"replicas": 2}) | {"status": {"nodes": 2, "resources": {"cpu": 16}}}
+    queue = obj(API_VERSION, "QuotaQueue", "q", {"capacityFrom": {"nodePools": ["s"]}})
+    result = CliRunner().invoke(app, ["simulate", "-"], input=yaml.safe_dump_all([pool, queue]))
+    assert (result.stderr, " 16" in result.stdout) == ("", True)
