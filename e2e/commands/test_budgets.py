@@ -59,3 +59,12 @@ async def test_a_budget_is_named_for_as_long_as_a_gated_replica_blocks_drains(te
     await set_budgets(team, {"one": SPENT["one"]}, healthy=3)
     await try_to_drain(team, running)
     assert await doctor(team) == ["ok: No waiting pod uses up a PodDisruptionBudget."]
+
+
+async def test_a_user_who_may_not_read_budgets_still_learns_why(team, cli):
+    await team.pod("waits", queue=await team.queue("closed", max={"pods": 0}))
+    await team.events("waits", "ExceedsMax")
+    kubeconfig = await tenant(team, {"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["get", "list"]})
+    answer = await asking(cli, team, kubeconfig=kubeconfig)("why", "waits")
+    assert (answer["reason"], answer["spentBudgets"]) == ("ExceedsMax", [])
+    assert "disruption" not in str(answer["missingRights"])

@@ -150,3 +150,10 @@ def test_no_value_of_a_wrong_type_ends_in_a_traceback():
             result = run(json.dumps({"kind": "List", "items": [changed, queue]}))
             assert not isinstance(result.exception, Exception), (path, wrong)
             assert "\x1b" not in result.output
+
+
+def test_credits_in_a_group_of_their_own_cap_a_resource_over_all_its_flavors():
+    flavors = [kueue("ResourceFlavor", name, {"nodeLabels": {"pool": name}}) for name in ("spot", "steady")]
+    queue = cluster_queue("a", group(spot={"cpu": 9}, steady={"cpu": 9}), group(credits={"credits": 14}))
+    result = imported(configuration(transformations=[rule("cpu", {"credits": 1}, "Retain")]), *flavors, queue)
+    assert result.admits(("a", {"cpu": 9}), ("a", {"cpu": 6}), ("a", {"cpu": 5})) == [True, False, True]
