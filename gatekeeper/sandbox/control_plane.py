@@ -115,6 +115,12 @@ class Sandbox:
         await self.components.pop(APISERVER).kill()
         await self._start_apiserver()
 
+    async def upgrade_apiserver(self, newer: Path, version: str, *flags: str) -> None:
+        """Restart the API server as another version's program, on the same data. It gets `flags` too."""
+        self._programs[APISERVER], self._minor = newer, int(version.split(".")[1])
+        await self.components.pop(APISERVER).kill()
+        await self._start_apiserver(*flags)
+
     async def save_etcd(self, snapshot: Path) -> None:
         await self._etcdctl(f"--endpoints={self._etcd}", "snapshot", "save", str(snapshot))
 
@@ -191,7 +197,7 @@ class Sandbox:
         if await process.wait():
             process.check()
 
-    async def _start_apiserver(self) -> None:
+    async def _start_apiserver(self, *flags: str) -> None:
         # No kubelet would lift a new node's taint, and only the controller manager makes service accounts.
         disabled = ["TaintNodesByCondition"] + ["ServiceAccount"] * (CONTROLLER_MANAGER not in self._programs)
         audit = (
@@ -218,6 +224,7 @@ class Sandbox:
             f"--disable-admission-plugins={','.join(disabled)}",
             *(audit if self._audit else ()),
             *(_BETA_POLICIES + _EXTENDED_DEVICES if self._minor in (34, 35) else ()),
+            *flags,
         )
         await self._ready(APISERVER, lambda: self.cluster.client.request("GET", "/readyz"))
         await self._ready(APISERVER, lambda: self.cluster.get("Namespace", "default"))
