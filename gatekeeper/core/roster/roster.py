@@ -317,8 +317,8 @@ class Roster:
             member.candidates = queue.offer.candidates(pod, self._labels(pod.node))
         member.had_leaf |= queue.exists if queue.is_leaf else queue.was_leaf_at(pod.created)
         if pod.application:
-            own = isinstance(pod, Workload), member.demand, member.candidates, member.had_leaf, member.obstacle
-            member.alike = _shared((*own, *admission.pod_as_read(pod)))
+            own = member.adds_to_place, member.demand, member.candidates, member.had_leaf, member.obstacle
+            member.alike = _shared((isinstance(pod, Workload), *own, *admission.pod_as_read(pod)))
 
     def _application(self, queue: Queue, pod: Pod) -> Application:
         key = (queue, pod.application) if pod.application else None

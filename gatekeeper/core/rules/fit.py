@@ -109,7 +109,7 @@ def shortages_at(request: Request, need: Need, level: Account, context: Context)
 def credit(request: Request, level: Account, principal: Principal | None) -> Resources:
     """What counts as free for this request alone: its application's kept place, and its rollout's surge."""
     place, rollout = request.application.place, request.application.rollout
-    kept = place.amounts if place else NOTHING
+    kept = place.amounts if place and not request.members[0].adds_to_place else NOTHING
     if rollout and level.queue.surge and not principal:
         return summed((kept, least(rollout.replaced_by(request.members[0]), level.queue.surge)))
     return kept

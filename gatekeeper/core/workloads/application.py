@@ -113,6 +113,8 @@ class Effects(Change):
     helps_all: bool = False
     #: Until when the place of a member that has left is kept. 0 if no place is kept.
     place_lapses: float = 0.0
+    #: Whether the new charge comes on top of the kept place, and not out of it.
+    adds_to_place: bool = False
     #: The parts of the charge that belong to other principals than the application's.
     of_others: tuple[tuple[tuple[Principal, ...], Change], ...] = ()
     #: When time alone next changes the application.
@@ -257,7 +259,8 @@ class Application:
         place = self.place or Hold(Cause.REPLACEMENT)
         if effects.place_lapses:
             place.keep({key: -amount for key, amount in change.items() if amount < 0}, effects.place_lapses)
-        place.take(excess(change, {}))
+        if not effects.adds_to_place:
+            place.take(excess(change, {}))
         effects.wake_at(lapses := place.lapse(now))
         self.place = place if lapses else None
 
@@ -362,6 +365,8 @@ class Application:
         for member in members:
             self.charged[member] = None
             self._count(member, 1, effects)
+            if self.place:
+                effects.adds_to_place = member.adds_to_place
         add(effects.charged, total(members))
         if self.gang:
             self.gang.charge(members)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from operator import attrgetter
 
 from gatekeeper.core.model.lifecycle import POD, PodEvent, PodState
-from gatekeeper.core.model.records import Devices, GangSpec, Pod, Principal, Release, Verdict, devices_of
+from gatekeeper.core.model.records import Devices, GangSpec, Pod, Principal, Release, Verdict, Workload, devices_of
 from gatekeeper.core.model.resources import NOTHING, Resources, Size, in_flavors, summed
 from gatekeeper.core.quota.flavors import Candidates
 
@@ -69,6 +69,11 @@ class Member:
     def declares(self) -> GangSpec | None:
         """The gang that the pod declares. `None` if the pod never passed the gate: such a pod reserves nothing."""
         return self.pod.gang if self.pod.gang and not self.pod.bypassed else None
+
+    @property
+    def adds_to_place(self) -> bool:
+        """Whether the member asks that more be kept for a resumed Job's pods, and so cannot use what is kept."""
+        return isinstance(self.pod, Workload) and self.pod.is_extra
 
     @property
     def waits(self) -> bool:

@@ -1,6 +1,6 @@
 """Requests without a pod: suspended Jobs."""
 
-from gatekeeper.core.model.records import GangSpec, Role
+from gatekeeper.core.model.records import GangSpec, Role, Workload
 from gatekeeper.core.model.resources import Size
 from tests.core.world import MINUTE, flavors, milli
 
@@ -55,3 +55,10 @@ def test_a_jobs_pods_take_the_flavor_that_was_kept_for_it(w):
     assert w.suspended("job", gang=FOUR, pod=MEMBER, cpu=1) == "job"
     w.end("first"), w.create("p1 p2 p3 p4", app="job", gang=FOUR, pod=MEMBER, cpu=1)
     assert w.given("p1 p2 p3 p4") == "b b b b"
+
+
+def test_each_further_pod_of_a_resumed_job_adds_to_what_is_kept(w):
+    w.queue("q", max={"cpu": 3}), w.suspended("job", cpu=1)
+    assert w.create("e1 e2 e3", app="job", kind=Workload, pod={"is_extra": True}, cpu=1) == "e1 e2"
+    assert (w.reserved(), w.suspended("next", cpu=1)) == (3, "")
+    assert (w.create("p1 p2 p3", app="job", cpu=1), w.used(), w.reserved()) == ("p1 p2 p3", 3, 0)
