@@ -72,8 +72,9 @@ class Protections:
             return False
         for budget, count in self._count(members).items() if self._allowed else ():
             if spent[budget] + count > self._allowed[budget]:
-                words = f"the disruption budget {budget[1]} protects the pods of queue "
-                return want.refuse(Excuse.REFUSED, words + short_name(home.account.queue.name))
+                pods, most = f"the pods of queue {short_name(home.account.queue.name)}", self._allowed[budget]
+                does = f"allows only {most} of {pods} to go" if most else f"protects {pods}"
+                return want.refuse(Excuse.REFUSED, f"the disruption budget {budget[1]} {does}")
         return True
 
     def forbids(self, members: Iterable[Member]) -> bool:
