@@ -314,7 +314,7 @@ def render(answer: Answer) -> Iterator[RenderableType]:
     if facts.rows:
         yield from ("", facts)
     if answer.victims:
-        victims = table("EVICTED FOR IT", "QUEUE")
+        victims = table("MAKES ROOM FOR IT", "QUEUE")
         for victim in answer.victims[:_VICTIMS]:
             victims.add_row(text(f"{victim.namespace}/{victim.name}"), text(short_name(victim.queue)))
         if more := len(answer.victims[_VICTIMS:]):

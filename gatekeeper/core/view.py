@@ -116,7 +116,7 @@ class View:
         if request.reclaim:
             return [victim.pod for victim in request.reclaim.victims]
         outlook = self._making_room.outlook(request)
-        return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
+        return [victim.pod for victim in self._making_room.awaited(outlook)] if isinstance(outlook, Plan) else []
 
     def unmet(self, leaf: Account) -> list[Key]:
         """The keys in which one of a leaf's first requests is within the leaf's guarantee, yet an ancestor is full."""

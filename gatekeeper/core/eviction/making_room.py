@@ -227,6 +227,13 @@ class MakingRoom:
             return self.excuse(request)
         return self._search(request, findings := Findings()) or findings.why
 
+    def awaited(self, plan: Plan) -> list[Member]:
+        """A plan's victims or, if the plan needs no more, the pods that are leaving and free what it lacks."""
+        if plan.units:
+            return list(plan.members())
+        going = self._victims.going.items()
+        return [it for it, tally in going if any(key in tally.get(level, ()) for level, key in plan.lack)]
+
     def excuse(self, request: Request) -> Why:
         return self._in_vain[request][2] if request in self._in_vain else Why()
 
