@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from e2e.eviction.lending import RULES, gang, lend, run, terminating, told, until_message
 from e2e.faults import proxy as wire
-from e2e.faults.proxy import Proxy
 from e2e.harness.pods import condition, is_gated, is_live
 from e2e.harness.timings import shortened
 from gatekeeper import names
@@ -17,46 +17,6 @@ from gatekeeper.sandbox.waiting import in_background, until
 pytestmark = pytest.mark.sandbox
 
 P = "quota_gatekeeper_"
-RULES = {"whenBorrowing": True, "whenOutranked": True, "minRuntime": "0s"}
-
-
-@pytest.fixture
-async def proxy(sandbox):
-    async with Proxy.open(sandbox) as proxy:
-        yield proxy
-
-
-async def lend(team, cpus, guaranteed, right=True, **spec):
-    """Returns a queue with a guarantee, and a sibling that may borrow it."""
-    if right:
-        await team.may_evict()
-    await team.queue("org", max={"cpu": cpus}, eviction=RULES, **spec)
-    return await team.queue("org.owner", guaranteed={"cpu": guaranteed}), await team.queue("org.borrower")
-
-
-async def run(team, queue, *pods):
-    """One after another, so that the last is the newest."""
-    for name in pods:
-        await team.pod(name, queue=queue, cpu=1, labels={"app": name})
-        await team.expect(running={name}, selector=f"app={name}", settle=0)
-
-
-async def terminating(team):
-    return {name for name, pod in (await team.pods()).items() if not is_live(pod)}
-
-
-async def told(team, kind, name, reason):
-    fields = f"involvedObject.kind={kind},involvedObject.name={name},reason={reason}"
-    (event,) = await until(lambda: team.cluster.list("Event", team.namespace, fields=fields), f"{reason} on {name}")
-    return event["message"]
-
-
-async def until_message(team, pod, part):
-    async def found():
-        assert part in (messages := " ".join(event["message"] for event in await team.events(pod))), messages
-        return True
-
-    await until(found, f"an event on {pod}")
 
 
 @pytest.mark.own_replicas
@@ -136,10 +96,6 @@ async def test_a_pod_outranks_one_that_keeps_a_node_warm_unless_it_never_preempt
     await run(team, queue, "user")
     await team.expect(running=1, gated=1, selector="app=warm")
     assert "goes to pod user, of priority 0" in await told(team, "Deployment", "warm", "Evicted")
-
-
-def gang(size):
-    return {"annotations": {names.APPLICATION: "train", names.GANG_SIZE: str(size)}}
 
 
 async def test_a_gang_goes_whole(team):

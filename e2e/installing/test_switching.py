@@ -11,6 +11,7 @@ import pytest
 from e2e.harness.balancer import Balancer
 from e2e.harness.commands import Command, post_renderer
 from e2e.harness.definitions import definition
+from e2e.harness.jobs import marker, until_held
 from e2e.harness.pods import is_gated
 from e2e.harness.product import CHART, Gatekeeper
 from gatekeeper import names
@@ -183,6 +184,26 @@ async def test_a_bare_helm_uninstall_releases_nothing_and_says_how_to(gatekeeper
     assert "Helm" not in (await hasty("uninstall", "--yes")).stdout
     await plain_team.expect(released={"waits"}, settle=0)
     assert "is not installed" in (await hasty("uninstall")).stdout
+
+
+async def test_uninstall_resumes_only_the_jobs_that_we_hold_after_the_controller_has_gone(
+    deploy, gatekeeper, plain_team, hasty, helm
+):
+    team = plain_team
+    await deploy("Webhook")
+    queue = await team.queue("q", max={"pods": 0}, waitingJobs="Suspend")
+    await team.job("paused", queue=queue, job={"suspend": True})
+    await team.job("held", queue=queue, job={"activeDeadlineSeconds": 600})
+    await until_held(team, "held")
+    await gatekeeper.stop()
+    await helm("uninstall", names.PRODUCT, HERE)
+    # As a leader would leave it that died between its two writes, long ago.
+    stale = {"status": {"startTime": "2020-01-01T00:00:00Z"}}
+    await team.cluster.patch("Job", "held", stale, team.namespace, subresource="status")
+    assert f"Job {team.namespace}/held resumed" in (await hasty("uninstall", "--yes")).stdout
+    await team.expect(released=1, gated=0, selector="app=held")
+    assert marker(await team.get("Job", "held")) is None
+    assert (await team.get("Job", "paused"))["spec"]["suspend"]
 
 
 async def test_a_pod_that_cannot_be_released_fails_the_uninstall_and_stops_no_other(

@@ -143,6 +143,8 @@ async def test_every_answer_counts_and_explains_a_waiting_job(team, cli, gatekee
 async def test_a_held_job_can_be_scaled_applied_again_kept_suspended_or_deleted(team, kubectl):
     queue = await full_queue(team, cpu=3, waitingJobs="Suspend")
     spec = {"parallelism": 1, "template": template(queue=queue, cpu=1, labels={"app": "scaled"}, annotations=GANG)}
+    # The API server fills in a default in the usual volume, on which kubectl's two ways of applying would conflict.
+    spec["template"]["spec"]["volumes"] = [{"name": "pod", "emptyDir": {}}]
     manifest = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "scaled"}, "spec": spec}
     for name in ("deleted", "kept"):
         await team.job(name, queue=queue, cpu=3)
@@ -307,3 +309,36 @@ async def test_the_controllers_account_can_write_only_the_flag_and_the_marker(te
         ):
             with pytest.raises(ApiError, match="may only suspend and resume"):
                 await client.request("PATCH", path, patch, content_type=MERGE)
+
+
+async def test_of_a_jobs_status_the_controllers_account_can_only_remove_a_suspended_jobs_start_time(team, sandbox):
+    await team.job("running")
+    await team.job("paused", job={"suspend": True})
+    start, no_start = {"startTime": "2020-01-01T00:00:00Z"}, {"startTime": None}
+
+    async def has(name, field):
+        return field in (await team.get("Job", name))["status"]
+
+    await team.cluster.until(lambda: has("running", "startTime"), "the Job to start")
+    await team.cluster.until(lambda: has("paused", "conditions"), "the Job to be seen")
+    await team.cluster.patch("Job", "paused", {"status": start}, team.namespace, subresource="status")
+    async with Cluster.connect(await team.cluster.kubeconfig_for(names.PRODUCT, names.PRODUCT)) as controller:
+
+        async def write(name, **patch):
+            path = f"/apis/batch/v1/namespaces/{team.namespace}/jobs/{name}/status"
+            await controller.client.request("PATCH", path, patch, content_type=MERGE)
+
+        # From Kubernetes 1.32, the API server refuses this before it asks a policy.
+        with pytest.raises(ApiError, match=r"may only remove the start time|cannot be removed for unsuspended"):
+            await write("running", status=no_start)
+        for patch in (
+            {"status": {"startTime": "2021-01-01T00:00:00Z"}},
+            {"status": no_start | {"failed": 1}},
+            {"status": no_start | {"conditions": None}},
+            {"status": no_start, "metadata": {"annotations": {"new": "note"}}},
+            {"status": no_start, "metadata": {"labels": {"new": "label"}}},
+        ):
+            with pytest.raises(ApiError, match="may only remove the start time"):
+                await write("paused", **patch)
+        await write("paused", status=no_start)
+    assert not await has("paused", "startTime")
