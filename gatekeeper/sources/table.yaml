@@ -344,9 +344,10 @@
   belongs: the metadata of each template in spec.rayClusterSpec
   suspend:
     field: spec.suspend
-    deadline: spec.activeDeadlineSeconds
+    deadline: min(spec.activeDeadlineSeconds, spec.preRunningDeadlineSeconds)
+    # The operator ignores the flag while an interactive job waits for its user.
     unless: >-
-      not spec.shutdownAfterJobFinishes or spec.clusterSelector
+      not spec.shutdownAfterJobFinishes or spec.clusterSelector or spec.submissionMode == "InteractiveMode"
       or (spec.managedBy and spec.managedBy != "ray.io/kuberay-operator")
     spares: {ray.io/node-type: worker}
   runsAs: {kind: RayCluster, spec: spec.rayClusterSpec}

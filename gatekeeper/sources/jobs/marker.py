@@ -6,6 +6,7 @@
 - A Job that another controller manages: one with a foreign `managedBy`, or with Kueue's queue label.
 - A hook, or a step of a sync wave, of Argo CD's, which would take the resumed Job for finished.
 - A RayJob without `shutdownAfterJobFinishes`, or with a `clusterSelector`. Its operator would refuse.
+- A RayJob in `InteractiveMode`. Its operator ignores a suspension while it waits for the user's job.
 - A Job whose pods are only a part of a gang that has a `gang-size`.
 - A Job with `quota-gatekeeper.io/suspended: never`. We write that once someone else has resumed the Job twice.
 """
