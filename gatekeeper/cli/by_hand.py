@@ -69,8 +69,10 @@ async def resume(client: Client, jobs: list[held.Suspended], quiet: bool = False
     outcomes = list[Outcome]()
 
     async def one(job: held.Suspended) -> None:
-        _, kind, _, _, namespace, name, _ = job.address
+        kind, namespace, name = job.address.kind, job.address.namespace, job.address.name
         try:
+            if cause := await suspension.pod_left(client, job.address):
+                raise ClusterError(f"{cause}: try again once the pod has gone")
             try:
                 found = await suspension.resume(client, job.address, job.marker)
             except suspension.TryAgain:

@@ -86,6 +86,8 @@ class Suspender:
                     if not (stored and _still_applies(write, stored)):
                         return "it has changed or ended meanwhile"
                     version = stored.metadata.resource_version
+                if write.action is Action.LET_GO and (left := await suspension.pod_left(self._client, address)):
+                    return left
                 # The fence. Nothing may be awaited between this check and the request.
                 while not self._lease.permits_write(TIMEOUT):  # noqa: ASYNC110
                     await asyncio.sleep(0.1)

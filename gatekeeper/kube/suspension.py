@@ -3,8 +3,13 @@
 Before Kubernetes 1.36, a suspended batch Job keeps its `status.startTime`. At the resumption its controller checks the
 deadline against that old time, and so fails the Job, and 1.32 to 1.34 then refuse the controller's new time. So the old
 time is removed after a suspension, and a Job that still has it is never resumed.
+
+An operator that makes pods itself may take one from before the suspension for a failure, until the pod's object is
+gone. The pod watch loses sight of a pod when the pod ends, which is earlier, so `pod_left` asks the API server.
 """
 
+import asyncio
+import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -14,9 +19,13 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.client import MERGE, METADATA_ONLY, Client
 from gatekeeper.kube.errors import ApiError, ClusterError
 from gatekeeper.kube.events import Subject
+from gatekeeper.kube.listing import Listing
 from gatekeeper.kube.release import TIMEOUT
 
 MARKER_PATH = f"/metadata/annotations/{names.SUSPENDED.replace('/', '~1')}"
+#: Seconds that a kubelet is given to delete a pod that has ended.
+GONE_WITHIN = 2.0
+_LONGEST_LABEL = 63
 _START = "/status/startTime"
 _JSON_PATCH = "application/json-patch+json"
 
@@ -32,6 +41,8 @@ class Address(NamedTuple):
     namespace: str
     name: str
     uid: str
+    #: The label in which the Job's pods have its name, if they have one.
+    pod_label: str = ""
 
     @property
     def path(self) -> str:
@@ -79,6 +90,22 @@ async def _remove_start(client: Client, job: Address) -> None:
     ]
     path = f"{job.path}/status"
     await client.request("PATCH", path, patch, content_type=_JSON_PATCH, accept=METADATA_ONLY, timeout=TIMEOUT)
+
+
+async def pod_left(client: Client, job: Address) -> str | None:
+    """Why a Job must not be resumed yet: one of its own pods is being deleted, and has not gone after a short wait."""
+    if not job.pod_label or len(job.name) > _LONGEST_LABEL:
+        return None
+    path, params = f"/api/v1/namespaces/{job.namespace}/pods", {"labelSelector": f"{job.pod_label}={job.name}"}
+    until = time.monotonic() + GONE_WITHIN
+    while True:
+        pods = [pod.metadata async for pod in Listing(client, path, wire.Object, params, metadata_only=True)]
+        left = [it.name for it in pods if it.deletion_timestamp and it.controller and it.controller.uid == job.uid]
+        if not left:
+            return None
+        if time.monotonic() >= until:
+            return f"its pod {left[0]} is still being deleted, and the operator could count that as a failure"
+        await asyncio.sleep(GONE_WITHIN / 10)
 
 
 class TryAgain(ApiError):

@@ -73,12 +73,13 @@ class JobKind:
         self.flag = tuple(row.suspend.field.split(".")) if row.suspend else ()
         self._flag = Expression(row.suspend.field) if row.suspend else None
         self.spares = row.suspend.spares if row.suspend else None
+        named = () if isinstance(row, rows.Wrapper) else row.pods.name
+        self._pod_label = next((it.label for it in (named if isinstance(named, tuple) else (named,)) if it.label), "")
 
     def address(self, obj: wire.Unparsed) -> Address:
         metadata, version = obj.metadata, sys.intern(obj.api_version or f"{self.group}/v1")
-        return Address(
-            version, self.name, self.plural, self.flag, sys.intern(metadata.namespace), metadata.name, metadata.uid
-        )
+        where = sys.intern(metadata.namespace), metadata.name, metadata.uid
+        return Address(version, self.name, self.plural, self.flag, *where, self._pod_label)
 
     def terms(self, body: wire.CustomObject) -> Terms:
         if self._suspend is None:

@@ -65,11 +65,11 @@ class Workloads:
         return True
 
     def _first_pod(self, job: Job, inner: Job, first: kinds.FirstPod) -> wire.Pod:
-        pod, (_, _, _, _, namespace, name, uid) = _decode(first.encoded), job.address
+        pod, own = _decode(first.encoded), job.address
         kind, owner = inner.kind.runs_as, inner.address
         made_by = (kinds.inner_name(owner.name), "") if inner.kind.is_wrapper else (owner.name, owner.uid)
         metadata = pod.metadata
-        metadata.namespace, metadata.name, metadata.uid = namespace, name, uid
+        metadata.namespace, metadata.name, metadata.uid = own.namespace, own.name, own.uid
         metadata.creation_timestamp = datetime.fromtimestamp(job.created, UTC)
         metadata.owner_references = [
             wire.OwnerReference(kind=kind.name, name=made_by[0], uid=made_by[1], controller=True)
@@ -94,7 +94,15 @@ class Workloads:
                 f"This Job was resumed {dealings.tries} times, and none of its pods was released. It is tried again."
             )
             workload = replace(workload, obstacle=workload.obstacle or Verdict(Reason.BACKING_OFF, words))
+        if job.address.pod_label and self._has_ending_pods(job):
+            words = "This Job is resumed only once its earlier pods have ended, which could else count as failures."
+            workload = replace(workload, obstacle=workload.obstacle or Verdict(Reason.BACKING_OFF, words))
         return workload
+
+    def _has_ending_pods(self, job: Job) -> bool:
+        """Whether a pod that the Job's operator made itself is still stopping."""
+        own = (uid for uid in self._tracker.pods(job) if self._tracker.owner(uid) == job.address.uid)
+        return any(pod and not pod.gated and pod.deleted_at for pod in map(self._pipeline.engine.view.pod, own))
 
     def _sizes(self, job: Job) -> tuple[tuple[int, Size], ...]:
         return next((each.first_pod.sizes for each in self._tracker.family(job) if each.first_pod), ())

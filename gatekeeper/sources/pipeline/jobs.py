@@ -86,7 +86,7 @@ class Jobs(Stage):
                 dealings.tries = 0
         if not record.gated:
             top.has_run = True
-            if top.is_held and not self._pipeline.engine.view.pod(top.address.uid):
+            if top.is_held and (record.deleted_at or not self._pipeline.engine.view.pod(top.address.uid)):
                 self._outdated_jobs[top] = None
             return replace(record, condemned=True) if top.is_held else record
         if top.is_held or (dealings and dealings.stopping):
