@@ -197,6 +197,10 @@ class Releaser:
         if flavors and not (basis := await self._basis(item)):
             outbox.failure = None
             return
+        if (job := self._job_of(pod)) and (left := await suspension.pod_left(self._client, job.address)):
+            if await self._certainly_gated(item):
+                self._refused(pod, left, f"This Job is not resumed yet, since {left}.")
+            return
         steered = steering.steer(basis, flavors) if basis and flavors else None
         preferred = None if basis and basis.lists.prefers_nodes else self._preferences(item)
         slow = (timeout for timeout, until in self._slow_until.items() if time.monotonic() < until)
@@ -220,7 +224,7 @@ class Releaser:
             elif not _is_refusal(error):
                 raise
             elif await self._certainly_gated(item):
-                self._refused(pod, error)
+                self._refused(pod, str(error))
         outbox.failure = None
 
     async def _basis(self, item: _Write) -> steering.Basis | None:
@@ -305,12 +309,12 @@ class Releaser:
         if notice := self._source.notice(pod):
             self._events.note(pod, *notice)
 
-    def _refused(self, pod: Pod, error: ApiError) -> None:
+    def _refused(self, pod: Pod, cause: str, message: str = "") -> None:
         first, longest = REFUSAL_PAUSES
         pause = self._refusals[pod.uid] = min(2 * self._refusals.get(pod.uid, first / 2), longest)
-        log.warning("release refused", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
+        log.warning("release refused", extra={"pod": f"{pod.namespace}/{pod.name}", "error": cause})
         now = self._source.clock()
-        self._engine.refused(pod.uid, str(error)[:600].rstrip("."), now, now + pause)
+        self._engine.refused(pod.uid, cause[:600].rstrip("."), now, now + pause, message)
         if isinstance(self._source, QuotaQueues) and (job := self._job_of(pod)):
             self._source.jobs.workloads.give_up(job)
         self._wake()

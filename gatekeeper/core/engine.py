@@ -203,14 +203,17 @@ class Engine:
             return False
         return (member.newer or member.pod).deleted_at is None
 
-    def refused(self, uid: str, cause: str, now: float, retry_at: float) -> None:
-        """Take back a pod's release, whose write was certainly not applied. The pod is tried again at `retry_at`."""
+    def refused(self, uid: str, cause: str, now: float, retry_at: float, message: str = "") -> None:
+        """Take back a pod's release, whose write was certainly not applied. The pod is tried again at `retry_at`.
+
+        `message` replaces the usual words, which blame the API server.
+        """
         if self.is_releasing(uid):
-            message = f"The API server refused to release this pod: {cause}. Correct that; the release is tried again."
+            usual = f"The API server refused to release this pod: {cause}. Correct that; the release is tried again."
             member = self._roster.members[uid]
             self._making_room.release_refused(member, self._roster.homes[uid], now)
             self._roster.timers.set(uid, retry_at)
-            self._roster.take_back([member], False, now, Verdict(Reason.RELEASE_REFUSED, message))
+            self._roster.take_back([member], False, now, Verdict(Reason.RELEASE_REFUSED, message or usual))
 
     # Evictions.
 
