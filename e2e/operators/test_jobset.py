@@ -3,22 +3,12 @@
 import pytest
 
 from e2e.gangs.test_recipes import example
-from e2e.operators.running import Operator, needs
+from e2e.operators.running import needs
 from e2e.operators.samples import request
+from e2e.operators.suspension import DEADLINE, WAYS, Life
 
 pytestmark = needs("JOBSET")
 SAMPLES = "site/static/examples"
-
-
-@pytest.fixture(scope="module")
-async def jobset(sandbox):
-    async with Operator.open("JOBSET", sandbox, "config/components/crd/bases/*.yaml") as operator:
-        await operator.start_with_webhooks(
-            "config.jobset.x-k8s.io/v1alpha1",
-            "config/components/webhook/manifests.yaml",
-            "jobset.sigs.k8s.io/jobset-name",
-        )
-        yield operator
 
 
 async def test_jobs_that_start_together(jobset, trial):
@@ -54,3 +44,23 @@ async def test_a_stage_that_must_complete_first_is_a_gang_apart(jobset, trial, t
 
 async def test_our_example(jobset, trial):
     await trial.waits_then_runs(example("jobset.yaml"), "900m", "576Mi", first=5, pods=5)
+
+
+@pytest.fixture
+def life(jobset, team, gatekeeper):
+    (sample,) = jobset.read(f"{SAMPLES}/simple/paralleljobs.yaml")
+    request(sample, 2, 1)
+    for job in sample["spec"]["replicatedJobs"]:
+        job["template"]["spec"] |= {"backoffLimit": 0, "activeDeadlineSeconds": DEADLINE}
+    return Life(team, gatekeeper, sample, cpu=9, pods=5)
+
+
+@WAYS
+async def test_a_jobset_waits_suspended_and_is_reclaimed_with_no_failure(life, waiting, crashes):
+    await life.waits_runs_and_is_reclaimed(waiting, crashes)
+    await life.succeeds()
+
+
+async def test_a_jobset_that_has_room_again_while_its_pods_are_stopping_counts_no_failure(life):
+    await life.has_room_again_before_its_pods_have_stopped()
+    await life.succeeds()

@@ -1,7 +1,9 @@
 import pytest
 
 from e2e.gangs.test_recipes import example
+from e2e.harness.jobs import marker, until_held
 from e2e.operators.running import Operator, needs
+from e2e.operators.suspension import DEADLINE, WAYS, Life
 from gatekeeper import names
 
 pytestmark = needs("KUBERAY")
@@ -65,3 +67,44 @@ async def test_the_redis_clean_up_has_the_heads_keys_and_waits_for_no_gang(kuber
 
 async def test_our_example(kuberay, trial):
     await trial.waits_then_runs(example("ray.yaml"), "5500m", "12800Mi", first=3, pods=3)
+
+
+@pytest.fixture
+async def ray_job(kuberay, team):
+    sample, _ = kuberay.read(f"{SAMPLES}/ray-job.sample.yaml")
+    sample["spec"]["shutdownAfterJobFinishes"] = True
+    yield sample
+    # No dashboard answers here, and the operator would try to stop the job through it.
+    await team.cluster.patch("RayJob", "rayjob-sample", {"metadata": {"finalizers": None}}, team.namespace)
+
+
+@pytest.fixture
+def life(ray_job, team, gatekeeper):
+    """The head, a worker and the submitter. Only a dashboard could tell the operator that the job has ended."""
+    ray_job["spec"]["activeDeadlineSeconds"] = DEADLINE
+    return Life(team, gatekeeper, ray_job, cpu="1700m", pods=3)
+
+
+@WAYS
+async def test_a_rayjob_waits_suspended_and_is_reclaimed_with_no_failure(life, waiting, crashes):
+    await life.waits_runs_and_is_reclaimed(waiting, crashes)
+
+
+async def test_a_rayjob_that_has_room_again_while_its_pods_are_stopping_counts_no_failure(life):
+    await life.has_room_again_before_its_pods_have_stopped()
+
+
+async def test_a_rayjob_that_must_start_in_time_is_suspended_too(ray_job, team):
+    await team.default_queue(await team.queue("q", max={"cpu": 0}))
+    ray_job["spec"]["preRunningDeadlineSeconds"] = DEADLINE
+    await team.apply(ray_job)
+    await until_held(team, "rayjob-sample", "RayJob")
+
+
+async def test_an_interactive_rayjob_waits_at_the_gate(ray_job, team):
+    await team.default_queue(await team.queue("q", max={"cpu": 0}, waitingJobs="Suspend"))
+    ray_job["spec"]["submissionMode"] = "InteractiveMode"
+    del ray_job["spec"]["entrypoint"]
+    await team.apply(ray_job)
+    await team.expect(gated=2, settle=2)
+    assert marker(await team.get("RayJob", "rayjob-sample")) is None

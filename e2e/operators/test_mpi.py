@@ -2,6 +2,7 @@ import pytest
 
 from e2e.gangs.test_recipes import example
 from e2e.operators.running import Operator, needs
+from e2e.operators.suspension import DEADLINE, WAYS, Life
 
 pytestmark = needs("MPI")
 
@@ -46,3 +47,21 @@ async def test_the_workers_give_their_quota_back_when_the_launcher_ends(mpi, tea
     )
     await team.finish(launcher["metadata"]["name"])
     await team.expect(released={"next"})
+
+
+@pytest.fixture
+def life(mpi, team, gatekeeper):
+    (sample,) = mpi.read("examples/v2beta1/pi/pi.yaml")
+    sample["spec"]["runPolicy"] |= {"backoffLimit": 0, "activeDeadlineSeconds": DEADLINE}
+    return Life(team, gatekeeper, sample, cpu=3, pods=3)
+
+
+@WAYS
+async def test_an_mpijob_waits_suspended_and_is_reclaimed_with_no_failure(life, waiting, crashes):
+    await life.waits_runs_and_is_reclaimed(waiting, crashes)
+    await life.succeeds()
+
+
+async def test_an_mpijob_that_has_room_again_while_its_pods_are_stopping_counts_no_failure(life):
+    await life.has_room_again_before_its_pods_have_stopped()
+    await life.succeeds()

@@ -5,8 +5,10 @@ import shutil
 import pytest
 
 from e2e.gangs.test_recipes import example
+from e2e.operators import samples
 from e2e.operators.running import Operator, needs
 from e2e.operators.samples import request
+from e2e.operators.suspension import DEADLINE, WAYS, Life
 
 pytestmark = needs("TRAINING")
 
@@ -64,3 +66,32 @@ async def test_a_tfjob(training, trial):
 
 async def test_our_example(training, trial):
     await trial.waits_then_runs(example("pytorchjob.yaml"), "6", "6Gi", first=3, pods=3)
+
+
+@pytest.fixture(params=["PyTorchJob", "TFJob"])
+def life(request, training, team, gatekeeper):
+    file, cpus, cpu, pods = {
+        "PyTorchJob": ("pytorch/simple.yaml", (1, 2), 3, 2),
+        "TFJob": ("tensorflow/dist-mnist/tf_job_mnist.yaml", (1, 2, 3), 9, 4),
+    }[request.param]
+    (sample,) = training.read(f"examples/{file}")
+    samples.request(sample, *cpus)
+    sample["spec"]["runPolicy"] = {"backoffLimit": 0, "activeDeadlineSeconds": DEADLINE}
+    return Life(team, gatekeeper, sample, cpu=cpu, pods=pods)
+
+
+@WAYS
+async def test_a_job_waits_suspended_and_is_reclaimed_with_no_failure(life, waiting, crashes):
+    await life.waits_runs_and_is_reclaimed(waiting, crashes)
+    await life.succeeds()
+
+
+async def test_a_job_that_has_room_again_while_its_pods_are_stopping_counts_no_failure(life):
+    await life.has_room_again_before_its_pods_have_stopped()
+    await life.succeeds()
+
+
+@pytest.mark.parametrize("life", ["PyTorchJob"], indirect=True)
+async def test_a_job_is_not_resumed_while_a_pod_that_has_ended_is_still_there(life, team, cli):
+    await life.has_room_again_while_an_ended_pod_lingers(cli)
+    await life.succeeds()
