@@ -28,6 +28,8 @@ POOLS = {
     "l4": _gpu("16", 3),
     # Smaller and cheaper, so that either autoscaler left to itself takes this one.
     "h100": _gpu("8", 2),
+    # Its taint is its own, so that no other test's pod is given such a node.
+    "eight-gpus": Pool({"cpu": "64", "memory": "512Gi", GPU: "8", "pods": "110"}, 8, "eight-gpus"),
     "sold-out": _gpu("8", 1, sold_out=True),
     # Each node takes one pod and wastes the most, so cluster-autoscaler serves this pool last.
     "marker": Pool({"cpu": "1000", "memory": "8Ti", "ephemeral-storage": "1Gi", "pods": "110"}, 1, "marker"),
