@@ -140,18 +140,35 @@ async def test_every_answer_counts_and_explains_a_waiting_job(team, cli, gatekee
     ]
 
 
-async def test_a_held_job_can_be_scaled_applied_again_kept_suspended_or_deleted(team, kubectl):
-    queue = await full_queue(team, cpu=3, waitingJobs="Suspend")
-    spec = {"parallelism": 1, "template": template(queue=queue, cpu=1, labels={"app": "scaled"}, annotations=GANG)}
+async def apply_job(team, kubectl, queue, parallelism, *flags):
     # The API server fills in a default in the usual volume, on which kubectl's two ways of applying would conflict.
-    spec["template"]["spec"]["volumes"] = [{"name": "pod", "emptyDir": {}}]
+    volumes = {"volumes": [{"name": "pod", "emptyDir": {}}]}
+    pod = template(queue=queue, cpu=1, labels={"app": "scaled"}, annotations=GANG, spec=volumes)
+    spec = {"parallelism": parallelism, "template": pod}
     manifest = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "scaled"}, "spec": spec}
+    await kubectl("apply", "-n", team.namespace, *flags, "-f", "-", stdin=json.dumps(manifest))
+
+
+@pytest.mark.webhook
+async def test_a_change_to_server_side_apply_resumes_a_job_which_then_waits_at_the_gate(team, kubectl):
+    """kubectl takes over the fields that its first apply owned, with the flag's default, and drops the flag."""
+    queue = await full_queue(team, waitingJobs="Suspend")
+    await apply_job(team, kubectl, queue, 1)
+    await until_held(team, "scaled")
+    await apply_job(team, kubectl, queue, 1, "--server-side")
+    await team.expect(released=0, gated=1, selector="app=scaled")
+    await team.finish("first")
+    await team.expect(released=1, selector="app=scaled", settle=0)
+
+
+@pytest.mark.parametrize("flags", [[], ["--server-side"]], ids=["client-side", "server-side"])
+async def test_a_held_job_can_be_scaled_applied_again_kept_suspended_or_deleted(team, kubectl, flags):
+    queue = await full_queue(team, cpu=3, waitingJobs="Suspend")
     for name in ("deleted", "kept"):
         await team.job(name, queue=queue, cpu=3)
         await until_held(team, name)
-    for flags, parallelism in ([], 1), ([], 2), (["--server-side"], 3):
-        spec["parallelism"] = parallelism
-        await kubectl("apply", "-n", team.namespace, *flags, "-f", "-", stdin=json.dumps(manifest))
+    for parallelism in 1, 1, 3:
+        await apply_job(team, kubectl, queue, parallelism, *flags)
         await until_held(team, "scaled")
     await team.cluster.delete("Job", "deleted", team.namespace)
     await kubectl("annotate", "-n", team.namespace, "job/kept", f"{names.SUSPENDED}-")
