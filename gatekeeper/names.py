@@ -39,6 +39,11 @@ INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
 #: Annotation of a pod. With `"h100,l4"`, the pod takes only these flavors, in this order. The release replaces the
 #: value with the flavors that the pod was given.
 FLAVOR = f"{GROUP}/flavor"
+#: Annotation of a pod, or of a Job or another kind that can be suspended. A whole number of up to nine digits, such as
+#: `"100"`, which replaces the priority in the order of the queue. It evicts nobody, and a Job's own replaces its pods'.
+#: Anyone may write 0 or less, which never raises a priority, and may lower a pod's. Raising takes the verb `release`,
+#: or owning the queue.
+PRIORITY = f"{GROUP}/priority"
 #: Annotation of a pod. The user that the pod counts for. It is written on a new pod, and on a new Job's template: the
 #: creator's name, unless a service account names another user. A pod with a controlling owner keeps what its template
 #: says. A pod without the annotation counts for its own service account. All pods of a gang, or of an application that

@@ -44,6 +44,22 @@ YunikornNamespace = Annotated[
 GangKinds = Annotated[
     str, typer.Option(metavar="ROWS", help="More kinds to read a gang's minimum from: a list, in YAML or JSON.")
 ]
+Delegated = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="QUEUE", help="A key of the chart's queueOwners: guarantees below it count only there. Repeatable."
+    ),
+]
+
+
+def paths_of(delegated: list[str] | None) -> tuple[str, ...]:
+    """The full paths of the queues that `--delegated` names."""
+    from gatekeeper.sources.forms import queue_path
+
+    try:
+        return tuple(map(queue_path, delegated or ()))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--delegated") from None
 
 
 def rows_of(gang_kinds: str) -> tuple[Any, ...]:

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, GangKinds, IgnoreGate, Kubeconfig, YunikornNamespace, rows_of
+from gatekeeper.cli.options import (
+    Context,
+    Delegated,
+    GangKinds,
+    IgnoreGate,
+    Kubeconfig,
+    YunikornNamespace,
+    paths_of,
+    rows_of,
+)
 
 
 class Level(StrEnum):
@@ -45,6 +54,7 @@ def run(
     ] = False,
     ignore_gate: IgnoreGate = None,
     gang_kinds: GangKinds = "",
+    delegated: Delegated = None,
     yunikorn_namespace: YunikornNamespace = None,
     external_certificate: Annotated[
         bool, typer.Option("--external-certificate", help="Only read the certificate's Secret: cert-manager writes it.")
@@ -67,7 +77,7 @@ def run(
     from gatekeeper.controller.settings import Settings
 
     logs.configure(log_level)
-    settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace, rows_of(gang_kinds))
+    settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace, rows_of(gang_kinds), paths_of(delegated))
     options = process.Options(
         settings,
         kubeconfig,

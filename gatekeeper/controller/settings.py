@@ -22,6 +22,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     yunikorn_namespace: str | None = None
     #: The rows that `--gang-kinds` adds to the table of gang kinds.
     gang_kinds: tuple[Any, ...] = ()
+    #: The full paths of the queues whose descendants have owners.
+    delegated: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         Kinds(self.gang_kinds)
@@ -29,7 +31,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     def source(self, clock: Clock) -> Source:
         if self.yunikorn_namespace:
             return YuniKorn(clock, self.yunikorn_namespace, self.ignored_gates)
-        return QuotaQueues(clock, self.ignored_gates, Kinds(self.gang_kinds))
+        return QuotaQueues(clock, self.ignored_gates, Kinds(self.gang_kinds), self.delegated)
 
     def annotations(self) -> dict[str, str]:
         return {_ANNOTATION: msgspec.json.encode(self).decode()}

@@ -47,8 +47,9 @@ from gatekeeper.core.workloads.member import created
 
 
 class Engine:
-    def __init__(self) -> None:
-        self.tree, self.ledger = Tree(admission.settings_as_read), Ledger()
+    def __init__(self, delegated: Collection[str] = ()) -> None:
+        """`delegated` names the queues whose descendants have owners."""
+        self.tree, self.ledger = Tree(admission.settings_as_read, delegated), Ledger()
         self._backlog = Backlog(self.tree)
         self._roster = Roster(self.tree, self.ledger, self._backlog)
         self._evictions = Evictions(self._roster, self._backlog)

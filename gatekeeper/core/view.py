@@ -190,7 +190,7 @@ class View:
         """A member's sort key in its leaf's present line. Where users take turns, each release can change the key."""
         home = self._roster.homes[member.pod.uid]
         turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals_of(member.pod))
-        return -member.pod.priority, turn, member.rank
+        return -member.pod.priority_in_line, turn, member.rank
 
     def _requests(self, account: Account) -> list[Request]:
         filed = self._backlog.requests.get(account, ())

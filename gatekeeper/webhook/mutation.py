@@ -31,7 +31,7 @@ SETTINGS = (
     (names.FLAVOR,),
 )
 KEYS = tuple(key for setting in SETTINGS for key in setting)
-_ANNOTATIONS = (*KEYS, names.USER, names.ADMITTED_AT, names.DEFAULT_QUEUE)
+_ANNOTATIONS = (*KEYS, names.PRIORITY, names.USER, names.ADMITTED_AT, names.DEFAULT_QUEUE)
 _LABELS = (names.QUEUE, names.DEFAULT_QUEUE)
 
 

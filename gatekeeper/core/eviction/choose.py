@@ -79,7 +79,8 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
             wants.append((flavors, Want(request, need, lack, base, Leaving(base), scene.victims.ending, findings)))
     for flavors, want in wants:
         if not want.still_lacks():
-            is_entitled = any(borrowed.is_owed(level, want.need, base.staying) for level in want.leaf.path[:-1])
+            levels = (it for it in want.leaf.path[:-1] if all(it.queue.counts_at(at.queue) for at, _ in want.lack))
+            is_entitled = any(borrowed.is_owed(level, want.need, base.staying) for level in levels)
             homes = (
                 scene.roster.homes[it.pod.uid] for it in scene.victims.going if it.pod.priority < request.pod.priority
             )
@@ -89,7 +90,7 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
             want.refuse(Excuse.ENDING)
             return None
     for flavors, want in wants:
-        want.lack = {at: amount for at, amount in want.lack.items() if amount > base.frees(*at)}
+        want.lack = {at: amount for at, amount in want.lack.items() if amount > want.gains(base, *at)}
         if scene.protections.pauses(want, scene.context.now):
             continue
         if found := _Search(want, scene).run(flavors):
@@ -177,7 +178,7 @@ class _Search:
         want = self._want
         for level, key in want.lack:
             held = sum(leaf.charged.get(key, 0) for leaf in self._lenders if leaf is level or level in leaf.ancestors)
-            if held < want.lack[level, key] - want.base.frees(level, key):
+            if held < want.lack[level, key] - want.gains(want.base, level, key):
                 want.refuse(Excuse.NOT_ENOUGH if held else Excuse.NO_HOLDER)
                 return None
         needed = shapes.of(want.request, charges.chosen(want.request, flavors))

@@ -36,7 +36,7 @@ def suffices(want: Want, victims: Victims, roster: Roster, now: float, but: Cont
     pod = want.request.pod
     if own.rollout and (pod.deployment, pod.revision) in own.rollout and not any(it is own for it in ending.values()):
         hoped.count(_at(own, own.rollout.replaced_by(want.request.members[0])), 1)
-    return all(amount <= hoped.frees(*at) for at, amount in want.lack.items())
+    return all(amount <= want.gains(hoped, *at) for at, amount in want.lack.items())
 
 
 def _for_a_while(

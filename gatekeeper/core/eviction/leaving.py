@@ -41,6 +41,8 @@ class Leaving:
     def __init__(self, base: Self | None = None) -> None:
         """A choice of victims is tried out on top of a `base`, which it leaves as it is."""
         self._layers: tuple[Tally, ...] = ({}, *(base._layers if base else ()))
+        #: The accounts in each layer.
+        self._accounts: tuple[set[Account], ...] = (set(), *(base._accounts if base else ()))
         #: The gangs whose reservations go with their members.
         self.gangs: dict[Application, None] = base.gangs if base else {}
 
@@ -48,6 +50,8 @@ class Leaving:
         own = self._layers[0]
         for where, amounts in tally.items():
             add(own.setdefault(where, {}), amounts, sign)
+            if isinstance(where, Account):
+                (self._accounts[0].add if own[where] else self._accounts[0].discard)(where)
             if not own[where]:
                 del own[where]
 
@@ -67,6 +71,10 @@ class Leaving:
                 it.amount for it in held if it.key == key and self.at(level, it) == level.devices.get((None, it))
             )
         return amount
+
+    def keepers(self) -> set[Account]:
+        """The queues with unlent quota from which something leaves."""
+        return {it for accounts in self._accounts for it in accounts if it.queue.unlent}
 
     def staying(self, level: Account, key: Key) -> int:
         return level.charged.get(key, 0) - self.frees(level, key)

@@ -89,8 +89,19 @@ class Want:
         """What a level holds for certain: without victims, terminating pods and what is held for evictions."""
         return self.leaving.staying(level, key) - self.ending.at(level, key) - level.for_evictions.get(key, 0)
 
+    def gains(self, leaving: Leaving, level: Account, key: Key) -> int:
+        """What the request gets of all that comes free at a level. Another queue's unlent quota stays that queue's."""
+        amount = leaving.frees(level, key)
+        keepers = [it for it in leaving.keepers() if level in it.ancestors and it not in self.leaf.path]
+        stays: dict[Account, int] = {}
+        for keeper in sorted(keepers, key=lambda it: -len(it.ancestors)):
+            below = sum(n for it, n in stays.items() if keeper in it.ancestors)
+            holds = leaving.staying(keeper, key) + below
+            stays[keeper] = max(keeper.queue.unlent.get(key, 0) - holds - keeper.idle.get(key, 0), 0)
+        return amount - sum(stays.values())
+
     def still_lacks(self) -> list[tuple[Account, Key]]:
-        return [at for at, amount in self.lack.items() if amount > self.leaving.frees(*at)]
+        return [at for at, amount in self.lack.items() if amount > self.gains(self.leaving, *at)]
 
     def refuse(self, excuse: Excuse, words: str = "") -> bool:
         """Note why something is not taken, and return False."""

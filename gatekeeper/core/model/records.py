@@ -140,6 +140,8 @@ class QueueSpec:
     #: `max` and `guaranteed` include each flavor's amounts, under `resources.key(resource, flavor)`.
     max: Resources = field(default_factory=dict)
     guaranteed: Resources = field(default_factory=dict)
+    #: The part of `guaranteed` that the ancestors keep free for the queue. It may be written larger than that.
+    unlent: Resources = field(default_factory=dict)
     max_applications: int | None = None
     namespaces: tuple[str, ...] | None = None
     mode: Mode | None = None
@@ -249,6 +251,8 @@ class JobTie(NamedTuple):
     suspends: str = ""
     #: Whether the loss of the pod alone could count against the Job.
     loss_counts: bool = True
+    #: The seconds that the Job may run.
+    deadline: float | None = None
 
 
 class Protection(IntEnum):
@@ -330,6 +334,8 @@ class Pod:
     #: Whether the pod has our scheduling gate.
     gated: bool
     priority: int = 0
+    #: What replaces `priority` in the order of the pod's queue, and nowhere else.
+    order: int | None = None
     #: The application's name, unique within the queue. Empty: the pod is an application by itself.
     application: str = ""
     #: Whether an annotation or a label names the application, and not just an owner.
@@ -347,7 +353,7 @@ class Pod:
     bound: bool = False
     #: Whether one of its containers has started.
     started: bool = False
-    #: When its kubelet took it up. The seconds that it may run, by its own or its Job's deadline, and may take to stop.
+    #: When its kubelet took it up. The seconds that it may run, by its own deadline, and may take to stop.
     started_at: float | None = None
     deadline: float | None = None
     grace: int = 30
@@ -395,6 +401,13 @@ class Pod:
     may_overdraw: bool = True
     #: Whether the pod is a scheduler's stand-in for a member. The reservation pays for it, and lasts while it lives.
     placeholder: bool = False
+
+    @property
+    def priority_in_line(self) -> int:
+        """Anyone may write an `order` of 0 or less, so such an order never raises a priority."""
+        if self.order is None:
+            return self.priority
+        return self.order if self.order > 0 else min(self.order, self.priority)
 
     @property
     def bypassed(self) -> bool:

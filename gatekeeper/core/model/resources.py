@@ -108,3 +108,12 @@ def least(one: Resources, other: Resources) -> dict[Key, int]:
 
 def render(amounts: Resources) -> dict[str, str]:
     return {name: quantity.render(name, amounts[name]) for name in sorted(amounts) if name != APPLICATIONS}
+
+
+def over_flavors(amounts: Resources) -> dict[Key, int]:
+    """For each resource, the sum of its amounts in flavors."""
+    sums: dict[Key, int] = {}
+    for each, amount in amounts.items():
+        if flavor_of(each):
+            sums[resource_of(each)] = sums.get(resource_of(each), 0) + amount
+    return sums

@@ -1,7 +1,7 @@
 """What each queue has been charged. Only `Ledger` changes the amounts.
 
     used      the assignments of released live pods
-    reserved  the holds, which are kept for pods that are not released yet
+    reserved  the holds, which are kept for pods that are not released yet, and the descendants' idle unlent quota
     charged   used + reserved: what counts against a max. Above the max if the max was lowered, or a
               pod skipped the gate
 
@@ -14,7 +14,17 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from gatekeeper.core.model.records import Devices, Past, Principal
-from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess
+from gatekeeper.core.model.resources import (
+    APPLICATIONS,
+    NOTHING,
+    Key,
+    Resources,
+    add,
+    excess,
+    over_flavors,
+    raise_to,
+    summed,
+)
 from gatekeeper.core.quota.average_use import Average
 from gatekeeper.core.quota.tree import Queue
 
@@ -51,6 +61,9 @@ class Account:
         self.reserved: dict[Key, int] = {}
         #: The part of `reserved` that is for requests for which pods are being evicted.
         self.for_evictions: dict[Key, int] = {}
+        #: What the queue leaves unused of its unlent quota, which its ancestors reserve; and its descendants' sum.
+        self.idle: Resources = NOTHING
+        self.unlent_below: dict[Key, int] = {}
         #: Each user's and group's part of `charged`.
         self.principals: dict[Principal, dict[Key, int]] = {}
         #: How many charged pods hold each claim's devices: in all, and of each principal.
@@ -63,7 +76,7 @@ class Account:
         self.own_demand: dict[Key, int] = {}
         #: `waiting` counts pods and Workloads, and `waiting_jobs` the Workloads.
         self.admitted = self.waiting = self.waiting_jobs = self.bypassed = 0
-        #: How many keep the account open: the queue's own applications, and its children's open accounts.
+        #: How many keep the account open: the queue's applications and unlent quota, and its children's open accounts.
         self.holders = 0
         self.unserved_since = 0.0
         #: Changes with every change to the account, so that a reader can skip an unchanged queue.
@@ -85,12 +98,17 @@ class Account:
         """Whether this level is charged for a claim's devices, and still will be once the victims have gone."""
         return self.devices.get((principal, each), 0) > (0 if principal else self.devices_of_victims.get(each, 0))
 
+    def idle_below(self, level: Self) -> Resources:
+        """What an ancestor reserves for the unlent quota of this queue and of the queues between the two."""
+        path = self.path
+        return summed(it.idle for it in path[: path.index(level)])
+
     def charged_to(self, principal: Principal | None) -> Resources:
         return self.principals.get(principal, NOTHING) if principal else self.charged
 
 
 class Ledger:
-    """The queues' accounts. A queue has an account only while it or a descendant has an application."""
+    """The queues' accounts. A queue has an account only while it or a descendant has an application or unlent quota."""
 
     def __init__(self) -> None:
         self.accounts: dict[Queue, Account] = {}
@@ -146,7 +164,26 @@ class Ledger:
             if change.charged or change.devices:
                 for principal in (None, *principals):
                     _charge(level, principal, change, claims, now)
+        if account.queue.keeps_unlent and (change.charged or claims):
+            self.keep_unlent(account, now)
         return claims
+
+    def keep_unlent(self, account: Account, now: float) -> None:
+        """Have the ancestors of each level on a path reserve what the level leaves unused of its unlent quota."""
+        for level in account.path:
+            if not (level.queue.unlent or level.idle):
+                continue
+            idle = dict(excess(level.queue.unlent, level.charged))
+            # What is idle in one flavor takes room under a max over all flavors too.
+            raise_to(idle, over_flavors(idle))
+            if idle != level.idle:
+                add(more := dict(idle), level.idle, -1)
+                level.idle, level.version = idle, next(self._versions)
+                for above in level.ancestors:
+                    above.version = level.version
+                    add(above.reserved, more)
+                    add(above.unlent_below, more)
+                    _charge(above, None, Change(more), set(), now)
 
     def move(
         self, account: Account, old: tuple[Principal, ...], new: tuple[Principal, ...], whole: Change, now: float

@@ -6,7 +6,7 @@ ancestors.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Self, TypeVar
 
 from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period
@@ -24,7 +24,16 @@ from gatekeeper.core.model.records import (
     parent_name,
     short_name,
 )
-from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, flavor_of, resource_of
+from gatekeeper.core.model.resources import (
+    APPLICATIONS,
+    NOTHING,
+    Key,
+    Resources,
+    add,
+    flavor_of,
+    over_flavors,
+    resource_of,
+)
 from gatekeeper.core.model.spelling import Names
 from gatekeeper.core.quota.flavors import Offer, offer
 
@@ -36,8 +45,10 @@ EVICTION = EvictionRules(False, False, when_unstarted_for=0.0, min_runtime=5 * 6
 
 
 class Queue:
-    def __init__(self, name: str, parent: Self | None) -> None:
-        self.name, self.parent = name, parent
+    def __init__(self, name: str, parent: Self | None, is_delegated: bool = False) -> None:
+        self.name, self.parent, self.is_delegated = name, parent, is_delegated
+        #: The nearest ancestor whose descendants have owners. What owners write must change nothing outside of it.
+        self.fence: Self | None = parent and (parent if parent.is_delegated else parent.fence)
         #: The levels from the parent up to the root.
         self.ancestors: tuple[Self, ...] = parent.path if parent else ()
         self.children: dict[str, Queue] = {}
@@ -84,6 +95,8 @@ class Queue:
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
         self.observed: bool = self.mode is Mode.OBSERVE or bool(parent and parent.observed)
+        self.unlent: Resources = _unlent(spec) if spec.unlent and not self.observed else NOTHING
+        self.keeps_unlent: bool = bool(self.unlent or (parent and parent.keeps_unlent))
         self.overdraft, self.weight = spec.overdraft, spec.weight
         self.surges: bool = bool(spec.surge or (parent and parent.surges))
         self.eviction: EvictionRules = parent.eviction if parent else EVICTION
@@ -153,8 +166,12 @@ class Queue:
     @property
     def is_known(self) -> bool:
         """Whether the queue exists and is valid. A missing or invalid queue has lost its guarantee and its own eviction
-        rules, so none of its pods is evicted."""
-        return self.exists and not self.invalid_by
+        rules, so none of its pods is evicted. An owner must not gain that by deleting a queue."""
+        return self.fence.is_known if self.fence else self.exists and not self.invalid_by
+
+    def counts_at(self, other: Self) -> bool:
+        """Whether this queue's guarantee counts at another queue. One that an owner may write counts only inside."""
+        return self.fence is None or self.fence.contains(other)
 
     def was_leaf_at(self, time: float) -> bool:
         """Whether the queue was a leaf at some point since `time`, as far as the objects' creation times show."""
@@ -172,9 +189,10 @@ class Queue:
 
 
 class Tree:
-    def __init__(self, rules_read: Callable[[Queue], object]) -> None:
-        """`rules_read` gives every setting of a queue that a refusal can rest on, apart from the queue's amounts."""
-        self._rules_read, self.root = rules_read, Queue(ROOT, None)
+    def __init__(self, rules_read: Callable[[Queue], object], delegated: Collection[str] = ()) -> None:
+        """`rules_read` gives every setting of a queue that a refusal can rest on, apart from the queue's amounts.
+        `delegated` names the queues whose descendants have owners."""
+        self._rules_read, self._delegated, self.root = rules_read, frozenset(delegated), Queue(ROOT, None)
         self.queues = {ROOT: self.root}
         #: The short names of the queues that take pods.
         self.leaves = Names()
@@ -229,7 +247,7 @@ class Tree:
     def _ensure(self, name: str) -> Queue:
         if (queue := self.queues.get(name)) is None:
             parent = self._ensure(parent_name(name))
-            queue = self.queues[name] = parent.children[name] = Queue(name, parent)
+            queue = self.queues[name] = parent.children[name] = Queue(name, parent, name in self._delegated)
         return queue
 
     def _prune(self, queue: Queue) -> None:
@@ -258,7 +276,10 @@ def _sum_up_children(queue: Queue) -> None:
         queue.first_child = min(queue.first_child, child.first_child, child.spec.created if child.spec else math.inf)
         if child.half_life:
             queue.pace = min(queue.pace or child.half_life, child.half_life)
-    queue.guaranteed = {**queue.promised, **(queue.spec.guaranteed if queue.spec else {})}
+    queue.guaranteed = {
+        **({} if queue.is_delegated else queue.promised),
+        **(queue.spec.guaranteed if queue.spec else {}),
+    }
 
 
 def _offer(queue: Queue) -> Offer:
@@ -268,7 +289,23 @@ def _offer(queue: Queue) -> Offer:
     (owner, nearest), *above = enforced or lists
     names = [(level.name, {flavor.name for flavor in listed}) for level, listed in above]
     barred = tuple((flavor.name, level) for flavor in nearest for level, listed in names if flavor.name not in listed)
+    if owner.fence and owner.fence.offer:
+        # Or a pod that none of the owner's flavors suits would escape the limits of the flavors above.
+        covered = {resource for flavor in nearest for resource in flavor.resources or ("",)}
+        more = tuple(it for it in owner.fence.flavors if not covered.issuperset(it.resources or ("",)))
+        nearest, barred = nearest + more, barred + tuple((flavor.name, owner.name) for flavor in more)
     return offer(nearest, owner.spec.unlisted_flavors if owner.spec else (), barred, bool(enforced))
+
+
+def _unlent(spec: QueueSpec) -> Resources:
+    """What is never lent: no more than the guarantee or the max. A flavor without either has the overall one."""
+
+    def bounds(key: Key) -> Iterator[int]:
+        yield spec.guaranteed.get(key, spec.guaranteed.get(resource_of(key), 0))
+        yield from (spec.max[each] for each in (key, resource_of(key)) if each in spec.max)
+
+    own = {key: least for key, amount in spec.unlent.items() if (least := min(amount, *bounds(key)))}
+    return own | {key: max(own.get(key, 0), total) for key, total in over_flavors(own).items()}
 
 
 def _surge(spec: QueueSpec) -> Resources:

@@ -48,6 +48,9 @@ class Roster:
 
         self.agenda = Agenda(self.timers, self._expire)
         self._to_refresh = self.agenda.chore(self._refresh)
+        #: The accounts that are held open for their unlent quota.
+        self._keepers: dict[Queue, Account] = {}
+        self._to_keep = self.agenda.chore(self._keep_unlent)
         self._with_new_rules = self.agenda.chore(self._apply_rules)
         self._with_new_amounts: dict[Account, None] = self.agenda.chore(
             lambda account, now: backlog.new_amounts(account)
@@ -63,6 +66,8 @@ class Roster:
         """Set or remove specs. Returns the queues that this affects."""
         affected = self._tree.configure(changes)
         for queue, new_rules in affected.items():
+            if queue.unlent or queue in self._keepers:
+                self._to_keep[queue] = None
             if account := self._ledger.accounts.get(queue):
                 (self._with_new_rules if new_rules else self._with_new_amounts)[account] = None
             elif not queue.exists:
@@ -271,6 +276,15 @@ class Roster:
         elif not member.pod.gated:
             self._update(member, application, member.pod, now)
 
+    def _keep_unlent(self, queue: Queue, now: float) -> None:
+        if queue.unlent and queue not in self._keepers:
+            self._keepers[queue] = self._ledger.open(self._tree.use(queue.name))
+        if account := self._keepers.get(queue):
+            self._ledger.keep_unlent(account, now)
+            self._with_new_amounts.update(dict.fromkeys(account.path))
+            if not queue.unlent:
+                self._close(self._keepers.pop(queue))
+
     def _apply_rules(self, account: Account, now: float) -> None:
         self._ledger.begin_past(account, now)
         self.gang_states.new_rules(account)
@@ -396,8 +410,11 @@ class Roster:
         self._backlog.posted(application, effects, claims)
         if application.is_over:
             self._applications.pop(application.key, None)
-            for queue in self._ledger.close(application.account):
-                self._tree.give_up(queue)
+            self._close(application.account)
+
+    def _close(self, account: Account) -> None:
+        for queue in self._ledger.close(account):
+            self._tree.give_up(queue)
 
 
 @lru_cache(1024)

@@ -12,7 +12,7 @@ from gatekeeper.core.model.records import DRIVERS, EvictionCause, Pod, Reason, V
 from gatekeeper.core.model.resources import Key, flavor_of, in_words, resource_of
 from gatekeeper.core.quota.flavors import Offer
 from gatekeeper.core.quota.ledger import Account
-from gatekeeper.core.rules.fairness import within_guarantee
+from gatekeeper.core.rules.fairness import is_owed_at
 from gatekeeper.core.rules.refusal import Refusal
 from gatekeeper.core.rules.saving import Saving
 from gatekeeper.core.workloads import charges
@@ -179,8 +179,14 @@ def _advice(request: Request, refusal: Refusal) -> str:
             f"until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or {more}."
         )
     leaf = request.application.account
-    if refusal.queue is not leaf.queue and within_guarantee(leaf, refusal.key or "", refusal.wanted or 1):
+    level, key = next(it for it in leaf.path if it.queue is refusal.queue), refusal.key or ""
+    if level is not leaf and is_owed_at(level, leaf, key, refusal.wanted or 1):
         return "Its own queue is guaranteed that much, and gets it back as borrowers finish or are evicted."
+    if kept := level.unlent_below.get(key, 0) - leaf.idle_below(level).get(key, 0):
+        return (
+            f"Other queues have {render(resource_of(key), kept)} that they neither use nor lend (unlent). "
+            "Wait for running pods to finish, request less, or have the max raised."
+        )
     return "Wait for running pods to finish, request less, or have the max raised."
 
 

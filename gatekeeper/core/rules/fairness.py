@@ -96,6 +96,11 @@ def within_guarantee(account: Account, key: Key, amount: int = 1) -> bool:
     return amount <= guarantee_left(account, key)
 
 
+def is_owed_at(level: Account, account: Account, key: Key, amount: int = 1) -> bool:
+    """`within_guarantee`, if the queue's guarantee counts at an ancestor's level."""
+    return account.queue.counts_at(level.queue) and within_guarantee(account, key, amount)
+
+
 def below_guarantee(account: Account) -> list[Key]:
     return [key for key, amount in account.queue.guaranteed.items() if account.charged.get(key, 0) < amount]
 

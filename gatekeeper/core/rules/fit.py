@@ -9,8 +9,9 @@ Otherwise they could fill a queue, and all wait for a worker for ever.
 
 A request must fit over all flavors, and in one of its candidates: the first with room or, under `Any`, every one.
 
-A request's own kept place and its rollout's surge count as free (`credit`). So does its reservation while pods are
-evicted for it and, once its victims have gone, the reservations of other requests that still await their victims.
+A request's own kept place, its rollout's surge and its queue's unlent quota count as free (`credit`). So does its
+reservation while pods are evicted for it and, once its victims have gone, the reservations of other requests that still
+await their victims.
 
 In a resource for which the leaf has an overdraft, a pod that `may_overdraw` needs nothing to be free above the leaf
 while the leaf stays within the overdraft. Every max and every principal's limit must still cover the pod.
@@ -79,7 +80,11 @@ def shortages_at(request: Request, need: Need, level: Account, context: Context)
     application, queue, found = request.application, level.queue, list[Shortage]()
     if queue.mode is Mode.OBSERVE and not context.as_if_enforced:
         return found
-    savings, reclaim, has_credit = context.savings, request.reclaim, application.place or queue.surge
+    savings, reclaim, has_credit = (
+        context.savings,
+        request.reclaim,
+        application.place or queue.surge or level.unlent_below,
+    )
     saves = savings if savings and level in savings.levels else None
     own_limits = queue.max if need.each else queue.max_by_flavor.get(need.flavor)
     for principal in (None, *request.principals):
@@ -108,9 +113,11 @@ def shortages_at(request: Request, need: Need, level: Account, context: Context)
 
 
 def credit(request: Request, level: Account, principal: Principal | None) -> Resources:
-    """What counts as free for this request alone: its application's kept place, and its rollout's surge."""
+    """What is free for this request, and not for all: its kept place, its rollout's surge and its unlent quota."""
     place, rollout = request.application.place, request.application.rollout
     kept = place.amounts if place and not request.members[0].adds_to_place else NOTHING
+    if level.unlent_below and not principal:
+        kept = summed((kept, request.application.account.idle_below(level)))
     if rollout and level.queue.surge and not principal:
         return summed((kept, least(rollout.replaced_by(request.members[0]), level.queue.surge)))
     return kept
@@ -133,7 +140,11 @@ def limits(level: Account, principal: Principal | None, as_if_enforced: bool = F
 
 def free(account: Account, key: Key, principal: Principal | None = None) -> float:
     """The least that any level of an account's path has left of a key. It may be negative, or infinite."""
-    return min(limits(it, principal).get(key, math.inf) - it.charged_to(principal).get(key, 0) for it in account.path)
+    least_left, own = math.inf, 0
+    for level in account.path:
+        left = limits(level, principal).get(key, math.inf) - level.charged_to(principal).get(key, 0)
+        least_left, own = min(least_left, left + own), own + (0 if principal else level.idle.get(key, 0))
+    return least_left
 
 
 def may_overdraw(request: Request, shortage: Shortage) -> bool:

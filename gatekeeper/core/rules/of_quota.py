@@ -88,7 +88,7 @@ def _settings(queue: Queue) -> object:
     """The settings that `FITS` reads. Thresholds follow amounts, but `capacity` decides a saver's flavors too."""
     own = queue.spec and (queue.spec.user_limits, queue.spec.group_limits, queue.spec.guaranteed.keys())
     limits = queue.capacity if queue.offer else queue.capacity.keys()
-    return own, limits, queue.mode, queue.backfill_for, queue.surge, queue.overdraft.keys()
+    return own, limits, queue.mode, queue.backfill_for, queue.surge, queue.overdraft.keys(), queue.unlent
 
 
 _FIELDS = "priority", "claims", "user", "group", "driver", "deployment", "revision", "may_overdraw", "may_outrank"

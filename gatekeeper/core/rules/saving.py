@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, add
 from gatekeeper.core.quota.ledger import Account
-from gatekeeper.core.rules.fairness import within_guarantee
+from gatekeeper.core.rules.fairness import is_owed_at
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Request
 from gatekeeper.core.workloads.member import created
@@ -92,12 +92,12 @@ class Savings:
         saving = self.get(level, key)
         if saving is None or saving.paused_until is not None:
             return None
-        if priority > saving.priority and not _is_owed_against(level, key, saving.leaf, asker):
-            return None
         if asker is saving.leaf:
             return saving if saving.ripe else None
+        if priority > saving.priority and not _is_owed_against(level, key, saving.leaf, asker):
+            return None
         while asker is not level and asker.parent:
-            if asker.queue.guaranteed and within_guarantee(asker, key) and asker not in saving.leaf.ancestors:
+            if asker.queue.guaranteed and is_owed_at(level, asker, key) and asker not in saving.leaf.ancestors:
                 return None
             asker = asker.parent
         return saving
@@ -236,7 +236,7 @@ class _Review(dict[Request, _Facts]):
         if not self._level.queue.promised:
             return False
         path, amount = request.application.account.path, self[request].amounts[key]
-        return any(within_guarantee(account, key, amount) for account in path[: path.index(self._level)])
+        return any(is_owed_at(self._level, account, key, amount) for account in path[: path.index(self._level)])
 
     def _outranks(self, key: Key, request: Request, saving: Saving) -> bool:
         if request.application.account is saving.leaf:
@@ -250,6 +250,6 @@ def _is_owed_against(level: Account, key: Key, leaf: Account, asker: Account) ->
     for account in leaf.path:
         if account is level or account is asker or account in asker.ancestors:
             break
-        if within_guarantee(account, key):
+        if is_owed_at(level, account, key):
             return True
     return False

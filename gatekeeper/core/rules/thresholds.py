@@ -36,7 +36,7 @@ def _waits_for_any(request: Request, part: Part, context: Context) -> Thresholds
     application, size, savings = request.application, part.lone_size, context.savings
     leaf = application.account
     has_credit = application.place or request.reclaim or (application.rollout is not None and leaf.queue.surges)
-    if not (size and part.flavors) or has_credit or leaf.queue.overdraft:
+    if not (size and part.flavors) or has_credit or leaf.queue.overdraft or leaf.queue.keeps_unlent:
         return None
     for level in leaf.path:
         limit, saves = level.queue.limit, savings and level is not leaf and level in savings.levels
@@ -71,8 +71,11 @@ def until(request: Request, shortage: Shortage, context: Context) -> Thresholds:
         return {Gauge(_max, level, key, principal): shortage.wanted}
     found: Thresholds = {}
     wanted = shortage.wanted - shortage.credit
+    if (leaf := request.application.account).queue.keeps_unlent and not principal:
+        keepers = (it for it in leaf.path if key in it.queue.unlent and level in it.ancestors)
+        found = {Gauge(_idle, it, key): it.idle.get(key, 0) + 1 for it in keepers}
     if fit.is_paid(request, key) and not principal:
-        return {Gauge(_room_but_for_evictions, level, key): wanted + level.for_evictions.get(key, 0)}
+        return found | {Gauge(_room_but_for_evictions, level, key): wanted + level.for_evictions.get(key, 0)}
     # In a line of equal requests each saves in its turn, and thresholds that leave the saver out last longer.
     # Not so in flavors, where they would have to be learnt anew for each one that comes free.
     if shortage.saving is None or (shortage.saving.amount == shortage.wanted > shortage.left and not flavor_of(key)):
@@ -94,6 +97,10 @@ def _room(gauge: Gauge, asker: Account) -> float:
     if principal:
         return _max(gauge, asker) - level.charged_to(principal).get(key, 0)
     return level.queue.limit.get(key, math.inf) - level.charged.get(key, 0)
+
+
+def _idle(gauge: Gauge, asker: Account) -> float:
+    return gauge.account.idle.get(gauge.key, 0)
 
 
 def _room_but_for_evictions(gauge: Gauge, asker: Account) -> float:

@@ -79,12 +79,12 @@ class RunLimit:
 
     def _is_wanted(self, unit: Unit, now: float) -> bool:
         """Whether a request that would go before the unit's replacement lacks what the unit holds."""
-        home, priority = unit.application, max(it.pod.priority for it in unit.members)
+        home, priority = unit.application, max(it.pod.priority_in_line for it in unit.members)
         principals = {None, *(it for member in unit.members for it in member.principals or home.principals)}
         for level in home.account.path:
             wanted: dict[object, int] = {}
             for request, it in self._lacks(now).get(level, ()):
-                is_behind = request.application.account is home.account and request.pod.priority < priority
+                is_behind = request.application.account is home.account and request.pod.priority_in_line < priority
                 holds = it.principal in principals and (it.key in unit.size or it.key == APPLICATIONS)
                 if holds and request.members and not (is_behind or request.application is home):
                     key = it.principal, it.key

@@ -128,7 +128,8 @@ class Starts:
         can_suspend = not job or not job.loss_counts or (job.suspends and queue.waiting_jobs is not WaitingJobs.GATE)
         can_stop = self._may_evict and can_suspend and pod.protection is not Protection.NEVER and not queue.observed
         limit = (can_stop and queue.eviction.when_running_for) or math.inf
-        return max(begins + min(limit, pod.deadline or math.inf), self._now) + pod.grace + _SLACK
+        deadlines = filter(None, (pod.deadline, pod.job and pod.job.deadline))
+        return max(begins + min(limit, *deadlines, math.inf), self._now) + pod.grace + _SLACK
 
     def _free_at(self, when: float, home: Application, principals: tuple[Principal, ...], amounts: Resources) -> None:
         for pool, amount in self._limits(home, principals, amounts) if when < math.inf else ():

@@ -25,7 +25,7 @@ class Member:
 
     def __init__(self, pod: Pod, arrival: int) -> None:
         self.pod = pod
-        self.rank = (2**31 - pod.priority) << 2 * _FIELD + _TURN | int(pod.created) << _FIELD | arrival
+        self.rank = (2**31 - pod.priority_in_line) << 2 * _FIELD + _TURN | int(pod.created) << _FIELD | arrival
         self.state = PodState.WAITING
         #: For a waiting pod: the flavors that it may take, and whether its queue has been a leaf while it waited.
         self.candidates: Candidates | None = None
@@ -110,9 +110,10 @@ def total(members: list[Member]) -> Resources:
 def joint_rank(members: list[Member]) -> int:
     """The rank of a group of members, given in line order: the priority of the first and the age of the oldest."""
     index, oldest = 0, members[0].rank & _BELOW_PRIORITY
-    if members[0].pod.priority == members[-1].pod.priority:
+    last = members[-1].rank | _BELOW_PRIORITY
+    if members[0].rank | _BELOW_PRIORITY == last:
         return members[0].rank
-    while members[index].pod.priority != members[-1].pod.priority:
+    while members[index].rank | _BELOW_PRIORITY != last:
         index = bisect_left(members, (members[index].rank | _BELOW_PRIORITY) + 1, key=by_rank)
         oldest = min(oldest, members[index].rank & _BELOW_PRIORITY)
     return members[0].rank & ~_BELOW_PRIORITY | oldest

@@ -8,9 +8,10 @@ from gatekeeper.kube import wire
 from gatekeeper.kube.suspension import Address
 from gatekeeper.sources.gangs.objects import Objects, parsed
 from gatekeeper.sources.gangs.values import Problem
-from gatekeeper.sources.jobs import kinds, marker
+from gatekeeper.sources.jobs import kinds, marker, order
 from gatekeeper.sources.jobs.kinds import FirstPod, JobKind, Terms
 from gatekeeper.sources.jobs.marker import Marker
+from gatekeeper.sources.jobs.order import Order
 
 
 @dataclass(slots=True)
@@ -48,6 +49,7 @@ class Job:
     read_from: tuple[object, ...] = ()
     marker: Marker = Marker.NONE
     terms: Terms = field(default_factory=Terms)
+    order: Order | None = None
     #: Read only while the Job is suspended and may be ours to resume.
     first_pod: FirstPod | None = None
     has_run: bool = False
@@ -141,7 +143,8 @@ class _Consumer:
             created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0
             job = tracker.jobs[metadata.uid] = Job(self._kind, self._kind.address(obj), created)
         owner = tracker.owner_of(metadata)
-        job.version, read_from = metadata.resource_version, (metadata.generation, marker.is_off_limits(metadata))
+        job.version = metadata.resource_version
+        read_from = metadata.generation, marker.is_off_limits(metadata), *order.read_from(metadata)
         if (read_from, marker.of(metadata), owner) != (job.read_from, job.marker, job.owner):
             was_held = job.is_held
             job.read_from, job.marker, job.owner = read_from, marker.of(metadata), owner
@@ -156,6 +159,8 @@ class _Consumer:
             job.terms, job.first_pod = Terms(is_suspended=job.marker.holds), None
             return
         job.terms = self._kind.terms(body)
+        # An operator may copy its object's annotations to a child, so the admission policy checks only the topmost.
+        job.order = None if job.owner else order.of(body, self._kind.name == "Job")
         is_needed = job.terms.is_suspended and (job.is_held or (job.owner and self._kind.name != "Job"))
         job.first_pod = self._kind.first_pod(body) if is_needed else None
         if job.first_pod:

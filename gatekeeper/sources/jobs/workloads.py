@@ -60,6 +60,7 @@ class Workloads:
         workload = Workload(**{name: getattr(placed, name) for name in _FIELDS})
         # A LimitRange may give the pods the limits that their template lacks.
         workload.demand, workload.unlimited = sizes[0][1], ()
+        workload.deadline = min(filter(None, (workload.deadline, job.terms.deadline)), default=None)
         workload.owner = Owner(job.address.api_version, job.address.kind, job.address.name, job.address.uid)
         self._pipeline.take(workload, pod)
         return True
@@ -85,6 +86,7 @@ class Workloads:
         if dealings and dealings.pods:
             workload = _like(workload, dealings.pods)
             sizes = ((sizes[0][0], workload.demand),) if len(sizes) == 1 else sizes
+        workload = job.order.given_to(workload) if job.order else workload
         if workload.gang and workload.gang.size:
             # The smallest pods, since a reserve that is too large might never fit.
             each = chain.from_iterable(repeat(size, n) for n, size in sorted(sizes, key=lambda it: sum(it[1].values())))

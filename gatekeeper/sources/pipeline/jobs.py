@@ -79,6 +79,7 @@ class Jobs(Stage):
             return record
         top, is_new = chain[-1], uid in self._new
         self._new.discard(uid)
+        record = top.order.given_to(record) if top.order else record
         if dealings := top.dealings:
             if record.created < dealings.resumed_at + PODS_COME_WITHIN:
                 record.created = min(record.created, ahead_of_its_peers(top))
@@ -103,9 +104,8 @@ class Jobs(Stage):
         if above in self.tracker.ended or (chain and not (above or chain[-1].kind.flag)):
             return None
         is_spare = uid in self._spare or bool(chain and chain[0].terms.ignores_eviction)
-        return _tie(
-            chain[-1].address.uid if chain and (chain[-1].may_suspend or chain[-1].is_held) else "", not is_spare
-        )
+        suspends = chain[-1].address.uid if chain and (chain[-1].may_suspend or chain[-1].is_held) else ""
+        return _tie(suspends, not is_spare, min(filter(None, (it.terms.deadline for it in chain)), default=None))
 
     def forget(self, uid: str) -> None:
         if uid in self.tracker.jobs or not self.tracker.owner(uid):

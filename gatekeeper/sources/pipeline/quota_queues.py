@@ -23,8 +23,14 @@ class QuotaQueues(Source):
     queues: NativeQueues
     placement: NativePlacement
 
-    def __init__(self, clock: Clock, ignored_gates: Collection[str] = (), kinds: Kinds | None = None) -> None:
-        engine, wanted = Engine(), Wanted()
+    def __init__(
+        self,
+        clock: Clock,
+        ignored_gates: Collection[str] = (),
+        kinds: Kinds | None = None,
+        delegated: Collection[str] = (),
+    ) -> None:
+        engine, wanted = Engine(delegated), Wanted()
         queues, placement = NativeQueues(engine, clock, wanted), NativePlacement(engine, wanted, ignored_gates)
         self.engine, self.clock, kinds = engine, clock, kinds or Kinds()
         self.gangs = Gangs(engine, clock, wanted, queues, kinds)

@@ -39,6 +39,7 @@ REMEDY = "Correct the annotation."
 
 _INDEX_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
 _COUNT = re.compile(r"[0-9]{1,9}")
+_SIGNED = re.compile(r"[-+]?[0-9]{1,9}")
 _decode = msgspec.json.Decoder(float_hook=str).decode
 
 
@@ -93,6 +94,17 @@ def application(metadata: wire.Metadata) -> str | None:
 def flavors(annotations: Mapping[str, str]) -> tuple[str, ...]:
     """The flavors that the pod's annotation names, best first."""
     return read(annotations, names.FLAVOR, _flavor_names) or ()
+
+
+def priority(annotations: Mapping[str, str]) -> int | None:
+    """The priority in its queue's order that a pod or a Job has been given."""
+    return read(annotations, names.PRIORITY, whole_number)
+
+
+def whole_number(text: str) -> int:
+    if not _SIGNED.fullmatch(text):
+        raise ValueError(f'{quote(text)} is not a whole number of up to nine digits, such as "100" or "-5"')
+    return int(text)
 
 
 def is_automatic(annotations: Mapping[str, str]) -> bool | None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
@@ -110,6 +111,10 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
             record.constraints = constraints.of(_with_index_labels(pod))
         except Malformed as error:
             record.obstacle = record.obstacle or error.verdict(Reason.GANG_INCOMPLETE)
+    if names.PRIORITY in metadata.annotations:
+        # A malformed one is refused when it is written, and is no reason to keep a pod waiting.
+        with suppress(Malformed):
+            record.order = annotations.priority(metadata.annotations)
     # On a pod that bypassed the gate, the flavor annotation is only a request that nobody granted.
     if names.FLAVOR in metadata.annotations and not record.bypassed:
         try:

@@ -57,6 +57,7 @@ class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     name: str
     max: FewQuantities | None = None
     guaranteed: FewQuantities | None = None
+    unlent: FewQuantities | None = None
     budget: FewQuantities | None = None
     capacity_from: CapacityFrom | None = None
 
@@ -64,6 +65,7 @@ class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 class _Spec(msgspec.Struct, rename="camel"):
     max: Quantities | None = None
     guaranteed: Quantities | None = None
+    unlent: Quantities | None = None
     capacity_from: CapacityFrom | None = None
     flavors: Annotated[list[_Entry], msgspec.Meta(max_length=forms.MOST_FLAVORS)] | None = None
     flavor_choice: str | None = None
@@ -190,7 +192,9 @@ def _declare(name: str, fields: Any) -> Declared:
                 raise ValueError("it must be above 0, such as 15m")
     most, guaranteed = amounts.read("max", spec.max), amounts.read("guaranteed", spec.guaranteed)
     flavors, budget = _flavors(spec.flavors), amounts.plain("budget", spec.budget)
+    unlent = amounts.plain("unlent", spec.unlent)
     for entry in spec.flavors or ():
+        unlent |= amounts.plain(f"flavors[{entry.name}].unlent", entry.unlent, entry.name)
         most |= amounts.read(f"flavors[{entry.name}].max", entry.max, entry.name)
         guaranteed |= amounts.read(f"flavors[{entry.name}].guaranteed", entry.guaranteed, entry.name)
         budget |= amounts.plain(f"flavors[{entry.name}].budget", entry.budget, entry.name)
@@ -203,6 +207,7 @@ def _declare(name: str, fields: Any) -> Declared:
         settings,
         max=only(int, most),
         guaranteed=only(int, guaranteed),
+        unlent=unlent,
         budget=budget,
         budget_period=Period(spec.budget_period) if spec.budget_period else None,
         time_zone=zone,

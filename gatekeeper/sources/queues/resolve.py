@@ -1,7 +1,7 @@
 """Each queue's settings in force, from the root down: percentages and ceilings turned into amounts, or, for an
 invalid queue, its last valid settings. The window that is open then replaces the amounts that it names."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -183,15 +183,29 @@ def warnings(queue: Queue) -> list[str]:
                 f"guaranteed {in_words(resource)} is {_amount(resource, amount)}, "
                 f"above the max of {_amount(resource, most)}"
             )
+    found += _of_unlent(queue)
     for parent in filter(None, (queue, queue.parent)):
         for resource, total in parent.promised.items():
-            most = min(_tightest_max(parent, resource, total), parent.guaranteed[resource])
+            most = min(_tightest_max(parent, resource, total), parent.guaranteed.get(resource, total))
             if total > most and (parent is queue or most >= queue.guaranteed.get(resource, 0) > 0):
                 found.append(
                     f"the guarantees of {in_words(resource)} under {short_name(parent.name)} add up to "
                     f"{_amount(resource, total)}, but it has only {_amount(resource, most)}"
                 )
     return found
+
+
+def _of_unlent(queue: Queue) -> Iterator[str]:
+    for key, amount in queue.spec.unlent.items() if queue.spec and not queue.observed else ():
+        if amount > (kept := queue.unlent.get(key, 0)):
+            yield (
+                f"unlent {in_words(key)} is {_amount(key, amount)}, but only {_amount(key, kept)} is kept, "
+                "since unlent is a part of guaranteed"
+            )
+        elif amount and not any(each in level.max for level in queue.ancestors for each in (key, resource_of(key))):
+            yield f"unlent {in_words(key)} keeps nothing, since no ancestor has a max for it" + (
+                "; set unlent in a flavor's entry" if queue.offer and not flavor_of(key) else ""
+            )
 
 
 def _amount(key: Key, amount: int) -> str:

@@ -64,5 +64,6 @@ def _exceeds(levels: list[Account], key: Key, more: int, want: Want) -> bool:
 
 
 def _below_both(leaf: Account, other: Account) -> list[Account]:
-    """The levels of a leaf's path that lie below its common ancestor with another."""
-    return [level for level in leaf.path if level is not other and level not in other.ancestors]
+    """The levels of a leaf's path that lie below its common ancestor with another, and whose guarantees count there."""
+    below = (level for level in leaf.path if level is not other and level not in other.ancestors)
+    return [level for level in below if level.queue.counts_at(other.queue)]
