@@ -675,9 +675,6 @@ spec:
                   maxItems: 32
                   items:
                     type: object
-                    x-kubernetes-validations:
-                      - rule: has(self.max) || has(self.guaranteed) || has(self.flavors)
-                        message: it changes nothing; give it a max or a guaranteed
                     properties:
                       from:
                         description: >-
@@ -2025,6 +2022,26 @@ spec:
                 amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
                 amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
             : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
+    - name: budget
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?budget.orValue(null) == null
+          ? {} : dyn(object).spec.budget
+    - name: budgetBadNames
+      expression: |-
+        variables.budget.filter(name,
+          name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
+          r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+          r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
+    - name: budgetBadAmounts
+      expression: |-
+        variables.budget.filter(name, ![variables.budget[name]].all(amount,
+          type(amount) == string
+            ? size(amount) <= 64 && (
+                amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+            : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
     - name: flavors
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?flavors.orValue(null) == null
@@ -2071,7 +2088,103 @@ spec:
                   amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
               : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
           ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
+    - name: budgetBadNamesOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?budget.orValue(null) != null).map(entry,
+          entry.budget.filter(name,
+            name != 'pods' && (name.startsWith('count/') ||
+            name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+            !name.matches(
+            r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+            r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    - name: budgetBadAmountsOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?budget.orValue(null) != null).map(entry,
+          entry.budget.filter(name, ![entry.budget[name]].all(amount,
+            type(amount) == string
+              ? size(amount) <= 64 && (
+                  amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                  amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+              : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    # For each window, the window and its flavors' entries.
+    - name: windows
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?windows.orValue(null) == null
+          ? [] : dyn(object).spec.windows.map(window, [window] + window.?flavors.orValue([]))
+    - name: maxBadNamesOfWindows
+      expression: |-
+        variables.windows.map(entries, entries.filter(entry, entry.?max.orValue(null) != null).map(entry,
+          entry.max.filter(name,
+            name != 'pods' && (name.startsWith('count/') ||
+            name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+            !name.matches(
+            r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+            r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+          )).filter(names, size(names) > 0)).filter(faults, size(faults) > 0)
+    - name: maxBadAmountsOfWindows
+      expression: |-
+        variables.windows.map(entries, entries.filter(entry, entry.?max.orValue(null) != null).map(entry,
+          entry.max.filter(name, ![entry.max[name]].all(amount,
+            type(amount) == string
+              ? size(amount) <= 64 && (
+                  amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                  amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+              : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
+          )).filter(names, size(names) > 0)).filter(faults, size(faults) > 0)
+    - name: guaranteedBadNamesOfWindows
+      expression: |-
+        variables.windows.map(entries, entries.filter(entry, entry.?guaranteed.orValue(null) != null).map(entry,
+          entry.guaranteed.filter(name,
+            name != 'pods' && (name.startsWith('count/') ||
+            name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+            !name.matches(
+            r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+            r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+          )).filter(names, size(names) > 0)).filter(faults, size(faults) > 0)
+    - name: guaranteedBadAmountsOfWindows
+      expression: |-
+        variables.windows.map(entries, entries.filter(entry, entry.?guaranteed.orValue(null) != null).map(entry,
+          entry.guaranteed.filter(name, ![entry.guaranteed[name]].all(amount,
+            type(amount) == string
+              ? size(amount) <= 64 && (
+                  amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                  amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+              : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
+          )).filter(names, size(names) > 0)).filter(faults, size(faults) > 0)
   validations:
+    - expression: size(variables.maxBadNamesOfWindows) == 0
+      messageExpression: >-
+        'spec.windows[].max: no pod can request "' + string(variables.maxBadNamesOfWindows[0][0][0]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.maxBadAmountsOfWindows) == 0
+      messageExpression: >-
+        'spec.windows[].max.' + string(variables.maxBadAmountsOfWindows[0][0][0]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.guaranteedBadNamesOfWindows) == 0
+      messageExpression: >-
+        'spec.windows[].guaranteed: no pod can request "' + string(variables.guaranteedBadNamesOfWindows[0][0][0]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.guaranteedBadAmountsOfWindows) == 0
+      messageExpression: >-
+        'spec.windows[].guaranteed.' + string(variables.guaranteedBadAmountsOfWindows[0][0][0]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: |-
+        variables.windows.all(entries, entries.exists(entry,
+          entry.?max.orValue(null) != null || entry.?guaranteed.orValue(null) != null))
+      message: "spec.windows: a window changes nothing; give it a max or a guaranteed"
+    - expression: |-
+        ([variables.budget] + variables.flavors.map(entry, entry.?budget.orValue(null))).all(budget,
+          budget == null || budget.all(name, type(budget[name]) != string || !budget[name].endsWith('%')))
+      message: "a budget takes no percentage; write hours, such as {nvidia.com/gpu: 5000}"
     - expression: size(variables.maxBadNamesOfFlavors) == 0
       messageExpression: >-
         'spec.flavors[' + string(variables.maxBadNamesOfFlavors[0][0][0]) + '].max: no pod can request "' +
@@ -2096,6 +2209,19 @@ spec:
       messageExpression: >-
         'spec.flavors[' + string(variables.guaranteedBadAmountsOfFlavors[0][0][0]) + '].guaranteed.' +
         string(variables.guaranteedBadAmountsOfFlavors[0][0][1]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.budgetBadNamesOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.budgetBadNamesOfFlavors[0][0][0]) + '].budget: no pod can request "' +
+        string(variables.budgetBadNamesOfFlavors[0][0][1]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.budgetBadAmountsOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.budgetBadAmountsOfFlavors[0][0][0]) + '].budget.' +
+        string(variables.budgetBadAmountsOfFlavors[0][0][1]) +
         ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
     - expression: size(variables.maxBadNames) == 0
@@ -2140,6 +2266,17 @@ spec:
     - expression: size(variables.surgeBadAmounts) == 0
       messageExpression: >-
         'spec.surge.' + string(variables.surgeBadAmounts[0]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.budgetBadNames) == 0
+      messageExpression: >-
+        'spec.budget: no pod can request "' + string(variables.budgetBadNames[0]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.budgetBadAmounts) == 0
+      messageExpression: >-
+        'spec.budget.' + string(variables.budgetBadAmounts[0]) +
         ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
 ---

@@ -87,6 +87,18 @@ async def kubectl(api: Cluster, version: str) -> Command:
         "{userMax: {nvidia.com/gpu: 4, cpu: 25%}, weight: 2, usageHalfLife: 168h, surge: {cpu: 10%, memory: 0.5}}",
         "{usageHalfLife: 0s, eviction: {whenUnstartedFor: ''}}",
         "{eviction: {whenBorrowing: true, whenOutranked: false, whenUnstartedFor: 30m, minRuntime: 0s}}",
+        "{backfillFor: 1d, usageHalfLife: 7d, budget: null, windows: null}",
+        """
+        timeZone: Europe/Berlin
+        eviction: {whenRunningFor: 3d}
+        budget: {nvidia.com/gpu: 5000}
+        budgetPeriod: Month
+        flavors: [{name: l4, budget: {nvidia.com/gpu: 0.5}}, {name: a100}]
+        windows:
+          - {from: "20:00", until: "07:00", days: [Mon, Tue, Wed, Thu, Fri], max: {nvidia.com/gpu: 32}}
+          - {from: "2027-03-01T00:00:00Z", until: "2027-03-15T00:00:00Z", guaranteed: {nvidia.com/gpu: 16}}
+          - {days: [Sun], flavors: [{name: l4, max: {nvidia.com/gpu: 50%}}]}
+        """,
     ],
 )
 async def test_a_good_queue_is_stored_with_no_defaults(api: Cluster, spec: str) -> None:
@@ -127,7 +139,7 @@ async def test_a_resource_that_no_pod_can_request_is_refused(api: Cluster, field
     ("spec", "advice"),
     [
         ("{backfillFor: '5'}", "a duration such as 90s"),
-        ("{backfillFor: 1d}", "a duration such as 90s"),
+        ("{backfillFor: 1w}", "a duration such as 90s"),
         ("{backfillFor: -5m}", "a duration such as 90s"),
         ("{backfillFor: 5 min}", "a duration such as 90s"),
         ("{backfillFor: 300}", "must be of type string"),
@@ -137,12 +149,18 @@ async def test_a_resource_that_no_pod_can_request_is_refused(api: Cluster, field
         ("{gangTimeout: 0h0.0m}", "a duration above zero"),
         ("{weight: 0}", "greater than or equal to 1"),
         ("{weight: 0.5}", "must be of type integer"),
-        ("{usageHalfLife: 7d}", "168h for a week"),
+        ("{usageHalfLife: 1w}", "such as 24h or 7d"),
         ("{usageHalfLife: 1ms}", "from 1s to 8760h"),
         ("{usageHalfLife: 9000h}", "from 1s to 8760h"),
         ("{eviction: {whenBorrowing: 'yes'}}", "must be of type boolean"),
         ("{eviction: {whenUnstartedFor: never}}", 'or "" for never'),
         ("{eviction: {minRuntime: ''}}", "a duration such as 90s"),
+        ("{budget: {gpu: 1}}", 'no pod can request "gpu"'),
+        ("{budget: {cpu: 5000h}}", "must be a quantity"),
+        ("{windows: [{max: {cpu: 1}}, {max: {gpu: 1}}]}", 'max: no pod can request "gpu"'),
+        ("{windows: [{flavors: [{name: l4, guaranteed: {cpu: 1GB}}]}]}", "guaranteed.cpu: must be a quantity"),
+        ("{windows: [{from: 20:00, max: {cpu: 1}}]}", "must be of type string"),
+        ("{windows: [{from: '20:00'}]}", "a window changes nothing"),
         ("{mode: enforce}", '"Enforce", "Observe", "Hold"'),
         ("{capacityFrom: {}}", "exactly one of"),
         ("{capacityFrom: {nodePools: [a], capacityQuota: b}}", "exactly one of"),
@@ -184,6 +202,9 @@ NODES = "nodes: {matchLabels: {karpenter.sh/nodepool: l4}}"
         (queue("{flavors: [{name: l4}, {name: l4}]}"), "a flavor is listed twice"),
         (queue("{flavors: [{name: l4, max: {gpu: 1}}]}"), 'spec.flavors[l4].max: no pod can request "gpu"'),
         (queue("{flavors: [{name: l4, guaranteed: {cpu: 1GB}}]}"), "spec.flavors[l4].guaranteed.cpu: must be"),
+        (queue("{flavors: [{name: l4, budget: {gpu: 1}}]}"), 'spec.flavors[l4].budget: no pod can request "gpu"'),
+        (queue("{flavors: [{name: l4, budget: {cpu: 5%}}]}"), "a budget takes no percentage"),
+        (queue("{budget: {cpu: 5%}}"), "a budget takes no percentage"),
         (queue("{flavors: [{name: l4, capacityFrom: {}}]}"), "exactly one of"),
         (queue("{flavorChoice: any}"), '"First", "Any"'),
     ],
@@ -196,6 +217,13 @@ async def test_the_examples_of_flavors_are_accepted(kubectl: Command) -> None:
     files = [f"--filename={MANIFESTS}/examples/flavors-{name}.yaml" for name in ("gpus", "spot")]
     applied = await kubectl("apply", "--dry-run=server", *files)
     assert (applied.stdout.count("created"), applied.stderr) == (8, "")
+
+
+async def test_kubectl_takes_a_time_of_day_with_no_quotes(kubectl: Command) -> None:
+    """Its YAML reader, which is Helm's too, has no numbers in base 60."""
+    text = yaml.safe_dump(queue("{windows: [{from: FROM, max: {cpu: 1}}]}")).replace("FROM", "20:00")
+    applied = await kubectl("apply", "--dry-run=server", "-f-", "-o=jsonpath={.spec.windows[0].from}", stdin=text)
+    assert applied.stdout == "20:00"
 
 
 async def test_a_name_is_a_path_below_the_root(api: Cluster) -> None:

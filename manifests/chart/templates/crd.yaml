@@ -411,9 +411,6 @@ spec:
                   maxItems: 32
                   items:
                     type: object
-                    x-kubernetes-validations:
-                      - rule: has(self.max) || has(self.guaranteed) || has(self.flavors)
-                        message: it changes nothing; give it a max or a guaranteed
                     properties:
                       from:
                         description: >-

@@ -50,7 +50,7 @@ spec:
     - name: spec-changes
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
   variables:
-    {{- range list "max" "guaranteed" "userMax" "surge" }}
+    {{- range list "max" "guaranteed" "userMax" "surge" "budget" }}
     - name: {{ . }}
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?{{ . }}.orValue(null) == null
@@ -68,7 +68,7 @@ spec:
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?flavors.orValue(null) == null
           ? [] : dyn(object).spec.flavors
-    {{- range list "max" "guaranteed" }}
+    {{- range list "max" "guaranteed" "budget" }}
     # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
     - name: {{ . }}BadNamesOfFlavors
       expression: |-
@@ -83,8 +83,45 @@ spec:
             {{- include "gatekeeper.cel.isAmount" . | nindent 12 }})
           ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
     {{- end }}
+    # For each window, the window and its flavors' entries.
+    - name: windows
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?windows.orValue(null) == null
+          ? [] : dyn(object).spec.windows.map(window, [window] + window.?flavors.orValue([]))
+    {{- range list "max" "guaranteed" }}
+    - name: {{ . }}BadNamesOfWindows
+      expression: |-
+        variables.windows.map(entries, entries.filter(entry, entry.?{{ . }}.orValue(null) != null).map(entry,
+          entry.{{ . }}.filter(name,
+            {{- include "gatekeeper.cel.isBadName" . | nindent 12 }}
+          )).filter(names, size(names) > 0)).filter(faults, size(faults) > 0)
+    - name: {{ . }}BadAmountsOfWindows
+      expression: |-
+        variables.windows.map(entries, entries.filter(entry, entry.?{{ . }}.orValue(null) != null).map(entry,
+          entry.{{ . }}.filter(name, ![entry.{{ . }}[name]].all(amount,
+            {{- include "gatekeeper.cel.isAmount" . | nindent 12 }})
+          )).filter(names, size(names) > 0)).filter(faults, size(faults) > 0)
+    {{- end }}
   validations:
     {{- range list "max" "guaranteed" }}
+    - expression: size(variables.{{ . }}BadNamesOfWindows) == 0
+      messageExpression: >-
+        'spec.windows[].{{ . }}: no pod can request "' + string(variables.{{ . }}BadNamesOfWindows[0][0][0]) +
+        {{- include "gatekeeper.cel.rightNames" . | nindent 8 }}
+    - expression: size(variables.{{ . }}BadAmountsOfWindows) == 0
+      messageExpression: >-
+        'spec.windows[].{{ . }}.' + string(variables.{{ . }}BadAmountsOfWindows[0][0][0]) +
+        {{- include "gatekeeper.cel.rightAmounts" . | nindent 8 }}
+    {{- end }}
+    - expression: |-
+        variables.windows.all(entries, entries.exists(entry,
+          entry.?max.orValue(null) != null || entry.?guaranteed.orValue(null) != null))
+      message: "spec.windows: a window changes nothing; give it a max or a guaranteed"
+    - expression: |-
+        ([variables.budget] + variables.flavors.map(entry, entry.?budget.orValue(null))).all(budget,
+          budget == null || budget.all(name, type(budget[name]) != string || !budget[name].endsWith('%')))
+      message: "a budget takes no percentage; write hours, such as {nvidia.com/gpu: 5000}"
+    {{- range list "max" "guaranteed" "budget" }}
     - expression: size(variables.{{ . }}BadNamesOfFlavors) == 0
       messageExpression: >-
         'spec.flavors[' + string(variables.{{ . }}BadNamesOfFlavors[0][0][0]) + '].{{ . }}: no pod can request "' +
@@ -96,7 +133,7 @@ spec:
         string(variables.{{ . }}BadAmountsOfFlavors[0][0][1]) +
         {{- include "gatekeeper.cel.rightAmounts" . | nindent 8 }}
     {{- end }}
-    {{- range list "max" "guaranteed" "userMax" "surge" }}
+    {{- range list "max" "guaranteed" "userMax" "surge" "budget" }}
     - expression: size(variables.{{ . }}BadNames) == 0
       messageExpression: >-
         'spec.{{ . }}: no pod can request "' + string(variables.{{ . }}BadNames[0]) +
