@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, doctor, imports, pods, queues, release, run, simulate, uninstall, usage, why
+from gatekeeper.cli import demo, doctor, imports, pods, prioritize, queues, release, run, simulate, uninstall, usage, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     usage.usage,
     doctor.doctor,
     simulate.simulate,
+    prioritize.prioritize,
     release.release,
     uninstall.uninstall,
     run.run,
@@ -46,8 +47,8 @@ def _common(
     """Queue quotas for Kubernetes that never make an autoscaler buy a node.
 
     This program also runs as kubectl gatekeeper. The commands read the cluster themselves, so they work while the
-    controller is down. They take the controller's --ignore-gate, --gang-kinds and --yunikorn-namespace from its Lease,
-    if you may read the Lease, and honour NO_COLOR.
+    controller is down. They take the controller's --ignore-gate, --gang-kinds, --delegated and --yunikorn-namespace from
+    its Lease, if you may read the Lease, and honour NO_COLOR.
 
     Exit codes: 0, 1 after an error, and 2 for wrong usage.
     \f

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gatekeeper.cli.options import Format, IgnoreGate, Output, rows_of
+from gatekeeper.cli.options import Delegated, paths_of, Format, IgnoreGate, Output, rows_of
 
 if TYPE_CHECKING:
     from gatekeeper.core.model.records import Eviction
@@ -17,6 +17,7 @@ def simulate(
     files: Annotated[list[str], typer.Argument(metavar="FILE", help="YAML or JSON files, or - for standard input.")],
     output: Output = Format.TEXT,
     ignore_gate: IgnoreGate = None,
+    delegated: Delegated = None,
     gang_kinds: Annotated[
         str,
         typer.Option(metavar="FILE", help="More kinds of gang: the chart's values file, a file of rows, or the rows."),
@@ -60,7 +61,7 @@ def simulate(
             errors.append(str(error))
     if not (read or errors):
         errors.append(f"{', '.join(map(documents.name_of, files))}: it holds no objects, so no queue and no pod")
-    simulation = Simulation([] if errors else read, tuple(ignore_gate or ()), kinds, moment)
+    simulation = Simulation([] if errors else read, tuple(ignore_gate or ()), kinds, moment, paths_of(delegated))
     for warning in simulation.warnings:
         complain("warning", warning)
     for message in errors + simulation.errors:

@@ -11,11 +11,10 @@ log = logging.getLogger(__name__)
 
 
 class EvictionReports:
-    """For one unit. An owner is told once, however many of its pods go."""
+    """For one unit. The units of one request share `told`, so that an owner is told once, however many pods go."""
 
-    def __init__(self, eviction: Eviction, events: Events, metrics: TermMetrics) -> None:
-        self._eviction, self._events, self._metrics = eviction, events, metrics
-        self._told: set[object] = set()
+    def __init__(self, eviction: Eviction, events: Events, metrics: TermMetrics, told: set[object]) -> None:
+        self._eviction, self._events, self._metrics, self._told = eviction, events, metrics, told
 
     def evicted(self, pod: Pod, now: float) -> None:
         eviction = self._eviction

@@ -100,7 +100,7 @@ class Evictor:
         for evictions in self._engine.take_evictions():
             if evictions[0].observed:
                 for eviction in evictions:
-                    EvictionReports(eviction, self._events, self._metrics).would_evict()
+                    EvictionReports(eviction, self._events, self._metrics, set()).would_evict()
             else:
                 self._sets.put_nowait(evictions)
 
@@ -134,7 +134,8 @@ class Evictor:
             await asyncio.sleep(0)
 
     async def _serve(self, evictions: list[Eviction]) -> None:
-        units = [_Unit(it, EvictionReports(it, self._events, self._metrics)) for it in evictions]
+        told = set[object]()
+        units = [_Unit(it, EvictionReports(it, self._events, self._metrics, told)) for it in evictions]
         if evictions[0].cause is EvictionCause.UNSTARTED:
             await self._catch_up(evictions[0].pods, lambda seen: seen.started, lambda stored: stored.has_started)
         elif evictions[0].cause is EvictionCause.UNPLACED:

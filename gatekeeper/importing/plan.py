@@ -1,6 +1,7 @@
 """The objects that an import will print, their names, and what their user must be told."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -59,6 +60,8 @@ class Plan:
         #: For each namespace, the queues that its pods use, and the default queue for its pods that name no queue.
         self.uses: defaultdict[str, dict[Draft, None]] = defaultdict(dict)
         self.defaults: dict[str, Draft] = {}
+        #: The value of each of Kueue's WorkloadPriorityClasses.
+        self.priorities: dict[str, int] = {}
 
     def add(self, title: str, document: Document, word: str) -> Draft:
         self.queues.append(draft := Draft(title, document, word))
@@ -117,13 +120,16 @@ class Plan:
         ]
 
     def steps(self) -> Iterator[str]:
-        """The instructions for the user that put each namespace's pods in their queue."""
+        """The instructions for the user that put each namespace's pods in their queue, and in their order."""
         for namespace, drafts in sorted(self.uses.items()):
             for draft in drafts:
                 if draft is self.defaults.get(namespace) and len(draft.name) <= _LONGEST_LABEL:
                     yield f"kubectl label namespace {namespace} {names.DEFAULT_QUEUE}={draft.name}"
                 else:
                     yield f"in {namespace}, give the pods of {draft.title} the annotation {names.QUEUE}: {draft.name}"
+        for name, value in self.priorities.items():
+            label = shlex.quote(f"kueue.x-k8s.io/priority-class={name}")
+            yield f"kubectl annotate jobs --all-namespaces -l {label} {names.PRIORITY}={value}"
 
 
 def word_for(word: str) -> str:

@@ -3,7 +3,7 @@
 ## From Volcano
 
 - `capability` is `max`, and `parent` gives the path. `weight` is `weight`, which only orders queues.
-- The larger of `deserved` and `guarantee` is `guaranteed`, and is lent while idle.
+- The larger of `deserved` and `guarantee` is `guaranteed`, and `guarantee` is `unlent` too.
 - `reclaimable` is `eviction.whenBorrowing`, and `dequeueStrategy` is `backfillFor`.
 """
 
@@ -55,9 +55,7 @@ def _spec(queue: Original) -> dict[str, Any]:
     # Volcano takes a capability of 0 in cpu or memory for no limit.
     most = {name: n for name, n in _amounts(spec.section("capability")).items() if n or name not in ("cpu", "memory")}
     guaranteed, guarantee = _amounts(spec.section("deserved")), spec.section("guarantee")
-    if any((reserved := _amounts(guarantee.section("resource"))).values()):
-        resources.raise_to(guaranteed, reserved)
-        guarantee.lose("resource", "it is in guaranteed, which is lent while it is idle")
+    resources.raise_to(guaranteed, reserved := _amounts(guarantee.section("resource")))
     spec.lose_if_set("priority", "queues are ordered by their guarantees, then by their shares")
     spec.lose_if_set("affinity", "to keep a queue on some nodes, give it a flavor")
     spec.lose_if_set("extendClusters", "a queue is in one cluster")
@@ -66,6 +64,7 @@ def _spec(queue: Original) -> dict[str, Any]:
     return present(
         max=resources.render(most),
         guaranteed=resources.render({name: amount for name, amount in guaranteed.items() if amount}),
+        unlent=resources.render({name: amount for name, amount in reserved.items() if amount}),
         weight=weight != 1 and weight,
         backfillFor="0s" if spec.choice("dequeueStrategy", "traverse", "fifo") == "fifo" else A_YEAR,
         eviction={"whenBorrowing": spec.get("reclaimable", bool) is not False},

@@ -89,7 +89,7 @@ class _Added(NamedTuple):
 class Simulation:
     """Applies documents to an empty cluster, and keeps the errors, the warnings and each pod's outcome."""
 
-    def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...], kinds: Kinds, at: datetime) -> None:
+    def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...], kinds: Kinds, at: datetime, delegated: tuple[str, ...] = ()) -> None:
         """No time passes from `at`, so nothing lapses, and only strict queues and guarantees save up."""
         self._kinds, self._now = kinds, at.astimezone(UTC).replace(microsecond=0)
         self.errors: list[str] = []
@@ -116,7 +116,7 @@ class Simulation:
         self.source: Source = (
             YuniKorn(self._now.timestamp, "", ignored_gates, percentages=True)
             if self._theirs
-            else QuotaQueues(self._now.timestamp, ignored_gates, kinds)
+            else QuotaQueues(self._now.timestamp, ignored_gates, kinds, delegated)
         )
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
         self._devices = devices.Files(self.source.devices) if isinstance(self.source, QuotaQueues) else None

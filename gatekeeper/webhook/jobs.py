@@ -51,6 +51,7 @@ def create(job: Job, default_queue: str | None, source: QuotaQueues, user: str) 
     """
     template = job.spec.template.metadata
     check(keys := inherited(job.metadata, template))
+    annotations.priority(job.metadata.annotations)
     warnings = []
     if (default_queue or job.names_queue) and not pods.excess_bytes(template.annotations, {names.USER: user}):
         keys.annotations[names.USER] = user

@@ -95,6 +95,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
     if described := identity.describes_application(metadata):
         check(metadata)
     wish = annotations.flavors(metadata.annotations)
+    annotations.priority(metadata.annotations)
     selector = annotations.node_selector(pod)
 
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}

@@ -38,6 +38,10 @@ gangKinds: []
 # the controller's Lease. `gatekeeper queues` then works for tenants.
 queueReaders: []
 
+# Groups that may create, edit and delete the queues below a queue, but not that queue itself, such as {ml: [ml-leads]}.
+# They may also raise priorities there. Whoever is in such a group, and lacks the verb release, can write no other queue.
+queueOwners: {}
+
 eviction:
   # Let the controller evict the pods of queues that set spec.eviction. Without this it cannot. Without Helm, apply
   # manifests/eviction.yaml.

@@ -194,7 +194,6 @@ async def test_the_rate_is_bounded_dry_runs_included():
     assert reclaim.requests[-1] - reclaim.requests[0] > 6.9
 
 
-@pytest.mark.xfail(strict=True, reason="the owner is told once for each unit")
 @in_virtual_time
 async def test_an_owner_is_told_once_of_all_that_go_for_one_request():
     reclaim = Reclaim(victims=3)

@@ -33,6 +33,8 @@ POLICIES = {
     f"{names.PRODUCT}-suspensions": ("Deny", "the controller's account can change any Job"),
     f"{names.PRODUCT}-start-times": ("Deny", "the controller's account can change any Job's status"),
     f"{names.PRODUCT}-ca-bundle": ("Deny", "the controller's account can point its webhook at any object"),
+    f"{names.PRODUCT}-priority": ("Deny", "anyone can move their work to the front of a queue"),
+    f"{names.PRODUCT}-queue-owners": ("Deny", "the groups in queueOwners can write every queue"),
     f"{names.PRODUCT}-workloads": ("Warn", "nobody is told of a key that does not reach a workload's pods"),
 }
 _FOR_YUNIKORN = {names.PRODUCT, *(f"{names.PRODUCT}-{each}" for each in ("placeholders", "controller", "ca-bundle"))}
@@ -50,6 +52,8 @@ _ROUTE = (
 
 async def policies(facts: Facts) -> Findings:
     expected = set(_FOR_YUNIKORN if (await facts.settings).yunikorn_namespace else POLICIES)
+    if not (await facts.settings).delegated:
+        expected.discard(f"{names.PRODUCT}-queue-owners")
     deployment = await facts.deployment
     if not await facts.webhooks or (deployment and deployment.flag("--external-certificate") is not None):
         expected.remove(f"{names.PRODUCT}-ca-bundle")

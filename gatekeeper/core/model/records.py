@@ -69,7 +69,8 @@ class Reason(StrEnum):
     CLAIM_NOT_FOUND = "ClaimNotFound"
     #: Other pods are being evicted for the pod. Way out: wait for them to end.
     RECLAIMING = "Reclaiming"
-    #: The application's last pods found no nodes, or did not start. Way out: wait, or correct what the message names.
+    #: The application's last pods found no nodes, or did not start; or a Job's earlier pods are still ending. Way
+    #: out: wait, or correct what the message names.
     BACKING_OFF = "BackingOff"
     #: The pod's gang has its quota, and runs where its first member finds a node. Way out: wait, or ask why that member
     #: has no node.

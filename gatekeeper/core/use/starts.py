@@ -132,18 +132,21 @@ class Starts:
         return max(begins + min(limit, *deadlines, math.inf), self._now) + pod.grace + _SLACK
 
     def _free_at(self, when: float, home: Application, principals: tuple[Principal, ...], amounts: Resources) -> None:
-        for pool, amount in self._limits(home, principals, amounts) if when < math.inf else ():
+        for pool, amount in self._limits(home, principals, amounts, freed=True) if when < math.inf else ():
             heapq.heappush(pool.changes, (when, amount))
 
     def _limits(
-        self, home: Application, principals: tuple[Principal, ...], amounts: Resources
+        self, home: Application, principals: tuple[Principal, ...], amounts: Resources, freed: bool = False
     ) -> Iterator[tuple[_Pool, int]]:
+        """The pools that amounts are taken from. What is `freed` may stay in a queue with unlent quota."""
         for level in home.account.path:
             for who in (None, *(it for it in principals if not fit.is_drivers(it))):
                 for key in fit.limits(level, who).keys() & amounts.keys():
                     if (level, who, key) not in self._pools:
                         self._pools[level, who, key] = _Pool((level, who, key), self._now)
                     yield self._pools[level, who, key], amounts[key]
+            if freed and level.queue.unlent:
+                amounts = {key: n for key, n in amounts.items() if key not in level.queue.unlent}
 
     def _admit(self, request: Request, member: Member) -> float:
         """Give a gang, or one member of a request, its turn. Returns when that is."""
@@ -158,8 +161,7 @@ class Starts:
         ends = max(self._ends_if_begun(it.pod, application, when) for it in members)
         for pool, amount in pools:
             pool.free -= amount
-            if ends < math.inf:
-                heapq.heappush(pool.changes, (ends, amount))
+        self._free_at(ends, application, request.principals, need)
         return when
 
     def _soonest(self, request: Request, needs: list[Resources]) -> Resources:

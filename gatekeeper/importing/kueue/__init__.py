@@ -5,7 +5,7 @@
 - A ClusterQueue or Cohort, of `v1beta1` or `v1beta2`, is a queue below its cohorts. The top queue's `max` is all the
   nominal quota in the tree.
 - `nominalQuota` is `guaranteed`, and its sum with `borrowingLimit` is `max`.
-- `lendingLimit` lowers each other queue's `max`. Several queues together can still borrow more.
+- `nominalQuota` less `lendingLimit` is `unlent`.
 - A resource that a queue does not cover has a `max` of 0 if another queue covers it, and else no limit.
 - A ResourceFlavor is a QuotaFlavor, unless it has no labels, no tolerations and no alternative. A pod gets one flavor,
   not one for each resource group.
@@ -21,5 +21,6 @@
 - Where several classes or inputs share a quota, each gets all of it, so together they can use more. A name that pods
   could also request directly, such as `example.com/credits`, is one of them.
 - With `quotaCheckStrategy: IgnoreUndeclared`, a queue gets no `max` of 0 for what it does not cover.
-- A WorkloadPriorityClass does not carry over, since a pod waits by its own priority.
+- A WorkloadPriorityClass becomes the annotation `quota-gatekeeper.io/priority` on the Jobs that name the class. That
+  orders a queue, and evicts nobody.
 """

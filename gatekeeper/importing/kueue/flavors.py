@@ -43,7 +43,7 @@ class Flavors:
             plan.flavors[name][1]["resources"] = sorted(only)
 
     def write_quotas(self, top: Member, forbidden: set[str]) -> None:
-        """Write `max`, `guaranteed` and `flavors` for each member of one tree.
+        """Write `max`, `guaranteed`, `unlent` and `flavors` for each member of one tree.
 
         A queue gets a max of 0 in each resource of `forbidden` that it has no quota for.
         """
@@ -63,11 +63,11 @@ class Flavors:
             if member.is_queue:
                 most |= dict.fromkeys(names.ours(sorted(forbidden - {pair.resource for pair in member.total})), "0")
             entries = [
-                present(name=name, max=_max(member, pairs, names), guaranteed=_guaranteed(member, pairs, names))
+                present(name=name, max=_max(member, pairs, names), **_guarantee(member, pairs, names))
                 for name, pairs in by_flavor.items()
                 if name in listed
             ]
-            member.draft.spec |= present(max=most, guaranteed=_guaranteed(member, plain, names), flavors=entries)
+            member.draft.spec |= present(max=most, **_guarantee(member, plain, names), flavors=entries)
 
     def _declare_for(self, top: Member) -> set[str]:
         rivals: defaultdict[str, set[str]] = defaultdict(set)
@@ -135,11 +135,15 @@ def _max(member: Member, pairs: Iterable[Pair], names: ResourceNames) -> dict[st
     return resources.render(names.amounts({resource: sums[resource] for resource in binding}))
 
 
-def _guaranteed(member: Member, pairs: list[Pair], names: ResourceNames) -> dict[str, str]:
-    """The member's guarantee: its subtree's total in each pair where the member has a nominal quota.
+def _guarantee(member: Member, pairs: list[Pair], names: ResourceNames) -> dict[str, dict[str, str]]:
+    """The member's `unlent`, and its `guaranteed`: its subtree's total wherever it has a nominal quota or keeps some.
 
     A cohort with no quota of its own needs no entry, since it is guaranteed what its children are.
     """
     totals = names.amounts({pair.resource: member.total[pair] for pair in pairs})
-    own = names.ours(pair.resource for pair in pairs if member.nominal.get(pair))
-    return resources.render({resource: totals[resource] for resource in own if totals[resource]})
+    own = names.ours(pair.resource for pair in pairs if member.nominal.get(pair) or member.kept(pair))
+    unlent = names.amounts({pair.resource: member.unlent(pair) for pair in pairs if member.kept(pair)})
+    return {
+        "guaranteed": resources.render({resource: totals[resource] for resource in own if totals[resource]}),
+        "unlent": resources.render({resource: amount for resource, amount in unlent.items() if amount}),
+    }

@@ -12,7 +12,7 @@ from gatekeeper.importing.original import Original
 from gatekeeper.importing.plan import A_YEAR, Plan
 from gatekeeper.importing.section import Section
 from gatekeeper.sources import forms
-from gatekeeper.sources.pods.annotations import MOST_RESOURCES
+from gatekeeper.sources.pods.annotations import MOST_PRIORITY, MOST_RESOURCES
 
 #: Where a member names its cohort, in each API version.
 _PARENT = {"ClusterQueue": ("cohortName", "cohort"), "Cohort": ("parentName", "parent")}
@@ -43,7 +43,8 @@ def read(plan: Plan, kinds: Mapping[str, list[Original]], namespaces: access.Nam
     for top in tops:
         _write_policies([member for member in top.subtree() if member.is_queue])
     plan.losses += names.losses(covered)
-    plan.losses += map(_priority_class_loss, kinds["WorkloadPriorityClass"])
+    for original in kinds["WorkloadPriorityClass"]:
+        _read_priority_class(plan, original)
     if not names.is_configured and any(member.covered - _BUILT_IN for member in members):
         plan.warnings.append(
             "Kueue's Configuration is not in the input. If it has deviceClassMappings or transformations, their quotas "
@@ -60,12 +61,14 @@ def read(plan: Plan, kinds: Mapping[str, list[Original]], namespaces: access.Nam
         )
 
 
-def _priority_class_loss(original: Original) -> str:
+def _read_priority_class(plan: Plan, original: Original) -> None:
     value = original.body.get("value", int) or 0
     original.body.ignore("description")
-    return (
-        f"{original}: a pod waits by its own priority, so give its pods a PriorityClass of value {value}. "
-        "Unlike Kueue's, that class also lets the scheduler preempt"
+    plan.priorities[original.name] = max(-MOST_PRIORITY, min(value, MOST_PRIORITY))
+    plan.losses.append(
+        f"{original}: its value, {value}, as an annotation, only orders a queue"
+        + (", and only an admin or the queue's owner may write it" if value > 0 else "")
+        + ". To evict by it, give the pods a PriorityClass"
     )
 
 

@@ -62,6 +62,10 @@ class Member:
     def kept(self, pair: Pair) -> int:
         return max(0, self.shared[pair] - self.lending[pair]) if pair in self.lending else 0
 
+    def unlent(self, pair: Pair) -> int:
+        """What the member's subtree keeps in all, if the member itself keeps anything."""
+        return self.kept(pair) and self.total[pair] - self.shared[pair] + self.kept(pair)
+
 
 def read(member: Member, spec: Section, names: ResourceNames) -> None:
     for group in spec.sections("resourceGroups"):
@@ -93,7 +97,6 @@ def _read_quota(member: Member, pair: Pair, quota: Section, names: ResourceNames
         member.borrowing[pair] = borrowing
     if lending is not None:
         member.lending[pair] = lending
-        quota.lose("lendingLimit", "it lowers the max of each other queue, but together they can borrow more")
 
 
 def add_up(top: Member) -> None:
@@ -107,9 +110,7 @@ def add_up(top: Member) -> None:
     for parent in top.subtree():
         for child in parent.children:
             for pair, total in child.total.items():
-                kept_by_child = total - child.shared[pair] + child.kept(pair)
-                kept_by_others = parent.total[pair] - parent.shared[pair] - kept_by_child
-                most = parent.most[pair] - kept_by_others
+                most = parent.most[pair]
                 child.most[pair] = min(most, total + child.borrowing.get(pair, most))
-                if kept_by_others or pair in child.borrowing:
+                if pair in child.borrowing:
                     child.binding.add(pair)

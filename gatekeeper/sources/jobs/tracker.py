@@ -160,7 +160,7 @@ class _Consumer:
             return
         job.terms = self._kind.terms(body)
         # An operator may copy its object's annotations to a child, so the admission policy checks only the topmost.
-        job.order = None if job.owner else order.of(body, self._kind.name == "Job")
+        job.order = order.of(body, self._kind.name == "Job") if self._kind.flag and not job.owner else None
         is_needed = job.terms.is_suspended and (job.is_held or (job.owner and self._kind.name != "Job"))
         job.first_pod = self._kind.first_pod(body) if is_needed else None
         if job.first_pod:

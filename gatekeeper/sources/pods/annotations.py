@@ -35,6 +35,7 @@ TASK_GROUP_NAME = "yunikorn.apache.org/task-group-name"
 LONGEST_ANNOTATION = 128 * 1024
 #: Limit (queues): Resources in `max`, `guaranteed`, `userMax`, `surge` or `quota-gatekeeper.io/gang-reserve`.
 MOST_RESOURCES = 64
+MOST_PRIORITY = 999_999_999
 REMEDY = "Correct the annotation."
 
 _INDEX_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")

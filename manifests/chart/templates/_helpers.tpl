@@ -77,3 +77,13 @@ metadata:
 spec:
   failurePolicy: Fail
 {{- end }}
+
+{{/* CEL: the keys of queueOwners whose groups the caller is in. */}}
+{{- define "gatekeeper.cel.owned" -}}
+{{- if .Values.queueOwners -}}
+[{{ toJson .Values.queueOwners }}].map(owners, owners.filter(queue,
+  owners[queue].exists(group, group in request.userInfo.?groups.orValue([]))))[0]
+{{- else -}}
+[''].filter(queue, false)
+{{- end }}
+{{- end }}

@@ -99,8 +99,8 @@ spec:
               nullable: true
               description: >-
                 Every field is optional. max, userMax, maxApplications, namespaces, flavors and the mode Hold
-                bind at every level of the path. guaranteed, capacityFrom, weight, surge, budget and windows are the
-                queue's own.
+                bind at every level of the path. guaranteed, unlent, capacityFrom, weight, surge, budget and windows are
+                the queue's own.
                 The other settings come from the nearest level that sets them.
               properties:
                 # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
@@ -135,6 +135,17 @@ spec:
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
                     # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
+                unlent:
+                  type: object
+                  nullable: true
+                  description: >-
+                    The part of guaranteed that is never lent, so that it is there at once and with no eviction, such
+                    as {nvidia.com/gpu: 2}. What the queue leaves unused of it is reserved in its ancestors. No
+                    percentages. More than the guarantee counts as the guarantee, and gives a Warning.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                 capacityFrom:
                   type: object
@@ -182,6 +193,14 @@ spec:
                         type: object
                         nullable: true
                         description: Like the queue's guaranteed, for this flavor alone.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      unlent:
+                        type: object
+                        nullable: true
+                        description: Like the queue's unlent, for this flavor alone.
                         maxProperties: 16
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true

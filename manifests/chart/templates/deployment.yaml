@@ -78,6 +78,9 @@ spec:
             {{- with .Values.yunikorn.namespace }}
             - --yunikorn-namespace={{ . }}
             {{- else }}
+            {{- range keys .Values.queueOwners | sortAlpha }}
+            - --delegated={{ . }}
+            {{- end }}
             {{- with .Values.gangKinds }}
             - {{ printf "--gang-kinds=%s" (toJson .) | toJson }}
             {{- end }}

@@ -50,7 +50,7 @@ spec:
     - name: spec-changes
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
   variables:
-    {{- range list "max" "guaranteed" "userMax" "surge" "budget" }}
+    {{- range list "max" "guaranteed" "userMax" "surge" "budget" "unlent" }}
     - name: {{ . }}
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?{{ . }}.orValue(null) == null
@@ -68,7 +68,7 @@ spec:
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?flavors.orValue(null) == null
           ? [] : dyn(object).spec.flavors
-    {{- range list "max" "guaranteed" "budget" }}
+    {{- range list "max" "guaranteed" "budget" "unlent" }}
     # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
     - name: {{ . }}BadNamesOfFlavors
       expression: |-
@@ -117,11 +117,13 @@ spec:
         variables.windows.all(entries, entries.exists(entry,
           entry.?max.orValue(null) != null || entry.?guaranteed.orValue(null) != null))
       message: "spec.windows: a window changes nothing; give it a max or a guaranteed"
+    {{- range $field, $message := dict "budget" "a budget takes no percentage; write hours, such as {nvidia.com/gpu: 5000}" "unlent" "unlent takes no percentage; write an amount, such as {nvidia.com/gpu: 2}" }}
     - expression: |-
-        ([variables.budget] + variables.flavors.map(entry, entry.?budget.orValue(null))).all(budget,
-          budget == null || budget.all(name, type(budget[name]) != string || !budget[name].endsWith('%')))
-      message: "a budget takes no percentage; write hours, such as {nvidia.com/gpu: 5000}"
-    {{- range list "max" "guaranteed" "budget" }}
+        ([variables.{{ $field }}] + variables.flavors.map(entry, entry.?{{ $field }}.orValue(null))).all(amounts,
+          amounts == null || amounts.all(name, type(amounts[name]) != string || !amounts[name].endsWith('%')))
+      message: {{ quote $message }}
+    {{- end }}
+    {{- range list "max" "guaranteed" "budget" "unlent" }}
     - expression: size(variables.{{ . }}BadNamesOfFlavors) == 0
       messageExpression: >-
         'spec.flavors[' + string(variables.{{ . }}BadNamesOfFlavors[0][0][0]) + '].{{ . }}: no pod can request "' +
@@ -133,7 +135,7 @@ spec:
         string(variables.{{ . }}BadAmountsOfFlavors[0][0][1]) +
         {{- include "gatekeeper.cel.rightAmounts" . | nindent 8 }}
     {{- end }}
-    {{- range list "max" "guaranteed" "userMax" "surge" "budget" }}
+    {{- range list "max" "guaranteed" "userMax" "surge" "budget" "unlent" }}
     - expression: size(variables.{{ . }}BadNames) == 0
       messageExpression: >-
         'spec.{{ . }}: no pod can request "' + string(variables.{{ . }}BadNames[0]) +

@@ -53,11 +53,13 @@ spec:
         !(request.resource.group in ['', 'apps', 'batch']) ? [] :
         [object.spec.?template, object.spec.?jobTemplate, object.spec.?jobTemplate.?spec.?template]
           .map(template, dyn(template.?metadata.orValue({})))
+    # Beside a priority, the queue says whose owners may raise that priority.
     - name: stray
       expression: |-
         {{- include "gatekeeper.cel.settings" . | nindent 8 }}.filter(key,
           ['labels', 'annotations'].exists(place,
             dyn(object.metadata)[?place][?key].hasValue() &&
+            !(key == 'quota-gatekeeper.io/queue' && object.metadata.?annotations[?'quota-gatekeeper.io/priority'].hasValue()) &&
             !(place + ' of ' + variables.resource in {{ toJson $copied }}) &&
             !variables.templates.exists(template,
               dyn(object.metadata)[?place][?key] in [template.?labels[?key], template.?annotations[?key]])))

@@ -124,7 +124,6 @@ def test_a_gangs_job_waits_for_its_whole_minimum(notes):
     assert (c.make("p1 p2 p3", "job", notes), c.reserved) == ("p1 p2 p3", 0)
 
 
-@pytest.mark.xfail(strict=True, reason="each extra takes the place that the last one left")
 def test_room_for_one_job_of_four_pods_resumes_one_job():
     c = full(4)
     for name in "abcd":
