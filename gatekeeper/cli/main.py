@@ -22,13 +22,14 @@ for command in (
     usage.usage,
     doctor.doctor,
     simulate.simulate,
-    prioritize.prioritize,
     release.release,
     uninstall.uninstall,
     run.run,
     demo.demo,
 ):
     app.command()(command)
+# Or a negative number would be taken for a flag.
+app.command(context_settings={"ignore_unknown_options": True})(prioritize.prioritize)
 app.command("import")(imports.import_queues)
 
 

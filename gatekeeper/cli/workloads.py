@@ -49,9 +49,9 @@ async def suspended_jobs(reader: Reader, target: Target) -> list[held.Suspended]
     if target.workload is None or target.stored is None:
         return []
     kinds = {(kind.group, kind.name): kind for kind in await held.known_kinds(reader)}
-    if kind := kinds.get(_kind_of(target.workload)):
+    if kind := kinds.get(kind_of(target.workload)):
         return list(filter(None, [held.suspended(kind, target.stored)]))
-    if _kind_of(target.workload)[0] == "apps":
+    if kind_of(target.workload)[0] == "apps":
         return []
     jobs = await held.jobs(Reader(reader.client), target.workload.namespace, [kinds["batch", "Job"]])
     return [job for job in jobs if job.owner == target.workload.uid]
@@ -64,11 +64,11 @@ async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) 
     workload.
     """
     objects: dict[_Kind, dict[str, wire.Metadata]] = {("", "Pod"): {pod.metadata.uid: pod.metadata for pod in pods}}
-    wanted, climbing = (_kind_of(workload), workload.name), [pod.metadata for pod in pods]
+    wanted, climbing = (kind_of(workload), workload.name), [pod.metadata for pod in pods]
     children, found = defaultdict[str, list[str]](list), list[str]()
     for child in climbing:
         for owner in child.owner_references:
-            kind = _kind_of(owner)
+            kind = kind_of(owner)
             if (kind, owner.name) == wanted and workload.uid in ("", owner.uid):
                 found.append(child.uid)
             elif kind != wanted[0]:
@@ -83,7 +83,7 @@ async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) 
     return [pod for pod in pods if pod.metadata.uid in uids]
 
 
-def _kind_of(reference: Subject | wire.OwnerReference) -> _Kind:
+def kind_of(reference: Subject | wire.OwnerReference) -> _Kind:
     return reference.api_version.rpartition("/")[0], reference.kind
 
 

@@ -49,9 +49,9 @@ def next_deadline(engine):
 
 
 class World:
-    def __init__(self):
-        self.now = 1_000_000.0
-        self.engine = Engine()
+    def __init__(self, delegated=()):
+        self.now, self._delegated = 1_000_000.0, [path(name) for name in delegated]
+        self.engine = Engine(self._delegated)
         self.engine.permit_eviction(True)
         #: Kept, so that they are not garbage.
         self._earlier_engines = []
@@ -62,8 +62,8 @@ class World:
         self.releases = []
         self.evictions = []
 
-    def queue(self, name, *, max=None, guaranteed=None, **settings):
-        spec = QueueSpec(path(name), milli(max or {}), milli(guaranteed or {}), **settings)
+    def queue(self, name, *, max=None, guaranteed=None, unlent=None, **settings):
+        spec = QueueSpec(path(name), milli(max or {}), milli(guaranteed or {}), milli(unlent or {}), **settings)
         self.specs[spec.name] = spec
         self.engine.configure({spec.name: spec})
         return self.decide()
@@ -149,7 +149,7 @@ class World:
     def new_engine(self):
         """It learns of the pods in name order, as from a list."""
         self._earlier_engines.append(self.engine)
-        self.engine = Engine()
+        self.engine = Engine(self._delegated)
         self.engine.permit_eviction(True)
         self.engine.configure(self.specs)
         for name, node in self.nodes.items():
