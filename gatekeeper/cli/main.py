@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, doctor, imports, pods, prioritize, queues, release, run, simulate, uninstall, usage, why
+from gatekeeper.cli import (
+    demo,
+    doctor,
+    imports,
+    pods,
+    prioritize,
+    queues,
+    release,
+    run,
+    simulate,
+    uninstall,
+    usage,
+    why,
+)
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(

@@ -36,7 +36,9 @@ def settle(w):
         for name in w.evict().split():
             pod = w.pods[name]
             w.lose(name)
-            w.put(replace(pod, uid=f"{name}+", name=f"{name}+", gated=True, admitted_at=None, deleted_at=None, flavors=()))
+            w.put(
+                replace(pod, uid=f"{name}+", name=f"{name}+", gated=True, admitted_at=None, deleted_at=None, flavors=())
+            )
             w.decide()
 
 

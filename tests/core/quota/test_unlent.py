@@ -21,7 +21,12 @@ def test_unlent_quota_is_there_at_once_and_the_rest_is_lent(shared):
     assert len(shared.create(many("b", 8), "b", gpu=1).split()) == 6
     assert "Other queues have 2 that they neither use nor lend" in shared.why("b00007").message
     assert (shared.create("a1 a2 a3", "a", gpu=1), shared.reserved("root", "gpu")) == ("a1 a2", 0)
-    assert (shared.end("a1"), shared.end("a2 a3"), shared.restart(), shared.reserved("root", "gpu")) == ("a3", "", "", 2)
+    assert (shared.end("a1"), shared.end("a2 a3"), shared.restart(), shared.reserved("root", "gpu")) == (
+        "a3",
+        "",
+        "",
+        2,
+    )
 
 
 def test_what_is_no_longer_unlent_is_lent(shared):
@@ -65,7 +70,11 @@ def test_exactly_what_fits_beside_the_others_unlent_quota_is_released(seed):
     unlent = {}
 
     def holds(name, extra=None):
-        own = sum(pod.demand["gpu"] for pod in w.pods.values() if pod.queue == f"root.{name}" and (not pod.gated or pod is extra))
+        own = sum(
+            pod.demand["gpu"]
+            for pod in w.pods.values()
+            if pod.queue == f"root.{name}" and (not pod.gated or pod is extra)
+        )
         return max(own / 1000 + sum(holds(child, extra) for child in queues[name]), unlent[name])
 
     def total(extra=None):
