@@ -13,6 +13,9 @@ QUEUE = f"{GROUP}/queue"
 #: queue's path matches the namespace. A pod that is given this queue gets this key as an annotation, and follows the
 #: label for as long as it waits.
 DEFAULT_QUEUE = f"{GROUP}/default-queue"
+#: Label of a namespace. With `true`, its new pods get no gate, and are charged all the same. `gatekeeper bypass` sets
+#: it, which takes the verb `release`.
+BYPASS = f"{GROUP}/bypass"
 #: Annotation of a pod. Names its application, within its namespace and queue.
 APPLICATION = f"{GROUP}/application"
 #: Annotation of a pod. The key of a label whose value names its application.
@@ -56,6 +59,9 @@ EVICTING = f"{GROUP}/evicting"
 #: will resume it: remove the annotation to keep the Job suspended yourself. `resumed-by-hand` records that someone else
 #: resumed it. With `never`, which you may set, we do not suspend it.
 SUSPENDED = f"{GROUP}/suspended"
+#: Annotation of a ReplicaSet, a StatefulSet or a Job. `gatekeeper bypass` writes the time here, since any change has
+#: the object's controller try at once to create the pods that it lacks.
+RETRIED_AT = f"{GROUP}/retried-at"
 #: Label of a ProvisioningRequest or a PodTemplate that we made. The request's name.
 PROVISION = f"{GROUP}/provisioning-request"
 

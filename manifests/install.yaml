@@ -270,13 +270,14 @@ spec:
         - {name: Admitted, type: integer, jsonPath: .status.admittedPods}
         - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
         - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
-        - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        # A column shows the first of a path's results.
+        - {name: CPU-Max, type: string, jsonPath: ".status['max','flavorsMax'].cpu"}
         - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
-        - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
+        - {name: GPU-Max, type: string, jsonPath: '.status[''max'',''flavorsMax''].nvidia\.com/gpu'}
         - {name: Waiting-Jobs, type: integer, jsonPath: .status.waitingJobs, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
-        - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
+        - {name: Memory-Max, type: string, priority: 1, jsonPath: ".status['max','flavorsMax'].memory"}
         - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
@@ -759,6 +760,13 @@ spec:
                 max:
                   type: object
                   description: spec.max, with percentages and capacityFrom resolved.
+                  additionalProperties:
+                    type: string
+                flavorsMax:
+                  type: object
+                  description: >-
+                    The sum of the flavors' own max, for each resource that every flavor which offers it limits. kubectl
+                    get shows it where max has no entry.
                   additionalProperties:
                     type: string
                 guaranteed:
@@ -1283,6 +1291,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
         - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
@@ -1327,6 +1336,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
         - {key: quota-gatekeeper.io/default-queue, operator: Exists}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
@@ -1353,6 +1363,7 @@ webhooks:
             (oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
               oldObject.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()))
   # A Job's user and its other keys, and a training job's cleanPodPolicy. Without them, pods are still within their quota.
+  # These also serve a bypassed namespace, so that its Jobs are whole when the bypass ends.
   - name: default-queue-job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1493,6 +1504,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
     rules:
       - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], operations: [CREATE], resources: ["jobsets"], scope: Namespaced}
       - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE], resources: ["mpijobs"], scope: Namespaced}
@@ -1541,6 +1553,37 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: quota-gatekeeper-bypass
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels: {quota-gatekeeper.io/bypass: "true"}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        # Both subresources can change labels too.
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+  matchConditions:
+    - name: begins-a-bypass
+      expression: |-
+        object.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true' &&
+        !(oldObject != null && oldObject.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true')
+  validations:
+    - expression: authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        the label quota-gatekeeper.io/bypass lets a namespace's pods skip their queues, so setting it takes the verb
+        release on quotaqueues
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: quota-gatekeeper-node-names
   labels:
     app.kubernetes.io/name: quota-gatekeeper
@@ -1569,6 +1612,8 @@ spec:
         !(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue() ||
           (object.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
             object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) ||
+        namespaceObject.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true' &&
+          !object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
         authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
       reason: Forbidden
       message: >-
@@ -2291,7 +2336,20 @@ spec:
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-bypass.yaml
-# What adds the gate has taken nodeName off every pod of a queue where that can be done.
+# Whoever may create or edit a namespace could otherwise pass any max. Anyone who may edit it can end the bypass.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-bypass
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-bypass
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+# What adds the gate has taken nodeName off every pod of a queue where that can be done, except in a bypassed namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:

@@ -118,6 +118,13 @@ async def test_a_tenant_sees_its_own_part_and_is_told_what_it_may_not_read(team,
     assert (answer["reason"], answer["source"], answer["missingRights"]) == ("QuotaExceeded", "events", [ALL_PODS])
     assert (answer["queue"], answer["place"], answer["waitingPods"]) == (f"root.{queue}", None, 4)
 
+    acting = f"--as=system:serviceaccount:{team.namespace}:default", "--as-group=system:authenticated"
+    as_tenant = await asking(cli, team)("pods", "-A", *acting, f"--as-group=system:serviceaccounts:{team.namespace}")
+    assert (brief(as_tenant["waiting"]), as_tenant["missingRights"]) == (ours, [ALL_PODS])
+    assert len((await asking(cli, team)("pods", "-A", *acting))["missingRights"]) > 1
+    refused = await cli("queues", "--as=admin", kubeconfig=kubeconfig, check=False)
+    assert (refused.returncode, "cannot impersonate" in refused.stderr) == (1, True)
+
 
 async def test_a_workload_is_found_through_its_owners_and_its_release_names_who_made_it(team, cli, kubectl):
     queue, ask = await team.queue("q", max={"pods": 0}), asking(cli, team)

@@ -202,7 +202,7 @@ async def test_a_release_by_hand_holds_a_pod_to_its_first_candidate_and_leaves_n
     await expect_used(team, queue, 1, 1)
 
 
-async def test_observe_charges_a_pod_to_its_nodes_flavor_and_steers_none(team):
+async def test_observe_charges_a_pod_to_its_nodes_flavor_and_steers_none(team, cli, kubectl):
     l4, h100 = await gpu_flavors(team)
     await gpu_node(team, "h100")
     queue = await team.queue("ml", flavors=entries((l4, 0), (h100, 0)), mode="Observe")
@@ -211,3 +211,10 @@ async def test_observe_charges_a_pod_to_its_nodes_flavor_and_steers_none(team):
     assert await given(team) == {"p": ""}
     await expect_used(team, queue, 0, 1)
     await team.events("p", "WouldWait")
+    (entry,) = json.loads((await cli("pods", "-n", team.namespace, "-o", "json")).stdout)["holding"]
+    assert entry["flavors"] == [h100]
+
+    # With no max of its own, the queue shows its flavors' sum.
+    await team.queue(queue, flavors=entries((l4, 3), (h100, 4)))
+    header, row = (await kubectl("get", "qq", queue)).stdout.splitlines()
+    assert [row[header.index(column)] for column in ("GPU-USED", "GPU-MAX")] == ["1", "7"]

@@ -9,7 +9,7 @@ import msgspec
 from rich.console import RenderableType
 
 from gatekeeper import names
-from gatekeeper.cli import budgets, held, placement, starts, status, workloads
+from gatekeeper.cli import budgets, held, placement, starts, status, uncreated, workloads
 from gatekeeper.cli.cluster import Controller, find_controller, find_pod, namespace_or_default, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, may_not, table, text
@@ -108,6 +108,8 @@ class Answer(msgspec.Struct, rename="camel"):
     expected_start: starts.Expected | None = None
     #: The disruption budgets that block drains because these pods wait.
     spent_budgets: list[budgets.SpentBudget] = []
+    #: Set if some of the workload's pods cannot be created.
+    failed_create: uncreated.FailedCreate | None = None
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
@@ -118,11 +120,15 @@ async def about(client: Client, namespace: str | None, name: str, yunikorn_names
     answer.missing_rights = reader.missing_rights
     if workload:
         answer.workload = Workload(workload.kind, workload.name, len(found), sum(map(_waits, found)))
+        answer.failed_create = await uncreated.of(reader, workload, found)
     if not any(map(_waits, found)) and (jobs := await workloads.suspended_jobs(reader, target)):
         await _about_suspended(reader, answer, jobs[0], await find_controller(client, yunikorn_namespace))
     elif stored and not answer.gated and (ended := kinds.ending(stored)):
         answer.message = f"It has {'failed' if ended.failed else 'finished'}{ended.cause and f': {ended.cause}'}"
         answer.message = f"{answer.message.rstrip('.')}."
+    elif (failure := answer.failed_create) and not any(map(_waits, found)):
+        answer.message = f"{failure.in_words()} {failure.remedy}"
+        return answer
     elif pod is None:
         answer.message = f"If it should have pods, kubectl describe -n {namespace} {name} may say why it has none."
     elif _waits(pod):
@@ -241,7 +247,7 @@ async def _although_it_fits(reader: Reader, answer: Answer, uid: str, engine: En
     elif not controller_leads:
         answer.message = (
             "It fits its queue, and its release is due. If it stays gated, check that the controller runs: "
-            f"kubectl get pods -n {names.PRODUCT}."
+            f"kubectl get pods -n {names.PRODUCT}. If it cannot wait for the repair, use gatekeeper release."
         ) + (f" The controller last said: {event.message}" if event else "")
     elif event:
         answer.reason, answer.message = event.reason, f"The controller last said: {event.message}"
@@ -312,7 +318,14 @@ def render(answer: Answer) -> Iterator[RenderableType]:
         count = f"{workload.waiting_pods} of {workload.pods} pods wait" if workload.pods else "no live pod was found"
         count = "suspended" if answer.suspended else count
         count = f"{answer.gang.placed} of {answer.gang.needed} pods have nodes" if answer.gang else count
+        if failure := answer.failed_create:
+            lacking = f"{failure.missing_pods} {'pod' if failure.missing_pods == 1 else 'pods'} cannot be created"
+            count = f"{lacking}, and {count}" if workload.waiting_pods else lacking
         yield text(f"{workload.kind} {answer.namespace}/{workload.name}: {count}.", "bold")
+        if failure:
+            yield from map(text, (failure.in_words(), failure.remedy))
+            if answer.waited_seconds is None:
+                return
     pod = f"{answer.namespace}/{answer.name}"
     if answer.waited_seconds is not None:
         yield text(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from gatekeeper.cli import placement, starts, status, tree
+from gatekeeper.cli import abridging, placement, starts, status, tree
 from gatekeeper.cli.cluster import find_controller, namespace_or_default, queue_named, queue_path
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.terminal import age, columns, requests, safe
@@ -80,6 +80,9 @@ async def report(
     engine, knows_the_rules = source.engine, controller.known and len(reader.missing_rights) == lacked
     top = queue_named(engine.tree, queue).name if knows_the_rules else queue_path(queue)
     holding, waiting = _portions(engine, top)
+    if any(_has_its_nodes_flavor(engine, pod) for portion in holding for pod in portion.pods):
+        await reader.nodes(source)
+        holding, waiting = _portions(engine, top)
     # Only the controller has seen what other namespaces hold.
     events = await reader.last_events(namespace) if waiting else {}
     waiting = [portion._replace(reason=_reason(portion, events, knows_the_rules)) for portion in waiting]
@@ -112,6 +115,12 @@ def _portions(engine: Engine, top: str) -> tuple[list[Portion], list[Portion]]:
     holding = sorted(engine.view.holding(), key=lambda portion: (portion.queue, _created(portion.pods)))
     waiting = sorted(engine.view.waiting(time.time()), key=lambda portion: portion.queue)
     return [each for each in holding if _is_in(each.queue, top)], [each for each in waiting if _is_in(each.queue, top)]
+
+
+def _has_its_nodes_flavor(engine: Engine, pod: Pod) -> bool:
+    """Whether only a released pod's node tells its flavor, as under Observe or after a bypass."""
+    offer = engine.tree.at(pod.queue).offer
+    return bool(pod.bound and offer and len(engine.view.flavors(pod.uid)) != 1 and offer.candidates(pod, None))
 
 
 def _with_victims(engine: Engine, portion: Portion) -> Portion:
@@ -175,10 +184,10 @@ def _others(source: Source, holding: list[Portion], waiting: list[Portion], name
                 yield Others(queue.name, *more)
 
 
-def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]:
+def render(report: Report, queue: str | None, everywhere: bool, full: bool = False) -> Iterator[str]:
     """The report as plain lines, since there may be tens of thousands.
 
-    `queue` and `everywhere` are what the user asked for.
+    `queue`, `everywhere` and `full` are what the user asked for.
     """
     entries = report.holding + report.waiting
     # A column is there only if it has something to show, as in `queues`.
@@ -191,13 +200,21 @@ def render(report: Report, queue: str | None, everywhere: bool) -> Iterator[str]
     rows = [
         _cells(it, f"{it.gang.placed}/{it.gang.needed} have nodes" if it.gang else "Released") for it in report.holding
     ]
-    rows += (_cells(entry, entry.reason or "Waiting") for entry in report.waiting)
+    line, behind = [_cells(entry, entry.reason or "Waiting") for entry in report.waiting], Counter[str]()
+    if not full:
+        rows, (line, behind) = abridging.holders(rows), abridging.line(line)
+    rows += line
     if rows:
         headers = [header for header in rows[0] if shown.get(header, True)]
         yield from columns([headers, *([row[header] for header in headers] for row in rows)])
     else:
         whose = f" of namespace {report.namespace}" if report.namespace else ""
         yield safe(f"No pod{whose} holds or awaits quota{f' in queue {queue}' if queue else ''}.")
+    if len(rows) < len(entries):
+        yield ""
+        yield from (safe(f"{count} more applications wait in queue {name}.") for name, count in behind.items())
+        is_joined = len(rows) + behind.total() < len(entries)
+        yield f"{'A row of like applications describes the first. ' * is_joined}--full lists every application."
     for entry in [entry for entry in report.holding if entry.gang][:_GANGS]:
         yield from ("", safe(f"{entry.namespace}/{entry.name}: {entry.gang and entry.gang.message}"))
     if report.namespace:

@@ -15,7 +15,12 @@ _PATIENCE = 5.0
 
 
 async def queue_names(
-    start: str, kubeconfig: str | None = None, context: str | None = None, yunikorn_namespace: str | None = None
+    start: str,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    as_user: str | None = None,
+    as_groups: list[str] | None = None,
+    yunikorn_namespace: str | None = None,
 ) -> list[str]:
     """The queue names that begin with `start`.
 
@@ -24,7 +29,7 @@ async def queue_names(
     with suppress(ClusterError, TimeoutError):
         async with (
             asyncio.timeout(_PATIENCE),
-            Client.connect(Path(kubeconfig) if kubeconfig else None, context) as client,
+            Client.connect(Path(kubeconfig) if kubeconfig else None, context, as_user, as_groups) as client,
         ):
             source = (await find_controller(client, yunikorn_namespace)).source()
             await Reader(client).queues(source)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper import __version__
-from gatekeeper.cli import demo, doctor, imports, pods, queues, release, run, simulate, uninstall, usage, why
+from gatekeeper.cli import bypass, demo, doctor, imports, pods, queues, release, run, simulate, uninstall, usage, why
 from gatekeeper.kube.errors import ClusterError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     doctor.doctor,
     simulate.simulate,
     release.release,
+    bypass.bypass,
     uninstall.uninstall,
     run.run,
     demo.demo,
@@ -58,7 +59,8 @@ def _common(
 
     - Of several files, missing ones are skipped. The first to have a `current-context`, or an entry of some name, wins.
       Paths start from the entry's own file.
-    - With `as`, `as-uid`, `as-groups` or `as-user-extra`, requests impersonate that user.
+    - With `as`, `as-uid`, `as-groups` or `as-user-extra`, requests impersonate that user. `--as` and
+      `--as-group` replace `as` and `as-groups`.
     - `tokenFile` and `client-certificate` are read again each minute, and after a 401.
     - `exec` runs if the user has no token, username or certificate. It may prompt on the terminal. It runs again when
       its credential expires and after a 401, and then has two minutes.

@@ -20,7 +20,7 @@ def _complete_queue(ctx: typer.Context, incomplete: str) -> list[str]:
 
     from gatekeeper.cli.completion import queue_names
 
-    flags = (ctx.params.get(name) for name in ("kubeconfig", "context", "yunikorn_namespace"))
+    flags = (ctx.params.get(name) for name in ("kubeconfig", "context", "as_user", "as_groups", "yunikorn_namespace"))
     return asyncio.run(queue_names(incomplete, *flags))
 
 
@@ -32,6 +32,10 @@ Kubeconfig = Annotated[
     Path | None, typer.Option(help="The kubeconfig file. Default: those in $KUBECONFIG, else ~/.kube/config.")
 ]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig context. Default: the current one.")]
+AsUser = Annotated[str | None, typer.Option("--as", metavar="USER", help="Act as this user or service account.")]
+AsGroups = Annotated[
+    list[str] | None, typer.Option("--as-group", metavar="GROUP", help="With --as, act in this group. Repeatable.")
+]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The namespace. Default: the context's.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="The output's form.")]
 IgnoreGate = Annotated[

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Format, Kubeconfig, Output, QueueName, YunikornNamespace
+from gatekeeper.cli.options import AsGroups, AsUser, Context, Format, Kubeconfig, Output, QueueName, YunikornNamespace
 from gatekeeper.kube.errors import ApiError, ClusterError
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ def queues(
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
     yunikorn_namespace: YunikornNamespace = None,
 ) -> None:
     """Show the queue tree with its usage and waiting pods.
@@ -49,7 +51,7 @@ def queues(
     from gatekeeper.kube.client import Client
 
     async def show() -> None:
-        async with Client.connect(kubeconfig, context) as client:
+        async with Client.connect(kubeconfig, context, as_user, as_groups) as client:
             reader, controller = Reader(client), await find_controller(client, yunikorn_namespace)
             screen, source = _Screen(output, watch, reader.missing_rights), controller.source()
             if mirror := await reader.whole_cluster(source):

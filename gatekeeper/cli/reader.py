@@ -10,6 +10,8 @@ from gatekeeper.kube import discovery, events, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.listing import Listing
+from gatekeeper.kube.watch import Watch
+from gatekeeper.sources import nodes
 from gatekeeper.sources.feeds import Feed
 from gatekeeper.sources.pipeline.source import Source
 from gatekeeper.sources.pods.pods import PODS
@@ -83,6 +85,12 @@ class Reader:
             await self._read_within(feed, namespace)
             source.flush()
         source.recall_in_part()
+
+    async def nodes(self, source: Source) -> None:
+        """Load the nodes' labels into `source`, which tell the flavors of the pods on those nodes."""
+        with self.if_allowed():
+            await Watch(self.client, nodes.PATH, wire.Node, source.nodes.store, metadata_only=True).list()
+        source.flush()
 
     def pods(self, namespace: str) -> Listing[wire.Pod]:
         """The namespace's pods that have not ended."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Format, Kubeconfig, Namespace, Output
+from gatekeeper.cli.options import AsGroups, AsUser, Context, Format, Kubeconfig, Namespace, Output
 
 if TYPE_CHECKING:
     from gatekeeper.cli.held import Suspended
@@ -27,6 +27,8 @@ def release(
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
 ) -> None:
     """Remove the gate now, whatever the quota.
 
@@ -48,7 +50,7 @@ def release(
     from gatekeeper.kube.client import Client
 
     async def connected() -> bool:
-        async with Client.connect(kubeconfig, context) as client:
+        async with Client.connect(kubeconfig, context, as_user, as_groups) as client:
             return await _release(client, name, yes, namespace, output is Format.JSON)
 
     if bool(name) == everything:

@@ -44,8 +44,10 @@ class _Installed(NamedTuple):
     metadata: wire.Metadata
 
 
-async def remove(yes: bool, kubeconfig: Path | None, context: str | None) -> None:
-    async with Client.connect(kubeconfig, context) as client:
+async def remove(
+    yes: bool, kubeconfig: Path | None, context: str | None, as_user: str | None, as_groups: list[str] | None
+) -> None:
+    async with Client.connect(kubeconfig, context, as_user, as_groups) as client:
         gating, rest = await _find(client, GATING), await _find(client, REST)
         gated, jobs = await gated_pods(client, None), await held.jobs(Reader(client), None)
         if not (gating or rest or gated or jobs):

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, GangKinds, IgnoreGate, Kubeconfig, YunikornNamespace, rows_of
+from gatekeeper.cli.options import (
+    AsGroups,
+    AsUser,
+    Context,
+    GangKinds,
+    IgnoreGate,
+    Kubeconfig,
+    YunikornNamespace,
+    rows_of,
+)
 
 
 class Level(StrEnum):
@@ -27,6 +36,8 @@ class Gating(StrEnum):
 def run(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
     namespace: Annotated[
         str | None,
         typer.Option(help="Where its Lease, Secret and Service are. Default: the pod's, else quota-gatekeeper."),
@@ -79,6 +90,8 @@ def run(
         metrics_open=metrics_open,
         external_certificate=external_certificate,
         shutdown_delay=shutdown_delay,
+        as_user=as_user,
+        as_groups=tuple(as_groups or ()),
     )
     uvloop.run(process.run(options))
 

@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Kubeconfig
+from gatekeeper.cli.options import AsGroups, AsUser, Context, Kubeconfig
 
 
 def uninstall(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
 ) -> None:
     """Stop gating, release every waiting pod, resume every held Job, and remove the controller.
 
@@ -26,4 +28,4 @@ def uninstall(
 
     from gatekeeper.cli.removal import remove
 
-    asyncio.run(remove(yes, kubeconfig, context))
+    asyncio.run(remove(yes, kubeconfig, context, as_user, as_groups))

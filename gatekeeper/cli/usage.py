@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Kubeconfig, QueueName
+from gatekeeper.cli.options import AsGroups, AsUser, Context, Kubeconfig, QueueName
 
 
 class Form(StrEnum):
@@ -19,6 +19,8 @@ def usage(
     output: Annotated[Form, typer.Option("--output", "-o", help="How to print the result.")] = Form.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
 ) -> None:
     """Show what queues have used in this period and the last, against their budgets.
 
@@ -34,7 +36,7 @@ def usage(
     from gatekeeper.kube.client import Client
 
     async def ask() -> list[bill.Line]:
-        async with Client.connect(kubeconfig, context) as client:
+        async with Client.connect(kubeconfig, context, as_user, as_groups) as client:
             return await bill.lines(client, queue)
 
     lines = asyncio.run(ask())

@@ -41,7 +41,9 @@ async def find(reader: Reader, namespace: str, text: str) -> Target:
                 f"there is no {resource.kind} {name} in namespace {namespace}: check the name, or pass -n"
             )
         workload.uid = found.metadata.uid
-    return Target(workload, await _descendants(reader, workload, [pod async for pod in reader.pods(namespace)]), found)
+    live = [pod async for pod in reader.pods(namespace)]
+    own = await descendants(reader, workload, [pod.metadata for pod in live])
+    return Target(workload, [pod for pod in live if pod.metadata.uid in own], found)
 
 
 async def suspended_jobs(reader: Reader, target: Target) -> list[held.Suspended]:
@@ -57,14 +59,14 @@ async def suspended_jobs(reader: Reader, target: Target) -> list[held.Suspended]
     return [job for job in jobs if job.owner == target.workload.uid]
 
 
-async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) -> list[wire.Pod]:
-    """The pods that the workload owns, directly or through other owners.
+async def descendants(reader: Reader, workload: Subject, among: list[wire.Metadata]) -> set[str]:
+    """The UIDs of the objects in `among` that the workload owns, directly or through other owners, and of those owners.
 
-    Climbs from the pods, with one list request for each kind of owner on the way, and comes back down from the
+    Climbs from the objects, with one list request for each kind of owner on the way, and comes back down from the
     workload.
     """
-    objects: dict[_Kind, dict[str, wire.Metadata]] = {("", "Pod"): {pod.metadata.uid: pod.metadata for pod in pods}}
-    wanted, climbing = (_kind_of(workload), workload.name), [pod.metadata for pod in pods]
+    objects: dict[_Kind, dict[str, wire.Metadata]] = {("", "Pod"): {each.uid: each for each in among}}
+    wanted, climbing = (_kind_of(workload), workload.name), list(among)
     children, found = defaultdict[str, list[str]](list), list[str]()
     for child in climbing:
         for owner in child.owner_references:
@@ -79,8 +81,7 @@ async def _descendants(reader: Reader, workload: Subject, pods: list[wire.Pod]) 
                 children[owner.uid].append(child.uid)
     for uid in found:
         found += children.pop(uid, ())
-    uids = set(found)
-    return [pod for pod in pods if pod.metadata.uid in uids]
+    return set(found)
 
 
 def _kind_of(reference: Subject | wire.OwnerReference) -> _Kind:

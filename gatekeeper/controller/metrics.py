@@ -79,6 +79,7 @@ _GAUGES = {
     "certificate_expiry_timestamp_seconds": ("When the webhook's certificate expires. Absent with none.", ()),
     "configuration_valid": ("0 while YuniKorn's configuration is refused and the last good one stays. Else 1.", ()),
     "releases_pending": ("Pods that have their quota and wait for their write.", ()),
+    "namespace_bypassed": ("1 for each namespace whose new pods skip the gate.", ("namespace",)),
     "queue_info": ("Always 1. The mode is the one in force, inherited or not.", ("queue", "parent", "leaf", "mode")),
     "queue_ready": ("0 while the queue or an ancestor is invalid.", ("queue",)),
     "queue_max": ("The queue's own max, resolved. Absent where it sets none.", _AMOUNT),
@@ -209,6 +210,7 @@ class TermMetrics:
         samples: list[Sample] = [
             ("configuration_valid", (), self._source.queues.problem is None),
             ("releases_pending", (), self.pending()),
+            *(("namespace_bypassed", (name,), 1) for name in set(self._source.bypasses.namespaces)),
             *self._surveyed(),
         ]
         pace = Pace()

@@ -55,12 +55,14 @@ class Options:
     metrics_open: bool
     external_certificate: bool
     shutdown_delay: float
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
 
 
 async def run(options: Options) -> None:
     async with (
-        Client.connect(options.kubeconfig, options.context) as client,
-        Client.connect(options.kubeconfig, options.context) as lease_client,
+        Client.connect(options.kubeconfig, options.context, options.as_user, options.as_groups) as client,
+        Client.connect(options.kubeconfig, options.context, options.as_user, options.as_groups) as lease_client,
     ):
         await _Process(options, client, lease_client).run()
 

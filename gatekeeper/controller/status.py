@@ -222,6 +222,7 @@ def status_of(
     flavors = figures.flavors_as_json(figures.by_flavor(ledger, queue))
     return {
         **({"flavors": flavors} if flavors else {}),
+        **({"flavorsMax": render(summed)} if (summed := figures.flavors_max(queue)) else {}),
         "max": render(shown.max),
         "guaranteed": render(shown.guaranteed),
         **({"window": queue.spec.window} if queue.spec and queue.spec.window else {}),

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from gatekeeper import names
 from gatekeeper.core.model.records import ROOT, Mode
 from gatekeeper.importing import resourcequota, volcano, yunikorn
 from gatekeeper.importing.kueue import configuration as kueue_configuration
@@ -45,6 +46,8 @@ def of_all(documents: list[Document], mode: Mode) -> Plan:
             configuration.append(document)
         elif not document.kind:
             raise document.invalid("kind is missing")
+        elif _is_ours(document):
+            continue
         elif _GROUPS.get(document.kind) == document.group:
             _register(originals, Original(document, document.kind in _NAMESPACED))
         elif document.kind == "Namespace":
@@ -69,6 +72,13 @@ def of_all(documents: list[Document], mode: Mode) -> Plan:
 
 def as_yaml(plan: Plan) -> str:
     return yaml.dump_all((document.body for document in plan.documents()), Dumper=_ForKubectl, sort_keys=False)
+
+
+def _is_ours(document: Document) -> bool:
+    """Whether this is the chart's ResourceQuota, which only admits the replicas' priority class."""
+    if document.kind != "ResourceQuota" or document.text_at("metadata.name") != names.PRODUCT:
+        return False
+    return document.metadata().labels.get("app.kubernetes.io/name") == names.PRODUCT
 
 
 def _register(originals: dict[str, Original], original: Original) -> None:

@@ -3,7 +3,7 @@
 ## From ResourceQuotas
 
 Each namespace with ResourceQuotas that have no scopes gets a queue. The queue's `max` is the least of those quotas'
-requests, limits, `pods` and devices.
+requests, limits, `pods` and devices. The chart's own ResourceQuota is skipped.
 """
 
 import re

@@ -7,7 +7,7 @@ knows whether a write may be sent twice.
 import asyncio
 import math
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -19,6 +19,7 @@ from gatekeeper import __version__, names
 from gatekeeper.kube.connection import Connection
 from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.errors import ApiError, TooLarge, Undecodable, Unreachable
+from gatekeeper.kube.kubeconfig import Impersonation
 
 T = TypeVar("T")
 
@@ -72,9 +73,19 @@ class Client:
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Self]:
-        async with Connection.open(kubeconfig, context) as connection:
-            yield cls(connection)
+    async def connect(
+        cls,
+        kubeconfig: Path | None = None,
+        context: str | None = None,
+        as_user: str | None = None,
+        as_groups: Sequence[str] | None = None,
+    ) -> AsyncIterator[Self]:
+        async with Connection.open(kubeconfig, context, Impersonation(as_user, as_groups)) as connection:
+            self = cls(connection)
+            if as_user or as_groups:
+                # Later, a refusal to impersonate would be taken for a right that the other user lacks.
+                await self.request("GET", "/version")
+            yield self
 
     async def get(self, path: str, shape: type[T], **params: str) -> T:
         return decode(await self.request("GET", path, params=params), shape)

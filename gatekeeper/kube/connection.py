@@ -22,7 +22,7 @@ from kubernetes_asyncio.config import ConfigException, incluster_config
 from gatekeeper.kube import credentials, kubeconfig, trust
 from gatekeeper.kube.credentials import Credential
 from gatekeeper.kube.errors import ClusterError, Unreachable
-from gatekeeper.kube.kubeconfig import Target
+from gatekeeper.kube.kubeconfig import Impersonation, Target
 from gatekeeper.kube.proxy import proxy_for
 
 log = logging.getLogger(__name__)
@@ -54,12 +54,15 @@ class Connection:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, file: Path | None = None, context: str | None = None) -> AsyncIterator[Self]:
+    async def open(
+        cls, file: Path | None = None, context: str | None = None, acting: Impersonation | None = None
+    ) -> AsyncIterator[Self]:
         """Find credentials as kubectl does: in the given file, `KUBECONFIG`, `~/.kube/config` or the pod."""
         files = str(file or os.environ.get("KUBECONFIG") or Path.home() / ".kube" / "config")
         source = f"the kubeconfig {files}"
         try:
             target = _target(files, file is not None, context)
+            target = target._replace(user=acting.over(target.user)) if acting else target
             source = source if target.context else "the pod's service account"
             self = cls(target, await credentials.obtain(target))
         except (OSError, ValueError) as error:

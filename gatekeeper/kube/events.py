@@ -80,7 +80,16 @@ class Event(wire.Wire):
 
 async def latest(client: Client, namespace: str, uid: str | None = None) -> dict[str, Event]:
     """Our latest Event on each object in the namespace, or only on the object `uid`, keyed by the object's UID."""
-    selector = {"fieldSelector": f"source={names.PRODUCT}" + (f",involvedObject.uid={uid}" if uid else "")}
+    return await _latest(client, namespace, f"source={names.PRODUCT}" + (f",involvedObject.uid={uid}" if uid else ""))
+
+
+async def failed_creates(client: Client, namespace: str) -> dict[str, Event]:
+    """The latest FailedCreate event, which Kubernetes' own controllers write, on each object in the namespace."""
+    return await _latest(client, namespace, "reason=FailedCreate")
+
+
+async def _latest(client: Client, namespace: str, fields: str) -> dict[str, Event]:
+    selector = {"fieldSelector": fields}
     found: dict[str, Event] = {}
     async for event in Listing(client, f"/api/v1/namespaces/{quote(namespace, safe='')}/events", Event, selector):
         if event.seconds >= found.get(event.involved_object.uid, event).seconds:

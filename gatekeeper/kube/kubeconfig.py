@@ -6,7 +6,7 @@ kubernetes-asyncio's loader takes the last file's `current-context`, and drops s
 import base64
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -15,6 +15,8 @@ from urllib.parse import urlsplit
 import msgspec
 import yaml
 from msgspec import field
+
+from gatekeeper.kube.errors import ClusterError
 
 T = TypeVar("T")
 
@@ -136,6 +138,19 @@ class Origin(NamedTuple):
 
     def resolve(self, path: str) -> str:
         return path and os.path.abspath(self.file.parent / path)
+
+
+class Impersonation(NamedTuple):
+    """The flags `--as` and `--as-group`. As in kubectl, each one that is given replaces the kubeconfig's setting."""
+
+    user: str | None = None
+    groups: Sequence[str] | None = None
+
+    def over(self, own: User) -> User:
+        if self.groups and not (self.user or own.as_user):
+            raise ClusterError("--as-group needs --as: name a user too")
+        user, groups = self.user or own.as_user, list(self.groups or own.as_groups)
+        return msgspec.structs.replace(own, as_user=user, as_groups=groups)
 
 
 class Target(NamedTuple):

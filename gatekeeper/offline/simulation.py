@@ -371,6 +371,9 @@ class Simulation:
         metadata, owner = pod.metadata, pod.metadata.controller
         if metadata.namespace in _NEVER_GATED or (owner and owner.kind == "DaemonSet"):
             return
+        if metadata.namespace in self.source.bypasses.namespaces:
+            self._warn(document, f"namespace {metadata.namespace} is bypassed, so its new pods skip the gate")
+            return
         mutation = Mutation(gate(pod), [])
         if isinstance(self.source, QuotaQueues):
             try:

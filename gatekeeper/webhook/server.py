@@ -161,7 +161,7 @@ class Webhook:
 
 def _suspension(request: review.Request, queues: QuotaQueues) -> list[Operation]:
     kind = queues.jobs.kinds.get((request.kind.group, request.kind.kind))
-    if kind is None or not queues.queues.suspends_new_jobs:
+    if kind is None or not queues.queues.suspends_new_jobs or request.namespace in queues.bypasses.namespaces:
         return []
     if not isinstance(job := parsed(request.unparsed()), wire.CustomObject) or not isinstance(job.spec, dict):
         return []

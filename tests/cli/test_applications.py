@@ -35,3 +35,34 @@ def test_a_users_name_stays_text_and_a_column_with_nothing_to_show_is_left_out()
         "NAMESPACE  APPLICATION  QUEUE  USER          PODS  SIZE   AGE  STATE",
         r"ns         Job/x        q      ann\x1b[2J\n  2     cpu=4  5s   Released",
     ]
+
+
+def entry(name, cpu=1, queue="root.q", reason=None):
+    return applications.Entry("ns", name, queue, None, [], 1, {"cpu": str(cpu)}, 5, reason)
+
+
+def shown(holding, waiting, full=False):
+    lines = applications.render(applications.Report(None, holding, waiting, [], []), None, True, full)
+    return [line.removeprefix("ns").strip().split("  ")[0] for line in lines][1:]
+
+
+def test_like_applications_share_a_row_and_the_line_keeps_its_order():
+    sweep = [entry(f"Job/sweep-{n}") for n in range(957)]
+    holding = [*sweep[:2], entry("Deployment/sweep"), *sweep[2:5], entry("Job/sweep-big", cpu=2)]
+    waiting = [*sweep[5:900], entry("Job/urgent"), *sweep[900:954], entry("Job/sweep-x", reason="Held"), *sweep[954:]]
+    assert shown(holding, waiting) == [
+        *("Job/sweep-0 and 4 more", "Deployment/sweep", "Job/sweep-big"),
+        *("Job/sweep-5 and 894 more", "Job/urgent", "Job/sweep-900 and 53 more", "Job/sweep-x"),
+        *("Job/sweep-954", "Job/sweep-955", "Job/sweep-956", ""),
+        "A row of like applications describes the first. --full lists every application.",
+    ]
+    assert shown(holding, waiting, full=True) == [each.name for each in holding + waiting]
+
+
+def test_each_queue_shows_the_head_of_its_line_and_counts_the_rest():
+    unlike = [entry(f"p{n}", cpu=n + 1) for n in range(25)]
+    waiting = [*unlike, *(entry(f"s{n}") for n in range(10)), entry("other", queue="root.r")]
+    assert shown([], waiting) == [
+        *(f"p{n}" for n in range(20)),
+        *("other", "", "15 more applications wait in queue q.", "--full lists every application."),
+    ]

@@ -1,5 +1,8 @@
 """Volcano, ResourceQuota and YuniKorn."""
 
+import yaml
+
+from gatekeeper.sandbox.install import shipped_manifest
 from tests.importing.commands import GPU, imported, resource_quota, volcano
 from tests.sources.yunikorn.cluster import partition
 
@@ -87,3 +90,10 @@ def test_yunikorns_limit_for_every_user_and_its_preemption_carry_over():
     assert result.queues == {"a": {"guaranteed": {"cpu": "1"}, "userMax": {"cpu": "2"}, **evicts}, "b": evicts, "c": {}}
     assert "root.a: maxapplications for each user" in result.notes
     assert "root.b: limits for users" in result.notes
+
+
+def test_the_charts_own_resource_quota_is_skipped_in_silence():
+    (ours,) = (it for it in yaml.safe_load_all(shipped_manifest()) if it and it["kind"] == "ResourceQuota")
+    namesake = resource_quota("a", {"cpu": 1}, ours["metadata"]["name"])
+    assert imported(ours, namesake) == imported(namesake)
+    assert list(imported(namesake).queues) == ["a"]

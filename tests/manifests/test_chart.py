@@ -393,7 +393,8 @@ def test_in_front_of_yunikorn_the_webhook_runs_last_and_fails_open(render: Rende
     assert configuration["metadata"]["name"] == names.YUNIKORN_WEBHOOK_CONFIGURATION
     (webhook,) = configuration["webhooks"]
     assert webhook["failurePolicy"] == "Ignore"
-    (exempt,) = webhook["namespaceSelector"]["matchExpressions"]
+    exempt, bypassed = webhook["namespaceSelector"]["matchExpressions"]
+    assert bypassed["key"] == names.BYPASS
     assert exempt["values"] == ["kube-system", "ours", "yk"]
 
 

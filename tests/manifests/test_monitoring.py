@@ -266,6 +266,13 @@ STORIES = {
         labels={"queue": "root.ml", "resource": "cpu"},
         description="root.ml has been over its max of cpu for an hour.",
     ),
+    "NamespaceBypassed": Story(
+        20,
+        firing={'namespace_bypassed{namespace="shop"}': "1x8 stale 1x12"},
+        quiet={'namespace_bypassed{namespace="shop"}': "1x10 stale"},
+        labels={"namespace": "shop"},
+        description="No max holds back the new pods of namespace shop.",
+    ),
     "PodsBypassGate": Story(
         30,
         firing={'queue_bypassed_pods{queue="root"}': "20x9 23x20"},

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, Format, Kubeconfig, Output, YunikornNamespace
+from gatekeeper.cli.options import AsGroups, AsUser, Context, Format, Kubeconfig, Output, YunikornNamespace
 
 
 def doctor(
@@ -14,6 +14,8 @@ def doctor(
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
     yunikorn_namespace: YunikornNamespace = None,
 ) -> None:
     """Check the installation and the queues, and say how to repair them.
@@ -32,7 +34,7 @@ def doctor(
     from gatekeeper.kube.client import Client
 
     async def examine() -> report.Report:
-        async with Client.connect(kubeconfig, context) as client:
+        async with Client.connect(kubeconfig, context, as_user, as_groups) as client:
             return await checks.run(Facts(client, namespace, yunikorn_namespace))
 
     found = asyncio.run(examine())

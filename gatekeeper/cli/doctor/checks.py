@@ -19,7 +19,7 @@ CHECKS: dict[str, Callable[[Facts], Findings]] = {
     "leader": controller.leader,
     #: An admission policy that is missing or not bound.
     "policies": gating.policies,
-    #: No webhook or policy that adds the gate, or an object left over from another mode.
+    #: No webhook or policy that adds the gate, an object left over from another mode, or a bypassed namespace.
     "gating": gating.objects,
     #: A certificate that is missing, expires or is not trusted.
     "certificate": gating.certificate,

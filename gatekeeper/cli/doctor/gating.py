@@ -1,22 +1,22 @@
 """Checks that new pods get the gate, and that only a release can remove the gate."""
 
-import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from urllib.parse import quote
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.x509 import Certificate, load_pem_x509_certificates
 
 from gatekeeper import names
+from gatekeeper.cli import trial
 from gatekeeper.cli.doctor import shapes
 from gatekeeper.cli.doctor.facts import ADMISSION, Facts
 from gatekeeper.cli.doctor.report import REINSTALL, Finding, Findings, Status, fault, ok, some, warning
+from gatekeeper.cli.reader import Reader
 from gatekeeper.kube import wire
-from gatekeeper.kube.decoding import decode
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ApiError
-from gatekeeper.sources.pods import pods
+from gatekeeper.kube.listing import Listing
+from gatekeeper.sources import bypasses
 from gatekeeper.webhook import x509
 
 #: A certificate with less time left than this gets a warning. The Prometheus alert has this threshold too.
@@ -29,19 +29,22 @@ POLICIES = {
     f"{names.PRODUCT}-node-names": ("Deny", "a pod can skip the gate by naming its node"),
     f"{names.PRODUCT}-daemonsets": ("Deny", "a tenant's DaemonSet can pass any max"),
     f"{names.PRODUCT}-placeholders": ("Deny", "a pod can escape its charge by posing as a YuniKorn placeholder"),
+    f"{names.PRODUCT}-bypass": ("Deny", "whoever may label a namespace can let its pods skip the gate"),
     f"{names.PRODUCT}-controller": ("Deny", "the controller's account can change any pod's image"),
     f"{names.PRODUCT}-suspensions": ("Deny", "the controller's account can change any Job"),
     f"{names.PRODUCT}-start-times": ("Deny", "the controller's account can change any Job's status"),
     f"{names.PRODUCT}-ca-bundle": ("Deny", "the controller's account can point its webhook at any object"),
     f"{names.PRODUCT}-workloads": ("Warn", "nobody is told of a key that does not reach a workload's pods"),
 }
-_FOR_YUNIKORN = {names.PRODUCT, *(f"{names.PRODUCT}-{each}" for each in ("placeholders", "controller", "ca-bundle"))}
+_FOR_YUNIKORN = {
+    names.PRODUCT,
+    *(f"{names.PRODUCT}-{each}" for each in ("placeholders", "bypass", "controller", "ca-bundle")),
+}
 #: Each MutatingAdmissionPolicy besides the gate's own, and what happens without it.
 _MUTATIONS = {
     f"{names.PRODUCT}-jobs": "a Job's own queue is ignored",
     f"{names.PRODUCT}-training-jobs": "an MPIJob's workers keep their quota after it has ended",
 }
-_BY_US = re.compile(rf"""(webhook|policy) ["'][-a-z.]*{names.PRODUCT}""", re.IGNORECASE)
 _ROUTE = (
     "If the checks above pass, the API server cannot reach the replicas: open ports.webhook to it, set hostNetwork, "
     "or use gating: Policy."
@@ -66,6 +69,9 @@ async def policies(facts: Facts) -> Findings:
 
 
 async def objects(facts: Facts) -> Findings:
+    for namespace in await _bypassed(facts):
+        message = f"Namespace {namespace} is bypassed, so no max holds back its new pods."
+        yield warning(message, f"Once the controller runs: gatekeeper bypass -n {namespace} --off")
     webhooks, ours, by_policy = await facts.webhooks, await facts.webhook_name, await _has_policy(facts, names.PRODUCT)
     deployment = await facts.deployment
     served = None if deployment and deployment.flag("--gating") == "Policy" else ours
@@ -86,6 +92,14 @@ async def objects(facts: Facts) -> Findings:
                 message = f"The MutatingAdmissionPolicy {name} or its binding is missing, so {consequence}."
                 yield fault(message, REINSTALL)
     yield ok(f"New pods are gated by {'a MutatingAdmissionPolicy' if by_policy else 'the webhook'}.")
+
+
+async def _bypassed(facts: Facts) -> list[str]:
+    """The bypassed namespaces. A user who may not list namespaces is told so by the checks of the queues."""
+    labelled = {"labelSelector": f"{names.BYPASS}={bypasses.ON}"}
+    with Reader(facts.client).if_allowed():
+        return [it.metadata.name async for it in Listing(facts.client, "/api/v1/namespaces", wire.Object, labelled)]
+    return []
 
 
 async def _has_policy(facts: Facts, name: str) -> bool:
@@ -129,12 +143,15 @@ async def dry_run(facts: Facts) -> Findings:
     if namespace in exempt:
         yield Finding(Status.SKIPPED, f"Pods in namespace {namespace} are never gated.", "Name another with -n.")
         return
-    path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods"
+    if namespace in await _bypassed(facts):
+        yield Finding(Status.SKIPPED, f"Namespace {namespace} is bypassed.", "Name another with -n.")
+        return
     try:
-        stored = decode(await facts.client.request("POST", path, _probe(), params={"dryRun": "All"}), wire.Pod)
+        is_gated = await trial.gets_the_gate(facts.client, namespace)
     except ApiError as error:
-        if _BY_US.search(str(error)):
-            remedy = _ROUTE if "failed calling webhook" in str(error) else REINSTALL
+        if trial.is_ours(str(error)):
+            meanwhile = "Meanwhile, gatekeeper bypass -n NAMESPACE lets an urgent namespace's pods in."
+            remedy = f"{_ROUTE} {meanwhile}" if trial.is_outage(str(error)) else REINSTALL
             yield fault(f"A pod of a queue cannot be created in namespace {namespace}: {error}", remedy)
         elif error.transient or " cannot create resource " in str(error):
             raise
@@ -143,7 +160,7 @@ async def dry_run(facts: Facts) -> Findings:
                 Status.SKIPPED, f"The trial pod was refused, but not by us: {error}", "Name another namespace with -n."
             )
         return
-    if pods.is_gated(stored):
+    if is_gated:
         yield ok(f"A pod of a queue in namespace {namespace} gets the gate.")
     else:
         remedy = "If the checks above pass, a selector leaves the namespace out, or another webhook drops gates."
@@ -151,25 +168,3 @@ async def dry_run(facts: Facts) -> Findings:
             # In front of YuniKorn, the webhook fails open.
             remedy = _ROUTE
         yield fault(f"A pod of a queue in namespace {namespace} gets no gate.", remedy)
-
-
-def _probe() -> dict[str, object]:
-    """The trial pod, which should get the gate both with QuotaQueues and in front of YuniKorn.
-
-    The pod meets the restricted Pod Security Standard, and has the requests and limits that a ResourceQuota demands.
-    """
-    amounts = {"cpu": "100m", "memory": "128Mi"}
-    container = {
-        "name": "main",
-        "image": "never-pulled:1",
-        "resources": {"requests": amounts, "limits": amounts},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-    }
-    return {
-        "metadata": {"generateName": "doctor-", "annotations": {names.QUEUE: "doctor"}},
-        "spec": {
-            "schedulerName": pods.YUNIKORN,
-            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [container],
-        },
-    }

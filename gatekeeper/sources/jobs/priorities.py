@@ -10,9 +10,9 @@ class Priorities:
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._store = Store(_reduce, lambda name: on_change())
 
-    def feed(self) -> Feed:
+    def feed(self, needed: Callable[[str], bool]) -> Feed:
         where = "scheduling.k8s.io", "priorityclasses"
-        return Feed("PriorityClass", where, wire.PriorityClass, self._store, bears_on_quota=False)
+        return Feed("PriorityClass", where, wire.PriorityClass, self._store, needed=needed, bears_on_quota=False)
 
     def resolve(self, name: str) -> tuple[int, str]:
         """The priority and the preemption policy of a pod with this `priorityClassName`, which may be empty."""

@@ -45,7 +45,6 @@ class Jobs(Stage):
 
     def follow(self) -> None:
         """Ask for every kind but Job, whose watch is there already. A held Job has no pod that would ask."""
-        self._wanted.feed(self._priorities.feed())
         for kind, consumer in self.tracker.consumers.items():
             if kind.is_wrapper:
                 self._wanted.feed(
@@ -53,6 +52,8 @@ class Jobs(Stage):
                 )
             else:
                 self._objects.want(kind.runs_as, consumer)
+        # Last, so that a command has read the Jobs when it asks whether the classes are needed.
+        self._wanted.feed(self._priorities.feed(lambda kind: any(job.is_held for job in self.tracker.jobs.values())))
 
     # Pods.
 

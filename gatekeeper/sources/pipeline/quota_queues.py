@@ -37,7 +37,8 @@ class QuotaQueues(Source):
 
     def feeds(self) -> list[Feed]:
         both = Both(self.gangs.progress.jobs, self.jobs.tracker.consumers[self.jobs.kinds["batch", "Job"]])
-        return [*super().feeds(), Feed("Job", jobs.PATH, wire.Unparsed, both, bears_on_quota=False)]
+        consumers = Both(self.placement.jobs, both)
+        return [*super().feeds(), Feed("Job", jobs.PATH, wire.Unparsed, consumers, bears_on_quota=False)]
 
     def expect_no_nodes(self) -> None:
         super().expect_no_nodes()

@@ -13,7 +13,8 @@ from typing import Any
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.records import Pod, QueueSpec
 from gatekeeper.kube import wire
-from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.sources.bypasses import Bypasses
+from gatekeeper.sources.feeds import Both, Feed, Store, Wanted
 from gatekeeper.sources.nodes import Nodes
 from gatekeeper.sources.pods import pods, steering
 from gatekeeper.sources.protocols import Clock, Placement, Queues, Stage, Steps
@@ -41,6 +42,7 @@ class Source:
         self.engine, self.clock, self.wanted = engine, clock, wanted
         self.queues, self.placement, self._stages = queues, placement, stages
         self.nodes = nodes or Nodes(engine)
+        self.bypasses = Bypasses()
         #: The records that some stage has changed, as placement made them. The engine has all other records unchanged.
         self._placed: dict[str, Pod] = {}
         #: What a release needs of each gated pod. Kept only while some queue has flavors.
@@ -56,7 +58,11 @@ class Source:
 
     def feeds(self) -> list[Feed]:
         """The collections that are listed before the pods."""
-        return self.queues.feeds() + self.placement.feeds() + [feed for stage in self._stages for feed in stage.feeds()]
+        of_placement = [
+            replace(feed, consumer=Both(feed.consumer, self.bypasses)) if feed.kind == "Namespace" else feed
+            for feed in self.placement.feeds()
+        ]
+        return self.queues.feeds() + of_placement + [feed for stage in self._stages for feed in stage.feeds()]
 
     @property
     def has_work(self) -> bool:

@@ -1,4 +1,4 @@
-"""A pod goes to the queue that it names, or else to its namespace's default queue."""
+"""A pod goes to the queue that it or its Job names, or else to its namespace's default queue."""
 
 import sys
 from collections.abc import Collection
@@ -14,6 +14,7 @@ from gatekeeper.sources import forms
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.pods import annotations, constraints, disruption, pods
 from gatekeeper.sources.pods.annotations import Malformed
+from gatekeeper.sources.pods.job_queues import JobQueues
 from gatekeeper.sources.protocols import Placement
 
 _NO_QUEUE = f"it has no {names.QUEUE} annotation"
@@ -27,6 +28,7 @@ class NativePlacement(Placement):
     def __init__(self, engine: Engine, wanted: Wanted, ignored_gates: Collection[str]) -> None:
         self._engine, self._wanted, self._ignored_gates = engine, wanted, frozenset(ignored_gates)
         self.namespaces = Store(default_queue_of, self._namespace_changed)
+        self.jobs = JobQueues(self._place_again)
         #: Namespaces in which a pod was seen, whatever became of that pod.
         self._populated: set[str] = set()
 
@@ -41,17 +43,30 @@ class NativePlacement(Placement):
             default_queue = self.namespaces.values[namespace]
         else:
             default_queue = known.default_queue if (known := self._engine.view.pod(uid)) else None
-        record = translate(pod, default_queue, self._ignored_gates)
+        record = translate(pod, default_queue, self._ignored_gates, self._queue_of_job(pod))
         if record and record.gated and not has_namespace:
             record.obstacle = pods.NO_NAMESPACE
         return record
 
+    def _queue_of_job(self, pod: wire.Pod) -> str | None:
+        """The queue that the Job of an ungated pod names. The pod keeps that queue if its Job is deleted first."""
+        owner = pod.metadata.controller
+        if owner is None or owner.kind != "Job" or pods.is_gated(pod):
+            return None
+        if owner.uid in self.jobs.queues:
+            return self.jobs.queues[owner.uid]
+        known = self._engine.view.pod(pod.metadata.uid)
+        return known.queue if known and known.bypassed and known.queue != known.default_queue else None
+
     def _namespace_changed(self, name: str) -> None:
-        # We keep nothing of pods that have no queue, so we have to ask for them again.
         if name not in self.namespaces.values:
             self._populated.discard(name)
-        elif name in self._populated:
-            self._wanted.pods_of(name)
+        self._place_again(name)
+
+    def _place_again(self, namespace: str) -> None:
+        # We keep nothing of pods that have no queue, so we have to ask for them again.
+        if namespace in self._populated:
+            self._wanted.pods_of(namespace)
 
 
 def default_queue_of(namespace: wire.Namespace) -> str | None:
@@ -76,14 +91,16 @@ def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
     return msgspec.structs.replace(pod.spec, node_selector=selector)
 
 
-def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str]) -> Pod | None:
+def translate(
+    pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str], queue_of_job: str | None = None
+) -> Pod | None:
     """The core's record of a live pod under QuotaQueues, or `None` if the pod is not ours.
 
     A gated pod's owner can still edit its annotations, past the webhook's checks. Such a pod waits and says why.
     """
     metadata, problem = pod.metadata, _NO_QUEUE
     try:
-        queue = annotations.queue(metadata)
+        queue = annotations.queue(metadata) or queue_of_job
         if names.DEFAULT_QUEUE in metadata.annotations and pods.is_gated(pod):
             queue = _present_default(metadata, default_queue) or queue
     except Malformed as error:

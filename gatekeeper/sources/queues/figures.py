@@ -73,6 +73,18 @@ def by_flavor(ledger: Ledger, queue: Queue) -> dict[str, FlavorFigures]:
     return found
 
 
+def flavors_max(queue: Queue) -> Resources:
+    """The sum of a queue's maxes in its flavors, for each resource that no flavor offers without a max."""
+    flavors, sums = queue.flavors, {}
+    takes_every_pod = any(not flavor.resources for flavor in flavors)
+    for resource in sorted({resource_of(each) for each in queue.max if flavor_of(each)}):
+        offering = [it for it in flavors if resource in it.resources] or (flavors if takes_every_pod else ())
+        keys = [key(resource, flavor.name) for flavor in offering]
+        if keys and all(each in queue.max for each in keys):
+            sums[resource] = sum(queue.max[each] for each in keys)
+    return sums
+
+
 def flavors_as_json(flavors: Mapping[str, FlavorFigures]) -> list[dict[str, object]]:
     return [
         {"name": name, **{figure: render(amounts) for figure, amounts in shown._asdict().items()}}

@@ -120,7 +120,7 @@ class Mirror:
                 await self._list_if_served(feed)
             except ClusterError as error:
                 _report(feed, error)
-                if error.status != 404:
+                if error.status != 404 and feed.needed(feed.kind):
                     self.unread.append(f"cannot list each {feed.kind}: {error}")
             self._source.flush()
         await self._recall()

@@ -138,6 +138,14 @@ groups:
           summary: A queue does not get its guarantee.
           description: Pods or Jobs of {{ $labels.queue }} have waited half an hour for guaranteed {{ $labels.resource }}.
 
+      - alert: QuotaGatekeeperNamespaceBypassed
+        expr: max by (namespace) (max_over_time(quota_gatekeeper_namespace_bypassed[2m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A namespace's new pods skip the gate.
+          description: No max holds back the new pods of namespace {{ $labels.namespace }}.
+
       - alert: QuotaGatekeeperLongWait
         expr: >-
           max by (queue) (quota_gatekeeper_oldest_wait_seconds) > 6 * 3600

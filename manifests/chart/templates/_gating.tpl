@@ -35,6 +35,16 @@ between them. So an upgrade that finds only the old way at work renders both, an
 {{ if ne (include "gatekeeper.gating" .) "Webhook" }}true{{ end }}
 {{- end }}
 
+{{- /* A namespace selector's expression: the namespaces that `gatekeeper bypass` has not opened. */}}
+{{- define "gatekeeper.notBypassed" -}}
+{key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
+{{- end }}
+
+{{- /* CEL: whether a namespace's new pods skip the gate. Takes the namespace, such as "namespaceObject". */}}
+{{- define "gatekeeper.cel.isBypassed" -}}
+{{ . }}.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true'
+{{- end }}
+
 {{- define "gatekeeper.rules.pods" -}}
 - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
 {{- end }}

@@ -58,13 +58,14 @@ spec:
         - {name: Admitted, type: integer, jsonPath: .status.admittedPods}
         - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
         - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
-        - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        # A column shows the first of a path's results.
+        - {name: CPU-Max, type: string, jsonPath: ".status['max','flavorsMax'].cpu"}
         - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
-        - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
+        - {name: GPU-Max, type: string, jsonPath: '.status[''max'',''flavorsMax''].nvidia\.com/gpu'}
         - {name: Waiting-Jobs, type: integer, jsonPath: .status.waitingJobs, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
-        - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
+        - {name: Memory-Max, type: string, priority: 1, jsonPath: ".status['max','flavorsMax'].memory"}
         - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
@@ -495,6 +496,13 @@ spec:
                 max:
                   type: object
                   description: spec.max, with percentages and capacityFrom resolved.
+                  additionalProperties:
+                    type: string
+                flavorsMax:
+                  type: object
+                  description: >-
+                    The sum of the flavors' own max, for each resource that every flavor which offers it limits. kubectl
+                    get shows it where max has no entry.
                   additionalProperties:
                     type: string
                 guaranteed:

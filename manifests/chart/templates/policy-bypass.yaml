@@ -27,9 +27,32 @@
       message: >-
         only YuniKorn may make or change one of its placeholder pods; remove the label placeholder and any
         yunikorn.apache.org/placeholder annotation
+---
+# Whoever may create or edit a namespace could otherwise pass any max. Anyone who may edit it can end the bypass.
+{{ include "gatekeeper.denyingPolicy" (list . "quota-gatekeeper-bypass") }}
+  matchConstraints:
+    objectSelector:
+      matchLabels: {quota-gatekeeper.io/bypass: "true"}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        # Both subresources can change labels too.
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+  matchConditions:
+    - name: begins-a-bypass
+      expression: |-
+        {{ include "gatekeeper.cel.isBypassed" "object" }} &&
+        !(oldObject != null && {{ include "gatekeeper.cel.isBypassed" "oldObject" }})
+  validations:
+    - expression: {{ include "gatekeeper.cel.mayRelease" . }}
+      reason: Forbidden
+      message: >-
+        the label quota-gatekeeper.io/bypass lets a namespace's pods skip their queues, so setting it takes the verb
+        release on quotaqueues
 {{- if not .Values.yunikorn.namespace }}
 ---
-# What adds the gate has taken nodeName off every pod of a queue where that can be done.
+# What adds the gate has taken nodeName off every pod of a queue where that can be done, except in a bypassed namespace.
 {{ include "gatekeeper.denyingPolicy" (list . "quota-gatekeeper-node-names") }}
   matchConstraints:
     namespaceSelector:
@@ -52,6 +75,8 @@
     - expression: |-
         !({{ include "gatekeeper.cel.hasDefaultQueue" . }} ||
           {{- include "gatekeeper.cel.namesQueue" "object" | nindent 10 }}) ||
+        {{ include "gatekeeper.cel.isBypassed" "namespaceObject" }} &&
+          !{{ include "gatekeeper.cel.isMirror" . }} ||
         {{ include "gatekeeper.cel.mayRelease" . }}
       reason: Forbidden
       message: >-

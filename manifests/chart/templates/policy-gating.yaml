@@ -27,6 +27,9 @@ spec:
     namespaceSelector:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" $root }}
+        {{- if eq (last .) "gatekeeper.rules.pods" }}
+        - {{ include "gatekeeper.notBypassed" $root }}
+        {{- end }}
     resourceRules:
       {{- include (last .) $root | nindent 6 }}
 {{- end }}

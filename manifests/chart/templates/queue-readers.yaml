@@ -32,6 +32,10 @@ rules:
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues, quotaflavors]
     verbs: [get, list, watch]
+  # A suspended Job's place in line depends on its class.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
   # The command line finds the controller's settings on it, in whichever namespace.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -55,6 +55,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" . }}
+        - {{ include "gatekeeper.notBypassed" . }}
     rules:
       {{- include "gatekeeper.rules.pods" . | nindent 6 }}
     matchConditions:
@@ -71,6 +72,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" . }}
+        - {{ include "gatekeeper.notBypassed" . }}
         - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
     rules:
       {{- include "gatekeeper.rules.pods" . | nindent 6 }}
@@ -87,6 +89,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" . }}
+        - {{ include "gatekeeper.notBypassed" . }}
         - {key: quota-gatekeeper.io/default-queue, operator: Exists}
     rules:
       {{- include "gatekeeper.rules.pods" . | nindent 6 }}
@@ -95,6 +98,7 @@ webhooks:
       {{- include "gatekeeper.needsTheWebhook" . | nindent 6 }}
       {{- include "gatekeeper.jobWouldLoseItsQueue" . | nindent 6 }}
   # A Job's user and its other keys, and a training job's cleanPodPolicy. Without them, pods are still within their quota.
+  # These also serve a bypassed namespace, so that its Jobs are whole when the bypass ends.
   {{- range $name, $label := dict "job" "DoesNotExist" "default-queue-job" "Exists" }}
   - name: {{ $name }}.quota-gatekeeper.io
     failurePolicy: Ignore
@@ -138,6 +142,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {{ include "gatekeeper.notExempt" . }}
+        - {{ include "gatekeeper.notBypassed" . }}
     rules:
       {{- include "gatekeeper.rules.suspendable" (list . "CREATE" "batch/jobs") | trim | nindent 6 }}
   {{- end }}
