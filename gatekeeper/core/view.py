@@ -119,7 +119,7 @@ class View:
         if request.reclaim:
             return [victim.pod for victim in request.reclaim.victims]
         outlook = self._making_room.outlook(request)
-        return [victim.pod for victim in outlook.members()] if isinstance(outlook, Plan) else []
+        return [victim.pod for victim in self._making_room.awaited(outlook)] if isinstance(outlook, Plan) else []
 
     def unmet(self, leaf: Account) -> list[Key]:
         """The keys in which one of a leaf's first requests is within the leaf's guarantee, yet an ancestor is full."""
@@ -190,7 +190,7 @@ class View:
         """A member's sort key in its leaf's present line. Where users take turns, each release can change the key."""
         home = self._roster.homes[member.pod.uid]
         turn = sum(fairness.users_turn(home.account, principal, now) for principal in home.principals_of(member.pod))
-        return -member.pod.priority, turn, member.rank
+        return -member.pod.priority_in_line, turn, member.rank
 
     def _requests(self, account: Account) -> list[Request]:
         filed = self._backlog.requests.get(account, ())

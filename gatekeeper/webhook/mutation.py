@@ -31,7 +31,7 @@ SETTINGS = (
     (names.FLAVOR,),
 )
 KEYS = tuple(key for setting in SETTINGS for key in setting)
-_ANNOTATIONS = (*KEYS, names.USER, names.ADMITTED_AT, names.DEFAULT_QUEUE)
+_ANNOTATIONS = (*KEYS, names.PRIORITY, names.USER, names.ADMITTED_AT, names.DEFAULT_QUEUE)
 _LABELS = (names.QUEUE, names.DEFAULT_QUEUE)
 
 
@@ -95,6 +95,7 @@ def mutate(pod: wire.Pod, default_queue: str | None, source: QuotaQueues, user: 
     if described := identity.describes_application(metadata):
         check(metadata)
     wish = annotations.flavors(metadata.annotations)
+    annotations.priority(metadata.annotations)
     selector = annotations.node_selector(pod)
 
     stamps = {} if names.QUEUE in metadata.annotations else {names.QUEUE: short_name(queue)}

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from operator import attrgetter
 
 from gatekeeper.core.model.lifecycle import POD, PodEvent, PodState
-from gatekeeper.core.model.records import Devices, GangSpec, Pod, Principal, Release, Verdict, devices_of
+from gatekeeper.core.model.records import Devices, GangSpec, Pod, Principal, Release, Verdict, Workload, devices_of
 from gatekeeper.core.model.resources import NOTHING, Resources, Size, in_flavors, summed
 from gatekeeper.core.quota.flavors import Candidates
 
@@ -25,7 +25,7 @@ class Member:
 
     def __init__(self, pod: Pod, arrival: int) -> None:
         self.pod = pod
-        self.rank = (2**31 - pod.priority) << 2 * _FIELD + _TURN | int(pod.created) << _FIELD | arrival
+        self.rank = (2**31 - pod.priority_in_line) << 2 * _FIELD + _TURN | int(pod.created) << _FIELD | arrival
         self.state = PodState.WAITING
         #: For a waiting pod: the flavors that it may take, and whether its queue has been a leaf while it waited.
         self.candidates: Candidates | None = None
@@ -77,6 +77,11 @@ class Member:
         return self.pod.gang if self.pod.gang and not self.pod.bypassed else None
 
     @property
+    def adds_to_place(self) -> bool:
+        """Whether the member asks that more be kept for a resumed Job's pods, and so cannot use what is kept."""
+        return isinstance(self.pod, Workload) and self.pod.is_extra
+
+    @property
     def waits(self) -> bool:
         return self.state is PodState.WAITING
 
@@ -105,9 +110,10 @@ def total(members: list[Member]) -> Resources:
 def joint_rank(members: list[Member]) -> int:
     """The rank of a group of members, given in line order: the priority of the first and the age of the oldest."""
     index, oldest = 0, members[0].rank & _BELOW_PRIORITY
-    if members[0].pod.priority == members[-1].pod.priority:
+    last = members[-1].rank | _BELOW_PRIORITY
+    if members[0].rank | _BELOW_PRIORITY == last:
         return members[0].rank
-    while members[index].pod.priority != members[-1].pod.priority:
+    while members[index].rank | _BELOW_PRIORITY != last:
         index = bisect_left(members, (members[index].rank | _BELOW_PRIORITY) + 1, key=by_rank)
         oldest = min(oldest, members[index].rank & _BELOW_PRIORITY)
     return members[0].rank & ~_BELOW_PRIORITY | oldest

@@ -10,7 +10,7 @@ import msgspec
 
 from gatekeeper import names
 from gatekeeper.kube import wire
-from gatekeeper.kube.decoding import decode_or_skip
+from gatekeeper.kube.listing import decode_or_skip
 from gatekeeper.sources.pods import annotations
 
 
