@@ -270,13 +270,14 @@ spec:
         - {name: Admitted, type: integer, jsonPath: .status.admittedPods}
         - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
         - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
-        - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        # A column shows the first of a path's results.
+        - {name: CPU-Max, type: string, jsonPath: ".status['max','flavorsMax'].cpu"}
         - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
-        - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
+        - {name: GPU-Max, type: string, jsonPath: '.status[''max'',''flavorsMax''].nvidia\.com/gpu'}
         - {name: Waiting-Jobs, type: integer, jsonPath: .status.waitingJobs, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
-        - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
+        - {name: Memory-Max, type: string, priority: 1, jsonPath: ".status['max','flavorsMax'].memory"}
         - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
@@ -311,8 +312,8 @@ spec:
               nullable: true
               description: >-
                 Every field is optional. max, userMax, maxApplications, namespaces, flavors and the mode Hold
-                bind at every level of the path. guaranteed, capacityFrom, weight, surge, budget and windows are the
-                queue's own.
+                bind at every level of the path. guaranteed, unlent, capacityFrom, weight, surge, budget and windows are
+                the queue's own.
                 The other settings come from the nearest level that sets them.
               properties:
                 # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
@@ -347,6 +348,17 @@ spec:
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
                     # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
+                unlent:
+                  type: object
+                  nullable: true
+                  description: >-
+                    The part of guaranteed that is never lent, so that it is there at once and with no eviction, such
+                    as {nvidia.com/gpu: 2}. What the queue leaves unused of it is reserved in its ancestors. No
+                    percentages. More than the guarantee counts as the guarantee, and gives a Warning.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                 capacityFrom:
                   type: object
@@ -420,6 +432,14 @@ spec:
                         type: object
                         nullable: true
                         description: Like the queue's guaranteed, for this flavor alone.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      unlent:
+                        type: object
+                        nullable: true
+                        description: Like the queue's unlent, for this flavor alone.
                         maxProperties: 16
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
@@ -756,6 +776,13 @@ spec:
                 max:
                   type: object
                   description: spec.max, with percentages and capacityFrom resolved.
+                  additionalProperties:
+                    type: string
+                flavorsMax:
+                  type: object
+                  description: >-
+                    The sum of the flavors' own max, for each resource that every flavor which offers it limits. kubectl
+                    get shows it where max has no entry.
                   additionalProperties:
                     type: string
                 guaranteed:
@@ -1280,6 +1307,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
         - {key: quota-gatekeeper.io/default-queue, operator: DoesNotExist}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
@@ -1324,6 +1352,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
         - {key: quota-gatekeeper.io/default-queue, operator: Exists}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
@@ -1350,6 +1379,7 @@ webhooks:
             (oldObject.spec.template.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
               oldObject.spec.template.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue()))
   # A Job's user and its other keys, and a training job's cleanPodPolicy. Without them, pods are still within their quota.
+  # These also serve a bypassed namespace, so that its Jobs are whole when the bypass ends.
   - name: default-queue-job.quota-gatekeeper.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1490,6 +1520,7 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+        - {key: quota-gatekeeper.io/bypass, operator: NotIn, values: ["true"]}
     rules:
       - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], operations: [CREATE], resources: ["jobsets"], scope: Namespaced}
       - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE], resources: ["mpijobs"], scope: Namespaced}
@@ -1538,6 +1569,37 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: quota-gatekeeper-bypass
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels: {quota-gatekeeper.io/bypass: "true"}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        # Both subresources can change labels too.
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+  matchConditions:
+    - name: begins-a-bypass
+      expression: |-
+        object.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true' &&
+        !(oldObject != null && oldObject.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true')
+  validations:
+    - expression: authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      message: >-
+        the label quota-gatekeeper.io/bypass lets a namespace's pods skip their queues, so setting it takes the verb
+        release on quotaqueues
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: quota-gatekeeper-node-names
   labels:
     app.kubernetes.io/name: quota-gatekeeper
@@ -1566,6 +1628,8 @@ spec:
         !(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].hasValue() ||
           (object.?metadata.?annotations[?'quota-gatekeeper.io/queue'].hasValue() ||
             object.?metadata.?labels[?'quota-gatekeeper.io/queue'].hasValue())) ||
+        namespaceObject.metadata.?labels[?'quota-gatekeeper.io/bypass'].orValue('') == 'true' &&
+          !object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
         authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
       reason: Forbidden
       message: >-
@@ -1919,6 +1983,109 @@ spec:
         the quota-gatekeeper.io/ annotations and labels of a pod can change only while it is gated; create
         a new pod instead, or ask someone with the verb release on quotaqueues
 ---
+# Source: quota-gatekeeper/templates/policy-priority.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: quota-gatekeeper-priority
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","quota-gatekeeper"]}
+    resourceRules:
+      # A status update can change annotations too.
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/status, replicationcontrollers], scope: Namespaced}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, replicasets, statefulsets], scope: Namespaced}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs/status], scope: Namespaced}
+      - {apiGroups: ["batch"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["jobs"], scope: Namespaced}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["jobsets"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["mpijobs"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["pytorchjobs"], scope: Namespaced}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["tfjobs"], scope: Namespaced}
+      - {apiGroups: ["ray.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["rayjobs"], scope: Namespaced}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["trainjobs"], scope: Namespaced}
+  matchConditions:
+    - name: has-a-priority
+      expression: |-
+        object.metadata.?annotations[?'quota-gatekeeper.io/priority'].hasValue() || request.resource.group in ['', 'apps', 'batch'] && (
+          object.spec.?template.?metadata.?annotations[?'quota-gatekeeper.io/priority'].hasValue() ||
+          object.spec.?jobTemplate.?metadata.?annotations[?'quota-gatekeeper.io/priority'].hasValue() ||
+          object.spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'quota-gatekeeper.io/priority'].hasValue())
+    # These only copy a template, which was checked when it was written.
+    - name: not-a-built-in-controller
+      expression: |-
+        !(request.userInfo.?username.orValue('') in ["system:kube-controller-manager","system:serviceaccount:quota-gatekeeper:quota-gatekeeper","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:statefulset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:daemon-set-controller"])
+  variables:
+    - name: isBuiltIn
+      expression: request.resource.group in ['', 'apps', 'batch']
+    - name: jobKinds
+      expression: "[\"jobset.x-k8s.io/JobSet\",\"kubeflow.org/PyTorchJob\",\"kubeflow.org/TFJob\",\"kubeflow.org/MPIJob\",\"batch/Job\",\"ray.io/RayJob\",\"trainer.kubeflow.org/TrainJob\"]"
+    - name: new
+      expression: |-
+        [dyn(object)].map(it,
+          it == null ? [] :
+          request.kind.kind == 'Pod' ? [it.metadata] :
+          request.kind.kind == 'CronJob' && variables.isBuiltIn ?
+            [it.spec.jobTemplate.spec.template.?metadata.orValue({}), it.spec.jobTemplate.?metadata.orValue({})] :
+          (variables.isBuiltIn ? [it.spec.?template.?metadata.orValue({})] : []) +
+          (variables.isBuiltIn && request.kind.kind != 'Job' || it.metadata.?ownerReferences.orValue([]).exists(owner,
+            owner.?controller.orValue(false) && owner.apiVersion.split('/')[0] + '/' + owner.kind in variables.jobKinds)
+            ? [] : [it.metadata]))[0]
+    - name: newTexts
+      expression: variables.new.map(it, string(it.?annotations[?'quota-gatekeeper.io/priority'].orValue('0')))
+    - name: newValues
+      expression: "variables.newTexts.map(text, text.matches(r'^[-+]?[0-9]{1,9}$') ? int(text) : 0)"
+    - name: newQueue
+      expression: |-
+        (variables.new.map(it, string(it.?annotations[?'quota-gatekeeper.io/queue'].orValue(
+          it.?labels[?'quota-gatekeeper.io/queue'].orValue('')))).filter(queue, queue != '') +
+        [variables.isBuiltIn ? string(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].orValue('')) : ''])
+          .map(queue, queue.trim().lowerAscii()).map(queue, queue.startsWith('root.') ? queue.substring(5) : queue)[0]
+    - name: old
+      expression: |-
+        [dyn(oldObject)].map(it,
+          it == null ? [] :
+          request.kind.kind == 'Pod' ? [it.metadata] :
+          request.kind.kind == 'CronJob' && variables.isBuiltIn ?
+            [it.spec.jobTemplate.spec.template.?metadata.orValue({}), it.spec.jobTemplate.?metadata.orValue({})] :
+          (variables.isBuiltIn ? [it.spec.?template.?metadata.orValue({})] : []) +
+          (variables.isBuiltIn && request.kind.kind != 'Job' || it.metadata.?ownerReferences.orValue([]).exists(owner,
+            owner.?controller.orValue(false) && owner.apiVersion.split('/')[0] + '/' + owner.kind in variables.jobKinds)
+            ? [] : [it.metadata]))[0]
+    - name: oldTexts
+      expression: variables.old.map(it, string(it.?annotations[?'quota-gatekeeper.io/priority'].orValue('0')))
+    - name: oldValues
+      expression: "variables.oldTexts.map(text, text.matches(r'^[-+]?[0-9]{1,9}$') ? int(text) : 0)"
+    - name: oldQueue
+      expression: |-
+        (variables.old.map(it, string(it.?annotations[?'quota-gatekeeper.io/queue'].orValue(
+          it.?labels[?'quota-gatekeeper.io/queue'].orValue('')))).filter(queue, queue != '') +
+        [variables.isBuiltIn ? string(namespaceObject.metadata.?labels[?'quota-gatekeeper.io/default-queue'].orValue('')) : ''])
+          .map(queue, queue.trim().lowerAscii()).map(queue, queue.startsWith('root.') ? queue.substring(5) : queue)[0]
+    # What anyone may write: up to a pod's own priority, and up to what the object had in this queue.
+    - name: allowed
+      expression: |-
+        [0, request.kind.kind == 'Pod' ? int(object.spec.?priority.orValue(0)) : 0] +
+        (variables.oldQueue == variables.newQueue ? variables.oldValues : [])
+  validations:
+    - expression: variables.newTexts.all(text, text in variables.oldTexts || text.matches(r'^[-+]?[0-9]{1,9}$'))
+      message: quota-gatekeeper.io/priority must be a whole number of up to nine digits, such as "100" or "-5"
+    - expression: |-
+        variables.newValues.all(value, variables.allowed.exists(most, value <= most)) ||
+        [''].filter(queue, false)
+          .exists(queue, (variables.newQueue + '.').startsWith(queue + '.')) ||
+        authorizer.group('quota-gatekeeper.io').resource('quotaqueues').check('release').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'raising quota-gatekeeper.io/priority takes the verb release on quotaqueues, or being an owner of ' +
+        (variables.newQueue == '' ? 'the queue that this object names in quota-gatekeeper.io/queue' :
+        'queue ' + variables.newQueue) + '; anyone may write 0 or less'
+---
 # Source: quota-gatekeeper/templates/policy-queues.yaml
 # The checks on amounts that the QuotaQueue definition cannot hold.
 apiVersion: admissionregistration.k8s.io/v1
@@ -2042,6 +2209,26 @@ spec:
                 amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
                 amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
             : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
+    - name: unlent
+      expression: |-
+        dyn(object).?spec.orValue(null) == null || dyn(object).spec.?unlent.orValue(null) == null
+          ? {} : dyn(object).spec.unlent
+    - name: unlentBadNames
+      expression: |-
+        variables.unlent.filter(name,
+          name != 'pods' && (name.startsWith('count/') ||
+          name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+          !name.matches(
+          r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+          r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')))
+    - name: unlentBadAmounts
+      expression: |-
+        variables.unlent.filter(name, ![variables.unlent[name]].all(amount,
+          type(amount) == string
+            ? size(amount) <= 64 && (
+                amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+            : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0))
     - name: flavors
       expression: |-
         dyn(object).?spec.orValue(null) == null || dyn(object).spec.?flavors.orValue(null) == null
@@ -2103,6 +2290,27 @@ spec:
       expression: |-
         variables.flavors.filter(entry, entry.?budget.orValue(null) != null).map(entry,
           entry.budget.filter(name, ![entry.budget[name]].all(amount,
+            type(amount) == string
+              ? size(amount) <= 64 && (
+                  amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
+                  amount.matches(r'^(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%$'))
+              : (type(amount) == int || type(amount) == double) && double(amount) >= 0.0)
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    # Each is a list of the faults in one entry, and each fault is the entry's name and the resource.
+    - name: unlentBadNamesOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?unlent.orValue(null) != null).map(entry,
+          entry.unlent.filter(name,
+            name != 'pods' && (name.startsWith('count/') ||
+            name.matches(r'(^|\.)resource\.k8s\.io/') && !name.endsWith('.deviceclass.resource.k8s.io/devices') ||
+            !name.matches(
+            r'^((requests|limits)\.)?(cpu|vcore|memory|ephemeral-storage|hugepages-[0-9]+([KMGT]i|[kMGT])?|' +
+            r'[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+          ).map(name, [string(entry.name), string(name)])).filter(faults, size(faults) > 0)
+    - name: unlentBadAmountsOfFlavors
+      expression: |-
+        variables.flavors.filter(entry, entry.?unlent.orValue(null) != null).map(entry,
+          entry.unlent.filter(name, ![entry.unlent[name]].all(amount,
             type(amount) == string
               ? size(amount) <= 64 && (
                   amount.matches(r'^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$') ||
@@ -2182,9 +2390,13 @@ spec:
           entry.?max.orValue(null) != null || entry.?guaranteed.orValue(null) != null))
       message: "spec.windows: a window changes nothing; give it a max or a guaranteed"
     - expression: |-
-        ([variables.budget] + variables.flavors.map(entry, entry.?budget.orValue(null))).all(budget,
-          budget == null || budget.all(name, type(budget[name]) != string || !budget[name].endsWith('%')))
+        ([variables.budget] + variables.flavors.map(entry, entry.?budget.orValue(null))).all(amounts,
+          amounts == null || amounts.all(name, type(amounts[name]) != string || !amounts[name].endsWith('%')))
       message: "a budget takes no percentage; write hours, such as {nvidia.com/gpu: 5000}"
+    - expression: |-
+        ([variables.unlent] + variables.flavors.map(entry, entry.?unlent.orValue(null))).all(amounts,
+          amounts == null || amounts.all(name, type(amounts[name]) != string || !amounts[name].endsWith('%')))
+      message: "unlent takes no percentage; write an amount, such as {nvidia.com/gpu: 2}"
     - expression: size(variables.maxBadNamesOfFlavors) == 0
       messageExpression: >-
         'spec.flavors[' + string(variables.maxBadNamesOfFlavors[0][0][0]) + '].max: no pod can request "' +
@@ -2222,6 +2434,19 @@ spec:
       messageExpression: >-
         'spec.flavors[' + string(variables.budgetBadAmountsOfFlavors[0][0][0]) + '].budget.' +
         string(variables.budgetBadAmountsOfFlavors[0][0][1]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.unlentBadNamesOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.unlentBadNamesOfFlavors[0][0][0]) + '].unlent: no pod can request "' +
+        string(variables.unlentBadNamesOfFlavors[0][0][1]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.unlentBadAmountsOfFlavors) == 0
+      messageExpression: >-
+        'spec.flavors[' + string(variables.unlentBadAmountsOfFlavors[0][0][0]) + '].unlent.' +
+        string(variables.unlentBadAmountsOfFlavors[0][0][1]) +
         ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
     - expression: size(variables.maxBadNames) == 0
@@ -2277,6 +2502,17 @@ spec:
     - expression: size(variables.budgetBadAmounts) == 0
       messageExpression: >-
         'spec.budget.' + string(variables.budgetBadAmounts[0]) +
+        ': must be a quantity of 0 or more, such as
+        10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
+    - expression: size(variables.unlentBadNames) == 0
+      messageExpression: >-
+        'spec.unlent: no pod can request "' + string(variables.unlentBadNames[0]) +
+        '"; write cpu, memory,
+        ephemeral-storage, pods, hugepages-2Mi, a name with a domain such as nvidia.com/gpu, a limit such as
+        limits.cpu, or CLASS.deviceclass.resource.k8s.io/devices'
+    - expression: size(variables.unlentBadAmounts) == 0
+      messageExpression: >-
+        'spec.unlent.' + string(variables.unlentBadAmounts[0]) +
         ': must be a quantity of 0 or more, such as
         10, 0.5, 500m, 10G or 10Gi, or a percentage of at most 100%'
 ---
@@ -2376,6 +2612,7 @@ spec:
         !(request.resource.group in ['', 'apps', 'batch']) ? [] :
         [object.spec.?template, object.spec.?jobTemplate, object.spec.?jobTemplate.?spec.?template]
           .map(template, dyn(template.?metadata.orValue({})))
+    # Beside a priority, the queue says whose owners may raise that priority.
     - name: stray
       expression: |-
         ['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
@@ -2383,6 +2620,7 @@ spec:
          'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'].filter(key,
           ['labels', 'annotations'].exists(place,
             dyn(object.metadata)[?place][?key].hasValue() &&
+            !(key == 'quota-gatekeeper.io/queue' && object.metadata.?annotations[?'quota-gatekeeper.io/priority'].hasValue()) &&
             !(place + ' of ' + variables.resource in ["labels of kubernetes.dask.org/daskclusters","annotations of kubernetes.dask.org/daskclusters","labels of sparkoperator.k8s.io/sparkapplications"]) &&
             !variables.templates.exists(template,
               dyn(object.metadata)[?place][?key] in [template.?labels[?key], template.?annotations[?key]])))
@@ -2428,7 +2666,20 @@ spec:
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-bypass.yaml
-# What adds the gate has taken nodeName off every pod of a queue where that can be done.
+# Whoever may create or edit a namespace could otherwise pass any max. Anyone who may edit it can end the bypass.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-bypass
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-bypass
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-bypass.yaml
+# What adds the gate has taken nodeName off every pod of a queue where that can be done, except in a bypassed namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -2528,6 +2779,19 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: quota-gatekeeper
+  validationActions: [Deny]
+---
+# Source: quota-gatekeeper/templates/policy-priority.yaml
+# Who may move work ahead in a queue. The annotation of a Job that another Job controls has no effect.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: quota-gatekeeper-priority
+  labels:
+    app.kubernetes.io/name: quota-gatekeeper
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: quota-gatekeeper-priority
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-queues.yaml

@@ -7,6 +7,7 @@ import typer
 
 from gatekeeper import __version__
 from gatekeeper.cli import (
+    bypass,
     demo,
     doctor,
     imports,
@@ -36,6 +37,7 @@ for command in (
     doctor.doctor,
     simulate.simulate,
     release.release,
+    bypass.bypass,
     uninstall.uninstall,
     run.run,
     demo.demo,
@@ -61,8 +63,8 @@ def _common(
     """Queue quotas for Kubernetes that never make an autoscaler buy a node.
 
     This program also runs as kubectl gatekeeper. The commands read the cluster themselves, so they work while the
-    controller is down. They take the controller's --ignore-gate, --gang-kinds, --delegated and --yunikorn-namespace from
-    its Lease, if you may read the Lease, and honour NO_COLOR.
+    controller is down. They take the controller's --ignore-gate, --gang-kinds, --delegated and --yunikorn-namespace
+    from its Lease, if you may read the Lease, and honour NO_COLOR.
 
     Exit codes: 0, 1 after an error, and 2 for wrong usage.
     \f
@@ -73,7 +75,8 @@ def _common(
 
     - Of several files, missing ones are skipped. The first to have a `current-context`, or an entry of some name, wins.
       Paths start from the entry's own file.
-    - With `as`, `as-uid`, `as-groups` or `as-user-extra`, requests impersonate that user.
+    - With `as`, `as-uid`, `as-groups` or `as-user-extra`, requests impersonate that user. `--as` and
+      `--as-group` replace `as` and `as-groups`.
     - `tokenFile` and `client-certificate` are read again each minute, and after a 401.
     - `exec` runs if the user has no token, username or certificate. It may prompt on the terminal. It runs again when
       its credential expires and after a 401, and then has two minutes.

@@ -72,3 +72,10 @@ async def test_a_job_that_names_no_queue_follows_its_namespace(patch, source):  
 )
 async def test_any_other_job_is_allowed_as_it_is(patch, case):
     assert await patch("Job", **{"spec": JOB} | case) == []
+
+
+@pytest.mark.parametrize("path", ["/mutate", "/suspend"])
+async def test_no_job_is_suspended_while_its_namespace_is_bypassed(patch, source, path):  # noqa: F811
+    for value, suspends in (("true", False), ("false", True)):
+        source.put("Namespace", "ns", labels={names.BYPASS: value})
+        assert (MARKER in await patch("Job", JOB, path=path)) == suspends

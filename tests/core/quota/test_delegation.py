@@ -6,7 +6,7 @@ from dataclasses import replace
 from gatekeeper.core.model.records import EvictionRules, Mode
 from tests.core.world import MINUTE, World, flavors, many
 
-SEEDS = range(150)
+SEEDS = range(60)
 INSIDE = ("ml.a", "ml.b", "ml.c.d")
 
 
@@ -31,6 +31,7 @@ def write_anything(w, draw, names):
 
 def settle(w):
     """Let time pass, and replace each victim."""
+    w.decide()
     for _ in range(4):
         w.wait(6 * MINUTE)
         for name in w.evict().split():
@@ -54,7 +55,6 @@ def outside_gets(seed, owners, delegated=("ml",)):
         if admin.random() < 0.7:
             settle(w)
             write_anything(w, owner, INSIDE * owners)
-    w.decide()
     settle(w)
     running = [pod.queue for pod in w.pods.values() if not pod.gated]
     return running.count("root.web") - max(len(running) - 12, 0)

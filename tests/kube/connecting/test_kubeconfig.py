@@ -5,13 +5,16 @@ import os
 import tempfile
 
 import pytest
+import typer
 import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes_asyncio.config import incluster_config
 
+from gatekeeper.cli.main import app
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError, Unreachable
+from gatekeeper.kube.kubeconfig import Impersonation, User
 from tests.kube.connecting.conftest import Authority, b64
 
 PLUGIN = {"command": "true", "apiVersion": "client.authentication.k8s.io/v1"}
@@ -39,6 +42,20 @@ async def test_the_first_entry_wins_whole_and_its_paths_start_from_its_own_file(
 
 async def test_the_flag_names_one_file_whatever_its_name(site):
     assert await site.visit_with(site.write(site.config(), f"arn{os.pathsep}aws"))
+
+
+def test_each_flag_to_impersonate_replaces_only_its_own_setting():
+    own = User(as_user="ann", as_groups=["a"])
+    assert Impersonation("bob").over(own) == User(as_user="bob", as_groups=["a"])
+    assert Impersonation(None, ["b"]).over(own) == User(as_user="ann", as_groups=["b"])
+    with pytest.raises(ClusterError, match="--as-group needs --as"):
+        Impersonation(None, ["b"]).over(User())
+
+
+def test_every_command_that_takes_a_kubeconfig_can_impersonate():
+    for name, command in typer.main.get_command(app).commands.items():
+        flags = {flag for parameter in command.params for flag in parameter.opts}
+        assert ("--kubeconfig" in flags) == ({"--as", "--as-group"} <= flags), name
 
 
 async def test_impersonation_is_sent(site):
