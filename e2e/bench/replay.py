@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import uvloop
 
 from e2e.bench.stream import Stream
-from gatekeeper.controller.leader import Term
+from gatekeeper.controller.leader import STEPS, Term
 from gatekeeper.controller.metrics import Metrics
 from gatekeeper.controller.pacing import bound_collection_pauses
 from gatekeeper.controller.probes import Health
@@ -72,9 +72,11 @@ async def decoding_alone(size, options):
     return time.process_time() - started - stream.own_cpu
 
 
-async def event_cost(size, options):
+async def event_cost(size, options, calendars=False):
     """For each line of standard input, prints the seconds that an event took over one more round."""
     stream = Stream(size, **options | ({"shapes": size // 15} if "shapes" in options else {}))
+    if calendars:
+        stream.add_calendars(time.time() + 3600)
     source = await loaded(stream)
     for _ in sys.stdin:
         print(cycles(stream, source), flush=True)
@@ -151,6 +153,24 @@ async def stalls(options):
     return {"stalls": longest, "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
+async def windows_open():
+    """The milliseconds of CPU in each step that the leader's loop would take, once every queue's window has opened."""
+    stream, now = Stream(LARGE), time.time()
+    stream.add_calendars(now + 120)
+    source, steps = QuotaQueues(lambda: now), []
+    await Mirror(stream, source).load()
+    source.flush()
+    source.engine.decide(now)
+    now, behind = now + 120, True
+    while behind or source.engine.busy:
+        started = time.process_time()
+        if not (behind := source.catch_up()):
+            source.engine.decide(now, STEPS)
+        steps.append((time.process_time() - started) * 1000)
+    assert all(queue.spec.window for queue in source.engine.tree.queues.values()), "every window should be open"
+    return steps
+
+
 def start(function, *arguments):
     command = [sys.executable, "-m", __spec__.name, function.__name__, json.dumps(arguments)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -202,6 +222,15 @@ def flavor_rows():
                 f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost with no flavors",
             )
     yield from leader_rows("with flavors", {"flavors": "all"})
+
+
+def time_rows():
+    for full in ("leaves", "root"):
+        ((cost, ratio),) = event_costs((LARGE, {"full": full}), (LARGE, {"full": full}, True))
+        what = f"One event, {full} full, with a budget and a window on every queue"
+        yield what, f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost with none"
+    steps = apart(windows_open)
+    yield "Longest stall when every queue's window opens", f"{max(steps):.0f} ms, of {sum(steps):.0f} ms in all"
 
 
 def leader_rows(where, options):

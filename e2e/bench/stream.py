@@ -118,6 +118,14 @@ class Stream:
         self.queues |= {leaf: spec(per_leaf[leaf]) for leaf in self.leaves if full == "leaves"}
         self._watches = {"/api/v1/pods": asyncio.Queue(), PATH: asyncio.Queue()}
 
+    def add_calendars(self, opens_at):
+        """Give every queue a budget that lasts, and a daily window that raises its max from that time on."""
+        for number, (name, spec) in enumerate(self.queues.items()):
+            # Each window has its own end, so that no two queues share a timetable.
+            opens, closes = (time.strftime("%H:%M", time.gmtime(opens_at + 60 * it)) for it in (0, 60 + number % 600))
+            window = {"from": opens, "until": closes, "max": {"cpu": 2 * spec["max"]["cpu"]}}
+            self.queues[name] = spec | {"budget": {"cpu": 1000 * self.size}, "windows": [window]}
+
     def leaf(self, number):
         return self.leaves[0 if self.crowded else number % len(self.leaves)]
 

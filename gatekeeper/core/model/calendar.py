@@ -4,16 +4,19 @@ Each edge is built from its date and then compared as a timestamp, so a night ha
 A time that is skipped means the moment of the change. A time that comes twice means its first occurrence.
 """
 
+from bisect import bisect
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import StrEnum
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 Zone = tzinfo
 DEFAULT_ZONE: Zone = UTC
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MINUTES_A_DAY = 24 * 60
+_A_DAY = 24 * 3600
 
 
 class Period(StrEnum):
@@ -60,12 +63,12 @@ class Daily(NamedTuple):
     days: frozenset[int]
 
     def spans(self, zone: Zone, now: float) -> Iterator[Span]:
-        """From the day before `now` until a week after it."""
+        """From the day before `now` until nine days after it."""
         today, closes = (
             datetime.fromtimestamp(now, zone).date(),
             self.closes + MINUTES_A_DAY * (self.closes <= self.opens),
         )
-        for day in (today + timedelta(offset) for offset in range(-1, 8)):
+        for day in (today + timedelta(offset) for offset in range(-1, 10)):
             if day.weekday() in self.days:
                 yield Span(_moment(day, self.opens, zone), _moment(day, closes, zone))
 
@@ -81,13 +84,20 @@ class Once(NamedTuple):
 
 
 Schedule = Daily | Once
+Changes = tuple[tuple[float, int | None], ...]
 
 
-@lru_cache(256)
-def timetable(schedules: tuple[Schedule, ...], zone: Zone, now: float) -> tuple[tuple[float, int | None], ...]:
+def timetable(schedules: tuple[Schedule, ...], zone: Zone, now: float) -> Changes:
     """From `now` on, and at least for a week: each change of the first schedule that is open, with its index."""
+    changes = _for_eight_days(schedules, zone, now - now % _A_DAY)
+    past = bisect(changes, now, key=itemgetter(0))
+    return (now, changes[past - 1][1]), *changes[past:]
+
+
+@lru_cache(4096)
+def _for_eight_days(schedules: tuple[Schedule, ...], zone: Zone, now: float) -> Changes:
     spans = [(index, span) for index, it in enumerate(schedules) for span in it.spans(zone, now) if now < span.ends]
-    horizon = now + 7 * 24 * 3600 if any(isinstance(it, Daily) for it in schedules) else float("inf")
+    horizon = now + 8 * _A_DAY if any(isinstance(it, Daily) for it in schedules) else float("inf")
     changes: list[tuple[float, int | None]] = []
     for when in sorted({now, *(edge for _, span in spans for edge in span if now < edge <= horizon)}):
         first = next((index for index, span in spans if span.begins <= when < span.ends), None)

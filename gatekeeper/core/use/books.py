@@ -1,7 +1,8 @@
 """What each queue's subtree has used on nodes, by day, week and month, and which budgets that has spent.
 
 A pod's coming or going costs one sum, whatever the depth of its queue. The sums are posted to the levels once a second,
-or before anything is read. A budget's end is worked out ahead, and has a timer.
+or before anything is read. A budget's end has a timer, which is early enough for twice what is held, so that most
+pods do not move it.
 """
 
 import math
@@ -20,6 +21,8 @@ HOUR = 3600
 #: The part of a budget from which a queue warns.
 NEARLY = 0.8
 _POST_EVERY = 1.0
+#: The key of the timer that posts the sums. It is no queue's name.
+_POSTING = "(posting)"
 
 
 class Book:
@@ -29,6 +32,8 @@ class Book:
         self.zone, self.at = zone, at
         self.holding: dict[Key, int] = {}
         self.total: dict[Key, float] = {}
+        #: For each key of the level's budget, the most that may be held before the budget's timer is too late.
+        self.allowed_for: dict[Key, int] = {}
         self._began = {period: Total(calendar.span_of(period, zone, at), {}) for period in Period}
         self._last: dict[Period, Total] = {}
         self._next_end = min(it.span.ends for it in self._began.values())
@@ -87,22 +92,24 @@ class Books:
         #: By queue, size and flavor: how many more pods hold that size, and the signed sum of the changes' times.
         self._unposted: dict[tuple[str, Size, str], tuple[int, float]] = {}
         self._first = self._latest = 0.0
+        self._will_post = False
         self.timers: Timers[str] = Timers()
         self.agenda = Agenda(self.timers, self._review)
         self._to_review: dict[str, None] = self.agenda.chore(self._review)
         roster.meter.on_change = self._count
 
     def _count(self, queue: str, size: Size, flavor: str, now: float, sign: int) -> None:
-        if not self._first <= now < self._first + _POST_EVERY:
+        if not (self._unposted and self._first <= now < self._first + _POST_EVERY):
             self._post()
             self._first = self._latest = now
         count, moment = self._unposted.get(key := (queue, size, flavor), (0, 0.0))
         self._unposted[key], self._latest = (count + sign, moment + sign * (now - self._first)), now
-        for level in self._tree.queues[queue].budgeted:
-            self._to_review[level.name] = None
+        if not self._will_post and self._tree.queues[queue].budgeted:
+            self._will_post = True
+            self.timers.set(_POSTING, self._first + _POST_EVERY)
 
     def _post(self) -> None:
-        unposted, self._unposted = self._unposted, {}
+        unposted, self._unposted, self._will_post = self._unposted, {}, False
         for (name, size, flavor), (count, moment) in unposted.items():
             seconds = count * (self._latest - self._first) - moment
             amounts = in_flavors(size, ("", flavor)) if flavor else size
@@ -111,6 +118,10 @@ class Books:
                 add(book.holding, amounts, count)
                 for key, amount in amounts.items():
                     book.total[key] = book.total.get(key, 0) + amount * seconds
+                for key, most in book.allowed_for.items():
+                    # A pod that has come and gone since the last posting is no longer in `holding`.
+                    if book.holding.get(key, 0) + amounts.get(key, 0) > most:
+                        self._to_review[name] = None
                 if not book.holding and not self._tree.at(name).exists:
                     del self._books[name]
                 name = parent_name(name)
@@ -158,6 +169,7 @@ class Books:
 
     def _review(self, name: str, now: float) -> None:
         self.timers.cancel(name)
+        self._post()
         if (queue := self._tree.queues.get(name)) is None:
             return
         budget, before = queue.spec.budget if queue.spec else {}, (queue.spent, queue.spent and queue.renews_at)
@@ -165,13 +177,15 @@ class Books:
         queue.spent = frozenset(key for key, most in budget.items() if used[key] >= most)
         queue.nearly_spent = frozenset(key for key, most in budget.items() if used[key] >= NEARLY * most)
         queue.renews_at = self._books[name].ends(queue.budget_period) if budget else 0.0
-        if budget:
-            self.timers.set(name, self._next_change(self._books[name], budget, used, queue.renews_at))
+        if book := self._books.get(name):
+            book.allowed_for = {key: 2 * book.holding.get(key, 0) for key in budget}
+            if budget:
+                self.timers.set(name, self._next_change(book, budget, used, queue.renews_at))
         if before != (queue.spent, queue.spent and queue.renews_at):
             self._roster.ask_again(queue)
 
     def _next_change(self, book: Book, budget: Resources, used: Mapping[Key, float], renews_at: float) -> float:
         left = ((key, part * most - used[key]) for key, most in budget.items() for part in (NEARLY, 1))
-        hours = (amount / book.holding[key] for key, amount in left if amount > 0 and key in book.holding)
+        hours = (amount / book.allowed_for[key] for key, amount in left if amount > 0 and book.allowed_for[key])
         # Never at once, although rounding may leave a trace of the budget.
         return min(book.at + max(min(hours, default=math.inf) * HOUR, 0.001), renews_at)

@@ -1,7 +1,7 @@
 """The queues that QuotaQueue objects declare, within the autoscaler's ceilings."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -12,14 +12,14 @@ from gatekeeper.kube import wire
 from gatekeeper.sources.devices.deviceclasses import DeviceClasses
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.nodes import Nodes
-from gatekeeper.sources.protocols import Clock, Queues
+from gatekeeper.sources.protocols import Clock, Queues, Steps
 from gatekeeper.sources.provisions import Provisions
 from gatekeeper.sources.queues import ceilings, quotaqueue
 from gatekeeper.sources.queues.deletions import Deletions
 from gatekeeper.sources.queues.flavors import Flavors
 from gatekeeper.sources.queues.last_valid import LastValid
 from gatekeeper.sources.queues.quotaqueue import Declared, Gangs
-from gatekeeper.sources.queues.resolve import resolve
+from gatekeeper.sources.queues.resolve import Resolved, resolve
 
 _A_DAY = 24 * 3600.0
 #: A clock that steps back by less than this does not close a window that has just opened.
@@ -90,25 +90,50 @@ class NativeQueues(Queues):
             self._has_topology = True
             self._outdate("")
 
-    def catch_up(self, paused: bool) -> None:
-        if not paused and (self.outdated or self.deletions.review_at <= self._clock() or self._has_switched()):
-            queues = *self.objects.values.values(), *self.deletions.lingering(self._engine, self._clock())
-            pools, quotas = self._pools.values, self._quotas.values
-            now, ceiling = self._clock(), partial(ceilings.ceiling, pools=pools, quotas=quotas)
-            specs, usual = resolve(queues, ceiling, self.flavors, self._recall, now)
-            flavors = {*self.flavors.named({name for each in queues for name in each.flavors})}
-            flavors.update(flavor for spec in specs.values() if spec.flaw for flavor in spec.flavors or ())
-            label_keys = frozenset(requirement.key for flavor in flavors for requirement in flavor.nodes)
-            sizes = any(spec.prefer_fitting_nodes for spec in specs.values())
-            room = self._has_topology or any(it.eviction.for_others or it.gang_topology for it in specs.values())
-            self.nodes.need(label_keys, sizes, room)
-            if any(flavor.provisioning for flavor in flavors):
-                self.provisions.follow()
-            if not self.nodes.awaited:
-                self._put_in_force(queues, specs, usual)
-                edges = (specs[name].switches[0].at for name in usual if specs[name].switches)
-                # A timetable reaches a week ahead, so it is made anew each day.
-                self._holds = (now, min(*edges, now + _A_DAY, math.inf)) if usual else None
+    def catch_up(self, paused: bool) -> Steps | None:
+        if paused:
+            return None
+        if self.outdated or self.deletions.review_at <= self._clock():
+            queues, now = self._declared(), self._clock()
+            self._take(queues, list(self._resolve(queues, now)), now)
+        elif self._has_switched() and not self.nodes.awaited:
+            return self._switch()
+        return None
+
+    def _switch(self) -> Steps:
+        """Resolve the queues a step at a time, since all their windows may open at once. An edit ends the steps."""
+        queues, now, resolved = self._declared(), self._clock(), list[Resolved]()
+        for each in self._resolve(queues, now):
+            resolved.append(each)
+            yield None
+            if self.outdated:
+                return
+        self._take(queues, resolved, now)
+
+    def _declared(self) -> tuple[Declared, ...]:
+        return *self.objects.values.values(), *self.deletions.lingering(self._engine, self._clock())
+
+    def _resolve(self, queues: Iterable[Declared], now: float) -> Iterator[Resolved]:
+        ceiling = partial(ceilings.ceiling, pools=self._pools.values, quotas=self._quotas.values)
+        return resolve(queues, ceiling, self.flavors, self._recall, now)
+
+    def _take(self, queues: tuple[Declared, ...], resolved: list[Resolved], now: float) -> None:
+        """Follow what the settings need of the nodes and, once that is known, put the settings in force."""
+        specs = {it.in_force.name: it.in_force for it in resolved}
+        usual = {it.usual.name: it.usual for it in resolved if it.usual}
+        flavors = {*self.flavors.named({name for each in queues for name in each.flavors})}
+        flavors.update(flavor for spec in specs.values() if spec.flaw for flavor in spec.flavors or ())
+        label_keys = frozenset(requirement.key for flavor in flavors for requirement in flavor.nodes)
+        sizes = any(spec.prefer_fitting_nodes for spec in specs.values())
+        room = self._has_topology or any(it.eviction.for_others or it.gang_topology for it in specs.values())
+        self.nodes.need(label_keys, sizes, room)
+        if any(flavor.provisioning for flavor in flavors):
+            self.provisions.follow()
+        if not self.nodes.awaited:
+            self._put_in_force(queues, specs, usual)
+            edges = (specs[name].switches[0].at for name in usual if specs[name].switches)
+            # A timetable reaches a week ahead, so it is made anew each day.
+            self._holds = (now, min(*edges, now + _A_DAY, math.inf)) if usual else None
 
     def _has_switched(self) -> bool:
         """Whether a window has opened or closed. The clock may also have stepped back."""

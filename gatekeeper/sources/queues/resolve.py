@@ -1,10 +1,11 @@
 """Each queue's settings in force, from the root down: percentages and ceilings turned into amounts, or, for an
 invalid queue, its last valid settings. The window that is open then replaces the amounts that it names."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
+from typing import NamedTuple
 
 from gatekeeper.core.model import resources
 from gatekeeper.core.model.calendar import DEFAULT_ZONE, Zone, timetable
@@ -26,16 +27,20 @@ _REMEDIES = {
 }
 
 
+class Resolved(NamedTuple):
+    in_force: QueueSpec
+    #: For a queue with windows, its settings while none is open.
+    usual: QueueSpec | None
+
+
 def resolve(
     queues: Iterable[Declared],
     ceiling: Callable[[CapacityFrom], Ceiling],
     flavors: Flavors,
     last_valid: Callable[[Declared], LastValid | None],
     now: float,
-) -> tuple[dict[str, QueueSpec], dict[str, QueueSpec]]:
-    """Each queue's settings in force and, for each queue with windows, its settings while none is open."""
-    specs: dict[str, QueueSpec] = {}
-    usual: dict[str, QueueSpec] = {}
+) -> Iterator[Resolved]:
+    """Each queue's settings, parents first."""
     zones = {"": DEFAULT_ZONE}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
@@ -88,10 +93,10 @@ def resolve(
             bases = {**_no_bases(queue), **spec.max, **above}
             in_windows = [_in_window(spec, queue, window, bases) for window in queue.windows]
         zones[name] = spec.time_zone or zones[ancestor]
-        if queue.windows and not spec.problem:
-            usual[name], spec = spec, _by_the_clock(spec, queue, in_windows, zones[name], now)
-        specs[name], nearest[name] = spec, {**nearest[ancestor], **spec.max}
-    return specs, usual
+        if usual := spec if queue.windows and not spec.problem else None:
+            spec = _by_the_clock(spec, queue, in_windows, zones[name], now)
+        nearest[name] = {**nearest[ancestor], **spec.max}
+        yield Resolved(spec, usual)
 
 
 def _no_bases(queue: Declared) -> dict[Key, int]:

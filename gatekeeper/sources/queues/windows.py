@@ -1,6 +1,7 @@
 """Reads a QuotaQueue's `windows` and `timeZone`."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -46,10 +47,11 @@ class Window(NamedTuple):
 
 
 def zone(name: str) -> Zone:
-    try:
-        return DEFAULT_ZONE if name == "UTC" else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{quote(name)} is not a time zone such as Europe/Berlin or UTC") from None
+    with suppress(KeyError, ValueError, OSError):
+        # Only some systems have these, and the commands must read a queue as the controller does.
+        if not name.startswith(("localtime", "posix", "right/")):
+            return DEFAULT_ZONE if name == "UTC" else ZoneInfo(name)
+    raise ValueError(f"{quote(name)} is not a time zone such as Europe/Berlin or UTC")
 
 
 def read(index: int, entry: Entry, flavors: tuple[str, ...]) -> Window:
