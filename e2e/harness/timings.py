@@ -14,6 +14,7 @@ TIMINGS = {
     "pods_come_within": "gatekeeper.core.workloads.application.PODS_COME_WITHIN",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
+    "status_renewals_every": "gatekeeper.controller.status.RENEW_EVERY",
     "stuck_after": "gatekeeper.controller.probes.STUCK_AFTER",
     "takeover_lists_wait": "gatekeeper.sources.sync.mirror.TAKEOVER_LISTS_WAIT",
     "tick": "gatekeeper.controller.leader.TICK",

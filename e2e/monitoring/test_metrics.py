@@ -49,7 +49,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     node = await team.node(cpu=64, memory="512Gi", allocatable={GPU: 8})
     limits = {"max": {"cpu": 40, "memory": "200Gi", GPU: 8}, "guaranteed": {"cpu": 4, "memory": "8Gi", GPU: 1}}
     linux = await team.flavor("linux", {"kubernetes.io/os": "linux"})
-    org = await team.queue("org", flavors=[{"name": linux, **limits}], **limits)
+    org = await team.queue("org", flavors=[{"name": linux, **limits}], budget={GPU: 5000}, **limits)
     busy = await team.queue("org.busy", max={"cpu": 10})
     unstarted = {"whenUnstartedFor": "1s"}
     trial = await team.queue("org.trial", max={"cpu": 1}, mode="Observe", gangTimeout="1s", eviction=unstarted)

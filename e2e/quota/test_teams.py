@@ -118,6 +118,7 @@ async def test_a_history_that_is_malformed_or_from_the_future_counts_as_none(tea
 @pytest.mark.sandbox
 async def test_the_chargeback_dashboard_adds_up_across_a_failover(team, gatekeeper):
     other = await team.neighbour()
+    await team.node(cpu=2000, allocatable={GPU: 2})
     long, brief = await team.queue("long"), await team.queue("brief")
     old, new = await gatekeeper.leader(), await gatekeeper.start()
     panels = queries("chargeback", queue=f"root.{team.prefix}.*", gpu=GPU, __range="1h")
@@ -126,10 +127,10 @@ async def test_the_chargeback_dashboard_adds_up_across_a_failover(team, gatekeep
     async with Prometheus.scraping(old, new, labels={old: {"namespace": names.PRODUCT}}) as prometheus:
         began = time.time()
         await team.pod("long", queue=long, cpu=6, gpu=2)
-        await team.expect(released=1, settle=0)
+        await team.expect(running=1, settle=0)
         running = time.time()
         await other.pod("brief", queue=brief, cpu=1000)
-        await other.expect(released=1, settle=0)
+        await other.expect(running=1, settle=0)
         await other.finish("brief")
         await prometheus.expect(f'{USAGE}{{queue="root.{long}",resource="{GPU}"}} > bool 8', [1])
         briefly = await old.metric(USAGE, queue=f"root.{brief}", resource="cpu")

@@ -33,6 +33,8 @@ PAUSES = (0.5, 5.0)
 #: Every write includes the queue's use and its history. A write only to renew those comes at most this often for a
 #: queue, and this many times a second in all.
 RENEW_EVERY, RENEWALS_PER_SECOND = 50.0, 5
+#: A steady use follows from its last statement, so only for people is it written again, this often.
+STEADY_USE_EVERY = 300.0
 #: The fields that change by themselves, and so call for no write.
 _RENEWED = ("history", "usage", "recentWaits")
 #: How often the history is renewed in a half-life. The next leader assumes that the charge it finds has lasted since
@@ -84,15 +86,17 @@ class StatusWriter:
                 await pace.breathe()
 
     def _usage_is_stale(self, name: str) -> bool:
-        now, stored = time.time(), self._source.queues.stored.get(name)
-        if not (stored and (statement := self._source.engine.statement(quotaqueue.path_of(name), now))):
+        engine, stored, now = self._source.engine, self._source.queues.stored.get(name), time.time()
+        queue = engine.tree.queues.get(quotaqueue.path_of(name))
+        if not (stored and queue and (statement := engine.statement(queue.name, now))):
             return False
         old = statements.from_status(stored.status, now)
         if old is None:
             return any(total.amounts for total in statement.current.values())
-        return bool(statement.holding or old.holding) or any(
-            it.span.ends <= now and it.amounts for it in old.current.values()
-        )
+        if old.holding and now >= old.at + STEADY_USE_EVERY:
+            return True
+        has_ended = any(it.span.ends <= now and (it.amounts or old.holding) for it in old.current.values())
+        return has_ended or not statements.foretells(old, statement, queue)
 
     def _past_is_stale(self, name: str, writes: _Writes) -> bool:
         engine, stored, now = self._source.engine, self._source.queues.stored.get(name), time.time()

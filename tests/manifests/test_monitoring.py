@@ -239,6 +239,21 @@ STORIES = {
         labels={"queue": "root.ml", "resource": "cpu"},
         description="Pods or Jobs of root.ml have waited half an hour for guaranteed cpu.",
     ),
+    "BudgetNearlySpent": Story(
+        10,
+        firing={
+            'queue_budget_used_hours{queue="root.ml",resource="cpu"}': "75+1x10",
+            'queue_budget_hours{queue="root.ml",resource="cpu"}': "100x10",
+        },
+        quiet={
+            'queue_budget_used_hours{queue="root.ml",resource="cpu"}': "79x10",
+            'queue_budget_hours{queue="root.ml",resource="cpu"}': "100x10",
+            'queue_budget_used_hours{queue="root.ml",flavor="banned",resource="cpu"}': "5x10",
+            'queue_budget_hours{queue="root.ml",flavor="banned",resource="cpu"}': "0x10",
+        },
+        labels={"queue": "root.ml", "resource": "cpu"},
+        description="root.ml has used 85% of its budget of cpu.",
+    ),
     "LongWait": Story(
         10,
         firing={'oldest_wait_seconds{queue="root.ml"}': "21600+60x10"},

@@ -216,7 +216,7 @@ class Tree:
     def configure(self, changes: Mapping[str, QueueSpec | None]) -> dict[Queue, bool]:
         """Set or remove specs. Returns the queues affected, and whether more than amounts changed."""
         changed = [self._ensure(name) for name in changes]
-        before = {level: self._rules(level) for queue in changed for level in queue.path}
+        before = {level: self._rules(level) for level in dict.fromkeys(it for queue in changed for it in queue.path)}
         generation = next(self._generations)
         for queue in changed:
             self.lenders += _lends(changes[queue.name]) - _lends(queue.spec)
@@ -226,17 +226,19 @@ class Tree:
         for top in sorted(changed, key=lambda queue: len(queue.ancestors)):
             if top not in affected:
                 for queue in top.subtree():
-                    rules = before.setdefault(queue, self._rules(queue))
+                    before[queue], affected[queue] = before.get(queue) or self._rules(queue), False
                     queue.inherit()
-                    affected[queue] = rules != self._rules(queue) or affected.get(queue.parent or queue, False)
+        heirs = [(queue, queue.parent) for queue in affected if queue.parent and queue.parent in affected]
         for level in sorted(before, key=lambda queue: -len(queue.ancestors)):
             self.leaves.set(short_name(level.name), level.exists and level.is_leaf)
             _sum_up_children(level)
             rules = self._rules(level)
-            affected[level] = affected.get(level, False) or before[level] != rules
+            affected[level] = before[level] != rules
             level.generation = generation
             if before[level][0] != rules[0]:
                 level.rearranged = generation
+        for queue, parent in heirs:
+            affected[queue] |= affected[parent]
         for queue in changed:
             self._prune(queue)
         return affected

@@ -21,6 +21,8 @@ HOUR = 3600
 #: The part of a budget from which a queue warns.
 NEARLY = 0.8
 _POST_EVERY = 1.0
+#: Seconds before a budget's end from which its timer is exact.
+_CLOSE = 10.0
 #: The key of the timer that posts the sums. It is no queue's name.
 _POSTING = "(posting)"
 
@@ -65,6 +67,16 @@ class Book:
 
     def statement(self) -> Statement:
         return Statement(self.at, dict(self.holding), {it: self.current(it) for it in Period}, dict(self._last))
+
+    def plan_review(self, budget: Resources, used: Mapping[Key, float]) -> float:
+        """A time before which no more of a budget is spent, or nearly so, while `allowed_for` is not passed."""
+        left = ((key, part * most - used[key]) for key, most in budget.items() for part in (NEARLY, 1))
+        hours = (amount / self.holding[key] for key, amount in left if amount > 0 and key in self.holding)
+        seconds = min(hours, default=math.inf) * HOUR
+        margin = 2 if seconds > _CLOSE else 1
+        self.allowed_for = {key: margin * self.holding.get(key, 0) for key in budget}
+        # Never at once, although rounding may leave a trace of the budget.
+        return self.at + max(seconds / margin, 0.001)
 
     def move_to(self, zone: Zone) -> None:
         """Keep each period's use, and let the period end by another zone's calendar."""
@@ -177,15 +189,9 @@ class Books:
         queue.spent = frozenset(key for key, most in budget.items() if used[key] >= most)
         queue.nearly_spent = frozenset(key for key, most in budget.items() if used[key] >= NEARLY * most)
         queue.renews_at = self._books[name].ends(queue.budget_period) if budget else 0.0
-        if book := self._books.get(name):
-            book.allowed_for = {key: 2 * book.holding.get(key, 0) for key in budget}
-            if budget:
-                self.timers.set(name, self._next_change(book, budget, used, queue.renews_at))
+        if budget:
+            self.timers.set(name, min(self._books[name].plan_review(budget, used), queue.renews_at))
+        elif book := self._books.get(name):
+            book.allowed_for = {}
         if before != (queue.spent, queue.spent and queue.renews_at):
             self._roster.ask_again(queue)
-
-    def _next_change(self, book: Book, budget: Resources, used: Mapping[Key, float], renews_at: float) -> float:
-        left = ((key, part * most - used[key]) for key, most in budget.items() for part in (NEARLY, 1))
-        hours = (amount / book.allowed_for[key] for key, amount in left if amount > 0 and book.allowed_for[key])
-        # Never at once, although rounding may leave a trace of the budget.
-        return min(book.at + max(min(hours, default=math.inf) * HOUR, 0.001), renews_at)

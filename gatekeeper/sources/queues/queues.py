@@ -109,6 +109,7 @@ class NativeQueues(Queues):
             if self.outdated:
                 return
         self._take(queues, resolved, now)
+        yield None
 
     def _declared(self) -> tuple[Declared, ...]:
         return *self.objects.values.values(), *self.deletions.lingering(self._engine, self._clock())

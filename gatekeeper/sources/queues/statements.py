@@ -21,6 +21,8 @@ Json = dict[str, Any]
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 #: A statement from further in the future, or from longer ago, counts as none.
 _SKEW, _OLDEST = 24 * HOUR, 400 * 24 * HOUR
+#: Seconds of use by which a stored statement may be out. Its time has whole seconds.
+_LEEWAY = 2
 
 
 class _Amounts(msgspec.Struct):
@@ -111,6 +113,18 @@ def from_status(status: Any, now: float) -> Statement | None:
         t.span.ends < now + _OLDEST for t in current.values()
     )
     return Statement(it.at.timestamp(), holding, current, last) if is_sound else None
+
+
+def foretells(stored: Statement, present: Statement, queue: Queue) -> bool:
+    """Whether a reader who carries a stored statement on arrives at the present one, give or take a few seconds."""
+    used, before = present.current[Period.MONTH].amounts, stored.current.get(Period.MONTH)
+    for key in shown(queue, {**used, **present.holding}):
+        held = stored.holding.get(key, 0)
+        carried_on = (before.amounts.get(key, 0) if before else 0) + held * (present.at - stored.at)
+        leeway = _LEEWAY * held + _rounded(key, 1) * HOUR
+        if held != present.holding.get(key, 0) or abs(carried_on - used.get(key, 0)) > leeway:
+            return False
+    return True
 
 
 def waits_status(waits: Mapping[Size, float]) -> list[Json]:

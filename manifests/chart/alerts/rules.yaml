@@ -138,6 +138,18 @@ groups:
           summary: A queue does not get its guarantee.
           description: Pods or Jobs of {{ $labels.queue }} have waited half an hour for guaranteed {{ $labels.resource }}.
 
+      # A budget of 0 is a ban, and not news.
+      - alert: QuotaGatekeeperBudgetNearlySpent
+        expr: >-
+          max by (queue, flavor, resource) (quota_gatekeeper_queue_budget_used_hours)
+          / (max by (queue, flavor, resource) (quota_gatekeeper_queue_budget_hours) > 0) >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A queue's budget is nearly spent, or spent.
+          description: >-
+            {{ $labels.queue }} has used {{ $value | humanizePercentage }} of its budget of {{ $labels.resource }}.
+
       - alert: QuotaGatekeeperLongWait
         expr: >-
           max by (queue) (quota_gatekeeper_oldest_wait_seconds) > 6 * 3600

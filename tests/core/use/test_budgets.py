@@ -38,6 +38,14 @@ def test_a_spent_budget_holds_back_what_needs_it_until_it_renews_and_leaves_runn
     assert (w.wait(FEBRUARY - w.now - 1), w.wait(1), hours(w, "ml", "gpu")) == ("", "c", 0)
 
 
+@pytest.mark.parametrize("more", [1, 7])
+def test_a_budget_ends_on_time_however_much_more_comes_to_be_held(w, more):
+    w.queue("q", budget=milli({"cpu": 2 + 2 * (2 + more)})), w.create("a", cpu=2), w.bind("a"), w.wait(HOUR)
+    w.create("b", cpu=more), w.bind("b"), w.wait(2 * HOUR - 1)
+    queue = w.engine.tree.queues["root.q"]
+    assert (queue.spent, w.wait(1), queue.spent) == (set(), "", {"cpu"})
+
+
 def test_a_changed_budget_or_period_loses_no_use(w):
     w.queue("q"), w.create("a", cpu=1), w.bind("a"), w.wait(MIDNIGHT + 2 * HOUR - w.now), w.end("a")
     assert (w.queue("q", budget=milli({"cpu": 12})), w.create("b", cpu=1)) == ("", "")

@@ -90,6 +90,31 @@ def test_a_malformed_status_counts_as_none(junk):
     assert (statements.from_status(junk, 0), statements.waits_from_status(junk)) == (None, {})
 
 
+def test_a_stored_statement_needs_no_renewal_until_a_pod_comes_or_goes():
+    source, bound = Fed(), {"gated": False, "annotations": {"queue": "q"}, "spec": {"nodeName": "n"}}
+    queue, foretold = source.queue("q"), []
+    source.changed(pod("steady", cpu="3", **bound))
+    source.now += 10.5
+    status = {"usage": statements.status_of(queue, source.engine.statement(queue.name, source.now))}
+    stored, brief = statements.from_status(status, source.now), pod("brief", cpu="1", **bound)
+    for change in (lambda: None, lambda: source.changed(brief), lambda: source.deleted(brief.metadata.uid, None)):
+        change()
+        source.now += 60
+        foretold.append(statements.foretells(stored, source.engine.statement(queue.name, source.now), queue))
+    assert foretold == [True, False, False]
+
+
+def test_windows_open_a_step_at_a_time_and_an_edit_between_two_steps_is_not_lost(monkeypatch):
+    source = Fed()
+    move(source, "2027-01-15T19:00")
+    first, second = (source.queue(name, max={"cpu": 8}, windows=[NIGHTS]) for name in "ab")
+    source.now += 3600
+    monkeypatch.setattr("gatekeeper.sources.pipeline.source._SLICE", -1)
+    assert (source.catch_up(), second.max) == (True, {"cpu": 8000})
+    source.put("QuotaQueue", "a", {"max": {"cpu": 1}})
+    assert (first.max, second.max) == ({"cpu": 1000}, {"cpu": 32000})
+
+
 def test_over_a_month_with_crashes_the_status_is_within_a_thousandth_of_an_independent_sum():
     """A status is written within 5 s of a pod's end, and else once a minute. Each crash is an outage of 20 s."""
     rng, source, pods, truth, status, crashes = random.Random(1), Fed(), {}, 0.0, None, 0
