@@ -192,11 +192,11 @@ class Engine:
         if release and not self._evictions.orders.leads:
             self._evictions.orders.leads, self._run_limit.leads_since = True, now
             self._evictions.orders.end_inherited(now)
-        for _ in itertools.count() if steps is None else range(steps):
+        for _ in (left := itertools.count() if steps is None else iter(range(steps))):
             # 1. Catch up with what has been observed.
             if self._roster.agenda.step(now) or self._books.agenda.step(now) or self._landings.step(now):
                 continue
-            if self._backlog.agenda.step(now) or self._evictions.catch_up(now):
+            if self._backlog.agenda.drain(now, left) or self._evictions.catch_up(now):
                 continue
             # 2. Evict what is due.
             if release and self._evictions.deadlines.agenda.step(now):

@@ -282,7 +282,7 @@ class Backlog:
         if (branch := self._branches.get(level)) is None:
             return {}
         largest = branch.largest
-        keys = [key for key, resource, _ in level.queue.limited if largest.get(resource, 0) > free[key]]
+        keys = [key for key, resource, _ in level.queue.limited if largest.get(resource, 0) > free.get(key, math.inf)]
         found = {}
         # Without guarantees the order is the same for every key, so one search answers for all that its find lacks.
         if len(keys) > 1 and not level.queue.promised:

@@ -1,11 +1,14 @@
 """Work that events and deadlines have only marked, to be done a step at a time so that no call takes long."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from gatekeeper.core.model.timers import Timers
 
 T = TypeVar("T")
+
+_marked = itemgetter(0)
 
 
 class Agenda:
@@ -20,15 +23,22 @@ class Agenda:
 
     @property
     def has_work(self) -> bool:
-        return any(marked for marked, _ in self._chores)
+        return any(map(_marked, self._chores))
 
     def step(self, now: float) -> bool:
         """Handle one due timer, or else one marked item. Returns False if there was nothing to do."""
-        if due := self._timers.pop_due(now):
+        if self._timers.soonest <= now and (due := self._timers.pop_due(now)):
             self._expire(due, now)
             return True
         for marked, do in self._chores:
             if marked:
                 do(marked.popitem()[0], now)
+                return True
+        return False
+
+    def drain(self, now: float, steps: Iterator[int]) -> bool:
+        """Take steps until the work or `steps` runs out. Returns False if the work did."""
+        while self.step(now):
+            if next(steps, None) is None:
                 return True
         return False

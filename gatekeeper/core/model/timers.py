@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -15,6 +16,8 @@ class Timers(Generic[K]):
         self._live: dict[K, tuple[float, int, K]] = {}
         self._heap: list[tuple[float, int, K]] = []
         self._serial = itertools.count()
+        #: No timer is due before this.
+        self.soonest = math.inf
 
     def set(self, key: K, when: float | None) -> None:
         if when is None:
@@ -22,6 +25,7 @@ class Timers(Generic[K]):
         elif key not in self._live or when < self._live[key][0]:
             self._live[key] = entry = (when, next(self._serial), key)
             heapq.heappush(self._heap, entry)
+            self.soonest = self._heap[0][0]
 
     def cancel(self, key: K) -> None:
         # A cancelled entry keeps its key alive, so they may never outnumber the live ones for long.
@@ -37,4 +41,5 @@ class Timers(Generic[K]):
             entry = heapq.heappop(self._heap)
             if self._live.get(entry[2]) is entry:
                 return self._live.pop(entry[2])[2]
+        self.soonest = self._heap[0][0] if self._heap else math.inf
         return None

@@ -124,6 +124,11 @@ class Savings:
             self._replace(level, dict.fromkeys(dropped), waiting)
         free = {key: left if (left := most - charged.get(key, 0)) > 0 else 0 for key, _, most in level.queue.limited}
         review, savings = _Review(level, now, waiting), self.levels.get(level, {})
+        if level.queue.is_leaf and not level.queue.half_life:
+            # With nothing free there is nothing to keep, and a leaf's saver goes by rank whenever it is chosen.
+            free = {key: left for key, left in free.items() if left or key in savings}
+            if not free:
+                return None
         firsts = waiting.first_short(level, free, lambda request: review[request].amounts)
         try:
             for key in {**savings, **firsts}:
