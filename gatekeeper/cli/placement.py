@@ -27,6 +27,8 @@ class Gang(msgspec.Struct, rename="camel"):
     #: The last words of the scheduler and of the autoscaler, if they have any.
     scheduler: str | None
     autoscaler: str | None
+    #: Whether the autoscaler has said that it cannot supply a member.
+    refused: bool
     #: Whether the gang's Job is suspended if no more nodes come.
     lets_go: bool
     message: str
@@ -36,12 +38,12 @@ async def describe(reader: Reader, gangs: Iterable[Unplaced]) -> list[tuple[Unpl
     found, sayings = [], dict[str, Sayings]()
     for it in gangs:
         if (namespace := it.lacking[0].namespace) not in sayings:
-            sayings[namespace] = Sayings(reader.client, namespace)
+            sayings[namespace] = Sayings(reader.client, namespace, {})
             with reader.if_allowed():
                 await sayings[namespace].load()
-        supply = await sayings[namespace].supply(it.lacking, time.time())
+        supply = await sayings[namespace].supply(it, time.time())
         message = words.of(it, supply, f"for {age(max(int(time.time() - it.since), 0))}")
-        said = supply.scheduler or None, supply.autoscaler or None
+        said = supply.scheduler or None, supply.autoscaler or None, supply.refused
         found.append((it, Gang(it.placed, it.needed, timestamp(it.since), *said, it.timeout is not None, message)))
     return found
 

@@ -6,6 +6,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from cachetools import TTLCache
+
 from gatekeeper.controller.pacing import Rate
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.landing.landings import Unplaced
@@ -22,6 +24,8 @@ PER_SECOND = 5
 
 async def follow(client: Client, engine: Engine, wake: Callable[[], None]) -> None:
     rate = Rate(PER_SECOND, burst=10)
+    # A NodeClaim is known from an event, which lasts an hour.
+    settled: TTLCache[str, bool] = TTLCache(20_000, 3600)
     while True:
         await asyncio.sleep(EVERY)
         by_namespace = defaultdict[str, list[Unplaced]](list)
@@ -31,7 +35,7 @@ async def follow(client: Client, engine: Engine, wake: Callable[[], None]) -> No
         for namespace, gangs in by_namespace.items():
             await rate.take()
             try:
-                await (sayings := Sayings(client, namespace)).load()
+                await (sayings := Sayings(client, namespace, settled)).load()
             except ClusterError as error:
                 log.warning("cannot read the autoscaler's events", extra={"namespace": namespace, "error": str(error)})
                 # The last answer stands, so that a node that is starting does not cease to count.
@@ -39,5 +43,5 @@ async def follow(client: Client, engine: Engine, wake: Callable[[], None]) -> No
                     continue
             for gang in gangs:
                 await rate.take()
-                engine.observe_supply(gang.lacking[0].uid, await sayings.supply(gang.lacking, time.time()), time.time())
+                engine.observe_supply(gang.lacking[0].uid, await sayings.supply(gang, time.time()), time.time())
                 wake()

@@ -16,7 +16,7 @@ _MOST = 10
 async def unplaced(facts: Facts) -> Findings:
     gangs = sorted((await facts.everything).engine.view.unplaced(), key=lambda gang: gang.since)
     for it, gang in await placement.describe(Reader(facts.client), gangs[:_MOST]):
-        if gang.autoscaler or time.time() >= it.since + UNPLACED_AFTER:
+        if gang.refused or time.time() >= it.since + UNPLACED_AFTER:
             name = identity.application_name(it.lacking[0])
             yield warning(f"The gang {name} in queue {short_name(it.queue)} lacks nodes.", gang.message)
     if more := len(gangs[_MOST:]):

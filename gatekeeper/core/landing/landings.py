@@ -40,6 +40,8 @@ class Unplaced(NamedTuple):
     timeout: float | None
     has_landed: bool
     supply: Supply
+    #: The members that have nodes.
+    bound: list[Pod]
 
 
 class Landings:
@@ -201,7 +203,10 @@ class Landings:
                 since = min(it.pod.admitted_at or it.pod.created for it in members)
                 lets_go = letting_go.applies(members[0], application) and queue.mode is not Mode.OBSERVE
                 timeout, pods = queue.gang_timeout if lets_go else None, [it.pod for it in members]
-                yield Unplaced(queue.name, pods, since, placed, needed, timeout, landing.has_landed, landing.supply)
+                bound = [it.pod for it in application.charged if it.pod.bound]
+                yield Unplaced(
+                    queue.name, pods, since, placed, needed, timeout, landing.has_landed, landing.supply, bound
+                )
 
 
 def _lacking(application: Application, gang: Gang) -> list[Member]:
