@@ -225,7 +225,8 @@ class TermMetrics:
             queue, resource = self._source.engine.tree.at(name), resource_of(key)
             if resource in ("cpu", "memory", *map(resource_of, queue.capacity)) or self._is_few(resource):
                 labels = self._label(name), flavor_of(key), resource
-                (due if labels in self._idle_series else self._idle_due)[labels] = due.get(labels, 0) + seconds
+                sums = due if labels in self._idle_series else self._idle_due
+                sums[labels] = sums.get(labels, 0) + seconds
         for labels in (*due, *self._idle_due):
             self._counted.add(labels[0])
             self._idle_series.add(labels)
