@@ -11,12 +11,13 @@ import yaml
 
 from e2e.harness.pods import condition, is_gated, is_live, template
 from gatekeeper import names
-from gatekeeper.kube import eviction
+from gatekeeper.kube import eviction, provisioning
 from gatekeeper.kube.errors import ApiError
 from gatekeeper.kube.rights import allowed
 from gatekeeper.sandbox.kubelets import EXIT_CODE, Kubelets
 
 EVICTION = Path(__file__).parents[2] / "manifests" / "eviction.yaml"
+PROVISIONING = EVICTION.with_name("provisioning.yaml")
 SETTLE = 0.3
 TIMEOUT = 30
 
@@ -146,6 +147,13 @@ class Team:
             await self.apply(obj)
         account = (names.PRODUCT, names.PRODUCT)
         await self.cluster.until(lambda: allowed(self.cluster.client, eviction.RIGHT, account), "the right")
+
+    async def may_provision(self):
+        """Grant the controller the right to make ProvisioningRequests, until the test ends."""
+        for obj in filter(None, yaml.safe_load_all(PROVISIONING.read_text())):
+            await self.apply(obj)
+        account, right = (names.PRODUCT, names.PRODUCT), provisioning.RIGHTS[0]
+        await self.cluster.until(lambda: allowed(self.cluster.client, right, account), "the right")
 
     async def node(self, name="node", **shape):
         """Add a simulated node (see `Kubelets.add_node`), and return its full name."""

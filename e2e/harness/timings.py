@@ -1,6 +1,7 @@
 """The product's timings that a test may shorten. Every other replica keeps the shipped ones."""
 
 TIMINGS = {
+    "after_a_refusal": "gatekeeper.core.landing.provisions.AFTER_A_REFUSAL",
     "by_hand_patience": "gatekeeper.sources.jobs.suspending.BY_HAND_PATIENCE",
     "deletions_quiet": "gatekeeper.sources.queues.deletions.QUIET",
     "discovery_interval": "gatekeeper.sources.sync.mirror.DISCOVERY_INTERVAL",
@@ -12,9 +13,11 @@ TIMINGS = {
     "lease_duration": "gatekeeper.kube.lease.DURATION",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
     "pods_come_within": "gatekeeper.core.workloads.application.PODS_COME_WITHIN",
+    "provisions_linger": "gatekeeper.controller.provisioner.LINGER",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
     "stuck_after": "gatekeeper.controller.probes.STUCK_AFTER",
+    "supply_every": "gatekeeper.controller.supply.EVERY",
     "takeover_lists_wait": "gatekeeper.sources.sync.mirror.TAKEOVER_LISTS_WAIT",
     "tick": "gatekeeper.controller.leader.TICK",
     "trust_delay": "gatekeeper.webhook.certificates.TRUST_DELAY",

@@ -8,8 +8,7 @@ from functools import partial
 
 from gatekeeper.core.eviction.deadlines import Sentence
 from gatekeeper.core.eviction.victims import Victims
-from gatekeeper.core.landing import places, zones
-from gatekeeper.core.landing.provisions import AFTER_A_REFUSAL
+from gatekeeper.core.landing import places, provisions, zones
 from gatekeeper.core.model.records import EvictionCause, WaitingJobs
 from gatekeeper.core.model.resources import summed
 from gatekeeper.core.roster.roster import Roster
@@ -49,7 +48,7 @@ class LettingGo:
             return None
         wait = application.account.queue.gang_timeout
         since = max(last_progress(gang.landing), pod.admitted_at if not gang.landing.progress_at else 0)
-        return since + (min(wait, AFTER_A_REFUSAL) if gang.landing.supply.refused else wait)
+        return since + (min(wait, provisions.AFTER_A_REFUSAL) if gang.landing.supply.refused else wait)
 
     def sentence(self, member: Member, application: Application, now: float) -> Sentence | None:
         gang, pod, flavor = application.gang, member.pod, member.flavors[0] if member.flavors else ""
