@@ -15,6 +15,12 @@ def _given(autoscaler, *variables):
 @pytest.fixture(
     params=[_given(Karpenter, "KARPENTER_BIN", "KARPENTER_SRC"), _given(ClusterAutoscaler, "CLUSTER_AUTOSCALER_BIN")]
 )
-async def autoscaler(request, sandbox, team):
-    async with request.param.open(sandbox, team) as running:
+def kind(request):
+    """Each autoscaler's class, for a test that has pools of its own."""
+    return request.param
+
+
+@pytest.fixture
+async def autoscaler(kind, sandbox, team):
+    async with kind.open(sandbox, team) as running:
         yield running

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
-POOL = "example.com/pool"
+from e2e.harness.landing import POOL as POOL
+
 GPU = "nvidia.com/gpu"
+#: cluster-autoscaler knows a node that is still starting by this key's prefix.
+STARTING = {"key": "startup-taint.cluster-autoscaler.kubernetes.io/starting", "effect": "NoSchedule"}
 
 
 class Pool(NamedTuple):
@@ -11,24 +14,32 @@ class Pool(NamedTuple):
     price: float
     #: The key of its taint.
     taint: str | None = None
-    #: A pool that is at its limit can make no node, like one whose cloud has run out.
-    sold_out: bool = False
+    #: The most nodes that it may have. A pool at its limit is like one whose cloud has run out.
+    most: int = 100
+    zone: str = "a"
+    #: The seconds until a node of Karpenter's registers. If set, a new node has the taint `STARTING`.
+    delay: int = 0
 
     @property
     def taints(self):
         return [{"key": self.taint, "effect": "NoSchedule"}] if self.taint else []
 
 
-def _gpu(cpu, price, sold_out=False):
-    return Pool({"cpu": cpu, "memory": "64Gi", GPU: "1", "pods": "110"}, price, GPU, sold_out)
+def plain(price=1, **fields):
+    """A dearer pool has more memory to waste, so that either autoscaler prefers the cheaper one."""
+    return Pool({"cpu": "8", "memory": f"{64 * price}Gi", "pods": "110"}, price, **fields)
+
+
+def _gpu(cpu, price, **fields):
+    return Pool({"cpu": cpu, "memory": "64Gi", GPU: "1", "pods": "110"}, price, GPU, **fields)
 
 
 POOLS = {
-    "general": Pool({"cpu": "8", "memory": "64Gi", "pods": "110"}, 1),
+    "general": plain(),
     "l4": _gpu("16", 3),
     # Smaller and cheaper, so that either autoscaler left to itself takes this one.
     "h100": _gpu("8", 2),
-    "sold-out": _gpu("8", 1, sold_out=True),
+    "sold-out": _gpu("8", 1, most=0),
     # Each node takes one pod and wastes the most, so cluster-autoscaler serves this pool last.
     "marker": Pool({"cpu": "1000", "memory": "8Ti", "ephemeral-storage": "1Gi", "pods": "110"}, 1, "marker"),
 }

@@ -1,14 +1,18 @@
 """Karpenter and cluster-autoscaler, each started afresh for one test, on a cluster with no nodes."""
 
+import asyncio
 import json
 from collections import Counter
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import yaml
 
-from e2e.autoscalers.pools import POOL, POOLS
+from e2e.autoscalers.pools import POOL, POOLS, STARTING
+from e2e.harness.landing import ZONE
 from e2e.harness.pods import condition
 from e2e.operators.running import Operator
+from gatekeeper.kube.errors import ApiError
+from gatekeeper.sandbox.waiting import in_background
 
 _TIMEOUT = 120
 
@@ -27,11 +31,12 @@ class Autoscaler:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, sandbox, team):
+    async def open(cls, sandbox, team, pools=POOLS, **options):
+        """With the option `consolidates`, it removes empty nodes."""
         async with Operator.open(cls.NAME, sandbox, *cls.DEFINITIONS) as operator:
             self = cls(sandbox, operator, team, await team.neighbour())
             operator.cleanup.push_async_callback(self._remove_purchases)
-            await self._start()
+            await self._start(pools | {"marker": POOLS["marker"]}, **options)
             yield self
 
     async def bought(self, *, running, gated):
@@ -46,6 +51,10 @@ class Autoscaler:
         await self._markers.pod(f"marker-{count}", requests={"ephemeral-storage": "1Gi"}, spec=spec)
         await self._markers.expect(running=count, timeout=_TIMEOUT)
         await self._team.expect(running=running, gated=gated, timeout=0, settle=0)
+        return await self.purchases()
+
+    async def purchases(self):
+        """The nodes in each pool just now."""
         pools = (each["metadata"]["labels"][POOL] for each in await self._cluster.list(self.PURCHASE, selector=POOL))
         return dict(Counter(pool for pool in pools if pool != "marker"))
 
@@ -61,26 +70,45 @@ class Karpenter(Autoscaler):
     PURCHASE = "NodeClaim"
     DEFINITIONS = ("kwok/charts/crds/karpenter*.yaml", "kwok/apis/crds/*.yaml")
 
-    async def _start(self):
-        node_class = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
-        await self._operator.apply(
-            {"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}}
-        )
-        for name, pool in POOLS.items():
-            own_type = {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [name]}
-            node = {"requirements": [own_type], "taints": pool.taints, "nodeClassRef": node_class}
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, *arguments, **options):
+        async with super().open(*arguments, **options) as self, in_background(self._report_nodes_ready()):
+            yield self
+
+    async def _report_nodes_ready(self):
+        """Do a kubelet's part. Karpenter takes a node to be starting, and never removes it, until it is Ready."""
+        status = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+        while True:
+            for node in await self._cluster.list("Node", selector=POOL):
+                if not condition(node, "Ready"):
+                    with suppress(ApiError):
+                        await self._cluster.patch("Node", node["metadata"]["name"], status, subresource="status")
+            await asyncio.sleep(0.5)
+
+    async def _start(self, pools, consolidates=False):
+        for name, pool in pools.items():
+            node_class = {"kind": "KWOKNodeClass", "metadata": {"name": name}}
+            delay = {"nodeRegistrationDelay": f"{pool.delay}s"}
+            await self._operator.apply({"apiVersion": "karpenter.kwok.sh/v1alpha1", **node_class, "spec": delay})
+            node = {
+                "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [name]}],
+                "taints": pool.taints,
+                "startupTaints": [STARTING] if pool.delay else [],
+                "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": name},
+            }
             spec = {
                 "template": {"metadata": {"labels": {POOL: name}}, "spec": node},
-                "limits": {"cpu": 0} if pool.sold_out else {},
+                "limits": {"cpu": pool.most * int(pool.resources["cpu"])},
                 # It takes the first pool that will do, by weight, and compares prices only within it.
                 "weight": 10 - pool.price,
-                "disruption": {"consolidateAfter": "Never"},
+                "disruption": {"consolidateAfter": "0s" if consolidates else "Never"},
             }
             await self._operator.apply(
                 {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec}
             )
         types = self._operator.home / "instance-types.json"
-        types.write_text(json.dumps([_instance_type(name, pool) for name, pool in POOLS.items()]))
+        types.write_text(json.dumps([_instance_type(name, pool) for name, pool in pools.items()]))
         flags = ("--disable-leader-election", f"--instance-types-file-path={types}")
         await self._operator.start(self._operator.program, *flags)
 
@@ -96,8 +124,11 @@ class Karpenter(Autoscaler):
 class ClusterAutoscaler(Autoscaler):
     NAME = "CLUSTER_AUTOSCALER"
 
-    async def _start(self):
-        templates = {"apiVersion": "v1", "kind": "List", "items": [_node(name, pool) for name, pool in POOLS.items()]}
+    async def _start(self, pools, consolidates=False, provisions=False):
+        """With `provisions` it serves ProvisioningRequests, whose CRD is in its source tree."""
+        for definition in self._operator.read("apis/config/crd/*_provisioningrequests.yaml") if provisions else ():
+            await self._operator.define(definition)
+        templates = {"apiVersion": "v1", "kind": "List", "items": [_node(name, pool) for name, pool in pools.items()]}
         config = {
             "apiVersion": "v1alpha1",
             "readNodesFrom": "configmap",
@@ -114,14 +145,19 @@ class ClusterAutoscaler(Autoscaler):
             f"--namespace={self._team.namespace}",
             "--leader-elect=false",
             "--scan-interval=1s",
-            "--scale-down-enabled=false",
+            f"--scale-down-enabled={consolidates}",
+            "--scale-down-unneeded-time=1s",
+            "--scale-down-delay-after-add=1s",
+            f"--enable-provisioning-requests={provisions}",
+            # With the default, a ProvisioningRequest never gets any condition.
+            "--kube-api-content-type=application/json",
         ]
         env = {"KWOK_PROVIDER_MODE": "local", "POD_NAMESPACE": self._team.namespace}
         await self._operator.start(self._operator.program, *flags, **env)
 
 
 def _instance_type(name, pool):
-    where = {"karpenter.sh/capacity-type": "on-demand", "topology.kubernetes.io/zone": "a"}
+    where = {"karpenter.sh/capacity-type": "on-demand", ZONE: pool.zone}
     requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in where.items()]
     return {
         "name": name,
@@ -133,13 +169,13 @@ def _instance_type(name, pool):
 
 
 def _node(name, pool):
-    labels = {POOL: name, "node.kubernetes.io/instance-type": name, "kubernetes.io/os": "linux"}
-    most = {"cluster-autoscaler.kwok.nodegroup/max-count": "0" if pool.sold_out else "100"}
+    labels = {POOL: name, ZONE: pool.zone, "node.kubernetes.io/instance-type": name, "kubernetes.io/os": "linux"}
+    notes = {"cluster-autoscaler.kwok.nodegroup/max-count": str(pool.most), "kwok.x-k8s.io/node": "fake"}
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": labels, "annotations": most},
-        "spec": {"taints": pool.taints},
+        "metadata": {"name": name, "labels": labels, "annotations": notes},
+        "spec": {"taints": pool.taints + [STARTING] * bool(pool.delay)},
         "status": {
             "capacity": pool.resources,
             "allocatable": pool.resources,
