@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from e2e.harness.landing import refuse
 from e2e.harness.pods import condition
 from e2e.harness.prometheus import ALERTS, DASHBOARDS, Prometheus, queries
 from gatekeeper import names
@@ -58,6 +59,9 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     await team.queue("broken", max={"cpu": "25%"}, wait=False)
     reclaim, leader = await lend_a_guarantee(team), await gatekeeper.leader()
     async with Prometheus.scraping(leader) as prometheus:
+        await team.job("half", parallelism=2, queue=await team.queue("half"), cpu=33, annotations={names.GANG: "auto"})
+        await team.expect(released=2, running=1, selector="app=half", settle=0)
+        await refuse(team, "half")
         await team.job("batch", parallelism=30, queue=busy, cpu=1, memory="1Gi")
         released = (await team.expect(released=10, gated=20, selector="app=batch"))["released"]
         await team.pod("gpus", queue=busy, cpu=1, gpu=2)
@@ -97,7 +101,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
         await until(all_show_data, "every panel to show data", 60)
         await prometheus.expect(panels["overview"]["CPU held back", "A"], [16])
         await prometheus.expect(panels["overview"]["CPU held back, by queue", "{{queue}}"], [16])
-        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [1, 1, 1, 1, 1])
+        await prometheus.expect(panels["overview"]["Releases", "{{queue}}"] + " > bool 0", [1] * 6)
         for legend, cores in {"used": 14, "reserved": 4, "held back": 16, "max": 40, "guaranteed": 4}.items():
             await prometheus.expect(panels["queue"]["CPU", legend], [cores])
         await prometheus.expect(panels["queue"]["CPU used, by child", "{{queue}}"], [0, 0, 1, 3, 10])

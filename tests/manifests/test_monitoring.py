@@ -229,6 +229,19 @@ STORIES = {
         labels={"queue": "root.ml"},
         description="2 pods of root.ml have had no node for longer than its gangTimeout.",
     ),
+    "NodesIdle": Story(
+        40,
+        firing={
+            'idle_seconds_total{instance="a",queue="root.ml",flavor="h100",resource="cpu"}': "0+600x15 9000x4 stale",
+            'idle_seconds_total{instance="b",queue="root.ml",flavor="h100",resource="cpu"}': "_x20 0+600x20",
+        },
+        quiet={
+            'idle_seconds_total{queue="root.once",flavor="h100",resource="cpu"}': "0x20 0+600x15 9000x4",
+            'idle_seconds_total{queue="root.never",flavor="h100",resource="cpu"}': "9000x40",
+        },
+        labels={"queue": "root.ml", "flavor": "h100"},
+        description="Partly placed gangs of root.ml held nodes for 37 minutes of the last hour.",
+    ),
     "GuaranteeUnmet": Story(
         35,
         firing={

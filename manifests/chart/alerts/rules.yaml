@@ -129,6 +129,16 @@ groups:
           summary: Released pods hold quota but have no node.
           description: "{{ $value }} pods of {{ $labels.queue }} have had no node for longer than its gangTimeout."
 
+      # A gang that lets go at the default gangTimeout stays below this. One that keeps failing, between pauses, does not.
+      - alert: QuotaGatekeeperNodesIdle
+        expr: >-
+          count_over_time((sum by (queue, flavor) (rate(quota_gatekeeper_idle_seconds_total[3m])) > 0)[1h:1m]) > 30
+          and sum by (queue, flavor) (rate(quota_gatekeeper_idle_seconds_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes are paid for while the rest of their gang has none.
+          description: Partly placed gangs of {{ $labels.queue }} held nodes for {{ $value }} minutes of the last hour.
+
       # The series goes for a moment at a change of leader.
       - alert: QuotaGatekeeperGuaranteeUnmet
         expr: max by (queue, resource) (max_over_time(quota_gatekeeper_guarantee_unmet[2m])) > 0
