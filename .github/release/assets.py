@@ -29,7 +29,8 @@ def write_chart(dist: Path, image: str) -> None:
         subprocess.run([helm, "package", chart, "--destination", dist], check=True)
         render = [helm, "template", names.PRODUCT, chart, "--namespace", names.PRODUCT, "--set=createNamespace=true"]
         (dist / "install.yaml").write_bytes(subprocess.check_output(render))
-    shutil.copy(CHART.parent / "eviction.yaml", dist)
+    for rights in ("eviction.yaml", "provisioning.yaml"):
+        shutil.copy(CHART.parent / rights, dist)
 
 
 def write_krew_manifest(dist: Path, homepage: str) -> None:

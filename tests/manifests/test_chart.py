@@ -107,10 +107,19 @@ def test_install_yaml_is_what_the_chart_renders(helm: Helm) -> None:
     assert result.stdout == (ROOT / "manifests" / "install.yaml").read_text(), "run `make manifests`"
 
 
-def test_eviction_yaml_is_what_the_chart_renders(helm: Helm) -> None:
-    flags = f"--namespace={names.PRODUCT}", "--show-only=templates/eviction.yaml"
-    result = helm("template", names.PRODUCT, CHART, *flags, eviction={"enabled": True})
-    assert result.stdout == (ROOT / "manifests" / "eviction.yaml").read_text(), "run `make manifests`"
+@pytest.mark.parametrize("feature", ["eviction", "provisioning"])
+def test_a_features_manifest_is_what_the_chart_renders(helm: Helm, feature: str) -> None:
+    flags = f"--namespace={names.PRODUCT}", f"--show-only=templates/{feature}.yaml"
+    result = helm("template", names.PRODUCT, CHART, *flags, **{feature: {"enabled": True}})
+    assert result.stdout == (ROOT / "manifests" / f"{feature}.yaml").read_text(), "run `make manifests`"
+
+
+def test_the_rights_to_provision_come_with_the_value_or_with_the_api(render: Render, helm: Helm) -> None:
+    default, verbs = render().rights(), {"create", "list", "watch", "delete"}
+    added = {"provisioningrequests": verbs, "podtemplates": verbs}
+    served = helm("template", CHART, "--namespace=ours", "--api-versions=autoscaling.x-k8s.io/v1/ProvisioningRequest")
+    assert not added.keys() & default.keys()
+    assert render(provisioning={"enabled": True}).rights() == Rendered(served.stdout).rights() == default | added
 
 
 def test_eviction_adds_only_its_rights_and_never_in_front_of_yunikorn(render: Render, helm: Helm) -> None:
