@@ -2,6 +2,7 @@
 
 from gatekeeper.controller import events
 from gatekeeper.core.model.records import Reason
+from gatekeeper.sources.sync import supply
 from tests.reference.markdown import code, table
 from tests.reference.source import comments, marked, sections
 
@@ -13,6 +14,7 @@ def blocks():
     yield sections(events)
     yield "## Other events"
     yield table(("Reason", "Meaning"), sorted(_events()))
+    yield sections(supply)
 
 
 def _reasons():
