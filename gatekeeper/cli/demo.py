@@ -15,8 +15,9 @@ def demo(
     """Show the gate at work on a throwaway control plane.
 
     The demo starts etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback, with simulated
-    kubelets, and plays a queue, a gang and two GPU flavors. It needs neither Docker nor root, and never reads your
-    kubeconfig. The first run fetches those programs from conda-forge into `~/.cache/quota-gatekeeper`.
+    kubelets, and plays a queue, a gang, two GPU flavors, and a gang that can get only half of its nodes. It needs
+    neither Docker nor root, and never reads your kubeconfig. The first run fetches those programs from conda-forge
+    into `~/.cache/quota-gatekeeper`.
 
     The demo needs the package's sandbox extra, which the controller's image lacks.
     """

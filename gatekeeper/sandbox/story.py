@@ -20,6 +20,7 @@ from gatekeeper.sandbox.processes import free_port
 from gatekeeper.sandbox.programs import KUBERNETES, program
 from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 from gatekeeper.sandbox.waiting import until
+from gatekeeper.sources.pods.disruption import LET_GO
 from gatekeeper.sources.queues.quotaqueue import API_VERSION
 
 _NAMESPACE = "default"
@@ -43,6 +44,7 @@ async def play(keep: bool, version: str | None) -> None:
         await story.with_the_gate()
         await story.a_gang()
         await story.flavors()
+        await story.half_of_the_nodes()
         if not keep:
             _say("\nDone. Run it with --keep to try kubectl and gatekeeper on this cluster yourself.", "")
             return
@@ -104,10 +106,7 @@ class _Story:
         for name in ("p1", "p2", "p3"):
             await self._cluster.delete("Pod", name, _NAMESPACE)
         template = _pod({names.QUEUE: "team", names.GANG_SIZE: "3"}, requests={"cpu": "2", "memory": "1Gi"})
-        spec = {"parallelism": 3, "completions": 3, "completionMode": "Indexed", "template": template}
-        await self._cluster.create(
-            {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "gang"}, "spec": spec}
-        )
+        await self._create_job("gang", 3, template)
         first = min(await self._show(Running=1, SchedulingGated=3))
         _say(f"\n$ gatekeeper why {first}")
         terminal.show(
@@ -123,6 +122,35 @@ class _Story:
         for name in ("gpu1", "gpu2", "gpu3"):
             await self._create(name, _pod({names.QUEUE: "ml"}, limits={_GPU: "1"}))
         await self._show("gpu", Running=2, SchedulingGated=1)
+
+    async def half_of_the_nodes(self) -> None:
+        """This step removes what it makes, since the tutorial has no use for it."""
+        models = {"b200": 2, "h200": 4}
+        nodes = {f"{model}-{index}": model for model, count in models.items() for index in range(1, count + 1)}
+        for node, model in nodes.items():
+            await self._sandbox.kubelets.add_node(node, labels={_MODEL: model}, allocatable={_GPU: 8})
+        _say(
+            "\n6. A Job needs four B200 nodes at once, and the cloud has only two. Without a queue, it stays like this."
+        )
+        template = _pod({}, limits={_GPU: "8"})
+        template["spec"]["nodeSelector"] = {_MODEL: "b200"}
+        await self._create_job("train", 4, template)
+        await self._show_gang(Running=2, Unschedulable=2)
+        await self._delete_job("train")
+
+        _say("\n7. The same Job as a gang, in a queue that lists B200 and then H200, and has a gangTimeout of 3 s.")
+        for model in models:
+            await self._apply("QuotaFlavor", model, {"nodes": {"matchLabels": {_MODEL: model}}, "resources": [_GPU]})
+        await self._apply("QuotaQueue", "large", {"flavors": [{"name": x} for x in models], "gangTimeout": "3s"})
+        await self._create_job("train", 4, _pod({names.QUEUE: "large", names.GANG: "auto"}, limits={_GPU: "8"}))
+        fields = f"involvedObject.kind=Job,reason={LET_GO}"
+        told = await until(lambda: self._cluster.list("Event", _NAMESPACE, fields=fields), "the gang to let go", 60)
+        _say(f"   {LET_GO}: {told[0]['message']}", "")
+        await self._show_gang(Running=4)
+        await self._delete_job("train")
+        for kind, made in (("QuotaQueue", ["large"]), ("QuotaFlavor", models), ("Node", nodes)):
+            for name in made:
+                await self._cluster.delete(kind, name)
 
     async def states(self, prefix: str = "") -> dict[str, _State]:
         states = {}
@@ -140,6 +168,14 @@ class _Story:
         pod["metadata"]["name"] = name
         await self._cluster.create({"apiVersion": "v1", "kind": "Pod", **pod})
 
+    async def _create_job(self, name: str, pods: int, template: Json) -> None:
+        spec = {"parallelism": pods, "completions": pods, "completionMode": "Indexed", "template": template}
+        await self._cluster.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
+
+    async def _delete_job(self, name: str) -> None:
+        await self._cluster.delete("Job", name, _NAMESPACE)
+        await self._settle(name)
+
     async def _create_four(self, annotations: dict[str, str]) -> None:
         for name in ("p1", "p2", "p3", "p4"):
             await self._create(name, _pod(annotations, requests={"cpu": "5", "memory": "50Gi"}))
@@ -149,23 +185,32 @@ class _Story:
             await self._sandbox.kubelets.finish(await self._cluster.get("Pod", name, _NAMESPACE))
 
     async def _settle(self, prefix: str = "", /, **expected: int) -> dict[str, _State]:
-        async def reached() -> dict[str, _State] | None:
+        async def reached() -> list[dict[str, _State]] | None:
             before = await self.states(prefix)
             # A gated pod may be about to be released, so a state counts once it has lasted.
             await asyncio.sleep(0.5)
             counts = Counter(state.word for state in before.values())
-            return before if counts == expected and before == await self.states(prefix) else None
+            return [before] if counts == expected and before == await self.states(prefix) else None
 
-        return await until(reached, f"the pods to be {expected}", 60)
+        return (await until(reached, f"the pods to be {expected}", 60))[0]
 
     async def _show(self, prefix: str = "", /, **expected: int) -> dict[str, _State]:
-        states, rows = await self._settle(prefix, **expected), terminal.table("", "", "", "")
-        for name, (word, node) in states.items():
-            rows.add_row(" ", name, terminal.text(word, _STYLES.get(word, "")), node and f"on {node}")
+        states = await self._settle(prefix, **expected)
         count = sum(state.word == "Unschedulable" for state in states.values())
-        verdict = terminal.text(f"   Pods that an autoscaler would buy nodes for: {count}", "red" if count else "green")
-        terminal.show(terminal.console(), rows, verdict)
+        _print(states, "Pods that an autoscaler would buy nodes for", count)
         return states
+
+    async def _show_gang(self, **expected: int) -> None:
+        states = await self._settle("train", **expected)
+        nodes = {state.node for state in states.values()}
+        _print(states, "Nodes that are paid for and do no work", len(nodes) - 1 if "" in nodes else 0)
+
+
+def _print(states: dict[str, _State], waste: str, count: int) -> None:
+    rows = terminal.table("", "", "", "")
+    for name, (word, node) in states.items():
+        rows.add_row(" ", name, terminal.text(word, _STYLES.get(word, "")), node and f"on {node}")
+    terminal.show(terminal.console(), rows, terminal.text(f"   {waste}: {count}", "red" if count else "green"))
 
 
 def _pod(annotations: dict[str, str], **resources: dict[str, str]) -> Json:
