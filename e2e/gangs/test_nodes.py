@@ -204,7 +204,7 @@ async def test_a_crash_between_two_steps_leaves_no_gang_stuck_and_nothing_behind
 
 
 @pytest.mark.own_replicas
-async def test_without_the_api_the_flavor_and_the_queue_warn_and_gangs_are_released(team, gatekeeper):
+async def test_without_the_api_the_flavor_and_the_queue_warn_and_gangs_are_released(team, gatekeeper, cli):
     async def warnings_are(reason):
         objects = await team.get("QuotaFlavor", f"{team.prefix}asks"), await team.get("QuotaQueue", queue)
         return [condition(each, "Warning").get("reason") for each in objects] == [reason] * 2
@@ -214,6 +214,8 @@ async def test_without_the_api_the_flavor_and_the_queue_warn_and_gangs_are_relea
     await gang(team, "train", queue := await queue_of(team, {"asks": {"provisioning": ATOMIC}}))
     await team.expect(released=4, settle=0)
     await team.cluster.until(lambda: warnings_are("ProvisioningUnavailable"), "the warnings")
+    found = (await cli("doctor", "-o", "json", check=False)).stdout
+    assert ("asks for provisioning, but" in found, "does not serve ProvisioningRequest" in found) == (True, True)
     await serve_requests(team)
     await team.cluster.until(lambda: warnings_are(None), "the warnings to go")
 
