@@ -384,7 +384,7 @@ class Pod:
     unlimited: tuple[str, ...] = ()
     #: A reason to wait that has nothing to do with the pod's queue, such as another gate.
     obstacle: Verdict | None = None
-    #: The pod's Deployment, and the revision of the Deployment or StatefulSet that the pod belongs to.
+    #: The pod's Deployment or the like, as `KIND/NAME`, and the pod's revision of that or of its StatefulSet.
     deployment: str = ""
     revision: str = ""
     #: Whether the pod has node preferences of its own, which ours would dilute.

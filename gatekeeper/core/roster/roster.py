@@ -19,6 +19,7 @@ from gatekeeper.core.rules import admission, of_queues
 from gatekeeper.core.workloads import charges
 from gatekeeper.core.workloads.application import Application, Effects, Reclaim, Request
 from gatekeeper.core.workloads.member import Member, created
+from gatekeeper.core.workloads.serving import SharedRollouts
 
 #: A pod this long past its deletion time is on a dead node, and no longer charged.
 DEAD_NODE_GRACE = 60.0
@@ -33,6 +34,7 @@ class Roster:
         self.unbound: dict[str, Pod] = {}
         self.timers: Timers[str | Application] = Timers()
         self._applications: dict[Hashable, Application] = {}
+        self._rollouts: SharedRollouts[Application] = SharedRollouts()
         self._arrivals = itertools.count()
         self.meter = Meter()
         #: Called once a released member has come or changed, and with no application once any member has gone.
@@ -316,6 +318,8 @@ class Roster:
             else:
                 member.assign(self._flavors(pod, new, known.flavors if known else ()))
                 self._bill(member, new, 1, now)
+            if pod.deployment and pod.named and new.rollout is None:
+                new.rollout = self._rollouts.join(new, (new.account, pod.namespace, pod.deployment))
             new.join(member, joined)
             self._settle(new, joined, now)
         if old and left and old is not new:
@@ -393,6 +397,12 @@ class Roster:
             self._backlog.moved(old, principals)
             application.principals = principals
             application.touch_all(effects)
+        if application.rollout is not None:
+            # What this revision holds is what a later one may take of the surge.
+            for other in self._rollouts.others(application) if effects.admitted else ():
+                other.touch_all(effects)
+            if application.is_over:
+                self._rollouts.leave(application)
         self._backlog.posted(application, effects, claims)
         if application.is_over:
             self._applications.pop(application.key, None)

@@ -174,9 +174,11 @@ def _advice(request: Request, refusal: Refusal) -> str:
         more = "have the queue given more surge"
         if _passes_ceiling(request, refusal):
             more = "have the autoscaler's ceiling raised, which no surge may pass"
+        kind, _, name = pod.deployment.rpartition("/")
+        way = "Set maxUnavailable: 1 in the Deployment's strategy" if kind in ("", "Deployment") else "Free that much"
         return (
-            f"It is a surge pod of the rollout of Deployment {pod.deployment}, whose old pods keep their quota "
-            f"until it runs. Set maxUnavailable: 1 in the Deployment's strategy, or {more}."
+            f"It is a surge pod of the rollout of {kind or 'Deployment'} {name}, whose old pods keep their quota "
+            f"until it runs. {way}, or {more}."
         )
     leaf = request.application.account
     if refusal.queue is not leaf.queue and within_guarantee(leaf, refusal.key or "", refusal.wanted or 1):
