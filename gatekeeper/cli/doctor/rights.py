@@ -17,6 +17,7 @@ from gatekeeper.sources.pipeline.source import evicts
 from gatekeeper.sources.queues import ceilings, quotaflavor
 
 _DRA = [("resource.k8s.io", plural) for plural in ("resourceclaims", "resourceclaimtemplates", "deviceclasses")]
+_VOLUMES = [("", "persistentvolumeclaims"), ("", "persistentvolumes"), ("storage.k8s.io", "storageclasses")]
 
 
 def _following(*collections: tuple[str, str]) -> list[Right]:
@@ -43,6 +44,12 @@ _FEATURES = (
     _Feature("a limit on devices", lambda spec: spec.limits_devices, _following(*_DRA), fault),
     _Feature("preferNodesFittingLimits", lambda spec: spec.prefer_fitting_nodes, _following(("", "nodes")), warning),
     _Feature("gangTopology", lambda spec: spec.gang_topology, _following(("", "nodes")), fault),
+    _Feature(
+        "nodes that reach its pods' volumes",
+        lambda spec: spec.flavors or spec.gang_topology,
+        _following(*_VOLUMES),
+        warning,
+    ),
     _Feature(
         "provisioning",
         _provisions,
