@@ -135,6 +135,10 @@ class Volume(Wire):
     ephemeral: Wire | None = None
 
 
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
 class PodSpec(Wire):
     volumes: tuple[Volume, ...] = ()
     containers: list[Container] = []
@@ -149,6 +153,7 @@ class PodSpec(Wire):
     priority: int = 0
     preemption_policy: str = ""
     scheduler_name: str = ""
+    scheduling_group: SchedulingGroup | None = None
     service_account_name: str = ""
     subdomain: str = ""
     active_deadline_seconds: int | None = None
@@ -218,6 +223,8 @@ class Namespace(Object):
 
 
 class _TemplateSpec(Wire):
+    scheduler_name: str = ""
+    scheduling_group: SchedulingGroup | None = None
     subdomain: str = ""
 
 
