@@ -633,9 +633,9 @@ spec:
                   type: object
                   nullable: true
                   description: >-
-                    An allowance above this queue's max, only for a Deployment's pod that replaces a released pod
-                    of an older revision, such as {cpu: 10%}. Written like max. A percentage is of this queue's max.
-                    It never passes the ceiling from capacityFrom.
+                    An allowance above this queue's max, such as {cpu: 10%}, only for a pod of a Deployment, Argo
+                    Rollout or RayService that replaces a released pod of an older revision. Written like max. A
+                    percentage is of this queue's max. It never passes the ceiling from capacityFrom.
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -960,6 +960,7 @@ rules:
   - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
   # No request has this verb: the admission policy asks for it.
   - apiGroups: [quota-gatekeeper.io]
     resources: [quotaqueues]
@@ -1009,6 +1010,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["ray.io"]
     resources: ["rayclusters","rayjobs"]
+    verbs: [list, watch]
+  - apiGroups: ["scheduling.k8s.io"]
+    resources: ["podgroups"]
     verbs: [list, watch]
   - apiGroups: ["scheduling.volcano.sh"]
     resources: ["podgroups"]
@@ -2170,6 +2174,11 @@ spec:
         operations: [CREATE, UPDATE]
         resources: ["daemonsets","deployments","replicasets","statefulsets"]
         scope: "*"
+      - apiGroups: ["argoproj.io"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: ["rollouts"]
+        scope: "*"
       - apiGroups: ["batch"]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
@@ -2199,6 +2208,11 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: ["rayclusters","rayjobs","rayservices"]
+        scope: "*"
+      - apiGroups: ["scheduling.k8s.io"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: ["podgroups"]
         scope: "*"
       - apiGroups: ["scheduling.volcano.sh"]
         apiVersions: ["*"]
@@ -2233,10 +2247,10 @@ spec:
   variables:
     - name: resource
       expression: request.resource.group + '/' + request.resource.resource
-    # Tools such as kustomize put one key both on a built-in workload and on its template.
+    # Tools such as kustomize put one key both on a workload such as a Deployment and on its template.
     - name: templates
       expression: |-
-        !(request.resource.group in ['', 'apps', 'batch']) ? [] :
+        !(request.resource.group in ['', 'apps', 'batch', 'argoproj.io']) ? [] :
         [object.spec.?template, object.spec.?jobTemplate, object.spec.?jobTemplate.?spec.?template]
           .map(template, dyn(template.?metadata.orValue({})))
     - name: stray
@@ -2257,6 +2271,7 @@ spec:
           "apps/deployments": "spec.template.metadata",
           "apps/replicasets": "spec.template.metadata",
           "apps/statefulsets": "spec.template.metadata",
+          "argoproj.io/rollouts": "spec.template.metadata",
           "batch/cronjobs": "spec.jobTemplate.spec.template.metadata",
           "batch/jobs": "spec.template.metadata, which gets a Job's own only at creation, and only if it has none for that setting",
           "jobset.x-k8s.io/jobsets": "spec.replicatedJobs[].template.spec.template.metadata",
@@ -2268,7 +2283,7 @@ spec:
           "ray.io/rayjobs": "the metadata of each template in spec.rayClusterSpec",
           "ray.io/rayservices": "the metadata of each template in spec.rayClusterConfig",
           "sparkoperator.k8s.io/sparkapplications": "spec.driver.annotations and spec.executor.annotations",
-          "trainer.kubeflow.org/trainjobs": "the pod templates of its runtime",
+          "trainer.kubeflow.org/trainjobs": "spec.runtimePatches[].trainingRuntimeSpec.template.spec.replicatedJobs[].template.spec.template.metadata",
         }[?variables.resource].orValue('the metadata of its pods')
   validations:
     - expression: size(variables.stray) == 0

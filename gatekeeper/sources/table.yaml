@@ -12,6 +12,8 @@
 #   name, uid   Places that hold the object's.
 #   part        Places that tell the object's gangs apart, if it has several of the same shape.
 #   role        Places that hold the pod's role. The default, `pod`, also takes in the roles that are not listed.
+#   slice       Places that name the pod's slice: pods of one role that need each other. A slice beyond the minimum is a
+#               gang of its own. The oldest slices are the minimum, and the number in sliceIndex breaks a tie.
 #   outsiders   Sets of labels. A pod that has all of one set is no member.
 # roles       In order of importance.
 #   name        Or nameFrom, an expression. The default is `pod`.
@@ -19,7 +21,9 @@
 #   when        The role exists only if this holds.
 #   count       How many pods the operator wants.
 #   minimum     The lower bound of an elastic role.
+#   slice       How many pods a slice has.
 #   template    Its pod template. With neither this nor containers, the role has no size until it has a pod.
+#   labels      A map of labels that the operator adds to the template's.
 #   containers  What the operator adds: when, init, and resources, else maps of requests and limits.
 #   dependsOn   A list of {name, status}. A role that awaits another's Complete is in a gang apart from it.
 #   later       Whether the pods are made only once others run. For `simulate`.
@@ -30,12 +34,20 @@
 #   deadline    The seconds after which the object fails, unless it is suspended.
 #   unless      The object is never suspended if this holds.
 #   spares      A pod that has all of these labels can be lost without harm to the object.
+# serving     Set if the kind replaces its pods revision by revision. Its pods are one application, keep their places and
+#             may use `surge`. Such a row needs no pods or roles.
+#   owner       The kind that controls the pods and is named NAME-REVISION. Without it, the object itself controls them.
+#   revision    The label that holds a pod's revision. Or `has`, a label that only this kind's pods have: the revision is
+#               then the last part of the owner's name.
 # runsAs      For a built-in row with no roles: the kind of object that it makes to run its pods, and where it has that
 #             object's spec, if it makes none while it is suspended.
 # parts, suspended   How many parts there are, and whether no pods are made. For `simulate`.
 #
 # A place is {label: KEY}, {annotation: KEY}, {owner: true} or {value: NAME}, or a list of them to try in turn. It may
 # have `values`, which renames what it lists and skips the rest, and `ignore`, a pattern with * and ? to skip.
+# For a name there are also {schedulingGroup: true}, the pod's field, and {scheduler: NAME}, the PodGroup that Volcano
+# makes for the owner of that scheduler's pods. With `ifSeveral: true`, an object whose minimum is at most one pod
+# leaves the pod to the later rows.
 #
 # An expression has paths that begin with spec, name, item or key (spec.a.b, spec.a["b.c"]), numbers, "text", null,
 # + - * /, == != < <= > >=, and, or, not, `A if CONDITION else B`, and these functions:
@@ -44,6 +56,7 @@
 #   lower(text)     in lower case                      join(text, ...)            one after another
 #   bytes(size)     for the JVM's sizes: 512m is 512Mi
 #   spark(spec, role)   the pod template that Spark builds
+#   ray(spec)           the spec of a RayJob's cluster
 
 #: Every replicated job. A TrainJob runs as a JobSet.
 - group: jobset.x-k8s.io
@@ -176,7 +189,8 @@
       count: first(spec.mpiReplicaSpecs.Worker.replicas, 0)
       template: spec.mpiReplicaSpecs.Worker.template
 
-#: The head and `replicas`, or with autoscaling `minReplicas`. A RayJob and a RayService run as a RayCluster.
+#: The head and `replicas`, or with autoscaling `minReplicas`. Each further replica of several hosts is a gang of its own.
+#: A RayJob and a RayService run as a RayCluster.
 - group: ray.io
   kind: RayCluster
   plural: rayclusters
@@ -184,6 +198,8 @@
   pods:
     name: {label: ray.io/cluster}
     role: {label: ray.io/group}
+    slice: {label: ray.io/worker-group-replica-name}
+    sliceIndex: {label: ray.io/worker-group-replica-index}
     outsiders:
       - {ray.io/node-type: redis-cleanup}
       # A RayJob's submitter.
@@ -193,17 +209,26 @@
     - name: headgroup
       count: 1
       template: spec.headGroupSpec.template
+      labels: spec.headGroupSpec.labels
       containers:
         - when: spec.enableInTreeAutoscaling
           resources: spec.autoscalerOptions.resources
           limits: {cpu: 500m, memory: 512Mi}
+        - &collector
+          when: spec.historyServerOptions.collectorOptions
+          resources: spec.historyServerOptions.collectorOptions.resources
+          requests: {cpu: 50m, memory: 64Mi}
+          limits: {cpu: 200m, memory: 256Mi}
     - each: spec.workerGroupSpecs
       when: not item.suspend
       nameFrom: item.groupName
       count: first(item.numOfHosts, 1) * max(min(first(item.replicas, 0), item.maxReplicas), item.minReplicas)
       minimum: first(item.numOfHosts, 1) * first(item.minReplicas, 0) if spec.enableInTreeAutoscaling else null
+      slice: item.numOfHosts
       template: item.template
+      labels: item.labels
       containers:
+        - *collector
         - init: true
           limits: {cpu: 200m, memory: 256Mi}
 
@@ -256,15 +281,26 @@
       count: first(spec.worker.replicas, 1)
       template: spec.worker
 
-#: Volcano's: `minMember` and `minResources`.
+#: Kubernetes' own: `minCount`. A `basic` group is no gang.
+- group: scheduling.k8s.io
+  kind: PodGroup
+  plural: podgroups
+  pods:
+    name: {schedulingGroup: true, ifSeveral: true}
+  roles:
+    - count: first(spec.schedulingPolicy.gang.minCount, 0)
+
+#: Volcano's: `minMember` and `minResources`, also in the PodGroup that it makes from `group-min-member`.
 - group: scheduling.volcano.sh
   kind: PodGroup
   plural: podgroups
   pods:
     name:
-      # Volcano makes a PodGroup, named for a UID, for any pod that has none. That one says nothing of a gang.
       - {annotation: scheduling.k8s.io/group-name, ignore: "podgroup-????????-????-????-????-????????????"}
       - {annotation: scheduling.volcano.sh/group-name}
+      # Volcano makes a PodGroup, named for a UID, for any pod that has none. Most have a minimum of one.
+      - {annotation: scheduling.k8s.io/group-name, ifSeveral: true}
+      - {scheduler: volcano, ifSeveral: true}
     role: {annotation: volcano.sh/task-spec}
   floor: spec.minResources
   roles:
@@ -326,6 +362,13 @@
   plural: deployments
   version: v1
   belongs: spec.template.metadata
+  serving: {owner: ReplicaSet, revision: pod-template-hash}
+- group: argoproj.io
+  kind: Rollout
+  plural: rollouts
+  version: v1alpha1
+  belongs: spec.template.metadata
+  serving: {owner: ReplicaSet, revision: rollouts-pod-template-hash}
 - group: apps
   kind: ReplicaSet
   plural: replicasets
@@ -350,15 +393,16 @@
       not spec.shutdownAfterJobFinishes or spec.clusterSelector or spec.submissionMode == "InteractiveMode"
       or (spec.managedBy and spec.managedBy != "ray.io/kuberay-operator")
     spares: {ray.io/node-type: worker}
-  runsAs: {kind: RayCluster, spec: spec.rayClusterSpec}
+  runsAs: {kind: RayCluster, spec: ray(spec)}
 - group: ray.io
   kind: RayService
   plural: rayservices
   belongs: the metadata of each template in spec.rayClusterConfig
+  serving: {owner: RayCluster, has: ray.io/serve}
 - group: trainer.kubeflow.org
   kind: TrainJob
   plural: trainjobs
-  belongs: the pod templates of its runtime
+  belongs: spec.runtimePatches[].trainingRuntimeSpec.template.spec.replicatedJobs[].template.spec.template.metadata
   suspend:
     field: spec.suspend
     deadline: spec.activeDeadlineSeconds

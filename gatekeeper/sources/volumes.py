@@ -59,16 +59,17 @@ class Volumes:
         self._wanted, self._on_change = wanted, on_change
         self._claims = Store(_of_claim, on_change, lambda metadata: f"{metadata.namespace}/{metadata.name}")
         self._volumes, self._classes = Store(_of_volume, on_change), Store(_of_class, lambda name: on_change(""))
+        self.feeds = (
+            Feed("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", _Stored, self._claims),
+            Feed("PersistentVolume", "/api/v1/persistentvolumes", _Stored, self._volumes),
+            Feed("StorageClass", "/apis/storage.k8s.io/v1/storageclasses", _StorageClass, self._classes),
+        )
         #: For each kind that has been asked for: `None` until its first list has ended, and then whether it is read.
         self._listed: dict[str, bool | None] = {}
 
     def want(self) -> None:
         if not self._listed:
-            for feed in (
-                Feed("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", _Stored, self._claims),
-                Feed("PersistentVolume", "/api/v1/persistentvolumes", _Stored, self._volumes),
-                Feed("StorageClass", "/apis/storage.k8s.io/v1/storageclasses", _StorageClass, self._classes),
-            ):
+            for feed in self.feeds:
                 self._listed[feed.kind] = None
                 self._wanted.feed(replace(feed, report=partial(self._report, feed.kind), bears_on_quota=False))
 
@@ -88,10 +89,8 @@ class Volumes:
         if (claim := self._claims.values.get(key)) is None:
             return "does not exist", (key,)
         if claim.volume:
-            return self._volumes.values.get(claim.volume, "is bound to a volume that does not exist"), (
-                key,
-                claim.volume,
-            )
+            found = self._volumes.values.get(claim.volume, "is bound to a volume that does not exist")
+            return found, (key, claim.volume)
         waits_for_its_pod, allowed = self._classes.values.get(claim.storage_class, (False, ()))
         return allowed if waits_for_its_pod else "is not bound yet", (key,)
 

@@ -56,6 +56,10 @@ kinds:
   - labels
   - annotations
   read: true
+- group: scheduling.k8s.io
+  kind: PodGroup
+  plural: podgroups
+  read: true
 - group: scheduling.volcano.sh
   kind: PodGroup
   plural: podgroups
@@ -85,6 +89,12 @@ kinds:
   kind: Deployment
   plural: deployments
   version: v1
+  belongs: spec.template.metadata
+  read: false
+- group: argoproj.io
+  kind: Rollout
+  plural: rollouts
+  version: v1alpha1
   belongs: spec.template.metadata
   read: false
 - group: apps
@@ -117,7 +127,7 @@ kinds:
 - group: trainer.kubeflow.org
   kind: TrainJob
   plural: trainjobs
-  belongs: the pod templates of its runtime
+  belongs: spec.runtimePatches[].trainingRuntimeSpec.template.spec.replicatedJobs[].template.spec.template.metadata
   read: true
   suspend:
     field: spec.suspend

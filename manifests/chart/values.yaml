@@ -30,8 +30,8 @@ logLevel: info
 # Other controllers' scheduling gates that a pod may still have when it takes quota. Otherwise ours comes off last.
 ignoreGates: []
 
-# More kinds that a gang's minimum is read from, as in docs/guides/gang-kinds.md. Each row also lets the controller
-# list and watch its kind. Ignored in front of YuniKorn.
+# More kinds that are gangs, or that serve as Deployments do, as in docs/guides/gang-kinds.md. A row with roles also lets
+# the controller list and watch its kind. Ignored in front of YuniKorn.
 gangKinds: []
 
 # Groups, such as system:authenticated, that may read QuotaQueues and QuotaFlavors, or YuniKorn's two ConfigMaps, and

@@ -84,13 +84,16 @@ class Counted(NamedTuple):
     uid: str = ""
     #: The UID of the pod that the claim was made for.
     owner: str = ""
+    #: The name of the PodGroup that the claim was made for. The group's pods share such a claim.
+    group: str = ""
 
 
 def of_claim(claim: ResourceClaim) -> Counted:
     metadata, allocation = claim.metadata, claim.status.allocation
     counted = _allocated(claim.spec, allocation) if allocation else _at_worst(claim.spec)
     problem = "is being deleted. Create it again once it has gone" if metadata.deletion_timestamp else counted.problem
-    return Counted(counted.devices, problem, metadata.uid, owner.uid if (owner := metadata.controller) else "")
+    owner = metadata.controller or wire.OwnerReference()
+    return Counted(counted.devices, problem, metadata.uid, owner.uid, owner.name if owner.kind == "PodGroup" else "")
 
 
 def of_template(template: ResourceClaimTemplate) -> Counted:

@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any
 
 from gatekeeper.core.model.quantity import quote
-from gatekeeper.sources.gangs import spark
+from gatekeeper.sources.gangs import ray, spark
 from gatekeeper.sources.gangs.values import Value, first
 
 #: Limit (automatic gangs): Characters in an expression of a row.
@@ -141,4 +141,5 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Value], int | None]] = {
     "lower": (_where_present(lambda value: value.text().lower()), 1),
     "join": (_join, None),
     "spark": (spark.template, 2),
+    "ray": (ray.cluster, 1),
 }

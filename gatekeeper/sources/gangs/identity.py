@@ -8,8 +8,9 @@ An application lies within one namespace and one queue. The first of these that 
 2. The value of the label that `quota-gatekeeper.io/application-label` names.
 3. The value of a well-known label.
 4. On a pod with a task-group annotation: `yunikorn.apache.org/app-id` or `applicationId`, as label or annotation.
-5. Its controlling owner, such as a Job. All the ReplicaSets of a Deployment are one, and a StatefulSet that is made
-   again under its name is the same one. An owner that makes no pods, such as a Service, names none.
+5. Its controlling owner, such as a Job. All the ReplicaSets of a Deployment or a Rollout are one, and a StatefulSet
+   that is made again under its name is the same one. An owner that makes no pods, such as a Service, names
+   none.
 6. The Job or StatefulSet that its labels name, for a pod that is orphaned, restored or copied by a syncer.
 7. Otherwise the pod is an application by itself.
 
@@ -82,7 +83,7 @@ def of_object(namespace: str, membership: Membership, minimum: Minimum) -> tuple
     """
     kind, name, part = membership.kind, membership.name, minimum.part
     if minimum.wrapper:
-        return f"{namespace}/{'/'.join(minimum.wrapper)}{_UNSHOWN}{kind.group}", True
+        return f"{namespace}/{'/'.join(minimum.wrapper)}{part and f'/{part}'}{_UNSHOWN}{kind.group}", True
     if (kind.group, kind.name) in (("batch", "Job"), ("apps", "StatefulSet")) and not part:
         return of_owner(namespace, kind.name, name, membership.uid), False
     return f"{namespace}/{kind.name}/{name}{part and f'/{part}'}{_UNSHOWN}{kind.group}", True
@@ -95,7 +96,7 @@ def _follow_owner(record: Pod, metadata: wire.Metadata) -> None:
     """
     namespace, labels, owner = metadata.namespace, metadata.labels, metadata.controller
     if record.deployment:
-        record.application = f"{namespace}/Deployment/{record.deployment}"
+        record.application = f"{namespace}/{record.deployment}"
     elif owner and owner.kind not in owners.MAKE_NO_PODS:
         record.application = of_owner(namespace, owner.kind, owner.name, owner.uid)
         if owner.kind == "StatefulSet":

@@ -2,6 +2,8 @@
 
 import re
 
+import msgspec
+
 from gatekeeper.kube import wire
 
 PATH = "/apis/batch/v1/jobs"
@@ -39,7 +41,7 @@ def pod_of(job: wire.Job) -> wire.Pod:
     if job.spec.completion_mode == "Indexed":
         annotations = annotations | {INDEX: "0"}
     metadata = wire.Metadata(namespace=own.namespace, labels=labels, annotations=annotations, owner_references=[owner])
-    return wire.Pod(metadata=metadata, spec=wire.PodSpec(subdomain=job.spec.template.spec.subdomain))
+    return wire.Pod(metadata=metadata, spec=wire.PodSpec(**msgspec.structs.asdict(job.spec.template.spec)))
 
 
 def has_peers(pod: wire.Pod) -> bool:

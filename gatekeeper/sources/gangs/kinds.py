@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
 from gatekeeper.core.model.records import Role
 from gatekeeper.core.model.resources import Size
 from gatekeeper.kube import wire
@@ -12,6 +14,7 @@ from gatekeeper.sources.gangs import marks, outline, replicas, roles, rows
 from gatekeeper.sources.gangs.outline import ClaimTemplates, Outline
 from gatekeeper.sources.gangs.replicas import Replicas
 from gatekeeper.sources.gangs.values import Malformed, Problem
+from gatekeeper.sources.pods.serving import ServingKind, ServingKinds
 
 _ROLES_IN_A_MESSAGE = 6
 
@@ -59,6 +62,15 @@ class Minimum(NamedTuple):
     is_alone: bool = False
     #: The kind and name of the RayJob that runs as the gang's object, whose own name is not known in advance.
     wrapper: tuple[str, str] | None = None
+    #: What stands in for this minimum if the pod's slice is beyond it.
+    slice: "Minimum | None" = None
+
+
+class Slice(NamedTuple):
+    """Pods of one role that need each other, such as the hosts of a Ray replica."""
+
+    number: int
+    name: str
 
 
 class Membership(NamedTuple):
@@ -71,6 +83,21 @@ class Membership(NamedTuple):
     #: A LeaderWorkerSet's group. Only the object knows a JobSet's stages, so a stage is only in `Minimum.part`.
     part: str
     role: str
+    slice: Slice | None = None
+    #: Whether the object counts only if its minimum is several pods, and the pod's membership if it does not count.
+    if_several: bool = False
+    otherwise: "Membership | None" = None
+
+    def in_turn(self) -> "list[Membership]":
+        return [self, *self.otherwise.in_turn()] if self.otherwise else [self]
+
+    def of_slice(self, outline: Outline) -> Minimum | None:
+        """The minimum of the pod's slice as a gang of its own. `None` if the pod is in no slice."""
+        stage = next((each for each in outline.slices if each.name == self.role), None)
+        if not (stage and self.slice):
+            return None
+        source = f"{self.kind.name} {self.name}, slice {self.slice.name}: {stage.roles[0].count:,} {self.role}"
+        return Minimum(stage.roles, None, self.slice.name, self.role, source, stage.claim_templates)
 
     def minimum(self, outline: Outline) -> Minimum:
         stage = outline.stage_of(self.role)
@@ -85,7 +112,8 @@ class Membership(NamedTuple):
         where = (f", group {self.part}" if self.part else "") + (f", stage {stage.name}" if stage.name else "")
         source = f"{self.kind.name} {self.name}{where}: {', '.join(counts) or 'no pods'}"
         is_alone = stage.is_elastic and not outline.floor and sum(each.count for each in stage.roles) <= 1
-        return Minimum(stage.roles, outline.floor, part, role, source, stage.claim_templates, is_alone)
+        own = self.of_slice(outline)
+        return Minimum(stage.roles, outline.floor, part, role, source, stage.claim_templates, is_alone, slice=own)
 
 
 class Outsider(NamedTuple):
@@ -99,11 +127,16 @@ class Kinds:
         """Read a user's decoded rows, `extra`, and then the built-in rows. A user's row replaces ours of the same group
         and kind. Raises a ValueError that names the row and the field."""
         self._kinds: dict[tuple[str, str], Kind] = {}
-        for row in rows.read(extra) + _built_in():
-            self._kinds.setdefault((row.group, row.kind), Kind(row))
+        for row in (theirs := rows.read(extra)) + _built_in():
+            if isinstance(row, rows.Row):
+                self._kinds.setdefault((row.group, row.kind), Kind(row))
+        self.serving = ServingKinds(
+            ServingKind(row.group, row.kind, **msgspec.structs.asdict(row.serving)) for row in theirs if row.serving
+        )
         places = [(kind, place) for kind in self if kind.is_gang for place in marks.each(kind.row.pods.name)]
         self._gang_keys = frozenset(key for _, place in places if (key := place.label or place.annotation))
         self._gang_owners = frozenset(kind.name for kind, place in places if place.owner)
+        self._gang_schedulers = frozenset(place.scheduler for _, place in places if place.scheduler)
         self._names_any_pod = any(place.value for _, place in places)
         self._outsiders = [labels for kind in self for labels in kind.row.pods.outsiders]
 
@@ -117,30 +150,48 @@ class Kinds:
         """Whether an operator has made a pod outside its gang. This is much cheaper than `locate`."""
         return any(marks.has(pod, labels) for labels in self._outsiders)
 
-    def may_be_in_gang(self, pod: wire.Metadata) -> bool:
+    def may_be_in_gang(self, pod: wire.Pod) -> bool:
         """Whether `locate` could find a kind whose pods always need each other. Most pods are spared the search."""
-        keys, owners = self._gang_keys, self._gang_owners
-        if self._names_any_pod or not (keys.isdisjoint(pod.labels) and keys.isdisjoint(pod.annotations)):
+        keys, owners, metadata = self._gang_keys, self._gang_owners, pod.metadata
+        if self._names_any_pod or pod.spec.scheduling_group or pod.spec.scheduler_name in self._gang_schedulers:
             return True
-        return bool(owners) and any(owner.kind in owners for owner in pod.owner_references)
+        if not (keys.isdisjoint(metadata.labels) and keys.isdisjoint(metadata.annotations)):
+            return True
+        return bool(owners) and any(owner.kind in owners for owner in metadata.owner_references)
 
     def locate(self, pod: wire.Pod) -> Membership | Outsider | None:
         """The object that a pod belongs to, by the first row that knows the pod."""
-        metadata = pod.metadata
-        for kind in self._kinds.values():
-            pods = kind.row.pods
-            for labels in pods.outsiders:
-                if marks.has(metadata, labels):
-                    return Outsider(kind)
-            if pods.labels and not marks.has(metadata, pods.labels):
-                continue
-            if name := marks.read(metadata, pods.name, kind.name):
-                uid, part, role = (marks.read(metadata, each, kind.name) for each in (pods.uid, pods.part, pods.role))
-                owners = (each.uid for each in metadata.owner_references if (each.kind, each.name) == (kind.name, name))
-                return Membership(kind, name, uid or next(owners, ""), part, role or rows.ANY_ROLE)
+        return _locate(pod, iter(self))
+
+
+def _locate(pod: wire.Pod, kinds: Iterator[Kind]) -> Membership | Outsider | None:
+    metadata = pod.metadata
+    for kind in kinds:
+        pods = kind.row.pods
+        for labels in pods.outsiders:
+            if marks.has(metadata, labels):
+                return Outsider(kind)
+        if (pods.labels and not marks.has(metadata, pods.labels)) or not (
+            found := marks.find(pod, pods.name, kind.name)
+        ):
+            continue
+        name, place = found
+        uid, part, role = (marks.read(pod, each, kind.name) for each in (pods.uid, pods.part, pods.role))
+        owners = (each.uid for each in metadata.owner_references if (each.kind, each.name) == (kind.name, name))
+        later = _locate(pod, kinds) if place.if_several else None
+        otherwise = later if isinstance(later, Membership) else None
+        uid, role = uid or next(owners, ""), role or rows.ANY_ROLE
+        return Membership(kind, name, uid, part, role, _slice(pod, kind), place.if_several, otherwise)
+    return None
+
+
+def _slice(pod: wire.Pod, kind: Kind) -> Slice | None:
+    if not (name := marks.read(pod, kind.row.pods.slice, kind.name)):
         return None
+    index = marks.read(pod, kind.row.pods.slice_index, kind.name)
+    return Slice(int(index) if index.isdecimal() else 0, name)
 
 
 @functools.cache
-def _built_in() -> list[rows.Row]:
+def _built_in() -> list[rows.Row | rows.Service]:
     return rows.read([{k: v for k, v in row.items() if k != "version"} for row in table.rows() if "roles" in row])

@@ -73,22 +73,40 @@ class Objects:
             self.every_job = True
             self._wanted.again("Job")
 
-    def is_gang(self, membership: Membership, pod: wire.Pod, every_job: bool) -> bool:
-        """Whether a pod with no gang annotation is in a gang all the same."""
-        return membership.kind.is_gang or (membership.kind is self.job and (every_job or jobs.has_peers(pod)))
+    def as_gang(self, found: Membership | None, pod: wire.Pod, is_asked: bool, every_job: bool) -> Membership | None:
+        """A pod's membership, as far as it makes a gang. Unless an annotation asks, that depends on the kind."""
+        if found is None or is_asked:
+            return found
+        otherwise = self.as_gang(found.otherwise, pod, is_asked, every_job)
+        if found.kind.is_gang or (found.kind is self.job and (every_job or jobs.has_peers(pod))):
+            return found if otherwise is found.otherwise else found._replace(otherwise=otherwise)
+        return otherwise
 
     def put(self, kind: Kind, body: wire.CustomObject) -> None:
         """Add an object that was read from a file. The cluster is then never asked for that kind."""
         self._problems[kind] = None
         self.stores[kind].changed(body)
 
-    def minimum(self, dependent: str, namespace: str, membership: Membership) -> Minimum | Problem:
-        """The minimum of a member's gang, or why it cannot be read.
+    def minimums(self, dependent: str, namespace: str, first: Membership) -> list[tuple[Membership, Minimum | Problem]]:
+        """Each membership of a pod that may make a gang, in order, with its minimum or why that cannot be read.
 
-        `dependent` is noted, so that it is found when the answer changes.
+        Only the last can have a minimum. `dependent` is noted, so that it is found when the answer changes.
         """
+        found: list[tuple[Membership, Minimum | Problem]] = []
+        subjects: list[Hashable] = []
+        for membership in first.in_turn():
+            subjects += membership.kind, (membership.kind, f"{namespace}/{membership.name}")
+            minimum = self._minimum(namespace, membership)
+            if isinstance(minimum, Problem):
+                found.append((membership, minimum))
+            elif not membership.if_several or sum(role.count for role in minimum.roles) > 1:
+                found.append((membership, minimum))
+                break
+        self.dependents.note(dependent, *subjects)
+        return found
+
+    def _minimum(self, namespace: str, membership: Membership) -> Minimum | Problem:
         kind, name = membership.kind, f"{namespace}/{membership.name}"
-        self.dependents.note(dependent, kind, (kind, name))
         known = self.stores[kind].values.get(name) or self._to_come.get((kind, name))
         if known is None or membership.uid not in ("", known.uid):
             cause = self._why_missing(kind, replaced=known is not None)

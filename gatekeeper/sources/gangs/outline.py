@@ -38,6 +38,8 @@ class Outline(NamedTuple):
     #: There is at least one stage. The first waits for nothing.
     stages: tuple[Stage, ...]
     floor: Size | None
+    #: For each role whose pods come in slices: one slice, under the role's name.
+    slices: tuple[Stage, ...] = ()
 
     def stage_of(self, role: str) -> Stage:
         for stage in self.stages[1:]:
@@ -54,6 +56,7 @@ def read(row: Row, scope: Scope) -> Outline:
     awaited: dict[str, frozenset[str]] = {}
     claims: dict[str, tuple[str, ...]] = {}
     stages: dict[frozenset[str], list[Role]] = {frozenset(): []}
+    slices: list[Role] = []
     for role in roles.find(row, scope):
         wanted = role.get(role.rule.count)
         least = min(wanted, first(role.get(role.rule.minimum), wanted), key=lambda value: value.count())
@@ -61,16 +64,21 @@ def read(row: Row, scope: Scope) -> Outline:
         if (members := members + count) > MOST_MEMBERS:
             raise least.malformed(f"the gang needs more than the {MOST_MEMBERS:,} pods that a cluster holds")
         awaited[role.name] = _awaited(role, awaited)
-        size = role.size(reader) if count and role.is_sized else None
+        size = role.size(reader) if (count or role.slice) and role.is_sized else None
         found = Role(role.name, count, size)
         if size:
             template = role.get(role.rule.template)
             found = Role(role.name, count, size, templates.constraints_of(template), templates.tolerations_of(template))
             claims[role.name] = reader.claim_templates(template)
         stages.setdefault(awaited[role.name], []).append(found)
+        if role.slice > MOST_MEMBERS:
+            raise role.get(role.rule.slice).malformed(f"a cluster holds at most {MOST_MEMBERS:,} pods")
+        if role.slice:
+            slices.append(found._replace(count=role.slice))
     return Outline(
         tuple(_stage(each[0].name if after else "", each, claims) for after, each in stages.items()),
         templates.floor(roles.evaluate(row.floor, scope)),
+        tuple(_stage(each.name, [each], claims) for each in slices),
     )
 
 
@@ -89,6 +97,6 @@ def _awaited(role: roles.Found, earlier: dict[str, frozenset[str]]) -> frozenset
 def _stage(name: str, members: list[Role], claims: dict[str, tuple[str, ...]]) -> Stage:
     # A role that is in no stage belongs to the first, so the first stage need not list its optional roles.
     optional = tuple(role.name for role in members if name and not role.count)
-    claim_templates = tuple((role.name, claims[role.name]) for role in members if claims.get(role.name))
+    claim_templates = tuple((role.name, claims[role.name]) for role in members if role.count and claims.get(role.name))
     needed = tuple(role for role in members if role.count)
     return Stage(name, needed, optional, claim_templates, len(needed) < len(members))

@@ -76,9 +76,9 @@ class Progresses:
                 declared = Progress(record.application, "", own, left, record.gang.size if record.gang else 0)
         self._engine.observe_progress(uid, declared)
         found = None if automatic is False else self._kinds.locate(pod)
-        if isinstance(found, Membership) and (automatic or self._objects.is_gang(found, pod, self._objects.every_job)):
-            own = EVERY_MEMBER if found.uid == uid else members
-            self._automatic[uid + _AUTOMATIC] = _Automatic(metadata.namespace, found, own, left)
+        objects = self._objects
+        if isinstance(found, Membership) and (found := objects.as_gang(found, pod, bool(automatic), objects.every_job)):
+            self._automatic[uid + _AUTOMATIC] = _Automatic(metadata.namespace, found, members, left)
             self.show(uid + _AUTOMATIC)
             return True
         self._forget_automatic(uid + _AUTOMATIC)
@@ -90,11 +90,14 @@ class Progresses:
         The application and role depend on the gang's object, which is not asked for until a live pod needs it.
         """
         if automatic := self._automatic.get(key):
-            namespace, membership, members, left = automatic
-            minimum, progress = self._objects.minimum(key, namespace, membership), None
-            if isinstance(minimum, Minimum):
-                application, _ = identity.of_object(namespace, membership, minimum)
-                progress = Progress(application, minimum.role, members, left)
+            (namespace, first, members, left), progress = automatic, None
+            for membership, minimum in self._objects.minimums(key, namespace, first):
+                if isinstance(minimum, Minimum):
+                    application, _ = identity.of_object(namespace, membership, minimum)
+                    # A PodGroup that is named for a Job has only that Job's pods.
+                    uid = key.removesuffix(_AUTOMATIC)
+                    own = EVERY_MEMBER if membership.uid == uid or membership.name.endswith(uid) else members
+                    progress = Progress(application, minimum.role, own, left)
             self._engine.observe_progress(key, progress)
 
     def forget(self, uid: str) -> None:

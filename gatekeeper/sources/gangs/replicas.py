@@ -29,6 +29,8 @@ class Replicas(NamedTuple):
     spec: dict[str, Any]
     #: The template's path in the object, for messages.
     path: str
+    #: How many pods each slice has. 0 if the pods come singly.
+    slice: int = 0
 
 
 def make(row: Row, body: wire.CustomObject, resumed: bool = False) -> list[Replicas]:
@@ -47,8 +49,8 @@ def make(row: Row, body: wire.CustomObject, resumed: bool = False) -> list[Repli
         size, spec = role.size(reader), _spec(role, template)
         for index in range(parts.count()):
             part = str(index) if row.pods.part else ""
-            metadata = _metadata(row, body.metadata, template, role.name, part)
-            made.append(Replicas(role.name, part, count, later, size, metadata, spec, template.path))
+            metadata = _metadata(row, body.metadata, role, part)
+            made.append(Replicas(role.name, part, count, later, size, metadata, spec, template.path, role.slice))
     return made
 
 
@@ -59,19 +61,21 @@ def _spec(role: roles.Found, template: Value) -> dict[str, Any]:
     return dict(spec.data or {}) | {key: [each.data for each in containers] for key, containers in lists.items()}
 
 
-def _metadata(row: Row, source: wire.Metadata, template: Value, role: str, part: str) -> wire.Metadata:
+def _metadata(row: Row, source: wire.Metadata, role: roles.Found, part: str) -> wire.Metadata:
+    def texts(written: Value) -> dict[str, str]:
+        return {key: value.text() for key, value in written.entries(_MOST_KEYS)}
+
     def keys(field: str, own: dict[str, str]) -> dict[str, str]:
-        written = {key: value.text() for key, value in template.at("metadata").at(field).entries(_MOST_KEYS)}
-        return (own if field in row.copies else {}) | written
+        return (own if field in row.copies else {}) | texts(role.get(role.rule.template).at("metadata").at(field))
 
     pod = wire.Metadata(
         namespace=source.namespace,
-        labels=keys("labels", source.labels) | (row.pods.labels or {}),
+        labels=keys("labels", source.labels) | texts(role.get(role.rule.labels)) | (row.pods.labels or {}),
         annotations=keys("annotations", source.annotations),
     )
     owner = wire.OwnerReference(
         api_version=f"{row.group}/", kind=row.kind, name=source.name, uid=source.uid, controller=True
     )
-    for places, text in (row.pods.name, source.name), (row.pods.part, part), (row.pods.role, role):
+    for places, text in (row.pods.name, source.name), (row.pods.part, part), (row.pods.role, role.name):
         marks.write(pod, places, text, owner)
     return pod

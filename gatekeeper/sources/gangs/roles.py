@@ -27,6 +27,12 @@ class Found(NamedTuple):
     def is_sized(self) -> bool:
         return bool(self.rule.template or self.rule.containers)
 
+    @property
+    def slice(self) -> int:
+        """How many pods each slice of the role has. 0 if its pods come singly."""
+        pods = first(self.get(self.rule.slice), Value(1)).count()
+        return pods if pods > 1 else 0
+
     def size(self, reader: templates.Reader) -> Size:
         return reader.size(self.get(self.rule.template), self.added(init=False), self.added(init=True))
 

@@ -1,7 +1,7 @@
 """The form of a row. `table.yaml` explains each field."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 
@@ -39,12 +39,18 @@ class Place(_Strict):
     annotation: str = ""
     owner: bool = False
     value: _Name | None = None
+    scheduling_group: bool = False
+    scheduler: str = ""
+    if_several: bool = False
     values: Annotated[dict[str, _Name], _SOME] | None = None
     ignore: Annotated[str, msgspec.Meta(max_length=forms.LONGEST_NAME)] = ""
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.label, self.annotation, self.owner, self.value))) != 1:
-            raise ValueError("give one of label, annotation, owner and value")
+        if (
+            sum(map(bool, (self.label, self.annotation, self.owner, self.value, self.scheduling_group, self.scheduler)))
+            != 1
+        ):
+            raise ValueError("give one of label, annotation, owner, value, schedulingGroup and scheduler")
         if key := self.label or self.annotation:
             forms.label_key(key)
 
@@ -58,6 +64,8 @@ class Pods(_Strict):
     uid: Places | None = None
     part: Places | None = None
     role: Places | None = None
+    slice: Places | None = None
+    slice_index: Places | None = None
     outsiders: Annotated[tuple[_Labels, ...], _FEW] = ()
 
     def __post_init__(self) -> None:
@@ -87,7 +95,9 @@ class RoleRule(_Strict):
     name_from: Expression | None = None
     when: Expression | None = None
     minimum: Expression | None = None
+    slice: Expression | None = None
     template: Expression | None = None
+    labels: Expression | None = None
     containers: Annotated[tuple[Container, ...], _FEW] = ()
     depends_on: Expression | None = None
     later: Expression | None = None
@@ -113,12 +123,36 @@ class RunsAs(_Strict):
     spec: Expression | None = None
 
 
+class Serving(_Strict):
+    owner: str = ""
+    revision: str = ""
+    has: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.revision) == bool(self.has):
+            raise ValueError("give one of revision and has")
+        if self.has and not self.owner:
+            raise ValueError("has needs owner, whose name then gives the revision")
+        forms.label_key(self.revision or self.has)
+
+
 class _Head(_Strict):
     group: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9][-a-z0-9.]{0,252}\Z")]
     kind: Annotated[str, msgspec.Meta(pattern=r"^[A-Z][A-Za-z0-9]{0,62}\Z")]
     plural: Annotated[str, msgspec.Meta(pattern=r"^[a-z][-a-z0-9]{0,62}\Z")]
     belongs: str = ""
     suspend: Suspend | None = None
+    serving: Serving | None = None
+
+
+class Service(_Head, kw_only=True):
+    """A kind that replaces its pods revision by revision, and gives no minimum."""
+
+    serving: Serving
+
+    def __post_init__(self) -> None:
+        if self.suspend:
+            raise ValueError("suspend: only a kind with roles can be suspended")
 
 
 class Wrapper(_Head, kw_only=True):
@@ -143,16 +177,17 @@ class Row(_Head, kw_only=True):
                 raise ValueError(f"{field.encode_name}: item and key exist only in a role that has each")
 
 
-def read(rows: Any) -> list[Row]:
+def read(rows: Any) -> list[Row | Service]:
     """Raises ValueError, in one line that names the row and the field."""
     if not isinstance(rows, list | tuple) or len(rows) > MOST_ROWS:
         raise ValueError(f"the kinds must be a list of at most {MOST_ROWS} rows")
-    found: dict[tuple[str, str], Row] = {}
+    found: dict[tuple[str, str], Row | Service] = {}
     for number, written in enumerate(rows, 1):
         kind = written.get("kind") if isinstance(written, dict) else None
         title = f"row {number} ({kind})" if isinstance(kind, str) and NAME.fullmatch(kind) else f"row {number}"
+        only_serves = isinstance(written, dict) and written.keys() & {"serving", "pods", "roles"} == {"serving"}
         try:
-            row = msgspec.convert(written, Row, dec_hook=_expression)
+            row = cast(Row | Service, msgspec.convert(written, Service if only_serves else Row, dec_hook=_expression))
         except UnicodeError:
             raise ValueError(f"{title}: some of its text is not Unicode") from None
         except msgspec.ValidationError as error:

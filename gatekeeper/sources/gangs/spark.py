@@ -1,4 +1,4 @@
-"""The pod that Spark makes for a driver or an executor, whose size is in no template."""
+"""The pod that Spark makes for a driver or an executor, whose size and constraints are in no one template."""
 
 from typing import Any
 
@@ -12,9 +12,34 @@ _MOST_KEYS = 4096
 def template(spec: Value, which: Value) -> Value:
     """Build the pod template of a driver or an executor from a SparkApplication's `spec`.
 
-    Typed fields take precedence over `sparkConf`, as in the operator's command line.
+    Spark starts from the role's `template`, and applies `sparkConf` and then the typed fields, as the operator's
+    command line orders them. The operator's webhook comes last.
     """
     role = which.name()
+    own = spec.at(role)
+    given = own.at("template").at("spec")
+    main, others = _containers(given, role)
+    others += own.at("sidecars").items(MOST_CONTAINERS)
+    init = [each for holder in (given, own) for each in holder.at("initContainers").items(MOST_CONTAINERS)]
+    # Check the containers here, where a problem can still name the field that the user wrote.
+    reader = Reader()
+    for container in (main, *others, *init):
+        reader.container(container)
+    pod = _map(given) | {
+        "containers": [{"resources": _resources(spec, role, main.at("resources"))}, *(each.data for each in others)],
+        "initContainers": [each.data for each in init],
+        "priorityClassName": first(own.at("priorityClassName"), given.at("priorityClassName")).text(),
+        "nodeSelector": _selector(spec, role),
+        # The webhook replaces the whole affinity, and adds to the tolerations.
+        "affinity": first(own.at("affinity"), given.at("affinity")).data,
+        "tolerations": [it.data for holder in (given, own) for it in holder.at("tolerations").items(_MOST_KEYS)],
+    }
+    metadata = {f"{key}s": _keys(spec, role, key) for key in ("label", "annotation")}
+    return Value({"metadata": metadata, "spec": pod}, own.path)
+
+
+def _resources(spec: Value, role: str, given: Value) -> dict[str, Any]:
+    """The requests and limits of Spark's own container. Those of the template stay unless Spark sets the same."""
     own, conf = spec.at(role), spec.at("sparkConf")
     cpu = first(
         own.at("coreRequest"),
@@ -24,28 +49,31 @@ def template(spec: Value, which: Value) -> Value:
         Value(1),
     )
     memory = Value(_memory(spec, role), own.at("memory").path)
-    requests = {"cpu": cpu.quantity(), "memory": memory.quantity()}
+    requests = _map(given.at("requests")) | {"cpu": cpu.quantity(), "memory": memory.quantity()}
     limit = first(own.at("memoryLimit"), memory)
-    limits = {"memory": Value(limit.bytes(), limit.path).quantity()}
+    limits = _map(given.at("limits")) | {"memory": Value(limit.bytes(), limit.path).quantity()}
     if (cores := first(own.at("coreLimit"), conf.at(f"spark.kubernetes.{role}.limit.cores"))).data is not None:
         limits["cpu"] = cores.quantity()
-    if (gpu := own.at("gpu")).data:
+    for key, amount in _under(conf, f"spark.{role}.resource.").items():
+        name, _, field = key.partition(".")
+        if field == "amount" and amount.count():
+            limits[f"{conf.at(f'spark.{role}.resource.{name}.vendor').name()}/{name}"] = amount.quantity()
+    gpu = own.at("gpu")
+    if gpu.at("name").text() and first(gpu.at("quantity"), Value(0)).number() > 0:
         limits[gpu.at("name").text()] = gpu.at("quantity").quantity()
+    return {"requests": requests, "limits": limits}
 
-    given = own.at("template").at("spec")
-    others = _others(given, role) + own.at("sidecars").items(MOST_CONTAINERS)
-    init = [each for holder in (given, own) for each in holder.at("initContainers").items(MOST_CONTAINERS)]
-    # Check the containers here, where a problem can still name the field that the user wrote.
-    reader = Reader()
-    for container in others + init:
-        reader.container(container)
-    pod: dict[str, Any] = {
-        "containers": [{"resources": {"requests": requests, "limits": limits}}, *(each.data for each in others)],
-        "initContainers": [each.data for each in init],
-        "priorityClassName": first(own.at("priorityClassName"), given.at("priorityClassName")).text(),
-    }
-    metadata = {f"{key}s": _keys(spec, role, key) for key in ("label", "annotation")}
-    return Value({"metadata": metadata, "spec": pod}, own.path)
+
+def _selector(spec: Value, role: str) -> dict[str, Any]:
+    """A role's node selector. Of the five places where users write it, the later ones win."""
+    own, conf = spec.at(role), spec.at("sparkConf")
+    return (
+        _map(own.at("template").at("spec").at("nodeSelector"))
+        | _data(_under(conf, "spark.kubernetes.node.selector."))
+        | _map(spec.at("nodeSelector"))
+        | _data(_under(conf, f"spark.kubernetes.{role}.node.selector."))
+        | _map(own.at("nodeSelector"))
+    )
 
 
 def _memory(spec: Value, role: str) -> int:
@@ -72,19 +100,28 @@ def _memory(spec: Value, role: str) -> int:
     return total * _MI
 
 
-def _others(pod: Value, role: str) -> list[Value]:
-    """The template's containers other than Spark's own, which is `spark-kubernetes-ROLE` or else the first."""
+def _containers(pod: Value, role: str) -> tuple[Value, list[Value]]:
+    """Spark's own container in a template, which is `spark-kubernetes-ROLE` or else the first; and the others."""
     containers = pod.at("containers").items(MOST_CONTAINERS)
     named = (each for each in containers if each.at("name").data == f"spark-kubernetes-{role}")
-    taken = next(named, containers[0] if containers else None)
-    return [each for each in containers if each is not taken]
+    main = next(named, containers[0] if containers else Value(None))
+    return main, [each for each in containers if each is not main]
 
 
 def _keys(spec: Value, role: str, key: str) -> dict[str, Any]:
     """A role's labels or annotations, from the three places where users write them."""
-    own, prefix = spec.at(role), f"spark.kubernetes.{role}.{key}."
-    keys = {name: value.data for name, value in own.at("template").at("metadata").at(f"{key}s").entries(_MOST_KEYS)}
-    for name, value in spec.at("sparkConf").entries(_MOST_KEYS):
-        if name.startswith(prefix):
-            keys[name.removeprefix(prefix)] = value.data
-    return keys | {name: value.data for name, value in own.at(f"{key}s").entries(_MOST_KEYS)}
+    own, in_conf = spec.at(role), _under(spec.at("sparkConf"), f"spark.kubernetes.{role}.{key}.")
+    return _map(own.at("template").at("metadata").at(f"{key}s")) | _data(in_conf) | _map(own.at(f"{key}s"))
+
+
+def _under(conf: Value, prefix: str) -> dict[str, Value]:
+    """The settings whose names have a prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): value for name, value in conf.entries(_MOST_KEYS) if name.startswith(prefix)}
+
+
+def _map(value: Value) -> dict[str, Any]:
+    return _data(dict(value.entries(_MOST_KEYS)))
+
+
+def _data(values: dict[str, Value]) -> dict[str, Any]:
+    return {key: value.data for key, value in values.items()}

@@ -39,6 +39,8 @@ class _Entry(NamedTuple):
 @dataclass(slots=True)
 class _Holder:
     entries: tuple[_Entry, ...] = ()
+    #: The PodGroup in the pod's `schedulingGroup`.
+    group: str | None = None
     #: Each entry's claim as it was last seen. A claim that has gone can come back, so it stays charged.
     seen: dict[str, Counted] = field(default_factory=dict)
 
@@ -69,7 +71,8 @@ class Devices(Stage):
             # A status with no claim says that none is needed.
             elif made.get(each.name) != "":
                 entries.append(_Entry(each.name, made.get(each.name, ""), each.resource_claim_template_name))
-        self._holders.setdefault(pod.metadata.uid, _Holder()).entries = tuple(entries)
+        holder, group = self._holders.setdefault(pod.metadata.uid, _Holder()), pod.spec.scheduling_group
+        holder.entries, holder.group = tuple(entries), (group and group.pod_group_name) or None
 
     def complete(self, record: Pod) -> Pod:
         touches, gang = self.classes.touches, record.gang
@@ -127,20 +130,22 @@ class Devices(Stage):
         templates = record.gang.claim_templates if record.gang else ()
         self._follow(record, holder, templates)
         own, named, problems, lost = [record.demand], {}, [], False
+        of_group: set[str | None] = set()
         for entry in holder.entries:
             counted, problem = self._count(record, holder, entry)
             problems.append(problem)
             if counted is None:
                 lost |= bool(entry.claim)
-            elif entry.template is not None:
+            elif entry.template is not None and not counted.group:
                 own.append(counted.devices)
             elif counted.devices:
+                of_group.add(entry.template)
                 named[counted.uid] = Claim(counted.uid, both(counted.devices))
         self._note_uncounted(record, lost and not record.gated and self.claims.state is State.LISTED)
 
         roles = {}
         for role, names in templates:
-            found = [self._template(record.namespace, name) for name in names]
+            found = [self._template(record.namespace, name) for name in names if name not in of_group]
             roles[role] = Size(summed(counted.devices for counted, _ in found if counted))
             problems += (problem for _, problem in found)
         return replace(
@@ -164,7 +169,7 @@ class Devices(Stage):
     def _count(self, record: Pod, holder: _Holder, entry: _Entry) -> tuple[Counted | None, str]:
         """The best that is known of an entry's devices, and what keeps the pod from being released on that, if any."""
         claim = self.claims.store.values.get(name_of(record.namespace, entry.claim))
-        if claim and (entry.template is None or claim.owner == record.uid):
+        if claim and (entry.template is None or claim.owner == record.uid or claim.group == holder.group):
             holder.seen[entry.name] = claim
             return claim, claim.problem and f"ResourceClaim {entry.claim} {claim.problem}."
         seen = holder.seen.get(entry.name)

@@ -17,6 +17,7 @@ from gatekeeper.sources.feeds import Wanted
 from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Problem, identity
 from gatekeeper.sources.gangs.objects import Objects
 from gatekeeper.sources.gangs.progress import Progresses
+from gatekeeper.sources.gangs.slices import Slices
 from gatekeeper.sources.pods import pods
 from gatekeeper.sources.pods.annotations import Malformed
 from gatekeeper.sources.protocols import Clock, Stage, Steps
@@ -60,6 +61,9 @@ class Gangs(Stage):
         #: For each pod that is a member only by its queue's setting: since when its object cannot be read, and why.
         self._unread: dict[str, tuple[float, str]] = {}
         self._timers: Timers[str] = Timers()
+        #: The pods whose slice may have joined or left its gang's minimum.
+        self._moved: set[str] = set()
+        self._slices = Slices(self._moved.update)
 
     def read(self, record: Pod, pod: wire.Pod) -> None:
         member = self._join(record, pod)
@@ -68,7 +72,8 @@ class Gangs(Stage):
         if not (record.gated or record.bound) and record.application:
             record.consumes = pod.metadata.annotations.get(provisioning.CONSUME, "")[:253]
         if member and not pods.is_placeholder(pod):
-            self.objects.want(member.membership.kind)
+            for membership in member.membership.in_turn():
+                self.objects.want(membership.kind)
             self._members[record.uid] = member
         elif self._members:
             self._forget_member(record.uid)
@@ -89,7 +94,7 @@ class Gangs(Stage):
 
     @property
     def has_work(self) -> bool:
-        return bool(self.objects.outdated) or self._settings is not self._queues.gangs
+        return bool(self.objects.outdated or self._moved) or self._settings is not self._queues.gangs
 
     def catch_up(self, paused: bool) -> Steps | None:
         if self._settings is not self._queues.gangs:
@@ -100,6 +105,9 @@ class Gangs(Stage):
                 return self._rescan(old)
         if self._unread and (uid := self._timers.pop_due(self._clock())):
             return iter((uid,))
+        if moved := sorted(self._moved):
+            self._moved.clear()
+            return iter(moved)
         return self._outdated() if self.objects.outdated and not paused else None
 
     def _join(self, record: Pod, pod: wire.Pod) -> _Member | None:
@@ -123,12 +131,14 @@ class Gangs(Stage):
         if not is_asked and setting is quotaqueue.Gangs.DECLARED:
             return None
         every_job = setting is quotaqueue.Gangs.ALL
-        if not (automatic or every_job or pod.spec.subdomain or self.kinds.may_be_in_gang(pod.metadata)):
+        if not (automatic or every_job or pod.spec.subdomain or self.kinds.may_be_in_gang(pod)):
             return None
         found = self.kinds.locate(pod)
         if found is None and automatic:
             record.obstacle = _obstacle(record, NO_KIND)
-        if not (isinstance(found, Membership) and (automatic or self.objects.is_gang(found, pod, every_job))):
+        if not (
+            isinstance(found, Membership) and (found := self.objects.as_gang(found, pod, bool(automatic), every_job))
+        ):
             return None
         if record.application:
             self._words.note(record.uid, (record.application, _Word.AUTOMATIC if automatic else _Word.NOTHING))
@@ -143,17 +153,40 @@ class Gangs(Stage):
             return record
         if uid in self._words.of((record.application, _Word.NOTHING)) and self._says(record, _Word.DECLARED):
             return record
-        minimum = self.objects.minimum(uid, record.namespace, member.membership)
-        if isinstance(minimum, Problem):
-            waits = member.is_asked or self._still_waits(record, member.membership.kind, minimum)
-            return replace(record, obstacle=_obstacle(record, minimum.text) if waits else record.obstacle, in_gang=True)
+        is_unread = False
+        for membership, minimum in self.objects.minimums(uid, record.namespace, member.membership):
+            if isinstance(minimum, Minimum):
+                if not is_unread:
+                    self._forget_unread(uid)
+                return self._with_gang(record, membership, self._own(record, membership, minimum))
+            # A suspended Job's PodGroup may be made only with its pods.
+            if membership.if_several and isinstance(record, Workload):
+                continue
+            is_unread = True
+            if (member.is_asked and not membership.if_several) or self._still_waits(record, membership.kind, minimum):
+                return replace(record, obstacle=_obstacle(record, minimum.text), in_gang=True)
+        if is_unread:
+            return replace(record, in_gang=True)
         self._forget_unread(uid)
-        application, named = identity.of_object(record.namespace, member.membership, minimum)
+        return record
+
+    def _own(self, record: Pod, membership: Membership, minimum: Minimum) -> Minimum:
+        """The minimum that binds a pod: its slice's, if the slice is beyond the object's minimum."""
+        if not (minimum.slice and membership.slice):
+            self._slices.forget(record.uid)
+            return minimum
+        needed = sum(role.count for role in minimum.roles if role.name == minimum.role) // minimum.slice.roles[0].count
+        role = record.namespace, membership.kind, membership.name, membership.part, membership.role
+        is_extra = self._slices.is_extra(record.uid, record.created, role, membership.slice, needed)
+        return minimum.slice._replace(wrapper=minimum.wrapper) if is_extra else minimum
+
+    def _with_gang(self, record: Pod, membership: Membership, minimum: Minimum) -> Pod:
+        application, named = identity.of_object(record.namespace, membership, minimum)
         record = replace(record, application=sys.intern(application), named=named)
         if named:
             record.revision = record.deployment and record.revision
         if minimum.roles or minimum.floor:
-            record.gang = _shared(minimum)
+            record.gang = _shared(minimum._replace(slice=None) if minimum.slice else minimum)
             record.role, record.driver = sys.intern(minimum.role), record.driver and minimum.is_alone
         return record
 
@@ -182,6 +215,7 @@ class Gangs(Stage):
     def _forget_member(self, uid: str) -> None:
         if self._members.pop(uid, None):
             self._forget_unread(uid)
+            self._slices.forget(uid)
             self.objects.dependents.note(uid)
 
     def _outdated(self) -> Steps:

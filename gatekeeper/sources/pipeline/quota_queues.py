@@ -24,9 +24,10 @@ class QuotaQueues(Source):
     placement: NativePlacement
 
     def __init__(self, clock: Clock, ignored_gates: Collection[str] = (), kinds: Kinds | None = None) -> None:
-        engine, wanted = Engine(), Wanted()
-        queues, placement = NativeQueues(engine, clock, wanted), NativePlacement(engine, wanted, ignored_gates)
-        self.engine, self.clock, kinds = engine, clock, kinds or Kinds()
+        engine, wanted, kinds = Engine(), Wanted(), kinds or Kinds()
+        queues = NativeQueues(engine, clock, wanted)
+        placement = NativePlacement(engine, wanted, ignored_gates, kinds.serving)
+        self.engine, self.clock = engine, clock
         self.gangs = Gangs(engine, clock, wanted, queues, kinds)
         self.devices = Devices(engine, wanted, queues.classes)
         self.jobs = Jobs(self, wanted, self.gangs.objects, kinds)

@@ -26,8 +26,8 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 class PodVolumes(Stage):
     def __init__(self, engine: Engine, wanted: Wanted) -> None:
-        self._engine, self._volumes = engine, Volumes(wanted, self._outdate)
-        #: Whether a pod waits for its claims. A simulation has none.
+        self._engine, self.volumes = engine, Volumes(wanted, self._outdate)
+        #: Whether a pod waits for its claims. In a simulation, none is going to come.
         self.waits = True
         #: The names of each gated pod's claims.
         self._claims: dict[str, tuple[str, ...]] = {}
@@ -50,11 +50,11 @@ class PodVolumes(Stage):
         if not (queue.offer or queue.gang_topology or record.topology) or queue.mode is Mode.OBSERVE:
             self._unasked[record.uid] = None
             return record
-        self._volumes.want()
+        self.volumes.want()
         reach: Reach = ((),)
         subjects, obstacle = set[str](), record.obstacle
         for name in names:
-            found, rests_on = self._volumes.reach(record.namespace, name)
+            found, rests_on = self.volumes.reach(record.namespace, name)
             subjects.update(rests_on)
             if not isinstance(found, str):
                 both = tuple(term for a in reach for b in found if selectors.is_satisfiable(term := (*a, *b)))

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from gatekeeper.core.model.records import Owner
 from gatekeeper.kube import wire
 from gatekeeper.sources import table
+from gatekeeper.sources.pods.serving import Replica
 
 #: A tool may make one of these the owner of pods that have nothing else in common.
 MAKE_NO_PODS = frozenset(
@@ -39,15 +40,15 @@ def _indirect() -> list[_Indirect]:
     ]
 
 
-def of(metadata: wire.Metadata, deployment: str) -> Owner | None:
+def of(metadata: wire.Metadata, replica: Replica | None) -> Owner | None:
     """A pod's workload. The UID is empty unless the workload is the pod's own controller: read it from `path`."""
     controller, labels = metadata.controller, metadata.labels
     if controller is None or controller.kind in MAKE_NO_PODS:
         return None
     if max(map(len, (controller.api_version, controller.kind, controller.name, controller.uid))) > _LONGEST_NAME:
         return None
-    if deployment:
-        return _shared("apps/v1", "Deployment", deployment, "")
+    if replica and (kind := replica.of).version:
+        return _shared(f"{kind.group}/{kind.version}", kind.kind, replica.name, "")
     for each in _indirect():
         if (name := labels.get(each.name)) and each.marks.items() <= labels.items():
             return _shared(each.api_version, each.kind, name, "")

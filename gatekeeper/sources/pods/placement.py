@@ -14,6 +14,7 @@ from gatekeeper.sources import forms
 from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.pods import annotations, constraints, disruption, pods
 from gatekeeper.sources.pods.annotations import Malformed
+from gatekeeper.sources.pods.serving import ServingKinds
 from gatekeeper.sources.protocols import Placement
 
 _NO_QUEUE = f"it has no {names.QUEUE} annotation"
@@ -24,7 +25,8 @@ LONGEST_USER = 512
 class NativePlacement(Placement):
     """Places pods in the queues that QuotaQueue objects declare."""
 
-    def __init__(self, engine: Engine, wanted: Wanted, ignored_gates: Collection[str]) -> None:
+    def __init__(self, engine: Engine, wanted: Wanted, ignored_gates: Collection[str], serving: ServingKinds) -> None:
+        self._serving = serving
         self._engine, self._wanted, self._ignored_gates = engine, wanted, frozenset(ignored_gates)
         self.namespaces = Store(default_queue_of, self._namespace_changed)
         #: Namespaces in which a pod was seen, whatever became of that pod.
@@ -41,7 +43,7 @@ class NativePlacement(Placement):
             default_queue = self.namespaces.values[namespace]
         else:
             default_queue = known.default_queue if (known := self._engine.view.pod(uid)) else None
-        record = translate(pod, default_queue, self._ignored_gates)
+        record = translate(pod, default_queue, self._ignored_gates, self._serving)
         if record and record.gated and not has_namespace:
             record.obstacle = pods.NO_NAMESPACE
         return record
@@ -76,7 +78,9 @@ def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
     return msgspec.structs.replace(pod.spec, node_selector=selector)
 
 
-def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str]) -> Pod | None:
+def translate(
+    pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str], serving: ServingKinds | None = None
+) -> Pod | None:
     """The core's record of a live pod under QuotaQueues, or `None` if the pod is not ours.
 
     A gated pod's owner can still edit its annotations, past the webhook's checks. Such a pod waits and says why.
@@ -95,7 +99,7 @@ def translate(pod: wire.Pod, default_queue: str | None, ignored_gates: Collectio
         if not pods.is_gated(pod) and (queue is None or (owner and owner.kind == "DaemonSet")):
             return None
 
-    record = pods.describe(pod, queue or ROOT, ignored_gates)
+    record = pods.describe(pod, queue or ROOT, ignored_gates, serving)
     record.default_queue, record.user = default_queue, user_of(pod)
     disruption.describe(record, pod)
     if queue is None:

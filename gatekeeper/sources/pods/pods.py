@@ -9,7 +9,7 @@ from functools import lru_cache
 from gatekeeper import names
 from gatekeeper.core.model.records import Pod, Reason, Verdict, short_name
 from gatekeeper.kube import wire
-from gatekeeper.sources.pods import owners
+from gatekeeper.sources.pods import owners, serving
 from gatekeeper.sources.pods.size import measure
 
 PODS = "/api/v1/pods"
@@ -80,7 +80,9 @@ def no_room(metadata: wire.Metadata, queue: str, spare: int = 0) -> Verdict | No
     return None
 
 
-def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
+def describe(
+    pod: wire.Pod, queue: str, ignored_gates: Collection[str], kinds: serving.ServingKinds | None = None
+) -> Pod:
     """Build the part of a pod's record that is the same under QuotaQueues and in front of YuniKorn."""
     metadata, spec = pod.metadata, pod.spec
     size, unlimited = measure(pod)
@@ -102,10 +104,9 @@ def describe(pod: wire.Pod, queue: str, ignored_gates: Collection[str]) -> Pod:
     )
     if gated:
         record.obstacle = _other_gate(spec, ignored_gates)
-    owner, revision = metadata.controller, metadata.labels.get("pod-template-hash")
-    if owner and revision and owner.kind == "ReplicaSet" and owner.name.endswith(f"-{revision}"):
-        record.deployment, record.revision = owner.name.removesuffix(f"-{revision}"), revision
-    record.owner = owners.of(metadata, record.deployment)
+    if replica := (kinds or serving.built_in()).replica(metadata):
+        record.deployment, record.revision = f"{replica.of.kind}/{replica.name}", replica.revision
+    record.owner = owners.of(metadata, replica)
     return record
 
 

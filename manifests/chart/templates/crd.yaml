@@ -369,9 +369,9 @@ spec:
                   type: object
                   nullable: true
                   description: >-
-                    An allowance above this queue's max, only for a Deployment's pod that replaces a released pod
-                    of an older revision, such as {cpu: 10%}. Written like max. A percentage is of this queue's max.
-                    It never passes the ceiling from capacityFrom.
+                    An allowance above this queue's max, such as {cpu: 10%}, only for a pod of a Deployment, Argo
+                    Rollout or RayService that replaces a released pod of an older revision. Written like max. A
+                    percentage is of this queue's max. It never passes the ceiling from capacityFrom.
                   maxProperties: 64
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true

@@ -47,10 +47,10 @@ spec:
   variables:
     - name: resource
       expression: request.resource.group + '/' + request.resource.resource
-    # Tools such as kustomize put one key both on a built-in workload and on its template.
+    # Tools such as kustomize put one key both on a workload such as a Deployment and on its template.
     - name: templates
       expression: |-
-        !(request.resource.group in ['', 'apps', 'batch']) ? [] :
+        !(request.resource.group in ['', 'apps', 'batch', 'argoproj.io']) ? [] :
         [object.spec.?template, object.spec.?jobTemplate, object.spec.?jobTemplate.?spec.?template]
           .map(template, dyn(template.?metadata.orValue({})))
     - name: stray
