@@ -3,7 +3,7 @@
 from typing import Any
 
 from gatekeeper.kube import wire
-from gatekeeper.offline.documents import Document
+from gatekeeper.offline.documents import Document, uid_of
 from gatekeeper.sources.devices import claims
 from gatekeeper.sources.devices.claims import ResourceClaim, ResourceClaimTemplate
 from gatekeeper.sources.devices.dra import API_VERSION, Followed, State, name_of
@@ -25,6 +25,8 @@ class Files:
     def __init__(self, devices: Devices) -> None:
         self._claims = devices.claims.store
         self._templates: dict[str, claims.Spec] = {}
+        #: The claims that each PodGroup's pods share.
+        self._of_groups: dict[str, tuple[wire.PodClaim, ...]] = {}
         self._kinds: dict[str, Followed[Any, Any]] = {}
         for followed in (devices.classes.followed, devices.claims, devices.templates):
             self._kinds[followed.kind] = followed
@@ -43,14 +45,22 @@ class Files:
             self._templates[name_of(metadata.namespace, metadata.name)] = obj.spec.spec
         followed.store.changed(obj)
 
+    def put_group(self, document: Document, metadata: wire.Metadata) -> None:
+        shared = document.field("spec", wire.PodSpec).resource_claims
+        self._of_groups[name_of(metadata.namespace, metadata.name)] = shared
+
     def make_claims(self, pod: wire.Pod) -> list[str]:
         """Make the pod's claims that the files lack from their templates, as Kubernetes does. Returns warnings."""
         namespace, warnings = pod.metadata.namespace, []
         made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
-        owner = wire.OwnerReference(kind="Pod", name=pod.metadata.name, uid=pod.metadata.uid, controller=True)
+        group = pod.spec.scheduling_group.pod_group_name if pod.spec.scheduling_group else ""
         for entry in pod.spec.resource_claims:
+            owner = wire.OwnerReference(kind="Pod", name=pod.metadata.name, uid=pod.metadata.uid, controller=True)
+            if entry in self._of_groups.get(name_of(namespace, group), ()):
+                owner.kind, owner.name, owner.uid = "PodGroup", group, uid_of("PodGroup", namespace, group)
             name = entry.resource_claim_name or made.get(entry.name, f"{owner.uid}/{entry.name}")
             if not name or name_of(namespace, name) in self._claims.values:
+                made[entry.name] = name
                 continue
             template = entry.resource_claim_template_name
             if spec := self._templates.get(name_of(namespace, template)):

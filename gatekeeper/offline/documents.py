@@ -32,6 +32,8 @@ class Document:
     body: dict[str, Any]
     #: The raw text of a document without a kind. Its reader may not want `no` and `010` taken for values.
     text: str = ""
+    #: For an object that an operator would make: the document that it would be made for.
+    origin: "Document | None" = None
 
     @property
     def kind(self) -> str:
@@ -48,7 +50,7 @@ class Document:
     @property
     def is_saved(self) -> bool:
         """Whether the object was saved from a cluster."""
-        return bool(self.at("metadata.uid"))
+        return self.origin.is_saved if self.origin else bool(self.at("metadata.uid"))
 
     def at(self, path: str) -> Any:
         """The value at a path such as `spec.jobs[0].template`, or `None`."""
@@ -96,7 +98,17 @@ class Document:
             owner.uid = uid_of(owner.kind, metadata.namespace, owner.name)
         return metadata
 
+    def makes(self, api_version: str, kind: str, name: str, spec: Any, **metadata: Any) -> "Document":
+        """An object that this one's operator would make, and this one would control."""
+        own = self.metadata(namespaced=True)
+        owner = {"apiVersion": self.text_at("apiVersion"), "kind": self.kind, "name": own.name, "controller": True}
+        metadata |= {"name": name, "namespace": own.namespace, "ownerReferences": [owner]}
+        body = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": _without_nulls(spec)}
+        return Document(self.file, self.line, body, origin=self)
+
     def invalid(self, cause: object) -> Invalid:
+        if self.origin:
+            return self.origin.invalid(f"its {self.kind}: {cause}")
         subject = f"{self.kind} {self.text_at('metadata.name')}".strip()[:120]
         return Invalid(f"{self.file}:{self.line}: {subject}{': ' if subject else ''}{cause}")
 

@@ -1,5 +1,6 @@
 """What the files say of gangs, and each gang's resulting minimum."""
 
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -8,10 +9,13 @@ from gatekeeper import names
 from gatekeeper.core.model.records import Pod, Role
 from gatekeeper.core.model.resources import NOTHING, Resources, add, raise_to
 from gatekeeper.core.workloads.gangs.gang import Terms
+from gatekeeper.kube import wire
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import SinglePod, Workload
 from gatekeeper.sources.gangs import identity
 from gatekeeper.sources.pipeline.gangs import Gangs
+
+_GROUP_NAME, _MIN_MEMBER = "scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-min-member"
 
 
 class Minimum(NamedTuple):
@@ -30,6 +34,9 @@ def tell(gangs: Gangs, singles: list[SinglePod], made: list[Workload], operated:
     """Tell `gangs` what the controller would learn from its watches of gangs' objects, Jobs and succeeded pods."""
     # An object that the files lack is not going to come.
     gangs.patience = 0
+    if volcano := gangs.kinds.get("scheduling.volcano.sh", "PodGroup"):
+        for group in filter(None, map(_automatic_group, made)):
+            gangs.objects.put(volcano, group)
     for each in operated:
         gangs.objects.put(each.kind, each.body)
     for workload in made:
@@ -39,6 +46,19 @@ def tell(gangs: Gangs, singles: list[SinglePod], made: list[Workload], operated:
             gangs.progress.of_job(workload.job)
     for single in singles:
         gangs.progress.succeeded.changed(single.pod)
+
+
+def _automatic_group(workload: Workload) -> wire.CustomObject | None:
+    """The PodGroup that Volcano would make for a workload. The workload's pods are annotated with it."""
+    document, own, notes = workload.document, workload.metadata, workload.template.annotations
+    if workload.spec.scheduler_name != "volcano" or notes.get(_GROUP_NAME):
+        return None
+    name = notes[_GROUP_NAME] = (
+        f"podgroup-{document.text_at('metadata.uid') or uuid.uuid5(uuid.NAMESPACE_URL, own.uid)}"
+    )
+    least = workload.own_metadata.annotations.get(_MIN_MEMBER, "")
+    metadata = wire.Metadata(name=name, namespace=own.namespace, uid=name)
+    return wire.CustomObject(metadata=metadata, spec={"minMember": least if least.isdecimal() else 1})
 
 
 def minimums(pods: Iterable[Pod]) -> Iterator[Minimum]:

@@ -25,8 +25,8 @@ class Suspended(NamedTuple):
     reason: Reason | EvictionCause
 
 
-def resume_if_held(document: Document, jobs: Jobs) -> None:
-    """Clear the flag of a saved Job that we hold, since that Job asks for quota."""
+def resume_if_held(document: Document, jobs: Jobs, children: Iterable[Document] = ()) -> None:
+    """Clear the flag of a saved Job that we hold, and of a wrapper's `children`, since that Job asks for quota."""
     notes, kind = document.at("metadata.annotations"), jobs.kinds.get((document.group or "batch", document.kind))
     if (
         kind
@@ -35,12 +35,14 @@ def resume_if_held(document: Document, jobs: Jobs) -> None:
         and notes.get(names.SUSPENDED) in (Marker.HELD, Marker.HELD_AGAIN)
     ):
         del notes[names.SUSPENDED]
-        if isinstance(parent := document.at(".".join(kind.flag[:-1])), dict):
-            parent[kind.flag[-1]] = False
+        for each in (document, *children):
+            if isinstance(parent := each.at(".".join(kind.flag[:-1])), dict):
+                parent[kind.flag[-1]] = False
 
 
-def tell(jobs: Jobs, made: list[Workload], operated: list[Operated]) -> None:
-    bodies = [("batch", "Job", each.body) for each in made if each.job]
+def tell(jobs: Jobs, made: list[Workload], operated: list[Operated], wrappers: dict[Document, wire.Metadata]) -> None:
+    bodies = [(it.group, it.kind, wire.CustomObject(metadata=own, spec=it.at("spec"))) for it, own in wrappers.items()]
+    bodies += (("batch", "Job", each.body) for each in made if each.job)
     bodies += ((each.kind.group, each.kind.name, each.body) for each in operated)
     for group, name, body in bodies:
         if kind := jobs.kinds.get((group, name)):

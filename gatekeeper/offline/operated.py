@@ -14,7 +14,7 @@ from gatekeeper.offline.workloads import Made, copy_keys, refuse_too_many
 from gatekeeper.sources.gangs import Kind, Problem, Replicas, marks
 from gatekeeper.sources.gangs.jobs import INDEX
 
-#: The types of condition, and Spark's states, of an object whose operator makes no more pods.
+#: The types of condition, and Spark's and Ray's states, of an object whose operator makes no more pods.
 _ENDINGS = ("complete", "completed", "succeeded", "failed")
 #: The end of a pod template's path, if the pod template is inside a Job's template.
 _IN_A_JOB = ".template.spec.template"
@@ -76,7 +76,7 @@ class Operated:
         )
 
     def _roles(self) -> Iterator[_Role]:
-        if self.metadata.deletion_timestamp or _has_ended(self.document):
+        if self.metadata.deletion_timestamp or has_ended(self.document):
             return
         outline, wanted = self.kind.reduce(self.body), self.kind.replicas(self.body)
         if isinstance(wanted, Problem):
@@ -109,14 +109,20 @@ class Operated:
             return
         stem = "-".join(filter(None, (self.metadata.name, replicas.part, replicas.role)))
         free = (name for index in itertools.count() if (name := f"{stem}-{index}") not in made.names)
-        for name in itertools.islice(free, max(replicas.count - made.pods - made.succeeded, 0)):
+        for index, name in zip(range(made.pods + made.succeeded, replicas.count), free, strict=False):
             metadata = msgspec.structs.replace(
                 template, name=name, uid=f"{self.metadata.uid}/{name}", annotations=dict(template.annotations)
             )
+            if replicas.slice:
+                places, number = self.kind.row.pods, index // replicas.slice
+                metadata.labels = dict(template.labels)
+                marks.write(metadata, places.slice, f"{replicas.role}-{number}", self._owner(""))
+                marks.write(metadata, places.slice_index, str(number), self._owner(""))
             yield wire.Pod(metadata=metadata, spec=msgspec.structs.replace(spec))
 
 
-def _has_ended(document: Document) -> bool:
+def has_ended(document: Document) -> bool:
     conditions = document.field("status", _Status).conditions
     states = [each.type for each in conditions if each.status == "True"]
-    return any(state.lower() in _ENDINGS for state in (*states, document.text_at("status.applicationState.state")))
+    states += map(document.text_at, ("status.applicationState.state", "status.jobDeploymentStatus"))
+    return any(state.lower() in _ENDINGS for state in states)

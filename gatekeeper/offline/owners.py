@@ -21,7 +21,7 @@ def census(found: list[wire.Pod], workloads: list[Workload], operated: list[Oper
     made: defaultdict[str, Made] = defaultdict(Made)
     by_uid = {workload.metadata.uid: workload for workload in workloads}
     for pod in found:
-        for owner in _owners(pod.metadata, by_uid):
+        for owner in _owners(pod.metadata, by_uid, kinds):
             _count(made[owner], pod)
     for uid, workload in by_uid.items():
         if controller := workload.metadata.controller:
@@ -76,10 +76,10 @@ def _count(made: Made, pod: wire.Pod) -> None:
         made.names.add(pod.metadata.name)
 
 
-def _owners(pod: wire.Metadata, workloads: dict[str, Workload]) -> Iterator[str]:
+def _owners(pod: wire.Metadata, workloads: dict[str, Workload], kinds: Kinds) -> Iterator[str]:
     """The UIDs of a pod's controller and of that controller's own controller.
 
-    Where the files lack the pod's ReplicaSet or Job, its name gives away the Deployment or CronJob.
+    Where the files lack the pod's ReplicaSet or Job, its name gives away the Deployment, Rollout or CronJob.
     """
     if (owner := pod.controller) is None:
         return
@@ -88,7 +88,7 @@ def _owners(pod: wire.Metadata, workloads: dict[str, Workload]) -> Iterator[str]
     if owner.uid in workloads:
         if above := workloads[owner.uid].metadata.controller:
             yield above.uid
-    elif owner.kind == "ReplicaSet" and suffix == pod.labels.get("pod-template-hash"):
-        yield uid_of("Deployment", pod.namespace, stem)
+    elif (replica := kinds.serving.replica(pod)) and replica.of.owner:
+        yield uid_of(replica.of.kind, pod.namespace, replica.name)
     elif owner.kind == "Job" and suffix.isdigit():
         yield uid_of("CronJob", pod.namespace, stem)

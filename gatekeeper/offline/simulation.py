@@ -12,11 +12,16 @@ cluster, then new pods in file order.
   LeaderWorkerSet. Pods that an operator makes only once earlier pods run, such as Spark's executors, appear if the
   earlier pods are admitted. A JobSet's stage that awaits another's completion is left out. A PodGroup makes no pods. An
   object that cannot be read is only skipped, with a warning, if it was saved or has no key of ours.
+- RayJob, RayService and TrainJob, as the RayCluster or JobSet that each makes. A RayJob's submitter appears once its
+  cluster is admitted. A TrainJob needs its runtime in the files. A RayCronJob or a ScheduledSparkApplication stands for
+  one run.
+- Argo's Rollout, and any other serving kind that has `replicas` of one template.
+- PersistentVolumeClaim, PersistentVolume and StorageClass. A claim that is missing or unbound holds no pod up.
 - DeviceClass, ResourceClaim and ResourceClaimTemplate. Each new pod gets its claims from the templates. No claim is
   allocated, unless it was saved as allocated.
 - The items of a List, a PodList and the like.
 
-Any other kind is skipped, with a warning if it names a queue and none of its pods is in the files. A file that gives no
+Any other kind is skipped, with a warning if it may make pods and none of them is in the files. A file that gives no
 queue and no pod gets a warning.
 
 ## Objects saved from a cluster
@@ -31,7 +36,6 @@ queue and no pod gets a warning.
   ordinary pods, or wait if they have `quota-gatekeeper.io/gang: auto`.
 """
 
-import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -40,11 +44,24 @@ from typing import Any, NamedTuple
 from gatekeeper import names
 from gatekeeper.core.model.records import Eviction, Verdict
 from gatekeeper.kube import wire
-from gatekeeper.offline import devices, gangs, jobs, owners, podspec, queues, stray, workloads, yunikorn
+from gatekeeper.offline import (
+    devices,
+    gangs,
+    jobs,
+    owners,
+    podspec,
+    queues,
+    skipped,
+    stray,
+    trainjobs,
+    workloads,
+    yunikorn,
+)
 from gatekeeper.offline.documents import Document, Invalid, uid_of
 from gatekeeper.offline.evictions import Evictions
 from gatekeeper.offline.operated import Operated
 from gatekeeper.offline.workloads import Made, SinglePod, Workload
+from gatekeeper.offline.wrappers import Unresolved, Wrappers
 from gatekeeper.sources.gangs import Kinds
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pipeline.source import Source
@@ -61,6 +78,7 @@ _SIMULATED = (
     *queues.KINDS,
     "PriorityClass",
     *devices.KINDS,
+    *("RayJob", "RayService", "TrainJob"),
 )
 
 
@@ -103,16 +121,15 @@ class Simulation:
         #: The pods that the files already account for, by their owner's UID.
         self._made: dict[str, Made] = {}
 
+        self._wrappers = Wrappers(documents)
+        #: The objects that run their pods through others, each with its metadata.
+        self._wrapping: dict[Document, wire.Metadata] = {}
+
         self._theirs: list[Document] = []
-        others = []
+        rest: list[Document] = []
         for document in documents:
             with self._noting_errors():
-                if yunikorn.is_configuration(document):
-                    self._theirs.append(document)
-                elif workloads.is_workload(document) or kinds.get(document.group, document.kind):
-                    self._pods[document] = []
-                else:
-                    others.append(document)
+                (self._theirs if yunikorn.is_configuration(document) else rest).append(document)
         self.source: Source = (
             YuniKorn(self._now.timestamp, "", ignored_gates, percentages=True)
             if self._theirs
@@ -120,13 +137,16 @@ class Simulation:
         )
         self._feeds = {feed.kind: feed for feed in self.source.feeds()}
         self._devices = devices.Files(self.source.devices) if isinstance(self.source, QuotaQueues) else None
-        skipped = self._configure(others)
+        storage = self.source.volumes.volumes.feeds if isinstance(self.source, QuotaQueues) else ()
+        self._storage = {feed.kind: feed for feed in storage}
+        unread = self._configure([document for document in rest if not self._list_workload(document)])
         self._evictions = Evictions(self.source) if self.source.evicting else None
         if not (self._theirs and self.errors):
             self._populate()
-        for document in skipped:
+        for document in (*self._wrapping, *unread):
             self._warn_of_stray_keys(document)
-            self._warn_of_skipping(document)
+        known = {*_SIMULATED, *(each.name for each in kinds)}
+        self.warnings += skipped.warnings([each for each in unread if not self._has_made_pods(each)], known)
         # A workload's pods all give the same warning.
         self.warnings = list(dict.fromkeys(self.warnings))
 
@@ -170,11 +190,44 @@ class Simulation:
     def _warn(self, document: Document, warning: str) -> None:
         self.warnings.append(str(document.invalid(warning)))
 
-    def _register(self, document: Document) -> wire.Metadata:
-        metadata = document.metadata(namespaced=document in self._pods or devices.is_namespaced(document))
+    def _register(self, document: Document, namespaced: bool = False) -> wire.Metadata:
+        metadata = document.metadata(namespaced=namespaced or document in self._pods or devices.is_namespaced(document))
         if (first := self._seen.setdefault(metadata.uid, document)) is not document:
             raise document.invalid(f"metadata.name: it is already defined at {first.file}:{first.line}")
         return metadata
+
+    def _list_workload(self, document: Document) -> bool:
+        """List a document that makes pods, or the objects through which it does. Returns False for any other."""
+        kinds = self._kinds
+        if (
+            kinds.get(document.group, document.kind)
+            or workloads.is_workload(document)
+            or workloads.is_serving(document, kinds)
+        ):
+            self._pods[document] = []
+        elif self._wrappers.knows(document):
+            with self._noting_errors():
+                self._wrapping[document] = self._register(document, namespaced=True)
+                if isinstance(self.source, QuotaQueues):
+                    jobs.resume_if_held(document, self.source.jobs, self._wrappers.children(document))
+                with self._skipping_if_unreadable(document):
+                    for made in self._wrappers.missing(document):
+                        self._list_workload(made)
+        else:
+            return False
+        return True
+
+    @contextmanager
+    def _skipping_if_unreadable(self, document: Document) -> Iterator[None]:
+        try:
+            yield
+        except Unresolved as warning:
+            self.warnings.append(str(warning))
+        except Invalid as error:
+            # The operator may know better than our table. That matters only for an object being written for a queue.
+            if names.GROUP in str(document.body) and not document.is_saved:
+                raise
+            self.warnings.append(f"{error}; so it is skipped")
 
     # Queues, and all else that is there before the first pod.
 
@@ -185,17 +238,17 @@ class Simulation:
             with self._noting_errors():
                 for warning in yunikorn.configure(self.source, self._theirs).warnings:
                     self._warn(self._theirs[-1], warning)
-        skipped = []
+        unread = []
         for document in documents:
             with self._noting_errors():
                 if not self._apply(document):
-                    skipped.append(document)
+                    unread.append(document)
         self.source.flush()
         # Only now is it known which of the nodes' labels matter.
         for node in self._nodes:
             self.source.nodes.store.changed(node)
         self._check_queues()
-        return skipped
+        return unread
 
     def _apply(self, document: Document) -> bool:
         kind, body = document.kind, document.body
@@ -213,6 +266,12 @@ class Simulation:
                 self._priorities[""] = fields
         elif self._devices and kind in devices.KINDS:
             self._devices.put(document, self._register(document))
+        elif feed := self._storage.get(kind):
+            obj = document.convert(body, feed.shape)
+            obj.metadata = self._register(document, namespaced=kind == "PersistentVolumeClaim")
+            feed.consumer.changed(obj)
+        elif trainjobs.is_runtime(document):
+            self._register(document, namespaced=not kind.startswith("Cluster"))
         elif kind == "Node" and not document.is_custom:
             self._nodes.append(wire.Node(metadata=self._register(document)))
         elif kind not in ("ConfigMap", "Job") and (feed := self._feeds.get(kind)):
@@ -238,15 +297,9 @@ class Simulation:
                 for warning in warnings:
                     self._warn(document, warning)
 
-    def _warn_of_skipping(self, document: Document) -> None:
-        kind, namespace = document.kind, document.text_at("metadata.namespace") or "default"
-        if uid_of(kind, namespace, document.text_at("metadata.name")) in self._made:
-            return
-        known = {*_SIMULATED, *(each.name for each in self._kinds)}
-        if (near := difflib.get_close_matches(kind.title(), known, 1, 0.85)) and near != [kind]:
-            self._warn(document, f"skipped, as an unknown kind; is it a {near[0]}?")
-        elif names.QUEUE in str(document.at("spec")):
-            self._warn(document, "skipped: only its own controller knows which pods it makes")
+    def _has_made_pods(self, document: Document) -> bool:
+        namespace = document.text_at("metadata.namespace") or "default"
+        return uid_of(document.kind, namespace, document.text_at("metadata.name")) in self._made
 
     # Pods.
 
@@ -261,7 +314,7 @@ class Simulation:
         self._made = owners.census([each.pod for each in singles], controllers, operated, self._kinds)
         if isinstance(self.source, QuotaQueues):
             gangs.tell(self.source.gangs, singles, controllers, operated)
-            jobs.tell(self.source.jobs, controllers, operated)
+            jobs.tell(self.source.jobs, controllers, operated, self._wrapping)
         self._restore([each for each in singles if each.saved and owners.is_live(each.pod)])
         for each in read:
             with self._noting_errors():
@@ -278,6 +331,8 @@ class Simulation:
         metadata, kind = self._register(document), self._kinds.get(document.group, document.kind)
         if kind and (document.is_custom or not workloads.is_workload(document)):
             self._warn_of_stray_keys(document)
+            if self._devices and (kind.group, kind.name) == ("scheduling.k8s.io", "PodGroup"):
+                self._devices.put_group(document, metadata)
             return Operated(document, metadata, kind, self._priorities, self._sees_workload(document))
         if document.kind == "Pod":
             return SinglePod(document, metadata, self._priorities)
@@ -311,6 +366,9 @@ class Simulation:
     def _create_pods(self, workload: Workload) -> None:
         made, namespace = self._made.get(workload.metadata.uid), workload.metadata.namespace
         before = [uid_of("Pod", namespace, name) for name in made.names] if made else []
+        cluster = self._wrappers.awaits.get(workload.document)
+        if cluster and any(self.source.engine.view.explain(pod.uid) for pod in self._pods[cluster]):
+            return
         for pod in workload.pods(made):
             if workload.is_ordered and any(map(self.source.engine.view.explain, before)):
                 return
@@ -319,13 +377,8 @@ class Simulation:
 
     def _operate(self, operated: Operated) -> None:
         document, parts = operated.document, []
-        try:
+        with self._skipping_if_unreadable(document):
             parts = operated.parts()
-        except Invalid as error:
-            # The operator may know better than our table. That matters only for an object being written for a queue.
-            if names.GROUP in str(document.body) and not document.is_saved:
-                raise
-            self.warnings.append(f"{error}; so it is skipped")
         for batches in parts:
             before: list[str] = []
             for later, saved, missing in batches:

@@ -21,7 +21,7 @@ def warning(document: Document, kinds: Kinds, template: wire.Metadata | None) ->
         return None
     with suppress(Invalid):
         own, templates = document.field("metadata", wire.Metadata), []
-        if not document.is_custom:
+        if not document.is_custom or document.group == "argoproj.io":
             templates = [document.field(path, wire.Object).metadata for path in _BUILT_IN_TEMPLATES]
             templates += filter(None, [template])
         passed_on = {each for inner in templates for place in PLACES for each in getattr(inner, place).items()}

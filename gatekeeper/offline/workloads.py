@@ -11,7 +11,7 @@ from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.offline import podspec
 from gatekeeper.offline.documents import Document
-from gatekeeper.sources.gangs import jobs
+from gatekeeper.sources.gangs import Kinds, jobs
 from gatekeeper.sources.gangs.jobs import INDEX
 from gatekeeper.sources.pods.annotations import Malformed
 from gatekeeper.webhook.jobs import inherited
@@ -32,6 +32,7 @@ class _Controls(wire.Wire):
     suspend: bool = False
     completion_mode: str = ""
     pod_management_policy: str = "OrderedReady"
+    volume_claim_templates: tuple[wire.Object, ...] = ()
 
 
 @dataclass
@@ -51,6 +52,11 @@ def is_workload(document: Document) -> bool:
     Other API groups use these kinds' names too. Volcano's Job, for one, has no pod template.
     """
     return document.kind in KINDS and not (document.is_custom and document.at("spec.template") is None)
+
+
+def is_serving(document: Document, kinds: Kinds) -> bool:
+    """Whether the document is of a serving kind that, like a Deployment, has `replicas` of one template."""
+    return bool(kinds.serving.get(document.group, document.kind) and document.at("spec.template.spec.containers"))
 
 
 def copy_keys(document: Document, job: wire.Metadata, template: wire.Metadata) -> None:
@@ -87,8 +93,10 @@ class Workload:
         self.document, self.metadata = document, metadata
         self._path = path = "spec.jobTemplate.spec" if document.kind == "CronJob" else "spec"
         self._controls = document.field(path, _Controls)
+        #: The metadata of the pods' owner, as it is written.
+        self.own_metadata = document.field(path.removesuffix("spec") + "metadata", wire.Metadata)
         self.template = document.field(f"{path}.template", wire.Object).metadata
-        self._spec = podspec.read(document, f"{path}.template.spec", priorities)
+        self.spec = podspec.read(document, f"{path}.template.spec", priorities)
         self._stopped = metadata.deletion_timestamp is not None
         self.job: wire.Job | None = None
         if document.kind in ("Job", "CronJob"):
@@ -111,8 +119,7 @@ class Workload:
     def copy_job_keys(self) -> None:
         """Copy our keys from a Job's metadata to its pod template, as our webhook does."""
         if self.job:
-            own = self.document.field(self._path.removesuffix("spec") + "metadata", wire.Metadata)
-            copy_keys(self.document, own, self.template)
+            copy_keys(self.document, self.own_metadata, self.template)
 
     @property
     def is_ordered(self) -> bool:
@@ -161,4 +168,7 @@ class Workload:
                 )
             ],
         )
-        return wire.Pod(metadata=metadata, spec=msgspec.structs.replace(self._spec))
+        claims = (f"{each.metadata.name}-{metadata.name}" for each in self._controls.volume_claim_templates)
+        volumes = (wire.Volume(persistent_volume_claim=wire.VolumeClaim(claim_name=name)) for name in claims)
+        spec = msgspec.structs.replace(self.spec, volumes=(*self.spec.volumes, *volumes))
+        return wire.Pod(metadata=metadata, spec=spec)
