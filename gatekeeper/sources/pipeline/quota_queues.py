@@ -23,8 +23,14 @@ class QuotaQueues(Source):
     queues: NativeQueues
     placement: NativePlacement
 
-    def __init__(self, clock: Clock, ignored_gates: Collection[str] = (), kinds: Kinds | None = None) -> None:
-        engine, wanted, kinds = Engine(), Wanted(), kinds or Kinds()
+    def __init__(
+        self,
+        clock: Clock,
+        ignored_gates: Collection[str] = (),
+        kinds: Kinds | None = None,
+        delegated: Collection[str] = (),
+    ) -> None:
+        engine, wanted, kinds = Engine(delegated), Wanted(), kinds or Kinds()
         queues = NativeQueues(engine, clock, wanted)
         placement = NativePlacement(engine, wanted, ignored_gates, kinds.serving)
         self.engine, self.clock = engine, clock
