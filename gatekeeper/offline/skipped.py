@@ -7,6 +7,11 @@ from typing import Any
 from gatekeeper import names
 from gatekeeper.offline.documents import Document
 
+#: Kubernetes' own groups under k8s.io. Other projects use that domain too.
+_MAKE_NO_PODS = (
+    *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery"),
+    *("flowcontrol.apiserver", "gateway.networking", "networking", "node", "resource", "scheduling", "storage"),
+)
 #: Fields that give away an object which runs pods.
 _OF_PODS = frozenset(("containers", "container", "image", "podTemplate", "replicas", "workloadRef"))
 
@@ -16,7 +21,7 @@ def warnings(documents: list[Document], known: Collection[str]) -> list[str]:
     found, unknown = [], dict[str, None]()
     for document in documents:
         kind, spec = document.kind, document.at("spec")
-        is_foreign = document.is_custom and not document.group.endswith(".k8s.io")
+        is_foreign = document.is_custom and document.group.removesuffix(".k8s.io") not in _MAKE_NO_PODS
         if (near := difflib.get_close_matches(kind.title(), known, 1, 0.85)) and near != [kind]:
             found.append(str(document.invalid(f"skipped, as an unknown kind; is it a {near[0]}?")))
         elif kind == "DaemonSet" and not is_foreign:

@@ -141,15 +141,18 @@ def test_the_chart_and_its_image_have_the_packages_version(render: Render) -> No
 def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
     assert render().rights() == {
         "pods": {"get", "list", "watch", "patch"},
-        "events": {"create", "patch"},
+        "events": {"create", "patch", "list"},
         "namespaces": {"list", "watch"},
         "nodes": {"list", "watch"},
+        "nodeclaims": {"get"},
+        **{plural: {"list", "watch"} for plural in ("persistentvolumeclaims", "persistentvolumes", "storageclasses")},
         **{kind.plural: {"list", "watch"} for kind in Kinds()},
         **{plural: {"get", "list", "watch"} for plural in INDIRECT_OWNERS},
         **{plural: {"get", "list", "watch", "patch"} for plural in SUSPENDED},
         "jobs/status": {"patch"},
         "priorityclasses": {"list", "watch"},
         "deployments": {"get"},
+        "rollouts": {"get"},
         "tokenreviews": {"create"},
         "subjectaccessreviews": {"create"},
         "nodepools": {"list", "watch"},
@@ -158,6 +161,7 @@ def test_the_controller_has_these_rights_and_no_others(render: Render) -> None:
         "quotaqueues": {"list", "watch", "release"},
         "quotaflavors": {"list", "watch"},
         "quotaqueues/status": {"patch"},
+        "quotaflavors/status": {"patch"},
         f"mutatingwebhookconfigurations={names.WEBHOOK_CONFIGURATION}": {"get", "list", "watch", "patch"},
         "ours:leases": {"create"},
         f"ours:leases={names.LEASE}": {"get", "update"},
@@ -180,7 +184,7 @@ def test_the_controller_reads_the_kinds_of_the_table_and_of_the_users_rows(rende
         "resource.k8s.io",
         "authentication.k8s.io",
         "authorization.k8s.io",
-        "scheduling.k8s.io",
+        "storage.k8s.io",
     }
     expected = [(kind.group, kind.plural, ["list", "watch"]) for kind in Kinds(extra)]
     expected += ((group, plural, ["list", "watch"]) for plural, group in WRAPPERS.items())
@@ -191,7 +195,9 @@ def test_the_controller_reads_the_kinds_of_the_table_and_of_the_users_rows(rende
         for group in set(rule["apiGroups"]) - others
         for resource in rule["resources"]
         if rule["verbs"] != ["get"]
-    ) == sorted([*expected, ("batch", "jobs/status", ["patch"])])
+    ) == sorted(
+        [*expected, ("batch", "jobs/status", ["patch"]), ("scheduling.k8s.io", "priorityclasses", ["list", "watch"])]
+    )
 
 
 def test_a_users_rows_reach_the_controller_unchanged_except_in_front_of_yunikorn(render: Render) -> None:
@@ -205,7 +211,9 @@ def test_the_schema_knows_every_field_of_a_row() -> None:
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["gangKinds"]
     fields = msgspec.structs.fields(rows.Row)
     assert set(schema["items"]["properties"]) == {field.encode_name for field in fields}
-    assert set(schema["items"]["required"]) == {field.encode_name for field in fields if field.required}
+    for form, only in zip((rows.Row, rows.Service), schema["items"]["anyOf"], strict=True):
+        required = {field.encode_name for field in msgspec.structs.fields(form) if field.required}
+        assert {*schema["items"]["required"], *only["required"]} == required
     assert schema["maxItems"] == rows.MOST_ROWS
 
 
@@ -408,7 +416,7 @@ def test_in_front_of_yunikorn_the_controller_reads_configmaps_and_no_queues(rend
         "quotaqueues": {"release"},
         "tokenreviews": {"create"},
         "subjectaccessreviews": {"create"},
-        **{plural: {"get"} for plural in ("deployments", *INDIRECT_OWNERS)},
+        **{plural: {"get"} for plural in ("deployments", "rollouts", *INDIRECT_OWNERS)},
         configuration: {"get", "list", "watch", "patch"},
         "yk:configmaps": {"list", "watch"},
     }

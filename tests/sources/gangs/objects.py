@@ -11,7 +11,10 @@ from gatekeeper.sources.gangs import Kinds, Membership
 _MANUAL = (Path(__file__).parents[3] / "docs" / "guides" / "gang-kinds.md").read_text()
 (FLINK,) = yaml.safe_load(_MANUAL.split("```yaml")[1].split("```")[0])["gangKinds"]
 KINDS = Kinds([FLINK])
-BY_NAME = {kind.name: kind for kind in KINDS} | {"Volcano": KINDS.get("scheduling.volcano.sh", "PodGroup")}
+BY_NAME = {kind.name: kind for kind in KINDS} | {
+    "Volcano": KINDS.get("scheduling.volcano.sh", "PodGroup"),
+    "Kubernetes": KINDS.get("scheduling.k8s.io", "PodGroup"),
+}
 
 
 def template(cpu="1", **metadata):
@@ -52,6 +55,7 @@ SPECS = {
     "DaskCluster": {"scheduler": template(), "worker": {"replicas": 3, **template("2")}},
     "Volcano": {"minMember": 3, "minTaskMember": {"master": 1, "worker": 2}, "minResources": {"cpu": "6"}},
     "PodGroup": {"minMember": 5},
+    "Kubernetes": {"schedulingPolicy": {"gang": {"minCount": 2}}},
     "FlinkDeployment": {
         "flinkConfiguration": {"taskmanager.numberOfTaskSlots": "2"},
         "job": {"parallelism": 5},

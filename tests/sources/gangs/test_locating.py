@@ -64,7 +64,7 @@ def dask(component, group=None):
     ],
 )
 def test_a_pod_names_the_outermost_object_that_runs_it(member, kind, uid, part, role):
-    assert KINDS.locate(member) == (BY_NAME[kind], "demo", uid, part, role)
+    assert KINDS.locate(member).in_turn()[-1][:5] == (BY_NAME[kind], "demo", uid, part, role)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_rays_clean_up_and_submitter_are_no_members(labels):
     assert KINDS.locate(pod(labels, owner=("Job", "x"))) == Outsider(BY_NAME["RayCluster"])
 
 
-@pytest.mark.parametrize("name", sorted(SPECS.keys() - {"Volcano", "PodGroup"}))
+@pytest.mark.parametrize("name", sorted(SPECS.keys() - {"Volcano", "PodGroup", "Kubernetes"}))
 def test_made_up_pods_find_their_object_and_make_up_its_minimum(name):
     kind, whole = BY_NAME[name], body(SPECS[name])
     made = kind.replicas(whole)
