@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gatekeeper.cli.options import Delegated, paths_of, Format, IgnoreGate, Output, rows_of
+from gatekeeper.cli.options import Delegated, Format, IgnoreGate, Output, paths_of, rows_of
 
 if TYPE_CHECKING:
     from gatekeeper.core.model.records import Eviction

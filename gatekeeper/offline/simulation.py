@@ -89,7 +89,14 @@ class _Added(NamedTuple):
 class Simulation:
     """Applies documents to an empty cluster, and keeps the errors, the warnings and each pod's outcome."""
 
-    def __init__(self, documents: list[Document], ignored_gates: tuple[str, ...], kinds: Kinds, at: datetime, delegated: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        documents: list[Document],
+        ignored_gates: tuple[str, ...],
+        kinds: Kinds,
+        at: datetime,
+        delegated: tuple[str, ...] = (),
+    ) -> None:
         """No time passes from `at`, so nothing lapses, and only strict queues and guarantees save up."""
         self._kinds, self._now = kinds, at.astimezone(UTC).replace(microsecond=0)
         self.errors: list[str] = []

@@ -90,7 +90,13 @@ async def misspellings(facts: Facts) -> Findings:
 def _amounts_of(queue: Queue) -> dict[str, Resources]:
     spec = queue.spec or QueueSpec(queue.name)
     user_max = spec.user_limits.get("*", {})
-    return {"max": spec.max, "guaranteed": spec.guaranteed, "unlent": spec.unlent, "userMax": user_max, "surge": spec.surge}
+    return {
+        "max": spec.max,
+        "guaranteed": spec.guaranteed,
+        "unlent": spec.unlent,
+        "userMax": user_max,
+        "surge": spec.surge,
+    }
 
 
 async def shared_nodes(facts: Facts) -> Findings:

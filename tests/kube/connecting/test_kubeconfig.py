@@ -5,15 +5,15 @@ import os
 import tempfile
 
 import pytest
+import typer
 import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes_asyncio.config import incluster_config
 
+from gatekeeper.cli.main import app
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError, Unreachable
-import typer
-from gatekeeper.cli.main import app
 from gatekeeper.kube.kubeconfig import Impersonation, User
 from tests.kube.connecting.conftest import Authority, b64
 
