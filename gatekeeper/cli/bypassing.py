@@ -18,7 +18,8 @@ from gatekeeper.sources import bypasses
 #: Seconds for the API server to take up the label, and the pause between two looks.
 PATIENCE, _POLL = 30.0, 0.25
 #: Another API server may take up the label later, so a maker that gains no pod in so many seconds is retried again.
-_ROUND, _ROUNDS = 2.0, 3
+#: The rounds outlast the 10 s for which a maker may still be waiting for the webhook.
+_ROUND, _ROUNDS = 3.0, 4
 
 
 async def begin(client: Client, namespace: str, yes: bool) -> None:
