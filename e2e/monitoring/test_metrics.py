@@ -56,6 +56,8 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     gangs = await team.queue("org.gangs")
     sweep = await team.queue("org.sweep", max={"pods": 1}, waitingJobs="Suspend")
     await team.queue("broken", max={"cpu": "25%"}, wait=False)
+    bypassed = (await team.neighbour()).namespace
+    await team.cluster.patch("Namespace", bypassed, {"metadata": {"labels": {names.BYPASS: "true"}}})
     reclaim, leader = await lend_a_guarantee(team), await gatekeeper.leader()
     async with Prometheus.scraping(leader) as prometheus:
         await team.job("batch", parallelism=30, queue=busy, cpu=1, memory="1Gi")
