@@ -2,6 +2,7 @@
 
 import heapq
 import random
+import statistics
 from typing import NamedTuple
 
 from gatekeeper.core.model.records import EvictionRules
@@ -46,3 +47,10 @@ def replay(seed, jobs, limited, load=1.1):
         if it:
             overtaken = any(other > name and when < started[name] for other, when in started.items())
             yield Outcome(it.kind, created, it.at, started[name], overtaken)
+
+
+if __name__ == "__main__":
+    found = [it for seed in range(20) for it in replay(seed, jobs=300, limited=False)]
+    wait = statistics.median(it.started - it.created for it in found) / HOUR
+    error = statistics.median(abs(it.started - it.expected) for it in found) / HOUR
+    print(f"{len(found):,} estimates: a median error of {error:.1f} h, on a median wait of {wait:.1f} h")
