@@ -22,7 +22,7 @@ class Leader(Fed):
         self.queue("q")
 
     def run(self, name, namespace="ns", queue="q", gated=False, **requests):
-        spec = {"containers": [container(requests={"cpu": "1"} | requests)]}
+        spec = {"containers": [container(requests={"cpu": "1"} | requests)]} | ({} if gated else {"nodeName": "n"})
         each = pod(name, gated=gated, annotations={"queue": queue} | ({} if gated else RELEASED), spec=spec)
         each.metadata.namespace = namespace
         self.put("Namespace", namespace)

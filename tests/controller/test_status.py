@@ -15,6 +15,8 @@ from gatekeeper.sources.queues.history import past_of
 from tests.sources.objects import NOW, Fed, decode, pod
 from tests.virtual_time import in_virtual_time
 
+GPU = "nvidia.com/gpu"
+
 
 @pytest.fixture
 def queues(monkeypatch):
@@ -245,3 +247,25 @@ async def test_many_new_queues_are_written_at_a_bounded_rate(queues):
         assert 10 * status.PER_SECOND < len(queues.sent) < 13 * status.PER_SECOND
         await asyncio.sleep(60)
     assert sorted(name for _, name, _ in queues.sent) == sorted(queues.objects)
+
+
+@pytest.mark.parametrize(
+    ("entries", "summed"),
+    [
+        ({"l4": {GPU: 3}, "h100": {GPU: 4}, "plain": {}}, {GPU: "7"}),
+        ({"l4": {GPU: 3}, "h100": {}}, None),
+        ({"l4": {"cpu": 1}, "plain": {"cpu": 2}}, {"cpu": "3"}),
+        ({"l4": {}, "plain": {"cpu": 2}}, None),
+        # A pod with no GPU has no flavor here, so nothing limits its CPUs.
+        ({"l4": {"cpu": 1}}, None),
+    ],
+)
+@in_virtual_time
+async def test_flavors_maxes_are_summed_only_where_the_sum_is_a_limit(queues, entries, summed):
+    for name in entries:
+        spec = {"nodes": {"matchLabels": {"pool": name}}, "resources": [] if name == "plain" else [GPU]}
+        queues.source.put("QuotaFlavor", name, spec)
+    queues.apply("q", flavors=[{"name": name, "max": most} for name, most in entries.items()])
+    async with queues.running():
+        await asyncio.sleep(1)
+    assert (queues.conditions("q")["Ready"]["status"], queues.status("q").get("flavorsMax")) == ("True", summed)

@@ -58,13 +58,14 @@ spec:
         - {name: Admitted, type: integer, jsonPath: .status.admittedPods}
         - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
         - {name: CPU-Used, type: string, jsonPath: .status.used.cpu}
-        - {name: CPU-Max, type: string, jsonPath: .status.max.cpu}
+        # A column shows the first of a path's results.
+        - {name: CPU-Max, type: string, jsonPath: ".status['max','flavorsMax'].cpu"}
         - {name: GPU-Used, type: string, jsonPath: '.status.used.nvidia\.com/gpu'}
-        - {name: GPU-Max, type: string, jsonPath: '.status.max.nvidia\.com/gpu'}
+        - {name: GPU-Max, type: string, jsonPath: '.status[''max'',''flavorsMax''].nvidia\.com/gpu'}
         - {name: Waiting-Jobs, type: integer, jsonPath: .status.waitingJobs, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Memory-Used, type: string, priority: 1, jsonPath: .status.used.memory}
-        - {name: Memory-Max, type: string, priority: 1, jsonPath: .status.max.memory}
+        - {name: Memory-Max, type: string, priority: 1, jsonPath: ".status['max','flavorsMax'].memory"}
         - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
@@ -99,8 +100,8 @@ spec:
               nullable: true
               description: >-
                 Every field is optional. max, userMax, maxApplications, namespaces, flavors and the mode Hold
-                bind at every level of the path. guaranteed, capacityFrom, weight, surge, budget and windows are the
-                queue's own.
+                bind at every level of the path. guaranteed, unlent, capacityFrom, weight, surge, budget and windows are
+                the queue's own.
                 The other settings come from the nearest level that sets them.
               properties:
                 # Only a value with no type takes both 0.5 and "50%", and a definition's own rules cannot
@@ -135,6 +136,17 @@ spec:
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
                     # Or `cpu:` with no amount would be dropped, and limit nothing, before it is refused.
+                    nullable: true
+                unlent:
+                  type: object
+                  nullable: true
+                  description: >-
+                    The part of guaranteed that is never lent, so that it is there at once and with no eviction, such
+                    as {nvidia.com/gpu: 2}. What the queue leaves unused of it is reserved in its ancestors. No
+                    percentages. More than the guarantee counts as the guarantee, and gives a Warning.
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                 capacityFrom:
                   type: object
@@ -182,6 +194,14 @@ spec:
                         type: object
                         nullable: true
                         description: Like the queue's guaranteed, for this flavor alone.
+                        maxProperties: 16
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      unlent:
+                        type: object
+                        nullable: true
+                        description: Like the queue's unlent, for this flavor alone.
                         maxProperties: 16
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
@@ -492,6 +512,13 @@ spec:
                 max:
                   type: object
                   description: spec.max, with percentages and capacityFrom resolved.
+                  additionalProperties:
+                    type: string
+                flavorsMax:
+                  type: object
+                  description: >-
+                    The sum of the flavors' own max, for each resource that every flavor which offers it limits. kubectl
+                    get shows it where max has no entry.
                   additionalProperties:
                     type: string
                 guaranteed:
