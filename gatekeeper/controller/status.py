@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.controller.pacing import Pace, Rate
@@ -33,6 +33,8 @@ PAUSES = (0.5, 5.0)
 #: Every write includes the queue's use and its history. A write only to renew those comes at most this often for a
 #: queue, and this many times a second in all.
 RENEW_EVERY, RENEWALS_PER_SECOND = 50.0, 5
+#: The history alone calls for a write at most this often.
+HISTORY_EVERY = 60.0
 #: A steady use follows from its last statement, so only for people is it written again, this often.
 STEADY_USE_EVERY = 300.0
 #: The fields that change by themselves, and so call for no write.
@@ -48,10 +50,11 @@ Json = dict[str, Any]
 class _Writes:
     """What the writer remembers of its checks and writes of one queue's status."""
 
+    #: When it was last asked whether the use or the history needs renewing.
+    looked_at: float
     #: The stored object and the engine's versions when the status was last found to be up to date.
     checked: tuple[object, ...] | None = None
     written_at: float = -PAUSES[1]
-    looked_at: float = field(default_factory=time.monotonic)
     pause: float = PAUSES[0]
     #: The object's UID and generation at the last write.
     answered: tuple[str, int] | None = None
@@ -80,7 +83,8 @@ class StatusWriter:
             for name, writes in self._writes.items():
                 if time.monotonic() >= max(writes.written_at, writes.looked_at) + RENEW_EVERY:
                     writes.looked_at = time.monotonic()
-                    if self._past_is_stale(name, writes) or self._usage_is_stale(name):
+                    has_rested = writes.looked_at >= writes.written_at + HISTORY_EVERY
+                    if (has_rested and self._past_is_stale(name, writes)) or self._usage_is_stale(name):
                         writes.renew, writes.checked = True, None
                         await rate.take()
                 await pace.breathe()
@@ -111,7 +115,7 @@ class StatusWriter:
     async def _follow(self, settled: Callable[[], bool]) -> None:
         while True:
             pace, stored = Pace(0.1), self._source.queues.stored
-            self._writes = {name: self._writes.get(name) or _Writes() for name in stored}
+            self._writes = {name: self._writes.get(name) or _Writes(time.monotonic()) for name in stored}
             for name, writes in self._writes.items():
                 if name in stored and settled():
                     await self._update(name, writes)

@@ -239,6 +239,19 @@ async def test_a_long_history_is_renewed_seldom_but_soon_after_a_change_that_the
 
 
 @in_virtual_time
+async def test_a_binding_is_written_within_a_minute_and_a_steady_use_seldom(timed):
+    timed.apply("q")
+    run(timed, "p")
+    async with timed.running():
+        await asyncio.sleep(1)
+        timed.source.changed(pod("p", gated=False, annotations={"queue": "q"}, spec={"nodeName": "n"}))
+        await asyncio.sleep(60)
+        assert (timed.status("q")["usage"]["holding"]["used"]["cpu"], len(timed.sent)) == ("1", 2)
+        await asyncio.sleep(status.STEADY_USE_EVERY + 60)
+    assert len(timed.sent) == 3
+
+
+@in_virtual_time
 async def test_many_new_queues_are_written_at_a_bounded_rate(queues):
     for number in range(500):
         queues.apply(f"q{number}")
