@@ -138,6 +138,14 @@ groups:
           summary: A queue does not get its guarantee.
           description: Pods or Jobs of {{ $labels.queue }} have waited half an hour for guaranteed {{ $labels.resource }}.
 
+      - alert: QuotaGatekeeperNamespaceBypassed
+        expr: max by (namespace) (max_over_time(quota_gatekeeper_namespace_bypassed[2m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A namespace's new pods skip the gate.
+          description: No max holds back the new pods of namespace {{ $labels.namespace }}.
+
       # A budget of 0 is a ban, and not news.
       - alert: QuotaGatekeeperBudgetNearlySpent
         expr: >-
@@ -149,14 +157,6 @@ groups:
           summary: A queue's budget is nearly spent, or spent.
           description: >-
             {{ $labels.queue }} has used {{ $value | humanizePercentage }} of its budget of {{ $labels.resource }}.
-
-      - alert: QuotaGatekeeperNamespaceBypassed
-        expr: max by (namespace) (max_over_time(quota_gatekeeper_namespace_bypassed[2m])) > 0
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: A namespace's new pods skip the gate.
-          description: No max holds back the new pods of namespace {{ $labels.namespace }}.
 
       - alert: QuotaGatekeeperLongWait
         expr: >-
