@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Self, TypeVar
 
-from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period
+from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period, Zone
 from gatekeeper.core.model.patterns import Patterns
 from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import (
@@ -78,19 +78,21 @@ class Queue:
     def inherit(self) -> None:
         """Work out the settings in force from the spec and the parent's."""
         spec, parent = self.spec or QueueSpec(self.name), self.parent
-        self.mode = self.nearest(lambda spec: spec.mode, Mode.ENFORCE)
-        self.backfill_for = self.nearest(lambda spec: spec.backfill_for, BACKFILL_FOR)
-        self.gang_timeout = self.nearest(lambda spec: spec.gang_timeout, GANG_TIMEOUT)
-        self.gang_topology = self.nearest(lambda spec: spec.gang_topology, "")
-        self.time_zone = self.nearest(lambda spec: spec.time_zone, DEFAULT_ZONE)
-        self.budget_period = self.nearest(lambda spec: spec.budget_period, Period.MONTH)
+        self.mode: Mode = _own(spec.mode, parent.mode if parent else Mode.ENFORCE)
+        self.backfill_for: float = _own(spec.backfill_for, parent.backfill_for if parent else BACKFILL_FOR)
+        self.gang_timeout: float = _own(spec.gang_timeout, parent.gang_timeout if parent else GANG_TIMEOUT)
+        self.gang_topology: str = _own(spec.gang_topology, parent.gang_topology if parent else "")
+        self.time_zone: Zone = _own(spec.time_zone, parent.time_zone if parent else DEFAULT_ZONE)
+        self.budget_period: Period = _own(spec.budget_period, parent.budget_period if parent else Period.MONTH)
         #: The path's levels that have a budget, and those that have windows, from the root down.
         self.budgeted: tuple[Queue, ...] = (parent.budgeted if parent else ()) + (self,) * bool(spec.budget)
         self.windowed: tuple[Queue, ...] = (parent.windowed if parent else ()) + (self,) * bool(spec.switches)
-        self.waiting_jobs = self.nearest(lambda spec: spec.waiting_jobs, WaitingJobs.AUTO)
-        self.half_life = self.nearest(lambda spec: spec.usage_half_life, 0.0)
-        self.any_flavor = self.nearest(lambda spec: spec.any_flavor, False)
-        self.prefer_fitting_nodes = self.nearest(lambda spec: spec.prefer_fitting_nodes, False)
+        self.waiting_jobs: WaitingJobs = _own(spec.waiting_jobs, parent.waiting_jobs if parent else WaitingJobs.AUTO)
+        self.half_life: float = _own(spec.usage_half_life, parent.half_life if parent else 0.0)
+        self.any_flavor: bool = _own(spec.any_flavor, parent.any_flavor if parent else False)
+        self.prefer_fitting_nodes: bool = _own(
+            spec.prefer_fitting_nodes, parent.prefer_fitting_nodes if parent else False
+        )
         #: The path's topmost level that is in `Hold`, and its topmost level that is invalid.
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
@@ -127,13 +129,6 @@ class Queue:
         if self.limit:
             self.capacity = {**self.capacity} | {k: min(n, self.capacity.get(k, n)) for k, n in self.limit.items()}
         self.requires_limits = any(key.startswith("limits.") for key in self.capacity)
-
-    def nearest(self, setting: Callable[[QueueSpec], T | None], default: T) -> T:
-        """An inherited setting's value: this queue's own, else the nearest ancestor's, else the default."""
-        for level in self.path:
-            if level.spec and (value := setting(level.spec)) is not None:
-                return value
-        return default
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:
@@ -257,6 +252,10 @@ class Tree:
             if self.queues.get(queue.name) is queue:
                 del self.queues[queue.name], queue.parent.children[queue.name]
             queue = queue.parent
+
+
+def _own(setting: T | None, inherited: T) -> T:
+    return inherited if setting is None else setting
 
 
 def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:

@@ -118,11 +118,11 @@ def from_status(status: Any, now: float) -> Statement | None:
 def foretells(stored: Statement, present: Statement, queue: Queue) -> bool:
     """Whether a reader who carries a stored statement on arrives at the present one, give or take a few seconds."""
     used, before = present.current[Period.MONTH].amounts, stored.current.get(Period.MONTH)
-    for key in shown(queue, {**used, **present.holding}):
-        held = stored.holding.get(key, 0)
-        carried_on = (before.amounts.get(key, 0) if before else 0) + held * (present.at - stored.at)
-        leeway = _LEEWAY * held + _rounded(key, 1) * HOUR
-        if held != present.holding.get(key, 0) or abs(carried_on - used.get(key, 0)) > leeway:
+    for it in shown(queue, {**used, **present.holding}):
+        held = stored.holding.get(it, 0)
+        carried_on = (before.amounts.get(it, 0) if before else 0) + held * (present.at - stored.at)
+        leeway = _LEEWAY * held + _rounded(it, 1) * HOUR
+        if held != present.holding.get(it, 0) or abs(carried_on - used.get(it, 0)) > leeway:
             return False
     return True
 
