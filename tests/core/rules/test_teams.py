@@ -150,10 +150,10 @@ def test_time_passing_sorts_nothing_again(used_all_week, monkeypatch):
     assert turns == []
 
 
-def test_the_bill_is_what_released_pods_held(w):
+def test_the_bill_is_what_pods_held_on_nodes(w):
     w.queue("q", max={"gpu": 3}, flavors=flavors("l4", "gpu"))
     w.create("a b", gpu=1), w.create("c d", pod={"claims": (claim("x", gpu=1),)}), w.create("waits", gpu=3)
-    w.wait(10), w.end("a"), w.wait(10)
+    w.wait(100), w.bind("a b c d", "l4"), w.wait(10), w.end("a"), w.wait(10)
     assert w.engine.take_usage(w.now) == {("root.q", "ns", "l4"): {"gpu": 50, "pods": 70}}
     w.end("waits b c d")
     assert w.engine.take_usage(w.now + 5) == {("root.q", "ns", "l4"): {"gpu": 0, "pods": 0}}
