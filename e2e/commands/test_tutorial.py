@@ -18,7 +18,7 @@ from gatekeeper.sandbox.waiting import until
 ROOT = Path(__file__).parents[2]
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE | re.DOTALL)
 #: Ages, the figures of the bill, and which of a pool's nodes the scheduler picks.
-VARYING = re.compile(r"\b(\d+[ms])+\b|\b\d+\.\d+\b|(?<=\bl4-)[ab]\b")
+VARYING = re.compile(r"\b(\d+[ms])+\b|\b\d+\.\d+\b|(?:(?<=\bl4-)|(?<=\bh100-))[ab]\b")
 
 
 class Controller(NamedTuple):

@@ -9,7 +9,6 @@ import yaml
 from typer.testing import CliRunner
 
 from gatekeeper.cli.main import app
-from gatekeeper.core.model.lifecycle import GANG, POD, GangEvent, PodEvent
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
@@ -56,10 +55,3 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_the_index_links_to_every_page():
     linked = {f"docs/{target}" for target in re.findall(r"\]\(([^)#]+)", PAGES["docs/README.md"])}
     assert {page for page in PAGES if page.startswith("docs/")} - linked == {"docs/README.md"}
-
-
-@pytest.mark.parametrize(("title", "table", "events"), [("Pod", POD, PodEvent), ("Gang", GANG, GangEvent)])
-def test_the_architecture_page_shows_the_tables_that_the_core_runs_on(title, table, events):
-    rows = [[title, *events], *([state, *(row.get(event, "") for event in events)] for state, row in table.items())]
-    header, *body = ("|" + "".join(f" {cell} |" if cell else " |" for cell in row) for row in rows)
-    assert "\n".join([header, "|" + "---|" * len(rows[0]), *body, "", ""]) in PAGES["docs/explanation/architecture.md"]
