@@ -402,7 +402,9 @@ async def test_a_right_that_the_controller_lacks_is_as_grave_as_what_needs_it(in
 
 async def test_every_shipped_policy_is_missed_and_so_is_the_definition_of_flavors(installed, cluster, finds):
     kind = "ValidatingAdmissionPolicy"
-    assert {obj["metadata"]["name"] for obj in shipped() if obj["kind"] == kind} == set(gating.POLICIES)
+    assert {obj["metadata"]["name"] for obj in shipped() if obj["kind"] == kind} == set(gating.POLICIES) - {
+        f"{names.PRODUCT}-queue-owners"
+    }
     await installed.install(shipped_manifest())
     await cluster.patch(f"{kind}Binding", names.PRODUCT, {"spec": {"validationActions": ["Audit"]}})
     await cluster.delete(f"{kind}Binding", f"{names.PRODUCT}-owners")

@@ -52,12 +52,20 @@ def test_a_tree_of_cohorts_lends_within_its_borrowing_limits():
     assert result.queues["org.lab"]["guaranteed"] == {"cpu": "8"}
 
 
-def test_what_a_queue_does_not_lend_comes_off_the_others_max():
+def test_what_a_queue_does_not_lend_is_unlent():
     keeper = cluster_queue("a", cpu={"nominalQuota": 9, "lendingLimit": 1}, cohortName="c")
     result = imported(keeper, cluster_queue("b", cpu=3, cohortName="c"))
     assert result.admits(("c.b", {"cpu": 5}), ("c.b", {"cpu": 4}), ("c.a", {"cpu": 8})) == [False, True, True]
     assert result.admits(("c.a", {"cpu": 12})) == [True]
-    assert "resources[0].lendingLimit" in result.notes
+    assert (result.queues["c.a"]["unlent"], "lendingLimit" in result.notes) == ({"cpu": "8"}, False)
+
+
+def test_what_a_cohort_keeps_includes_what_its_queues_keep():
+    lab = cohort("lab", group(plain={"cpu": {"nominalQuota": 0, "lendingLimit": 1}}), parentName="org")
+    keeper = cluster_queue("a", cpu={"nominalQuota": 6, "lendingLimit": 4}, cohortName="lab")
+    result = imported(lab, keeper, cluster_queue("b", cpu=2, cohortName="org"))
+    assert (result.queues["org.lab"]["unlent"], result.queues["org.lab.a"]["unlent"]) == ({"cpu": "5"}, {"cpu": "2"})
+    assert result.admits(("org.b", {"cpu": 4}), ("org.b", {"cpu": 3})) == [False, True]
 
 
 def test_a_queue_gets_none_of_what_only_others_cover():

@@ -108,9 +108,9 @@ def test_settings_that_decide_admission_are_listed_and_those_of_the_process_are_
 
 def test_each_workload_priority_class_is_listed_with_its_value():
     high = kueue("WorkloadPriorityClass", "high") | {"value": 1000, "description": "Urgent"}
-    (line,) = (each for each in imported(high, cluster_queue("a")).notes.splitlines() if "Priority" in each)
-    assert line.startswith("not carried over: WorkloadPriorityClass high: ")
-    assert "of value 1000" in line
+    notes = imported(high, cluster_queue("a")).notes
+    assert "not carried over: WorkloadPriorityClass high: its value, 1000," in notes
+    assert "-l kueue.x-k8s.io/priority-class=high quota-gatekeeper.io/priority=1000" in notes
 
 
 def test_the_configuration_is_asked_for_where_it_could_matter():

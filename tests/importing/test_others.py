@@ -33,8 +33,8 @@ def test_what_volcano_has_and_we_lack_is_listed():
     spec = {"priority": 5, "affinity": {"nodeGroupAffinity": {}}, "capability": {"cores.deviceclass/x": 1, "gpu": 1}}
     queue = volcano("a", parent="absent", deserved={"cpu": 1}, guarantee={"resource": {"cpu": 2}}, **spec)
     result = imported(queue | {"status": {"state": "Closed"}})
-    assert result.queues["absent.a"]["guaranteed"] == {"cpu": "2"}
-    for field in ("priority", "affinity", "cores.deviceclass/x", "capability.gpu", "guarantee.resource", "parent"):
+    assert result.queues["absent.a"]["guaranteed"] == result.queues["absent.a"]["unlent"] == {"cpu": "2"}
+    for field in ("priority", "affinity", "cores.deviceclass/x", "capability.gpu", "parent"):
         assert f"{field}: " in result.notes
     assert "status.state" in result.notes
 

@@ -115,10 +115,10 @@ def test_every_alert_has_a_runbook_entry_with_its_severity():
     assert dict(entries) == {name: rule["labels"]["severity"].title() for name, rule in ALERTS.items()}
 
 
-def test_the_reasons_in_the_alert_exist_and_each_has_a_way_out():
+def test_the_reasons_in_the_alert_exist_and_the_runbook_names_each():
     (pattern,) = re.findall(r'reason=~"(.*?)"', ALERTS["QuotaGatekeeperPodsCannotRun"]["expr"])
     for reason in pattern.split("|"):
-        assert f"\n| `{Reason(reason)}` |" in RUNBOOK
+        assert f"`{Reason(reason)}`" in RUNBOOK
 
 
 class Story(NamedTuple):

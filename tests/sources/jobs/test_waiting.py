@@ -206,7 +206,7 @@ def test_the_topmost_job_is_suspended_for_its_childs_deadline_and_a_child_never(
     c = full()
     c.create("JobSet", "set", SPECS["JobSet"]), c.create("Job", "child", SPECS["Job"] | DEADLINE, owner="set")
     c.make("p", "child")
-    assert (c.engine.view.pod("p").job, c.wait(2), c.written) == (JobTie("set"), "", [("set", "true")])
+    assert (c.engine.view.pod("p").job, c.wait(2), c.written) == (JobTie("set", True, 100), "", [("set", "true")])
 
 
 def test_a_rayjob_can_spare_a_worker_but_not_its_head():
