@@ -11,6 +11,7 @@ LIVE = ("a_pods_life", "latencies", "small_queue", "backlogs", "one_namespace", 
 OFFLINE = {
     "replay": replay.rows,
     "flavors": replay.flavor_rows,
+    "features": replay.feature_rows,
     "time": replay.time_rows,
     "width": width.rows,
     "history": history.rows,

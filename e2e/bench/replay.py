@@ -8,6 +8,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -42,14 +43,24 @@ SCENARIOS = {
 }
 BACKLOGS = {"spread over the leaves": {}, "in one leaf": {"crowded": True}, "in one Job": {"one_job": True}}
 FLAVORS = {"cpu": "one resource a flavor", "both": "two resources a flavor", "all": "two, and over all flavors"}
+FIRST_RELEASE = "a9d9fa2"
+FEATURES = {"no feature": {}, "flavors": {"flavors": "all"}, "every feature": {"flavors": "all", "everything": True}}
 
 
 def resident():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
+def stream_of(size, options):
+    stream = Stream(size, **{key: value for key, value in options.items() if key != "everything"})
+    if options.get("everything"):
+        stream.add_every_feature()
+    return stream
+
+
 async def loaded(stream):
     source = YuniKorn(time.time, "yunikorn") if stream.yunikorn else QuotaQueues(time.time)
+    source.permit_eviction(True)
     await Mirror(stream, source).load()
     source.flush()
     assert source.engine.decide(time.time()) == [], "the quota should be full"
@@ -74,7 +85,7 @@ async def decoding_alone(size, options):
 
 async def event_cost(size, options, calendars=False):
     """For each line of standard input, prints the seconds that an event took over one more round."""
-    stream = Stream(size, **options | ({"shapes": size // 15} if "shapes" in options else {}))
+    stream = stream_of(size, options | ({"shapes": size // 15} if "shapes" in options else {}))
     if calendars:
         stream.add_calendars(time.time() + 3600)
     source = await loaded(stream)
@@ -104,7 +115,7 @@ def cycles(stream, source):
 
 async def stalls(options):
     """The whole leader, with its slow lane. A stall is the CPU that the loop spent between two turns of a timer."""
-    stream = Stream(LARGE, **options)
+    stream = stream_of(LARGE, options)
     stream.queues["gang"] = {}
     stream.queues["root"] = stream.queues["root"] | {"max": {"cpu": 10 * LARGE}}
     source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
@@ -171,24 +182,28 @@ async def windows_open():
     return steps
 
 
-def start(function, *arguments):
+def start(function, *arguments, cwd=None):
     command = [sys.executable, "-m", __spec__.name, function.__name__, json.dumps(arguments)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=cwd)
 
 
 def apart(function, *arguments):
     return json.loads(start(function, *arguments).communicate()[0])
 
 
-def event_costs(against, *measured):
-    """Each one's median cost and ratio. They take turns, since the machine's speed drifts by more than they differ."""
+def event_costs(against, *measured, release=None):
+    """Each one's median cost and ratio. They take turns, since the machine's speed drifts by more than they differ.
+
+    `release` is a directory with an earlier release, whose own replay then runs `against`.
+    """
 
     def one_round(process):
         print(file=process.stdin, flush=True)
         return float(process.stdout.readline())
 
     with ExitStack() as stack:
-        processes = [stack.enter_context(start(event_cost, *each)) for each in (against, *measured)]
+        processes = [stack.enter_context(start(event_cost, *against, cwd=release))]
+        processes += [stack.enter_context(start(event_cost, *each)) for each in measured]
         others, *columns = zip(*([one_round(process) for process in processes] for _ in range(ROUNDS)), strict=True)
         for process in processes:
             process.communicate()
@@ -222,6 +237,19 @@ def flavor_rows():
                 f"{cost * 1e6:.0f} µs, {ratio:.2f} times its cost with no flavors",
             )
     yield from leader_rows("with flavors", {"flavors": "all"})
+
+
+def feature_rows():
+    """What the features cost: those not in use against the first release, which had none, and then those in use."""
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[2])
+        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+        for scenario in ("full leaves", "full root"):
+            options = [SCENARIOS[scenario] | more for more in FEATURES.values()]
+            found = event_costs((LARGE, scenario), *((LARGE, each) for each in options), release=release)
+            for words, (cost, ratio) in zip(FEATURES, found, strict=True):
+                yield f"One event, {scenario}, {words}", f"{cost * 1e6:.0f} µs, {ratio:.2f} times the first release's"
+    yield from leader_rows("with every feature", FEATURES["every feature"])
 
 
 def time_rows():

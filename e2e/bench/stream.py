@@ -126,6 +126,14 @@ class Stream:
             window = {"from": opens, "until": closes, "max": {"cpu": 2 * spec["max"]["cpu"]}}
             self.queues[name] = spec | {"budget": {"cpu": 1000 * self.size}, "windows": [window]}
 
+    def add_every_feature(self):
+        """Calendars, guarantees, unlent quota, every rule of eviction, user limits and history. None binds."""
+        self.add_calendars(time.time() + 3600)
+        eviction = {"whenBorrowing": True, "whenOutranked": True, "whenUnstartedFor": "1d", "whenRunningFor": "3d"}
+        self.queues["root"] |= {"eviction": eviction, "usageHalfLife": "24h", "userMax": {"cpu": 10 * self.size}}
+        for name in self.leaves:
+            self.queues[name] |= {"guaranteed": {"cpu": 2}, "unlent": {"cpu": 1}}
+
     def leaf(self, number):
         return self.leaves[0 if self.crowded else number % len(self.leaves)]
 

@@ -7,6 +7,7 @@ ancestors.
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Self, TypeVar
 
 from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period, Zone
@@ -124,11 +125,16 @@ class Queue:
         for key, most in self.max.items():
             self.max_by_flavor.setdefault(flavor_of(key), {})[key] = most
         self.limited = [(key, resource_of(key), most) for key, most in self.limit.items() if key != APPLICATIONS]
-        #: The tightest limit on the path: what could fit if nothing ran.
-        self.capacity: Resources = parent.capacity if parent else NOTHING
-        if self.limit:
-            self.capacity = {**self.capacity} | {k: min(n, self.capacity.get(k, n)) for k, n in self.limit.items()}
-        self.requires_limits = any(key.startswith("limits.") for key in self.capacity)
+        self.set_capacity(self.tightest())
+
+    def tightest(self) -> Resources:
+        """The tightest limits on the path: what could fit if nothing ran."""
+        above = self.parent.capacity if self.parent else NOTHING
+        return {**above, **{key: n for key, n in self.limit.items() if n <= above.get(key, n)}} if self.limit else above
+
+    def set_capacity(self, capacity: Resources) -> None:
+        self.capacity: Resources = capacity
+        self.requires_limits = any(key.startswith("limits.") for key in capacity)
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:
@@ -213,6 +219,8 @@ class Tree:
         changed = [self._ensure(name) for name in changes]
         before = {level: self._rules(level) for level in dict.fromkeys(it for queue in changed for it in queue.path)}
         generation = next(self._generations)
+        # Below a queue whose amounts alone have changed, only capacities can change.
+        renewed = {queue for queue in changed if not _differs_only_in_amounts(queue.spec, changes[queue.name])}
         for queue in changed:
             self.lenders += _lends(changes[queue.name]) - _lends(queue.spec)
             _set_spec(queue, changes[queue.name])
@@ -221,8 +229,15 @@ class Tree:
         for top in sorted(changed, key=lambda queue: len(queue.ancestors)):
             if top not in affected:
                 for queue in top.subtree():
-                    before[queue], affected[queue] = before.get(queue) or self._rules(queue), False
-                    queue.inherit()
+                    affected[queue], queue.generation = False, generation
+                    if queue.parent in renewed:
+                        renewed.add(queue)
+                    if queue in renewed or queue.name in changes:
+                        before[queue] = before.get(queue) or self._rules(queue)
+                        queue.inherit()
+                    elif (capacity := queue.tightest()) != queue.capacity:
+                        before[queue] = before.get(queue) or self._rules(queue)
+                        queue.set_capacity(capacity)
         heirs = [(queue, queue.parent) for queue in affected if queue.parent and queue.parent in affected]
         for level in sorted(before, key=lambda queue: -len(queue.ancestors)):
             self.leaves.set(short_name(level.name), level.exists and level.is_leaf)
@@ -264,6 +279,10 @@ def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
     queue.spec, queue.namespaces = spec, None
     if spec and spec.namespaces is not None:
         queue.namespaces = Patterns(spec.namespaces)
+
+
+def _differs_only_in_amounts(old: QueueSpec | None, new: QueueSpec | None) -> bool:
+    return bool(old and new and replace(old, max=new.max, guaranteed=new.guaranteed, ceiling=new.ceiling) == new)
 
 
 def _lends(spec: QueueSpec | None) -> bool:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.model.agenda import Agenda
@@ -23,6 +24,8 @@ from gatekeeper.core.workloads.serving import SharedRollouts
 
 #: A pod this long past its deletion time is on a dead node, and no longer charged.
 DEAD_NODE_GRACE = 60.0
+
+_billed = attrgetter("bound", "demand", "claims", "placeholder")
 
 
 class Roster:
@@ -347,9 +350,11 @@ class Roster:
 
     def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
         flavors = self._flavors(pod, application, member.flavors)
-        self._bill(member, application, -1, now)
+        if bills_anew := _billed(member.pod) != _billed(pod) or flavors != member.flavors:
+            self._bill(member, application, -1, now)
         application.update(member, pod, flavors, now, effects := Effects())
-        self._bill(member, application, 1, now)
+        if bills_anew:
+            self._bill(member, application, 1, now)
         self._settle(application, effects, now)
         self._index(pod)
         self.on_member(member, application, now)

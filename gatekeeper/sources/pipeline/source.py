@@ -85,6 +85,9 @@ class Source:
                     return True
             self._steps = None
         if changed := self.queues.changed:
+            # Resolving every queue may have used up the slice.
+            if time.monotonic() > until:
+                return True
             self._configure(changed)
             return bool(changed) or any(stage.has_work for stage in self._stages if not self.paused)
         return False

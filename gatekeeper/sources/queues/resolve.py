@@ -65,7 +65,7 @@ def resolve(
                 above = _no_bases(queue) | dict(above)
             if missing or unlimited:
                 spec = replace(spec, warnings=(*missing, *unlimited.values()))
-            if queue.capacity_from or queue.max or queue.flavors:
+            if found or queue.max:
                 parts = _of("max", queue.max, {**above, **capacity})
                 spec = replace(spec, max={**capacity, **spec.max, **parts, **closed}, ceiling=capacity)
             if queue.guaranteed:
