@@ -16,6 +16,7 @@ from gatekeeper.sources.feeds import Feed, Store, Wanted
 from gatekeeper.sources.pods import annotations, constraints, disruption, pods
 from gatekeeper.sources.pods.annotations import Malformed
 from gatekeeper.sources.pods.job_queues import JobQueues
+from gatekeeper.sources.pods.serving import ServingKinds
 from gatekeeper.sources.protocols import Placement
 
 _NO_QUEUE = f"it has no {names.QUEUE} annotation"
@@ -26,7 +27,8 @@ LONGEST_USER = 512
 class NativePlacement(Placement):
     """Places pods in the queues that QuotaQueue objects declare."""
 
-    def __init__(self, engine: Engine, wanted: Wanted, ignored_gates: Collection[str]) -> None:
+    def __init__(self, engine: Engine, wanted: Wanted, ignored_gates: Collection[str], serving: ServingKinds) -> None:
+        self._serving = serving
         self._engine, self._wanted, self._ignored_gates = engine, wanted, frozenset(ignored_gates)
         self.namespaces = Store(default_queue_of, self._namespace_changed)
         self.jobs = JobQueues(self._place_again)
@@ -44,7 +46,7 @@ class NativePlacement(Placement):
             default_queue = self.namespaces.values[namespace]
         else:
             default_queue = known.default_queue if (known := self._engine.view.pod(uid)) else None
-        record = translate(pod, default_queue, self._ignored_gates, self._queue_of_job(pod))
+        record = translate(pod, default_queue, self._ignored_gates, self._queue_of_job(pod), self._serving)
         if record and record.gated and not has_namespace:
             record.obstacle = pods.NO_NAMESPACE
         return record
@@ -93,7 +95,11 @@ def _with_index_labels(pod: wire.Pod) -> wire.PodSpec:
 
 
 def translate(
-    pod: wire.Pod, default_queue: str | None, ignored_gates: Collection[str], queue_of_job: str | None = None
+    pod: wire.Pod,
+    default_queue: str | None,
+    ignored_gates: Collection[str],
+    queue_of_job: str | None = None,
+    serving: ServingKinds | None = None,
 ) -> Pod | None:
     """The core's record of a live pod under QuotaQueues, or `None` if the pod is not ours.
 
@@ -113,7 +119,7 @@ def translate(
         if not pods.is_gated(pod) and (queue is None or (owner and owner.kind == "DaemonSet")):
             return None
 
-    record = pods.describe(pod, queue or ROOT, ignored_gates)
+    record = pods.describe(pod, queue or ROOT, ignored_gates, serving)
     record.default_queue, record.user = default_queue, user_of(pod)
     disruption.describe(record, pod)
     if queue is None:
