@@ -12,10 +12,11 @@ from gatekeeper.core.backlog.branch import Branch
 from gatekeeper.core.backlog.search import Search, Unfinished
 from gatekeeper.core.model.agenda import Agenda
 from gatekeeper.core.model.dependents import Dependents
+from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import DRIVERS, Principal
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, raise_to, resource_of
 from gatekeeper.core.model.timers import Timers
-from gatekeeper.core.quota.ledger import Account
+from gatekeeper.core.quota.ledger import Account, Change
 from gatekeeper.core.quota.tree import Tree
 from gatekeeper.core.rules import admission, fairness, fit, of_quota, thresholds
 from gatekeeper.core.rules.refusal import Gauge, Refusal, Thresholds
@@ -73,13 +74,13 @@ class Backlog:
             self.claims_changed(claims)
         account = application.account
         if effects.charged or claims or effects.waiting:
-            self._mark(account)
+            self.look_at(account)
         if effects.charged or claims:
             self._other_reasons.clear()
             if claims or max(effects.charged.values()) > 0:
                 self._tighten(account.path)
-            for principal in application.principals:
-                self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
+            if application.principals:
+                self.moved(account, effects, application.principals)
             # If that took the last slot under some level, savers there now wait for another reason than quota.
             if effects.charged.get(APPLICATIONS, 0) > 0 and APPLICATIONS in account.queue.capacity:
                 limits = ((level, level.queue.limit.get(APPLICATIONS, math.inf)) for level in account.ancestors)
@@ -90,15 +91,32 @@ class Backlog:
         for claim in claims:
             self._to_file.update(dict.fromkeys(self._claims.of(claim)))
 
-    def moved(self, *principals: tuple[Principal, ...]) -> None:
-        """Note that a charge has passed between these principals, so that their branches are searched again."""
+    def moved(self, account: Account, change: Change, *principals: tuple[Principal, ...]) -> None:
+        """Note a change in what these principals are charged in a leaf, so that their branches are searched again."""
         self._other_reasons.clear()
         for principal in itertools.chain(*principals):
-            self._to_touch.update(dict.fromkeys(self._principals.of(principal)))
+            branches: Iterable[Branch] = self._principals.of(principal)
+            if not self._may_bind(principal, account, change):
+                # Only the principal's turn in this leaf has changed.
+                branches = (branch for branch in branches if branch.account is account)
+            self._to_touch.update(dict.fromkeys(branches))
+
+    def _may_bind(self, principal: Principal, leaf: Account, change: Change) -> bool:
+        """Whether a principal's limit above a leaf is too tight for some request, or was so before a change."""
+        if change.devices or fit.is_drivers(principal):
+            return True
+        for level in leaf.ancestors:
+            if (maxima := fit.limits(level, principal, True)) and (branch := self._branches.get(level)):
+                charged = level.charged_to(principal)
+                for key, most in maxima.items():
+                    wanted = ONE if key == APPLICATIONS else branch.largest.get(resource_of(key), 0)
+                    if wanted > most - charged.get(key, 0) - abs(change.charged.get(key, 0)):
+                        return True
+        return False
 
     def new_amounts(self, account: Account) -> None:
         self._other_reasons.clear()
-        self._mark(account)
+        self.look_at(account)
         self._tighten([account])
         self._to_review[account] = None
         # Its drivers' limit and its users' turns rest on its amounts, and its children's turns on its pace.
@@ -121,7 +139,8 @@ class Backlog:
         """Have `first` search again, because a gauge outside the ledger has moved."""
         self._searched = False
 
-    def _mark(self, account: Account) -> None:
+    def look_at(self, account: Account) -> None:
+        """Forget the failures that rest on an account's own gauges."""
         while account not in self._branches and account.parent:
             account = account.parent
         if branch := self._branches.get(account):
@@ -222,7 +241,7 @@ class Backlog:
         # A slot for an application may have opened elsewhere, so that someone in its leaf can now save up.
         elif APPLICATIONS in (leaf := request.application.account).queue.capacity and leaf not in self._reviewed:
             self._reviewed.add(leaf)
-            self._mark(leaf)
+            self.look_at(leaf)
             return None
         self._reviewed.clear()
         return request

@@ -83,6 +83,9 @@ class MakingRoom:
 
     def note(self, member: Member, application: Application | None) -> None:
         """Follow a released member that has come or changed or, with no application, any member that has gone."""
+        if application and application.account.queue.eviction.when_outranked and application.account.waiting:
+            # The queue's lowest priority may have fallen, with no change in its account.
+            self._backlog.look_at(application.account)
         if self._in_vain or self._cases:
             self._changed.update(member.assignment, application.account.charged if application else (APPLICATIONS,))
         if (application is None or member.pod.bound) and (plan := self._until_bound.pop(member, None)):
@@ -166,22 +169,21 @@ class MakingRoom:
         leaf = request.application.account
         need, until = fit.overall(request).at(leaf), Thresholds()
         if leaf.queue.eviction.when_outranked and request.pod.may_outrank:
-            until[Gauge(self._read_lowest_priority, self._nowhere, "", None, leaf)] = 1 - request.pod.priority
+            until[Gauge(self._read_lowest_priority, leaf, "")] = 1 - request.pod.priority
         for level in leaf.path[:-1]:
             for key in borrowed.guarantee(level):
                 if amount := need.get(resource_of(key)):
-                    until[Gauge(self._read_guarantee_left, self._nowhere, key, None, level)] = amount
+                    until[Gauge(self._read_guarantee_left, level, key)] = amount
         return None if any(gauge.read(gauge, leaf) >= amount for gauge, amount in until.items()) else until
 
     def _read_rounds(self, gauge: Gauge, asker: Account) -> float:
         return sum(self._rounds[key] for key in gauge.detail)
 
     def _read_lowest_priority(self, gauge: Gauge, asker: Account) -> float:
-        return -min(self._victims.priorities.get(gauge.detail, ()), default=math.inf)
+        return -min(self._victims.priorities.get(gauge.account, ()), default=math.inf)
 
     def _read_guarantee_left(self, gauge: Gauge, asker: Account) -> float:
-        level: Account = gauge.detail
-        return borrowed.guarantee(level).get(gauge.key, 0) - level.charged.get(gauge.key, 0)
+        return borrowed.guarantee(gauge.account).get(gauge.key, 0) - gauge.account.charged.get(gauge.key, 0)
 
     def _search(self, request: Request, findings: Findings) -> Plan | None:
         context = self._backlog.context

@@ -410,10 +410,10 @@ class Roster:
         claims = self._ledger.post(application.account, application.principals, effects, now)
         for principals, change in effects.of_others:
             self._ledger.move(application.account, application.principals, principals, change, now)
-            self._backlog.moved(application.principals, principals)
+            self._backlog.moved(application.account, change, application.principals, principals)
         if (principals := application.rightful_principals()) != (old := application.principals):
-            self._ledger.move(application.account, old, principals, application.whole_charge(True), now)
-            self._backlog.moved(old, principals)
+            self._ledger.move(application.account, old, principals, whole := application.whole_charge(True), now)
+            self._backlog.moved(application.account, whole, old, principals)
             application.principals = principals
             application.touch_all(effects)
         if application.rollout is not None:

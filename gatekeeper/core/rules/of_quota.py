@@ -2,8 +2,9 @@
 
 from functools import reduce
 
+from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import Principal, Reason
-from gatekeeper.core.model.resources import APPLICATIONS, Resources
+from gatekeeper.core.model.resources import APPLICATIONS, Resources, resource_of
 from gatekeeper.core.quota.tree import Queue
 from gatekeeper.core.rules import explain, fit, thresholds
 from gatekeeper.core.rules.fit import Shortage
@@ -56,15 +57,31 @@ def check_size(request: Request, size: Resources, context: Context) -> Refusal |
 
 def lacks_only_room(request: Request) -> bool:
     """Whether `FITS`, with no savings, can refuse a request only as QuotaExceeded. In doubt the answer is no."""
-    most = request.application.account.queue.capacity
-    if request.principals or request.reclaim or request.claims or APPLICATIONS in most:
+    if request.reclaim or APPLICATIONS in request.application.account.queue.capacity:
         return False
+    return exceeds_no_max(request) and all(_has_room_for(request, it) for it in request.principals)
+
+
+def exceeds_no_max(request: Request) -> bool:
+    """Whether a request would fit its queues if nothing else ran. In doubt the answer is no."""
+    most = request.application.account.queue.capacity
 
     def could_fit(amounts: Resources) -> bool:
         return all(wanted <= most.get(key, wanted) for key, wanted in amounts.items())
 
-    parts = charges.parts(request)
-    return could_fit(request.need()) and all(any(could_fit(need.amounts) for need in part.needs()) for part in parts)
+    if request.claims or not could_fit(request.need()):
+        return False
+    return all(any(could_fit(need.amounts) for need in part.needs()) for part in charges.parts(request))
+
+
+def _has_room_for(request: Request, principal: Principal) -> bool:
+    """Whether a principal's limits have room for the most that a request can need."""
+    for level in request.application.account.path:
+        for key, most in fit.limits(level, principal).items():
+            wanted = ONE if key == APPLICATIONS else charges.at_most(request).get(resource_of(key), 0)
+            if wanted and wanted > most - level.charged_to(principal).get(key, 0):
+                return False
+    return True
 
 
 def _refusal(request: Request, it: Shortage, context: Context) -> Refusal:

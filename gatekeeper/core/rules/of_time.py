@@ -46,7 +46,7 @@ def _awaits_a_window(request: Request, context: Context) -> Refusal | None:
     """A request that exceeds a max only until a window opens is not hopeless, but must not save up meanwhile."""
     if not request.application.account.queue.windowed:
         return None
-    if not context.as_if_enforced and of_quota.lacks_only_room(request):
+    if not context.as_if_enforced and of_quota.exceeds_no_max(request):
         return None
     it = of_quota.FITS.check(request, context)
     if not (it and it.reason is Reason.EXCEEDS_MAX and it.queue and it.queue.spec and it.key and not it.principal):
