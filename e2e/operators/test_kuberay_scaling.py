@@ -46,3 +46,10 @@ async def test_a_services_upgrade_says_why_it_waits_and_then_uses_the_surge(kube
     assert "RayService demo" in " ".join((await cli("why", waiting, "-n", team.namespace)).stdout.split())
     await trial.limit(2, surge={"cpu": 2})
     await team.expect(running=4)
+    # The operator may be stopped before it has removed its finalizer.
+    await team.cluster.delete("RayService", "demo", team.namespace)
+
+    async def gone():
+        return not await team.cluster.find("RayService", "demo", team.namespace)
+
+    await team.cluster.until(gone, "the service to go", 60)
