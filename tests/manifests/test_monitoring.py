@@ -229,6 +229,19 @@ STORIES = {
         labels={"queue": "root.ml"},
         description="2 pods of root.ml have had no node for longer than its gangTimeout.",
     ),
+    "NodesIdle": Story(
+        40,
+        firing={
+            'idle_seconds_total{instance="a",queue="root.ml",flavor="h100",resource="cpu"}': "0+600x15 9000x4 stale",
+            'idle_seconds_total{instance="b",queue="root.ml",flavor="h100",resource="cpu"}': "_x20 0+600x20",
+        },
+        quiet={
+            'idle_seconds_total{queue="root.once",flavor="h100",resource="cpu"}': "0x20 0+600x15 9000x4",
+            'idle_seconds_total{queue="root.never",flavor="h100",resource="cpu"}': "9000x40",
+        },
+        labels={"queue": "root.ml", "flavor": "h100"},
+        description="Partly placed gangs of root.ml held nodes for 37 minutes of the last hour.",
+    ),
     "GuaranteeUnmet": Story(
         35,
         firing={
@@ -238,6 +251,21 @@ STORIES = {
         quiet={'guarantee_unmet{queue="root.ml",resource="cpu"}': "1x14 stale _x5 1x14"},
         labels={"queue": "root.ml", "resource": "cpu"},
         description="Pods or Jobs of root.ml have waited half an hour for guaranteed cpu.",
+    ),
+    "BudgetNearlySpent": Story(
+        10,
+        firing={
+            'queue_budget_used_hours{queue="root.ml",resource="cpu"}': "75+1x10",
+            'queue_budget_hours{queue="root.ml",resource="cpu"}': "100x10",
+        },
+        quiet={
+            'queue_budget_used_hours{queue="root.ml",resource="cpu"}': "79x10",
+            'queue_budget_hours{queue="root.ml",resource="cpu"}': "100x10",
+            'queue_budget_used_hours{queue="root.ml",flavor="banned",resource="cpu"}': "5x10",
+            'queue_budget_hours{queue="root.ml",flavor="banned",resource="cpu"}': "0x10",
+        },
+        labels={"queue": "root.ml", "resource": "cpu"},
+        description="root.ml has used 85% of its budget of cpu.",
     ),
     "LongWait": Story(
         10,

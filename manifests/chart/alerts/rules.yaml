@@ -129,6 +129,16 @@ groups:
           summary: Released pods hold quota but have no node.
           description: "{{ $value }} pods of {{ $labels.queue }} have had no node for longer than its gangTimeout."
 
+      # A gang that lets go at the default gangTimeout stays below this. One that keeps failing, between pauses, does not.
+      - alert: QuotaGatekeeperNodesIdle
+        expr: >-
+          count_over_time((sum by (queue, flavor) (rate(quota_gatekeeper_idle_seconds_total[3m])) > 0)[1h:1m]) > 30
+          and sum by (queue, flavor) (rate(quota_gatekeeper_idle_seconds_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes are paid for while the rest of their gang has none.
+          description: Partly placed gangs of {{ $labels.queue }} held nodes for {{ $value }} minutes of the last hour.
+
       # The series goes for a moment at a change of leader.
       - alert: QuotaGatekeeperGuaranteeUnmet
         expr: max by (queue, resource) (max_over_time(quota_gatekeeper_guarantee_unmet[2m])) > 0
@@ -145,6 +155,18 @@ groups:
         annotations:
           summary: A namespace's new pods skip the gate.
           description: No max holds back the new pods of namespace {{ $labels.namespace }}.
+
+      # A budget of 0 is a ban, and not news.
+      - alert: QuotaGatekeeperBudgetNearlySpent
+        expr: >-
+          max by (queue, flavor, resource) (quota_gatekeeper_queue_budget_used_hours)
+          / (max by (queue, flavor, resource) (quota_gatekeeper_queue_budget_hours) > 0) >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A queue's budget is nearly spent, or spent.
+          description: >-
+            {{ $labels.queue }} has used {{ $value | humanizePercentage }} of its budget of {{ $labels.resource }}.
 
       - alert: QuotaGatekeeperLongWait
         expr: >-
