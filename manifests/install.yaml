@@ -2624,7 +2624,7 @@ spec:
     - name: templates
       expression: |-
         !(request.resource.group in ['', 'apps', 'batch', 'argoproj.io']) ? [] :
-        [object.spec.?template, object.spec.?jobTemplate, object.spec.?jobTemplate.?spec.?template]
+        [object.?spec.?template, object.?spec.?jobTemplate, object.?spec.?jobTemplate.?spec.?template]
           .map(template, dyn(template.?metadata.orValue({})))
     # Beside a priority, the queue says whose owners may raise that priority.
     - name: stray
