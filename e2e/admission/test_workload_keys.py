@@ -219,7 +219,8 @@ async def test_a_built_in_workload_is_told_where_a_key_belongs_unless_it_is_ther
 @pytest.mark.sandbox
 async def test_a_custom_kind_is_told_of_the_keys_that_its_operator_does_not_copy(team, gatekeeper, send):
     await gatekeeper.install(await gatekeeper.render(gangKinds=[HERD]))
-    custom = [kind for kind in (*KINDS, HERD) if "." in kind["group"]]
+    # No definition can add a kind to one of Kubernetes' own groups.
+    custom = [kind for kind in (*KINDS, HERD) if "." in kind["group"] and kind["group"] != "scheduling.k8s.io"]
     keys = {"labels": (names.QUEUE, "q"), "annotations": (names.GANG, "auto")}
     metadata = {"name": "w", "namespace": team.namespace} | {place: dict([key]) for place, key in keys.items()}
     objects, expected = [], set()
