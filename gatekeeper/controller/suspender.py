@@ -60,7 +60,10 @@ class Suspender:
     async def stop_job(self, uid: str) -> str | None:
         """Suspend a Job that is a victim. Returns why it could not be suspended, if it could not."""
         job = self._jobs.tracker.jobs.get(uid)
-        return await self.send(self._jobs.suspending.stop(job)) if job and not job.is_held else None
+        # The Job may have changed since it was chosen. If its user has suspended it, our marker would have it resumed.
+        if job is None or job.terms.is_suspended:
+            return None
+        return await self.send(self._jobs.suspending.stop(job)) if job.may_suspend else "it has changed meanwhile"
 
     async def send(self, write: Write) -> str | None:
         """Apply a write. Returns why it was not applied, if it was not."""
@@ -70,9 +73,11 @@ class Suspender:
             log.warning("cannot write to a Job", extra={**name, "error": cause})
             self._jobs.suspending.failed(write, time.time())
             self._wake()
-        elif write.action is Action.SUSPEND:
+            return cause
+        self._jobs.suspending.applied(write, time.time())
+        if write.action is Action.SUSPEND:
             log.info("suspended", extra=name)
-        return cause
+        return None
 
     async def _try(self, write: Write) -> str | None:
         address, backoff, failures = write.job.address, Backoff(), 0

@@ -10,7 +10,7 @@ import pytest
 from gatekeeper import names
 from gatekeeper.controller import budgets, evictor
 from gatekeeper.controller.suspender import Suspender
-from gatekeeper.kube import eviction
+from gatekeeper.kube import eviction, wire
 from gatekeeper.kube.budgets import Budget
 from gatekeeper.kube.errors import ApiError, Unreachable
 from gatekeeper.sandbox.waiting import in_background, until
@@ -146,6 +146,17 @@ async def test_a_victim_is_spared_if_its_request_goes_while_the_write_waits():
         reclaim.leads = True
         await asyncio.sleep(1)
     assert reclaim.requests == []
+
+
+@pytest.mark.parametrize(("edit", "refusals"), [({"suspend": True}, 0), ({"managedBy": "x"}, 1)])
+@in_virtual_time
+async def test_our_marker_never_lands_on_a_victims_job_that_has_changed_since_the_choice(edit, refusals):
+    reclaim = Reclaim(2, job=True)
+    job = {"metadata": {"name": "j", "namespace": "ns", "uid": "uid-j", "generation": 2, "resourceVersion": "2"}}
+    jobs = reclaim.source.jobs
+    jobs.tracker.consumers[jobs.kinds["batch", "Job"]].changed(decode(job | {"spec": edit}, wire.Unparsed))
+    await reclaim.run(1)
+    assert ("suspend" in reclaim.log, reclaim.metrics.eviction_refused.call_count) == (False, refusals)
 
 
 @in_virtual_time
