@@ -14,7 +14,7 @@ from gatekeeper.kube.suspension import Address
 from gatekeeper.sources import table
 from gatekeeper.sources.gangs import Kind, Kinds, marks, replicas, roles, rows
 from gatekeeper.sources.gangs.expressions import Expression
-from gatekeeper.sources.gangs.jobs import INDEX
+from gatekeeper.sources.gangs.jobs import INDEX, completions_left
 from gatekeeper.sources.gangs.values import Malformed, Value
 from gatekeeper.sources.jobs import marker
 
@@ -84,7 +84,7 @@ class JobKind:
     def terms(self, body: wire.CustomObject) -> Terms:
         if self._suspend is None:
             return Terms()
-        scope = roles.scope_of(body)
+        scope, is_suspended = roles.scope_of(body), False
         try:
             is_suspended = bool(roles.evaluate(self._flag, scope).data)
             is_barred = marker.is_off_limits(body.metadata) or roles.evaluate(self._suspend.unless, scope).data
@@ -92,7 +92,8 @@ class JobKind:
             seconds = None if deadline.data is None else float(deadline.number())
             return _shared(Terms(is_suspended, not is_barred, seconds, _ignores_eviction(scope["spec"])))
         except Malformed:
-            return Terms()
+            # A Job that we hold must still be known to be suspended, or nothing would resume it.
+            return Terms(is_suspended)
 
     def inner(self, body: wire.CustomObject) -> wire.CustomObject | None:
         """The object that has the pod templates: the Job itself, or the one that a RayJob would make.
@@ -141,6 +142,13 @@ def ending(obj: wire.Unparsed) -> Ending | None:
         if state in _SUCCESSES or state in _FAILURES:
             return Ending(state in _FAILURES, ": ".join(filter(None, (reason, message))))
     return None
+
+
+def pods_left(obj: wire.Unparsed) -> int | None:
+    """How many more pods a batch Job will run to their end. `None` if nothing bounds that."""
+    spec = decode_or_skip(obj.spec, wire.JobSpec, "a Job's spec") or wire.JobSpec()
+    status = decode_or_skip(obj.status, wire.JobStatus, "a Job's status") or wire.JobStatus()
+    return completions_left(wire.Job(metadata=obj.metadata, spec=spec, status=status))
 
 
 def _first_pod(row: rows.Row, inner: wire.CustomObject, made: list[replicas.Replicas]) -> FirstPod:

@@ -23,6 +23,8 @@ class Dealings:
     marked: Marker = Marker.NONE
     #: Set from our decision to suspend the Job until that is seen or fails. Its gated pods are out of line meanwhile.
     stopping: bool = False
+    #: Once that suspension has been written: when we stop waiting for the watch to show it.
+    seen_by: float | None = None
     stopped_at: float = 0.0
     resumed_at: float = 0.0
     #: Set once no Workload could be made of the Job, which is then never suspended again.
@@ -52,6 +54,8 @@ class Job:
     order: Order | None = None
     #: Read only while the Job is suspended and may be ours to resume.
     first_pod: FirstPod | None = None
+    #: How many more pods a batch Job will run. Read only while we hold the Job.
+    pods_left: int | None = None
     has_run: bool = False
     dealings: Dealings | None = None
 
@@ -144,6 +148,8 @@ class _Consumer:
             job = tracker.jobs[metadata.uid] = Job(self._kind, self._kind.address(obj), created)
         owner = tracker.owner_of(metadata)
         job.version = metadata.resource_version
+        if self._kind.name == "Job" and marker.of(metadata).holds:
+            job.pods_left = kinds.pods_left(obj)
         read_from = metadata.generation, marker.is_off_limits(metadata), *order.read_from(metadata)
         if (read_from, marker.of(metadata), owner) != (job.read_from, job.marker, job.owner):
             was_held = job.is_held

@@ -60,6 +60,9 @@ class Workloads:
         workload = Workload(**{name: getattr(placed, name) for name in _FIELDS})
         # A LimitRange may give the pods the limits that their template lacks.
         workload.demand, workload.unlimited = sizes[0][1], ()
+        if workload.order and workload.order > 0 and job.kind.name != "Job":
+            # The admission policy reads the template of a batch Job only, so nobody has allowed this priority.
+            workload.order = None
         workload.deadline = min(filter(None, (workload.deadline, job.terms.deadline)), default=None)
         workload.owner = Owner(job.address.api_version, job.address.kind, job.address.name, job.address.uid)
         self._pipeline.take(workload, pod)
@@ -117,7 +120,8 @@ class Workloads:
         if first.is_extra:
             engine.forget(first.uid, now)
         elif not first.gang and not (dealings := (job := self._tracker.jobs[first.uid]).deal()).extras:
-            others = min(sum(count for count, _ in self._sizes(job)) - 1, MOST_EXTRAS)
+            at_once = sum(count for count, _ in self._sizes(job))
+            others = min(at_once - 1, (at_once if job.pods_left is None else job.pods_left) - 1, MOST_EXTRAS)
             dealings.reserved_by, dealings.extras = first, [f"{first.uid}/{index}" for index in range(others)]
             for uid in dealings.extras:
                 engine.observe(replace(first, uid=uid, created=ahead_of_its_peers(job), is_extra=True), now)

@@ -6,6 +6,7 @@ from gatekeeper import names
 from gatekeeper.core.model.records import EvictionRules
 from tests.core.world import World
 from tests.sources.jobs.test_waiting import full
+from tests.sources.pipeline.gangs import template
 
 
 def annotate(c, name, **notes):
@@ -39,6 +40,24 @@ def test_a_raised_priority_holds_only_in_the_queue_for_which_it_was_allowed():
     c.make("pod", "job")
     annotate(c, "job", priority="7")
     assert c.end("first") == "early"
+
+
+def held_jobset(c, notes=None):
+    job = {"name": "w", "template": {"spec": {"template": template({"queue": "q", **(notes or {})}, cpu="1")}}}
+    c.create("JobSet", "set", {"suspend": True, "replicatedJobs": [job]}, "true")
+
+
+@pytest.mark.parametrize(("notes", "first"), [({}, "set"), ({"queue": "q"}, "set"), ({"queue": "mine"}, "early")])
+def test_a_jobsets_annotation_holds_in_the_queue_that_is_named_beside_it(notes, first):
+    c = full()
+    c.make("early"), held_jobset(c), annotate(c, "set", priority="7", **notes)
+    assert c.end("first") == first
+
+
+def test_a_template_raises_a_held_job_only_where_the_admission_policy_has_read_it():
+    c = full()
+    c.make("early"), held_jobset(c, {"priority": "9"}), c.job(held=True, notes={"priority": "7"})
+    assert (c.end("first"), c.end("job")) == ("job", "early")
 
 
 def test_a_raised_pod_evicts_nobody_and_0_raises_nobody():

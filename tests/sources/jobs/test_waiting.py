@@ -66,6 +66,23 @@ def test_a_suspension_that_failed_puts_the_pods_back_in_line_and_is_tried_again(
     assert (c.wait(int(RETRY_AFTER)), c.written) == ("", [("job", "true")])
 
 
+@pytest.mark.parametrize("marker", ["true", ""])
+def test_a_suspension_that_is_undone_before_the_watch_shows_it_leaves_no_pod_out_of_line(marker):
+    c = full()
+    c.job(**DEADLINE), c.make("p", "job")
+    c.now += 2
+    (write,) = c.jobs.writes()
+    c.jobs.suspending.applied(write, c.now)
+    c.end("first")
+    assert (c.edit("job", marker, suspend=False), c.wait(int(RETRY_AFTER))) == ("", "p")
+
+
+def test_a_held_job_whose_deadline_cannot_be_read_is_still_resumed():
+    c = full()
+    c.job(held=True), c.edit("job", activeDeadlineSeconds="soon")
+    assert (c.end("first"), c.written) == ("job", [("job", "")])
+
+
 def test_a_suspended_job_keeps_its_age_and_so_do_its_new_pods():
     c = full()
     c.job(**DEADLINE), c.make("p", "job"), c.wait(1), c.make("later"), c.wait(1), c.end("p")
@@ -130,6 +147,15 @@ def test_room_for_one_job_of_four_pods_resumes_one_job():
         c.job(name, held=True, parallelism=4)
     assert (c.end("first"), c.make("later")) == ("a", "")
     assert ([c.make(name, "a") for name in "wxyz"], c.reserved) == (list("wxyz"), 0)
+
+
+@pytest.mark.parametrize(
+    ("completions", "status"), [(5, {"succeeded": 4}), (5, {"succeeded": 2, "failedIndexes": "2-3"})]
+)
+def test_a_partly_completed_job_reserves_only_for_the_pods_that_it_has_left(completions, status):
+    c = full(4)
+    c.job(held=True, parallelism=4, completions=completions), c.edit("job", status=status)
+    assert (c.end("first"), c.reserved) == ("job", 1)
 
 
 @pytest.mark.parametrize("notes", [{}, AUTO])
