@@ -144,6 +144,8 @@ class Landings:
             self._follow_waits(application, gang, now)
         if gang:
             self._follow_nodes(application, gang, now)
+        else:
+            self.provisions.forget(application)
         self.idle.set(application, gang if application in self._unplaced else None, now)
 
     def _follow_waits(self, application: Application, gang: Gang, now: float) -> None:

@@ -81,6 +81,11 @@ class Provisions:
         member = max(members, key=lambda it: hardness(it.demand), default=None)
         return member is not None and any(places.other_flavors(self._roster, application, member, flavor, size, now))
 
+    def forget(self, application: Application) -> None:
+        """Drop the requests of an application that has no gang any more. A standby never calls `wanted`."""
+        for name in [name for name, each in self.of.items() if each is application]:
+            del self.of[name]
+
     def wanted(self) -> dict[Name, Provision | None]:
         """By name, the requests that must exist: those that gangs wait for, and with `None` those that they consume."""
         found: dict[Name, Provision | None] = {}

@@ -82,3 +82,9 @@ def test_with_a_topology_the_request_comes_first_and_then_one_member(c):
     assert answer(c, Outcome.PROVISIONED) == "g0.0"
     c.grow(3, "asks", "b")
     assert (c.where("g", ZONE), len(c.consumes)) == ("b b b", 3)
+
+
+def test_an_engine_that_is_never_asked_for_its_requests_keeps_nothing_of_a_gang_that_has_gone(c):
+    queue(c), c.job("g", 2), answer(c, Outcome.PROVISIONED), c.restart()
+    c.end("g0.0 g0.1"), c.wait(60 * MINUTE)
+    assert c.engine.view.provisions.__self__.of == {}
