@@ -132,7 +132,7 @@ class View:
             if refusal and (refusal.frees_by_eviction or refusal.reason is Reason.RECLAIMING):
                 needs = fit.overall(request), *(need for part in charges.parts(request) for need in part.needs())
                 for it in (it for need in needs for it in fit.shortages(request, need, context)):
-                    is_owed = fairness.within_guarantee(leaf, it.key, 0 if request.reclaim else it.wanted)
+                    is_owed = fairness.is_owed_at(it.level, leaf, it.key, 0 if request.reclaim else it.wanted)
                     keys.update([it.key] * (is_owed and it.level is not leaf and not it.principal))
         return sorted(keys - {APPLICATIONS})
 

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from gatekeeper.core.model.records import EvictionRules, Mode
-from tests.core.world import MINUTE, World, flavors, many
+from tests.core.world import MINUTE, World, account, flavors, many
 
 SEEDS = range(60)
 INSIDE = ("ml.a", "ml.b", "ml.c.d")
@@ -78,3 +78,10 @@ def test_guarantees_inside_count_inside():
     w.create("b1 b2", "ml.b", gpu=1)
     w.create("a1 a2 a3", "ml.a", gpu=1)
     assert (sorted(w.evict().split()), w.lose("b1 b2"), w.evict()) == (["b1", "b2"], "a1 a2", "")
+
+
+def test_an_owners_guarantee_is_not_unmet_for_quota_that_is_held_outside():
+    w = World(("ml",))
+    w.queue("root", max={"gpu": 4}), w.queue("web"), w.queue("ml"), w.queue("ml.a", guaranteed={"gpu": 4})
+    w.create("theirs", "web", gpu=4), w.create("mine", "ml.a", gpu=1)
+    assert w.engine.view.unmet(account(w.engine, "ml.a")) == []
