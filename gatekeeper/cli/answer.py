@@ -110,6 +110,8 @@ class Answer(msgspec.Struct, rename="camel"):
     spent_budgets: list[budgets.SpentBudget] = []
     #: Set if some of the workload's pods cannot be created.
     failed_create: uncreated.FailedCreate | None = None
+    #: The pod's priority in line, if `quota-gatekeeper.io/priority` sets it.
+    priority: int | None = None
 
 
 async def about(client: Client, namespace: str | None, name: str, yunikorn_namespace: str | None) -> Answer:
@@ -194,6 +196,7 @@ async def _explain(reader: Reader, answer: Answer, pod: wire.Metadata, controlle
     engine = source.engine
     engine.decide(time.time(), release=False)
     answer.queue = record.queue if (record := engine.view.pod(uid)) else None
+    answer.priority = record.priority_in_line if record and record.order is not None else None
     answer.place, answer.waiting_pods = engine.view.position(uid, time.time()) or (None, None)
     answer.flavors = engine.view.explain_flavors(uid)
     answer.expected_start = starts.of(engine.expected_starts(time.time()).get(uid))
@@ -342,7 +345,7 @@ def render(answer: Answer) -> Iterator[RenderableType]:
     facts = table("", "")
     if answer.queue and answer.waiting_pods:
         line = f"{answer.place or 'one'} of {answer.waiting_pods} in queue {short_name(answer.queue)}"
-        facts.add_row("In line", text(line))
+        facts.add_row("In line", text(line if answer.priority is None else f"{line}, with priority {answer.priority}"))
     if answer.expected_start:
         facts.add_row("Starts", text(starts.in_full(answer.expected_start)))
     if limit := answer.limit:

@@ -42,6 +42,8 @@ class Entry(msgspec.Struct, rename="camel"):
     #: Set if these are a gang's released pods, and some of them have no node.
     gang: placement.Gang | None = None
     expected_start: starts.Expected | None = None
+    #: The priority in line, if these pods wait and `quota-gatekeeper.io/priority` sets it.
+    priority: int | None = None
 
 
 class Others(msgspec.Struct, rename="camel"):
@@ -163,6 +165,7 @@ def _entry(engine: Engine, portion: Portion) -> Entry:
         max(int(time.time() - _created(portion.pods)), 0),
         portion.reason,
         isinstance(pod, Workload),
+        priority=pod.priority_in_line if pod.gated and pod.order is not None else None,
     )
 
 
@@ -195,6 +198,7 @@ def render(report: Report, queue: str | None, everywhere: bool, full: bool = Fal
         "NAMESPACE": report.namespace is None,
         "USER": any(entry.user for entry in entries),
         "FLAVOR": any(entry.flavors for entry in entries),
+        "PRIORITY": any(entry.priority is not None for entry in entries),
         "STARTS": any(entry.expected_start for entry in entries),
     }
     rows = [
@@ -235,6 +239,7 @@ def _cells(entry: Entry, state: str) -> dict[str, str]:
         "PODS": "suspended" if entry.suspended else str(entry.pods),
         "SIZE": requests(entry.size) or "-",
         "AGE": age(entry.age_seconds),
+        "PRIORITY": "-" if entry.priority is None else str(entry.priority),
         "STATE": state,
         "STARTS": starts.in_brief(entry.expected_start) if entry.expected_start else "-",
     }

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from gatekeeper import names
 from gatekeeper.kube import wire
 from gatekeeper.offline.documents import Document, Invalid
 from gatekeeper.sources import table
@@ -27,6 +28,9 @@ def warning(document: Document, kinds: Kinds, template: wire.Metadata | None) ->
         passed_on = {each for inner in templates for place in PLACES for each in getattr(inner, place).items()}
         places = [getattr(own, place) for place in PLACES if not (kind and place in kind.copies)]
         stray = [key for key in KEYS if any(key in keys and (key, keys[key]) not in passed_on for keys in places)]
+        if names.PRIORITY in own.annotations and names.QUEUE in stray:
+            # Beside a priority, the queue says whose owners may raise that priority.
+            stray.remove(names.QUEUE)
         if stray and not own.controller:
             return (
                 f"{', '.join(stray)}: no effect on the metadata of the {document.kind} itself. "

@@ -37,6 +37,23 @@ def test_a_users_name_stays_text_and_a_column_with_nothing_to_show_is_left_out()
     ]
 
 
+def test_a_priority_shows_only_while_an_annotation_orders_the_line():
+    world = World()
+    world.queue("q", max={"cpu": 1})
+    world.create("runs", cpu=1, pod={"order": 3}), world.create("plain", cpu=1)
+
+    def table():
+        portions = world.engine.view.holding(), world.engine.view.waiting(world.now)
+        entries = ([applications._entry(world.engine, it) for it in each] for each in portions)
+        return [
+            line.split()[-2] for line in applications.render(applications.Report(None, *entries, [], []), None, True)
+        ]
+
+    assert table()[0] == "AGE"
+    world.create("raised", cpu=1, pod={"order": 7})
+    assert table() == ["PRIORITY", "-", "7", "-"]
+
+
 def entry(name, cpu=1, queue="root.q", reason=None):
     return applications.Entry("ns", name, queue, None, [], 1, {"cpu": str(cpu)}, 5, reason)
 

@@ -232,6 +232,7 @@ def test_a_key_that_no_pod_will_have_gets_the_policys_warning(simulate):
 
     said = "no effect on the metadata of the Deployment itself. Such keys belong in spec.template.metadata."
     assert warned(with_own(workload("Deployment"), labels=DEV)) == [f"{names.QUEUE}: {said}"]
+    assert warned(custom("JobSet", annotations=DEV | {names.PRIORITY: "5"})) == []
     for obj in (
         with_own(workload("DaemonSet"), annotations=DEV),
         custom("JobSet", labels=DEV),
