@@ -797,7 +797,9 @@ spec:
                     type: string
                 reserved:
                   type: object
-                  description: What admitted gangs hold for members that have not been released yet.
+                  description: >-
+                    What is kept for pods that are to come, such as a gang's other members, and what descendants leave
+                    unused of their unlent quota.
                   additionalProperties:
                     type: string
                 flavors:
@@ -826,7 +828,7 @@ spec:
                           type: string
                       reserved:
                         type: object
-                        description: What admitted gangs hold in this flavor.
+                        description: What is reserved in this flavor.
                         additionalProperties:
                           type: string
                 admittedPods:

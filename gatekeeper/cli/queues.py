@@ -31,8 +31,8 @@ def queues(
 ) -> None:
     """Show the queue tree with its usage and waiting pods.
 
-    In a bar, █ is used and ▒ is reserved by gangs. Figures include descendants, and notes below give each userMax and
-    weight.
+    In a bar, █ is used and ▒ is reserved: for pods that are to come, or as a descendant's unlent quota. Figures include
+    descendants, and notes below give each userMax, unlent and weight.
 
     The command needs to list pods, Jobs, namespaces and QuotaQueues across the cluster, which a ClusterRoleBinding to
     view allows, and the NodePools or CapacityQuotas that a queue names. To count devices, it lists DeviceClasses,
@@ -42,7 +42,8 @@ def queues(
     With `--watch`, `-o json` prints a line for each change. The JSON has `queues`, `missingRights`, and `source`, which
     is `cluster` or `status`. A queue has `name`, `exists`, `mode`, `problem`, `max`, `guaranteed`, `userMax`, `weight`,
     `used`, `reserved`, `flavors`, `admittedPods`, `waitingPods` and `waitingJobs`. The last six are null where usage is
-    not known, which the text shows as `?`. A queue with windows also has `window` and `nextChange`.
+    not known, which the text shows as `?`. A queue with windows also has `window` and `nextChange`, and one that
+    keeps unlent quota has `unlent`, a list of `flavor` and `amounts`.
     """
     import asyncio
 

@@ -80,8 +80,13 @@ def as_json(row: Row) -> dict[str, Any]:
         "admittedPods": row.admitted,
         "waitingPods": row.waiting,
         "waitingJobs": row.waiting_jobs if known else None,
+        **({"unlent": _unlent_as_json(queue)} if queue.unlent else {}),
         **(_window(queue.spec) if queue.spec and figures.window_note(queue) else {}),
     }
+
+
+def _unlent_as_json(queue: Queue) -> list[dict[str, object]]:
+    return [{"flavor": flavor or None, "amounts": resources.render(it)} for flavor, it in figures.unlent(queue).items()]
 
 
 def _window(spec: QueueSpec) -> dict[str, str | None]:
@@ -158,9 +163,16 @@ def _notes(row: Row, is_top: bool) -> Iterator[str]:
     yield from row.warnings
     yield from filter(None, [figures.window_note(queue)])
     if most := _user_max(queue):
-        yield "each user may hold " + ",".join(f"{resource}={amount}" for resource, amount in most.items())
+        yield f"each user may hold {_listed(most)}"
+    for flavor, amounts in figures.unlent(queue).items():
+        where = f" on {flavor}" if flavor else ""
+        yield f"never lends {_listed(resources.render(amounts))}{where}; its ancestors reserve what it leaves unused"
     if queue.weight != 1:
         yield f"has weight {queue.weight} among its siblings"
+
+
+def _listed(amounts: dict[str, str]) -> str:
+    return ",".join(f"{resource}={amount}" for resource, amount in amounts.items())
 
 
 def _user_max(queue: Queue) -> dict[str, str]:

@@ -85,7 +85,10 @@ _GAUGES = {
     "queue_max": ("The queue's own max, resolved. Absent where it sets none.", _AMOUNT),
     "queue_guaranteed": ("The queue's own guarantee, resolved.", _AMOUNT),
     "queue_used": ("What charged pods request. Used plus reserved counts against the max.", _AMOUNT),
-    "queue_reserved": ("What gangs hold for members that are not released yet.", _AMOUNT),
+    "queue_reserved": (
+        "What is kept for pods that are to come, and what descendants leave unused of unlent quota.",
+        _AMOUNT,
+    ),
     "queue_held_back": ("What gated pods and suspended Jobs request: demand that no autoscaler sees.", _AMOUNT),
     "queue_flavor_max": ("The queue's own max in one flavor, resolved.", _IN_FLAVOR),
     "queue_flavor_guaranteed": ("The queue's own guarantee in one flavor, resolved.", _IN_FLAVOR),
@@ -93,7 +96,8 @@ _GAUGES = {
         "What released pods are charged in one flavor. Under Any, a pod without a node counts in several.",
         _IN_FLAVOR,
     ),
-    "queue_flavor_reserved": ("What gangs hold in one flavor for members that are not released yet.", _IN_FLAVOR),
+    "queue_flavor_reserved": ("The part of queue_reserved that is in one flavor.", _IN_FLAVOR),
+    "queue_unlent": ("The queue's own unlent quota. An empty flavor stands for all. Absent with none.", _IN_FLAVOR),
     "queue_budget_hours": ("The queue's own budget for this period, in units times hours.", _IN_FLAVOR),
     "queue_budget_used_hours": ("What the queue and its descendants have used of that budget.", _IN_FLAVOR),
     "queue_admitted_pods": ("Charged pods, descendants' included.", ("queue",)),
@@ -304,6 +308,8 @@ def _of_queue(ledger: Ledger, queue: Queue) -> Iterator[Sample]:
     for figure, amounts in figures.figures(ledger, queue)._asdict().items():
         metric = f"queue_{figure}"
         yield from ((metric, (name, resource), amount / ONE) for resource, amount in amounts.items())
+    for key, amount in queue.unlent.items():
+        yield "queue_unlent", (name, flavor_of(key), resource_of(key)), amount / ONE
     for flavor, shown in figures.by_flavor(ledger, queue).items():
         for figure, amounts in shown._asdict().items():
             metric = f"queue_flavor_{figure}"

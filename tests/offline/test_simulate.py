@@ -115,10 +115,12 @@ def test_each_user_has_a_limit_whether_a_template_or_a_job_names_them(simulate):
     assert reasons(simulate(QUEUE + "  userMax: {cpu: 50%}\n", *files)) == [None, None, "UserLimit"]
 
 
-def test_the_tree_shows_a_limit_for_each_user_and_a_weight(tmp_path):
-    (file := tmp_path / "queue.yaml").write_text(QUEUE + "  userMax: {cpu: 50%}\n  weight: 3\n")
+def test_the_tree_shows_a_limit_for_each_user_unlent_quota_and_a_weight(tmp_path):
+    kept = "  guaranteed: {cpu: 4}\n  unlent: {cpu: 2}\n"
+    (file := tmp_path / "queue.yaml").write_text(QUEUE + "  userMax: {cpu: 50%}\n  weight: 3\n" + kept)
     shown = CliRunner().invoke(app, ["simulate", str(file)]).stdout
-    assert "dev: each user may hold cpu=5\ndev: has weight 3" in shown
+    assert "dev: each user may hold cpu=5\ndev: never lends cpu=2; " in shown
+    assert "dev: has weight 3" in shown
 
 
 def test_a_queue_with_no_max_shows_the_devices_that_it_holds(tmp_path):

@@ -14,6 +14,7 @@ from gatekeeper.core.model.resources import (
     in_words,
     key,
     of_flavor,
+    over_flavors,
     render,
     resource_of,
 )
@@ -83,6 +84,14 @@ def flavors_max(queue: Queue) -> Resources:
         if keys and all(each in queue.max for each in keys):
             sums[resource] = sum(queue.max[each] for each in keys)
     return sums
+
+
+def unlent(queue: Queue) -> dict[str, Resources]:
+    """What a queue never lends: by flavor, and under the empty name over all flavors, where that is more."""
+    found = {name: of_flavor(queue.unlent, name) for name in sorted(set(map(flavor_of, queue.unlent)))}
+    in_flavors = over_flavors(queue.unlent)
+    found[""] = {name: amount for name, amount in found.get("", {}).items() if amount > in_flavors.get(name, 0)}
+    return {name: amounts for name, amounts in found.items() if amounts}
 
 
 def flavors_as_json(flavors: Mapping[str, FlavorFigures]) -> list[dict[str, object]]:
