@@ -1,4 +1,4 @@
-"""The answer to `usage`: each queue's `status.usage`, carried on to this moment."""
+"""The answer to `usage`: each queue's `status.usage`, plus what it has used since that was written."""
 
 import csv
 import sys

@@ -1,4 +1,4 @@
-"""The makers of pods that lack some: ReplicaSets, StatefulSets and Jobs.
+"""Finds the ReplicaSets, StatefulSets and Jobs that have fewer pods than they want.
 
 After a refused pod, a maker's controller waits twice as long each time, up to 1000 s. Any change of the maker ends that
 wait.

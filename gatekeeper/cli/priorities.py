@@ -71,8 +71,7 @@ async def _writes(reader: Reader, target: workloads.Target, raises: bool) -> lis
 
 
 def _of_job(job: Address, queue: str = "") -> _Write:
-    subject = Subject(api_version=job.api_version, kind=job.kind, namespace=job.namespace, name=job.name, uid=job.uid)
-    return _Write(subject, job.path, queue)
+    return _Write(job.subject, job.path, queue)
 
 
 async def _queue_of(reader: Reader, job: wire.Unparsed) -> str:

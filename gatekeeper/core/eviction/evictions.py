@@ -1,4 +1,4 @@
-"""The engine's one door to eviction. It tells the parts of each change, and takes the outcome of each write."""
+"""The engine's interface to this package. It passes on each change to a pod or queue, and each eviction's outcome."""
 
 import math
 from collections.abc import Collection

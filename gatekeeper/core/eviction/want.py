@@ -1,4 +1,4 @@
-"""What one request lacks, what a choice of victims for it rests on, and why there may be none."""
+"""The state of one search for victims: the quota that a request lacks, and the reason if no victim is found."""
 
 import math
 from dataclasses import dataclass, field
@@ -90,7 +90,10 @@ class Want:
         return self.leaving.staying(level, key) - self.ending.at(level, key) - level.for_evictions.get(key, 0)
 
     def gains(self, leaving: Leaving, level: Account, key: Key) -> int:
-        """What the request gets of all that comes free at a level. Another queue's unlent quota stays that queue's."""
+        """How much of what `leaving` frees at a level the request can use.
+
+        A queue that falls below its unlent quota keeps the difference reserved, so that part is taken off.
+        """
         amount = leaving.frees(level, key)
         keepers = [it for it in leaving.keepers() if level in it.ancestors and it not in self.leaf.path]
         stays: dict[Account, int] = {}

@@ -1,6 +1,6 @@
-"""Follows each gang from its admission until its minimum has nodes, and is the engine's one door to this package.
+"""Follows each gang from its admission until its minimum has nodes. The engine uses this package only here.
 
-A change only marks its gang. Every review comes before any release.
+A change only marks its gang for a review, and the engine does all reviews before it releases anything.
 """
 
 import math

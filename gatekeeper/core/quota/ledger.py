@@ -61,8 +61,9 @@ class Account:
         self.reserved: dict[Key, int] = {}
         #: The part of `reserved` that is for requests for which pods are being evicted.
         self.for_evictions: dict[Key, int] = {}
-        #: What the queue leaves unused of its unlent quota, which its ancestors reserve; and its descendants' sum.
+        #: What the queue leaves unused of its unlent quota. Its ancestors reserve that.
         self.idle: Resources = NOTHING
+        #: The part of `reserved` that is the sum of the descendants' `idle`.
         self.unlent_below: dict[Key, int] = {}
         #: Each user's and group's part of `charged`.
         self.principals: dict[Principal, dict[Key, int]] = {}

@@ -47,7 +47,7 @@ EVICTION = EvictionRules(False, False, when_unstarted_for=0.0, min_runtime=5 * 6
 class Queue:
     def __init__(self, name: str, parent: Self | None, is_delegated: bool = False) -> None:
         self.name, self.parent, self.is_delegated = name, parent, is_delegated
-        #: The nearest ancestor whose descendants have owners. What owners write must change nothing outside of it.
+        #: The nearest ancestor that is a key of `queueOwners`. What owners write must change nothing outside of it.
         self.fence: Self | None = parent and (parent if parent.is_delegated else parent.fence)
         #: The levels from the parent up to the root.
         self.ancestors: tuple[Self, ...] = parent.path if parent else ()

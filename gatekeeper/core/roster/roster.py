@@ -279,6 +279,7 @@ class Roster:
             self._update(member, application, member.pod, now)
 
     def _keep_unlent(self, queue: Queue, now: float) -> None:
+        """Bring a queue's unlent quota into the ledger after an edit. Its account stays open even with no pods."""
         if queue.unlent and queue not in self._keepers:
             self._keepers[queue] = self._ledger.open(self._tree.use(queue.name))
         if account := self._keepers.get(queue):

@@ -21,7 +21,7 @@ class Order(NamedTuple):
     queue: str | None
 
     def given_to(self, pod: P) -> P:
-        """A raised priority does not follow a pod into another queue, whose owner was never asked."""
+        """The pod with this priority. A raised one holds only in `queue`: another queue's owners never allowed it."""
         holds = self.priority <= 0 or self.queue is None or pod.queue == (self.queue or pod.default_queue)
         return replace(pod, order=self.priority) if holds else pod
 
@@ -34,6 +34,7 @@ def read_from(metadata: wire.Metadata) -> tuple[str | None, ...]:
 
 
 def of(body: wire.CustomObject, is_batch_job: bool) -> Order | None:
+    """The priority on a Job's own metadata. Its queue is found as `policy-priority.yaml` finds it."""
     try:
         if (priority := annotations.priority(body.metadata.annotations)) is None:
             return None

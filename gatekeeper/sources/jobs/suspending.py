@@ -1,4 +1,4 @@
-"""Which Jobs to suspend, although nobody evicts them.
+"""Decides when to suspend a Job whose pods wait for quota. `core/eviction` decides that for a Job that runs.
 
 ## When a waiting Job is suspended
 

@@ -16,7 +16,7 @@ from gatekeeper.sources.jobs.order import Order
 
 @dataclass(slots=True)
 class Dealings:
-    """What has passed between us and a Job. A new leader knows only what the marker shows."""
+    """This leader's memory of a Job's suspensions and resumptions. A new leader has only the Job's marker."""
 
     #: How often someone else has resumed the Job, and the marker that we last wrote about that.
     resumed_by_hand: int = 0

@@ -113,7 +113,10 @@ class Workloads:
         return next((each.first_pod.sizes for each in self._tracker.family(job) if each.first_pod), ())
 
     def decided(self, release: Release) -> bool:
-        """Follow a decision up. Returns whether the release needs a write."""
+        """Put a released Workload's extras in line, or keep a released extra's quota for the pod that is to come.
+
+        Returns whether the release needs a write, which an extra's does not.
+        """
         engine, now, first = self._pipeline.engine, self._pipeline.clock(), release.pods[0]
         if not isinstance(first, Workload):
             return True
@@ -163,11 +166,15 @@ class Workloads:
 
 
 def ahead_of_its_peers(job: Job) -> float:
-    """The age of a resumed Job's pods. Times have whole seconds, and the Jobs of the same second were seen first."""
+    """The creation time that a resumed Job's pods get in line: a second before the Job's own.
+
+    Times have whole seconds, so the pods would otherwise stand behind the other Jobs of that second.
+    """
     return max(job.created - 1, 0)
 
 
 def _like(workload: Workload, earlier: dict[str, Pod]) -> Workload:
+    """The Workload with the sizes, priority and user that its Job's earlier pods had. `earlier` is by role."""
     pod, gang = earlier.get(workload.role), workload.gang
     if gang and gang.roles:
         roles = (role._replace(size=earlier[role.name].demand) if role.name in earlier else role for role in gang.roles)
