@@ -49,8 +49,8 @@ async def lend_a_guarantee(team):
 async def test_under_load_every_panel_shows_data(gatekeeper, team):
     node = await team.node(cpu=64, memory="512Gi", allocatable={GPU: 8})
     limits = {"max": {"cpu": 40, "memory": "200Gi", GPU: 8}, "guaranteed": {"cpu": 4, "memory": "8Gi", GPU: 1}}
-    linux = await team.flavor("linux", {"kubernetes.io/os": "linux"})
-    org = await team.queue("org", flavors=[{"name": linux, **limits}], budget={GPU: 5000}, **limits)
+    linux, unlent = await team.flavor("linux", {"kubernetes.io/os": "linux"}), limits["guaranteed"]
+    org = await team.queue("org", flavors=[{"name": linux, **limits}], budget={GPU: 5000}, unlent=unlent, **limits)
     busy = await team.queue("org.busy", max={"cpu": 10})
     unstarted = {"whenUnstartedFor": "1s"}
     trial = await team.queue("org.trial", max={"cpu": 1}, mode="Observe", gangTimeout="1s", eviction=unstarted)
@@ -61,7 +61,8 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     await team.cluster.patch("Namespace", bypassed, {"metadata": {"labels": {names.BYPASS: "true"}}})
     reclaim, leader = await lend_a_guarantee(team), await gatekeeper.leader()
     async with Prometheus.scraping(leader) as prometheus:
-        await team.job("half", parallelism=2, queue=await team.queue("half"), cpu=33, annotations={names.GANG: "auto"})
+        half = await team.queue("half")
+        await team.job("half", parallelism=2, queue=half, cpu=33, annotations={names.GANG: "auto"})
         await team.expect(released=2, running=1, selector="app=half", settle=0)
         await refuse(team, "half")
         await team.job("batch", parallelism=30, queue=busy, cpu=1, memory="1Gi")
@@ -89,6 +90,8 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
             "controller": queries("controller"),
             "chargeback": queries("chargeback", queue=".*", gpu=GPU, __range="1h"),
         }
+        of_half = queries("queue", queue=f"root.{half}", resource=GPU)
+        panels["queue"] |= {key: query for key, query in of_half.items() if "gangs" in key[0].lower()}
         assert panels.keys() == DASHBOARDS.keys()
 
         async def all_show_data():
