@@ -5,16 +5,44 @@ Each finding is a rule and what breaks it.
 
 from collections import defaultdict
 
-from tests.fuzz.pods import DEVICES, GPU
-from tests.fuzz.rules import Tally, path, seconds
+from tests.fuzz.nodes import GPU
+from tests.fuzz.pods import DEVICES, PREFIX
+from tests.fuzz.rules import Tally, below_both, path, seconds
+
+#: An event may wait this long for its turn.
+_TOLD_WITHIN = 30
 
 
 class Audit:
-    def __init__(self, clock, store, recount):
+    def __init__(self, clock, store, troubles, recount):
         self._clock, self._store, self._recount, self._charges = clock, store, recount, recount.charges
+        self._troubles, self._stops = troubles, recount.stops
 
     def findings(self):
-        return [*self._wrong_figures(), *self._unexplained(), *self._left_waiting()]
+        return [*self._wrong_figures(), *self._left_behind(), *self._unexplained(), *self._left_waiting()]
+
+    def at_any_time(self):
+        """What must be true at work too."""
+        yield from self._recount.landings.findings()
+        rules, now = self._recount.rules, self._clock.now
+        for pod in self._recount.pods:
+            if pod.released and pod.is_running and not pod.node and pod.workload.queue in rules.specs:
+                due = pod.released + seconds(rules.nearest(pod.workload.queue, "gangTimeout"))
+                is_told = self._recount.told_at.get(pod.uid, -1) > pod.released
+                if not is_told and now > max(due, self._troubles.until, rules.began) + _TOLD_WITHIN:
+                    yield "promise 3", f"{pod.name} was released, and has neither a node nor an event"
+
+    def _held(self):
+        return list(self._recount.held_since(self._clock.now + 1))
+
+    def _left_behind(self):
+        for pod in self._recount.pods:
+            if pod.is_running and pod in self._stops.condemned:
+                yield "whole gangs", f"{pod.name} was to be evicted with its gang, and runs on"
+            if pod.is_running and PREFIX + "evicting" in pod.body["metadata"]["annotations"]:
+                yield "promise 5", f"{pod.name} runs on with the intent to evict it"
+            if pod.workload.can_be_suspended and pod.workload.marker in ("true", "again") and not pod.terminating:
+                yield "promise 5", f"{pod.workload.name} runs, and still has our marker"
 
     def _wrong_figures(self):
         """The status is all that shows of the ledger, so this finds a charge that has been lost or left behind."""
@@ -25,40 +53,47 @@ class Audit:
                 [it for it in self._recount.pods if level in path(it.workload.queue)],
             )
             figures = {"admittedPods": sum(it.is_charged for it in pods), "waitingPods": sum(it.gated for it in pods)}
+            figures["waitingJobs"] = sum(level in path(it.queue) for it in self._held()) or None
             for name, count in figures.items():
                 if status.get(name) != count:
-                    yield "promise 4", f"queue {level} reports {name} {status.get(name)}, and has {count}"
+                    yield "promise 5", f"queue {level} reports {name} {status.get(name)}, and has {count}"
             for scope in ({"name": "", **status}, *status.get("flavors", ())):
                 if any(amount != "0" for amount in scope.get("reserved", {}).values()):
-                    yield "promise 4", f"queue {level} still has {scope['reserved']} reserved"
+                    yield "promise 5", f"queue {level} still has {scope['reserved']} reserved"
                 for name, amount in scope.get("used", {}).items():
                     if name in ("cpu", GPU, DEVICES) and int(amount) != used[key := (level, scope["name"], name)]:
-                        yield "promise 4", f"{key} is reported as {amount}, and is {used[key]}"
+                        yield "promise 5", f"{key} is reported as {amount}, and is {used[key]}"
+
+    def _waiting(self):
+        """By workload: its first waiting pod, or the Job itself if we hold it."""
+        pods = {pod.workload: pod for pod in reversed(self._recount.pods) if pod.gated}
+        return pods | {job: job for job in self._held()}
 
     def _unexplained(self):
-        for pod in self._recount.pods:
-            if pod.gated and pod.uid not in self._recount.told:
-                yield "promise 3", f"{pod.name} waits, and has no event"
+        for it in (*(pod for pod in self._recount.pods if pod.gated), *self._held()):
+            if it.uid not in self._recount.told:
+                yield "promise 3", f"{it.name} waits, and has no event"
 
     def _left_waiting(self):
-        for pod in self._fitting():
-            if not self._recount.may_back_off(pod.workload):
-                yield "promise 3", f"{pod.name} fits, yet waits as {self._recount.told.get(pod.uid)}"
+        for workload, first in self._fitting():
+            if not self._stops.may_back_off(workload):
+                yield "promise 3", f"{first.name} fits, yet waits as {self._recount.told.get(first.uid)}"
 
     def awaits_a_pause(self):
         """Whether a workload fits and may still be backing off, so that it is too early to judge it."""
-        may_back_off = self._recount.may_back_off
-        if not any(pod.gated and may_back_off(pod.workload) for pod in self._recount.pods):
-            return False
-        return any(may_back_off(pod.workload) for pod in self._fitting())
+        may_back_off = self._stops.may_back_off
+        return any(map(may_back_off, self._waiting())) and any(may_back_off(it) for it, _ in self._fitting())
+
+    def is_out_of_budget(self, workload):
+        return any(self._recount.use.may_be_spent(*it) for it in self._recount.rules.budgets(workload.queue).items())
 
     def _fitting(self):
-        """The first waiting pod of each workload that has room, beside all that may be saved up for others."""
-        rules, tally = self._recount.rules, self._recount.tally
-        waiting = {pod.workload: pod for pod in reversed(self._recount.pods) if pod.gated}
+        """Each waiting workload that has room, beside all that may be saved up for others."""
+        rules, tally, waiting = self._recount.rules, self._recount.tally, self._waiting()
         needs = {workload: self._needs(workload) for workload in waiting if rules.takes_pods(workload.queue)}
         fitting = [workload for workload in needs if self._fits(workload, needs[workload], rules.limits)]
-        savers = [workload for workload in needs if self._may_save(waiting[workload])]
+        fitting = [it for it in fitting if not self.is_out_of_budget(it)]
+        savers = [workload for workload in needs if self._may_save(workload, waiting[workload])]
         saved = defaultdict(int)
         # Savers that all fit cannot all wait for each other.
         if not set(savers) <= set(fitting):
@@ -66,17 +101,18 @@ class Audit:
                 for key, (amount, _) in tally.growth(need).items():
                     saved[key] = max(saved[key], amount)
         limits = {key: most - saved[key] for key, most in rules.limits.items()}
-        for workload in needs:
-            self._recount.counts["waiting workloads audited"] += 1
+        self._recount.counts["waiting workloads audited"] += len(needs)
+        self._recount.counts["suspended Jobs audited"] += sum(it.is_held for it in needs)
+        for workload in fitting:
             if self._fits(workload, needs[workload], limits):
-                yield waiting[workload]
+                yield workload, waiting[workload]
 
     def _needs(self, workload):
         """No less than its next release would be charged, in each flavor that it may take."""
         roles = [pod.role for pod in workload.pods if pod.gated]
         if not workload.is_gang:
-            roles = roles[:1]
-        elif workload not in self._recount.admitted:
+            roles = workload.roles
+        elif workload.is_held or workload not in self._recount.admitted:
             roles = workload.minimum()
         elif not all(len(workload.running(role)) >= role.minimum for role in workload.roles):
             roles = workload.minimum() + roles[:1]
@@ -88,15 +124,16 @@ class Audit:
         room = [not self._recount.tally.lacks(need, limits) for need in needs]
         return bool(room) and (all if workload.is_gang and workload.running() else any)(room)
 
-    def _may_save(self, pod):
-        rules, queue = self._recount.rules, pod.workload.queue
-        if self._clock.now + 2 >= pod.created + seconds(rules.nearest(queue, "backfillFor")):
+    def _may_save(self, workload, first):
+        rules, queue = self._recount.rules, workload.queue
+        created = (workload if workload.can_be_suspended else first).created
+        if self._clock.now + 3 >= created + seconds(rules.nearest(queue, "backfillFor")):
             return True
-        return any(rules.guaranteed(level) for level in rules.specs if path(level)[-2:] == path(queue)[-2:])
+        return any(path(key[0])[-2:] == path(queue)[-2:] for key in rules.guarantees)
 
     # One request, while nothing else happens.
 
-    def of_claim(self, claimant, before, victims, led_since):
+    def of_claim(self, claimant, before, victims):
         """`before` has the charges of each pod that was running when the claimant came. No budget has interfered."""
         rules, members = self._recount.rules, claimant.running()
         if not members:
@@ -107,49 +144,56 @@ class Audit:
             return
         need = [charge for pod in members for charge in self._recount.pods[pod]]
         after = Tally(*(charges for pod, charges in before.items() if pod not in victims))
-        lacked = Tally(*before.values()).lacks(need, rules.limits)
-        for victim in victims:
-            workload = victim.workload
-            is_whole = workload.is_gang and not workload.running()
-            spared = [
-                pod for pod in before if pod not in victims or pod is victim or (is_whole and pod.workload is workload)
-            ]
-            if not is_whole and len(workload.running(victim.role)) < victim.role.minimum - victim.role.succeeded:
-                # A limit that the manual states: a leader cannot know of a victim that had gone before it began.
-                if victim.live or victim.ended >= led_since:
-                    yield "eviction", f"the gang of {victim.name} was left below its minimum"
-            elif not Tally(*map(before.get, spared)).lacks(need, rules.limits):
-                yield "eviction", f"{victim.name} could have been spared for {claimant.name}"
-            held = {key[2] for key, _, _ in before[victim]}
-            for level in (level for level in path(workload.queue) if level not in path(claimant.queue)):
-                for name in (key[2] for key in lacked if key[2] in held and key[0] in path(workload.queue)):
-                    if after.used[level, "", name] < rules.guaranteed(level).get(name, 0):
-                        yield "eviction", f"{victim.name} took queue {level} below its guarantee of {name}"
+        for unit in _units(victims):
+            workload, size = unit[0].workload, [charge for pod in unit for charge in before[pod]]
+            after.add(size)
+            if not after.lacks(need, rules.limits) and not _may_give_room(unit, members, before):
+                yield "eviction", f"{unit[0].name} could have been spared for {claimant.name}"
+            if any(rules.is_owed(level, size, after.used) for level in below_both(workload.queue, claimant.queue)):
+                yield "eviction", f"{unit[0].name} was owed to its queue, and was evicted for {claimant.name}"
+            after.add(size, -1)
 
     def _plain_victim(self, claimant, before):
         """A pod that the rules plainly allow to go, and that makes room by itself."""
         rules, tally = self._recount.rules, self._recount.tally
-        if not (self._recount.may_evict and rules.takes_pods(claimant.queue)) or rules.observes(claimant.queue):
+        if not (self._stops.may_evict and rules.takes_pods(claimant.queue)) or rules.observes(claimant.queue):
             return None
         for need in self._needs(claimant):
-            lacked, grown = tally.lacks(need, rules.limits), tally.growth(need)
+            lacked = tally.lacks(need, rules.limits)
             if any(key[1] == claimant.user or key[2] not in ("cpu", GPU, DEVICES) for key in lacked):
                 continue
-            guaranteed = rules.guaranteed(claimant.queue)
-            is_owed = all(
-                grown.get((claimant.queue, "", name), (0, 0))[1] <= guaranteed.get(name, -1) for *_, name in lacked
-            )
-            for pod in before:
+            with_it = Tally(need, *before.values()).used
+            for pod, size in before.items():
                 own = pod.workload
-                if own.is_gang or own.budget or rules.observes(own.queue):
+                if own.is_gang or own.budget or own.can_be_suspended or rules.observes(own.queue):
                     continue
-                after = Tally(*(charges for it, charges in before.items() if it is not pod))
                 if own.queue == claimant.queue:
                     may = rules.eviction(own.queue)["whenOutranked"] and own.priority < claimant.priority
                 else:
-                    guarantees = [(level, *it) for level in path(own.queue) for it in rules.guaranteed(level).items()]
-                    may = is_owed and rules.eviction(own.queue)["whenBorrowing"]
-                    may = may and all(after.used[level, "", name] >= n for level, name, n in guarantees)
-                if may and not after.lacks(need, rules.limits):
+                    theirs, ours = below_both(own.queue, claimant.queue), below_both(claimant.queue, own.queue)
+                    may = rules.eviction(own.queue)["whenBorrowing"] and own.queue in rules.specs
+                    may = may and any(rules.is_owed(level, need, with_it) for level in ours)
+                    may = may and not any(rules.is_owed(level, size, tally.used) for level in theirs)
+                    keys = ((level, *key[1:]) for key in lacked for level in theirs)
+                    may = may and all(tally.used[key] > rules.guarantees.get(key, 0) for key in keys)
+                if may and not Tally(*(it for each, it in before.items() if each is not pod)).lacks(need, rules.limits):
                     return pod
         return None
+
+
+def _may_give_room(unit, members, before):
+    """Whether a node of a unit's was too full for the claimant's pods."""
+    for node in {pod.node for pod in unit}:
+        pods = [*(it for it in before if it.node is node), *members]
+        if any(sum(it.role.size.get(name, 0) for it in pods) > most for name, most in node.size.items()):
+            return True
+    return False
+
+
+def _units(victims):
+    """A gang or a Job that has gone whole is one unit."""
+    units = defaultdict(list)
+    for pod in victims:
+        own = pod.workload
+        units[own if (own.is_gang or own.can_be_suspended) and not own.running() else pod].append(pod)
+    return units.values()

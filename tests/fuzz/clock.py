@@ -5,7 +5,9 @@ import heapq
 import itertools
 from collections import deque
 
-EPOCH = 1_800_000_000
+#: A day ends in this time zone so many seconds after the start.
+TIME_ZONE, MIDNIGHT = "America/Los_Angeles", 120
+EPOCH = 1_800_000_000 - MIDNIGHT
 #: What a turn of an event loop takes, so that one that never waits still sees time pass.
 TURN = 0.0001
 

@@ -9,7 +9,7 @@ from tests.fuzz.workloads import StatefulSet
 #: Time for the next leader to begin, once it may.
 _TAKEOVER = 20.0
 _TARGETS = {
-    "a pod's write": lambda request: request.method != "GET" and "/pods/" in request.path,
+    "a workload's write": lambda request: request.method != "GET" and any(it in request.path for it in ("/pods/", "jobs/")),
     "the lease": lambda request: "/leases" in request.path,
     "a read": lambda request: request.method == "GET" and "/leases" not in request.path,
     "any request": lambda request: True,
@@ -59,8 +59,8 @@ class Faults:
         self._server.on_write = on_write
 
     def _in_mid_write(self):
-        if self._random.random() < 0.3:
-            self.after_next("eviction", self.change_leader)
+        if (kind := self._random.choice(("release", "release", "eviction", "intent", "suspension", "resumption"))) != "release":
+            self.after_next(kind, self.change_leader)
         else:
             self.after_next("release", self.change_leader, lambda pod: pod.workload.is_gang)
 
@@ -98,7 +98,7 @@ class Faults:
     # Requests.
 
     def _befall_writes(self):
-        self._befall(self._random.choice(list(Fate)), "a pod's write", None, self._random.uniform(1, 10))
+        self._befall(self._random.choice(list(Fate)), "a workload's write", None, self._random.uniform(1, 10))
 
     def _befall_requests(self):
         fate = self._random.choice((Fate.DELAYED, Fate.LOST, Fate.UNKNOWN, Fate.FAILED))
@@ -109,7 +109,7 @@ class Faults:
         """The leader cannot renew, while its writes are slow."""
         leader, seconds = self._server.leader, 1.5 * self._lease_lasts()
         self._befall(self._random.choice((Fate.LOST, Fate.FAILED)), "the lease", leader, seconds, chance=1)
-        self._befall(Fate.DELAYED, "a pod's write", leader, seconds, chance=1)
+        self._befall(Fate.DELAYED, "a workload's write", leader, seconds, chance=1)
 
     def _befall(self, fate, target, sender, seconds, chance=None, then=lambda: None):
         chance, struck = chance or self._random.choice((0.3, 1)), []
@@ -188,7 +188,7 @@ class Faults:
         """Neither the answers nor the watch say that writes were applied."""
         if leader := self._hold_back_leader(2):
             blind = partial(self._stall, "pods", leader, 4)
-            self._clock.after(2, self._befall, Fate.UNKNOWN, "a pod's write", leader, 3, 1, blind)
+            self._clock.after(2, self._befall, Fate.UNKNOWN, "a workload's write", leader, 3, 1, blind)
 
     def _recreate_in_mid_write(self):
         """A StatefulSet's pod is replaced, and again while its replacement's release is on the way."""

@@ -65,6 +65,8 @@ class Network:
             if mishap := next((each for each in self.mishaps if each.befalls(request)), None):
                 fate = mishap.fate
                 mishap.strike()
+                if fate is Fate.REFUSED:
+                    self.troubles.refused_at = now
                 is_quick = fate in (Fate.FAILED, Fate.REFUSED)
                 self.troubles.last_until((now if is_quick else request.deadline) + _RECOVERY)
         if fate is not Fate.LOST:

@@ -1,35 +1,23 @@
-"""Judges each release and eviction as it is applied. It imports nothing of the product, so the two share no mistake.
+"""Judges each release and resumption as it is applied. It imports nothing of the product, so the two share no mistake.
 
 A controller acts on what it has seen, so a write may rest on anything that was true since the `horizon`: a moment
 ago, or when the present troubles began. What the controller has done itself is never excused that way.
 """
 
+import itertools
 import math
-from collections import Counter, defaultdict
-from typing import NamedTuple
+from collections import Counter
 
-from tests.fuzz.pods import NO_FLAVOR
-from tests.fuzz.rules import Rules, Tally, path, seconds
+from tests.fuzz.landings import Landings
+from tests.fuzz.nodes import NO_FLAVOR
+from tests.fuzz.rules import LAG, Rules, Tally, Violation, path, seconds
+from tests.fuzz.stops import Stops
+from tests.fuzz.use import Use
 
-#: With no fault, a controller has seen and acted on all that is this old.
-LAG = 2.0
-#: Timestamps have whole seconds, and a replica's clock is a little off.
-ROUNDING = 1.5
-#: After an eviction for no node, an application's next pods wait this long, and twice as long after each further try.
-FIRST_PAUSE, LONGEST_PAUSE = 60, 3600
-
-
-class Violation(AssertionError):
-    def __init__(self, rule, detail):
-        super().__init__(f"{rule}: {detail}")
-        self.rule = rule
-
-
-class Pause(NamedTuple):
-    """The longest that a workload may back off."""
-
-    began: float = -math.inf
-    seconds: float = 0
+#: A resumed Job's quota is kept this long for its pods.
+_PODS_COME_WITHIN = 60
+#: A Job with a deadline is suspended once it has waited this long: at first, and after a resumption by hand.
+_PATIENCE = 2, 10
 
 
 class Troubles:
@@ -38,6 +26,8 @@ class Troubles:
     def __init__(self, clock):
         self._clock = clock
         self._since, self.until = 0.0, 5.0
+        #: When someone's admission policy last refused a write.
+        self.refused_at = -math.inf
 
     def last_until(self, when):
         if self._clock.now > self.until:
@@ -52,7 +42,6 @@ class Troubles:
 class Recount:
     def __init__(self, clock, troubles, charges, users, may_evict, log):
         self._clock, self._troubles, self.charges, self._users, self._log = clock, troubles, charges, users, log
-        self.may_evict = may_evict
         self._history = [Rules({}, users)]
         self.tally = Tally()
         #: The live pods, each with its charges, and those that have ended, in order.
@@ -60,12 +49,13 @@ class Recount:
         self.last_change = 0.0
         #: The horizon of each gang's first release.
         self.admitted = {}
-        #: By UID, the reason of an object's latest event.
-        self.told = {}
-        self.victims, self.refusals = [], []
-        #: The latest pause of each workload that has had a pod evicted for finding no node.
-        self._pauses = {}
+        #: By UID, the reason of an object's latest event, and when that came.
+        self.told, self.told_at = {}, {}
+        #: By Job: until when we held it, and the horizon at which we last resumed it.
+        self._held_until, self._resumed = {}, {}
         self.counts = Counter()
+        self.use, self.landings = Use(clock, troubles), Landings(clock, troubles, self)
+        self.stops = Stops(clock, troubles, self, self.landings, may_evict, log)
 
     @property
     def rules(self):
@@ -81,15 +71,42 @@ class Recount:
                 return
             yield pod
 
-    def may_back_off(self, workload):
-        pause = self._pauses.get(workload, Pause())
-        return self._clock.now < pause.began + pause.seconds + LAG
+    def held_since(self, when):
+        for job, until in list(self._held_until.items()):
+            if job.withdrawn or job.has_failed:
+                until = self._held_until[job] = min(until, self._clock.now)
+            if until >= when:
+                yield job
+
+    def reserving(self, since, sending):
+        """The workloads for whose pods quota may be kept. `sending` are the queues whose releases may be under way."""
+        gangs = (it.workload for it in self.pods_since(since - _PODS_COME_WITHIN) if it.workload in self.admitted)
+        resumed = (job for job, when in self._resumed.items() if when + _PODS_COME_WITHIN >= since)
+        decided = (*self.held_since(since), *(it.workload for it in self.pods_since(since) if it.workload.is_gang))
+        return dict.fromkeys((*gangs, *resumed, *(it for it in decided if it.queue in sending)))
+
+    def least_needs(self, workload, rules):
+        """No more than a workload may have asked for at once, in each flavor that it may take."""
+        is_whole = workload.is_gang and workload not in self.admitted
+        for role in workload.roles:
+            for flavor in (rules.flavors(workload) if self.charges.has_flavor(role) else None) or [""]:
+                count = max(role.minimum - role.succeeded, 1) if is_whole else 1
+                yield self.charges.of(workload, role, [flavor]) * count
+
+    def may_suspend(self, job):
+        if not job.can_be_suspended or job.is_suspended or job.has_failed or job.resumed_by_hand > 1:
+            return False
+        return self.rules.nearest(job.queue, "waitingJobs") != "Gate" and not self.rules.observes(job.queue)
+
+    def event(self, uid, reason):
+        self.told[uid], self.told_at[uid] = reason, self._clock.now
+        self.counts[f"events {reason}"] += 1
 
     def queue_changed(self, name, spec):
         self._log(f"queue {name}: {spec}")
         self.rules.until = self.last_change = self._clock.now
         specs = {key: it for key, it in (self.rules.specs | {name: spec}).items() if it is not None}
-        self._history.append(Rules(specs, self._users))
+        self._history.append(Rules(specs, self._users, self._clock.now))
 
     def pod_changed(self, pod):
         self._log(pod)
@@ -101,22 +118,74 @@ class Recount:
         if not pod.live:
             del self.pods[pod]
             self._ended.append(pod)
+        self.use.pod_changed(pod)
+        self.landings.pod_changed(pod)
+        if pod.is_evicted and pod.terminating and pod.workload.is_gang and not pod.workload.running():
+            self._begin_again(pod.workload)
+
+    def _begin_again(self, workload):
+        self.admitted.pop(workload, None)
+        self.landings.begin_again(workload)
+
+    # Jobs.
+
+    def job_changed(self, job):
+        """It has been suspended or resumed, by anyone."""
+        self._log(f"{job.name} is {'held' if job.is_held else 'suspended' if job.is_suspended else 'resumed'}")
+        self.last_change = now = self._clock.now
+        if job.is_held or job in self._held_until:
+            self._held_until[job] = math.inf if job.is_held else min(self._held_until[job], now)
+        if not (job.is_suspended or job.running()):
+            self.landings.begin_again(job)
+
+    def resumed(self, job):
+        """We are about to resume it."""
+        self._log(f"RESUMED {job.name}")
+        self.counts["resumptions"] += 1
+        since = self._troubles.horizon
+        if not job.is_held and not job.has_failed:
+            raise Violation("suspension", f"{job.name} was resumed, although its user had suspended it")
+        if not any(rules.takes_pods(job.queue) for rules in self.rules_since(since)):
+            raise Violation("suspension", f"{job.name} was resumed in a queue that is held or missing")
+        if not job.running():
+            self._begin_again(job)
+        self._resumed[job] = since
+
+    def deadline_passed(self, job):
+        """It is about to fail. That is our doing if the deadline ran while we should have had the Job suspended."""
+        now = self._clock.now
+        self.counts["Jobs that ran out of time"] += 1
+        if job.start < job.resumed < now and job in self._resumed and not job.resumed_by_hand and not job.was_paused:
+            if now - job.resumed < job.deadline - LAG:
+                raise Violation("promise 4", f"{job.name} was resumed with a start time from before its suspension")
+        own = [it for it in self.pods_since(job.start) if it.workload is job]
+        ran_until = max([job.start, *(it.ran_until for it in own if it.is_out)])
+        waited = now - max(ran_until, self._troubles.until, self.rules.began)
+        if self.may_suspend(job) and any(it.waits for it in own) and waited > _PATIENCE[job.resumed_by_hand] + 2 * LAG:
+            raise Violation("promise 4", f"{job.name} failed, since its deadline ran for {waited:.0f} s at the gate")
 
     # Releases.
 
-    def released(self, pod, in_term):
+    def released(self, pod):
         """It has been counted already."""
         workload, since = pod.workload, self._troubles.horizon
         self.counts["releases"] += 1
-        if not in_term:
-            raise Violation("fencing", f"{pod.name} was released by a replica that does not hold the lease")
         admits = workload.is_gang and workload not in self.admitted
+        was_resumed = self._resumed.get(workload, -math.inf) + _PODS_COME_WITHIN + LAG >= since
+        if not (was_resumed or workload.is_serving or (workload.is_gang and not admits)):
+            self._check_budgets(pod, since)
         if workload.is_gang:
-            since = self.admitted.setdefault(workload, since)
+            since = self.admitted.setdefault(workload, self._resumed[workload] if was_resumed else since)
+        self.counts["releases in a window"] += any("window" in self.rules.specs.get(it, ()) for it in path(workload.queue))
         self._check_conditions(pod, since, admits)
         self._check_room(pod, self.pods[pod], since, "promise 2", pod.name)
         if admits and not any(rules.observes(workload.queue) for rules in self.rules_since(since)):
             self._check_admission(pod, since)
+
+    def _check_budgets(self, pod, since):
+        budgets = [rules.budgets(pod.workload.queue) for rules in self.rules_since(since)]
+        if all(any(self.use.is_spent(*each) for each in it.items()) for it in budgets):
+            raise Violation("budget", f"{pod.name} was released, although a budget of its queue is spent")
 
     def _check_conditions(self, pod, since, admits):
         workload, history = pod.workload, self.rules_since(since)
@@ -162,19 +231,35 @@ class Recount:
         """No node is bought for part of a gang."""
         workload, self.counts["gangs admitted"] = pod.workload, self.counts["gangs admitted"] + 1
         members = [it for it in self.pods_since(since) if it.workload is workload]
-        if workload.needs_members and len(members) < len(workload.minimum()):
+        if workload.needs_members and len(members) < sum(min(it.minimum, workload.wanted(it)) for it in workload.roles):
             raise Violation("promise 1", f"{pod.name} was released before its gang existed")
-        others, flavors = workload.minimum(), self.charges.flavors_of(pod)
-        others.remove(pod.role)
-        rest = [charge for role in others for charge in self.charges.of(workload, role, flavors)]
+        rests = list(self._rests(pod))
         later = [charge for it in self._released_after_lapse(pod, since) for charge in self.pods[it]]
         self.counts["gangs admitted in troubles"] += self._clock.now <= self._troubles.until
         self.counts["gangs whose reservation may have lapsed before their first write"] += bool(later)
         self.tally.add(later, -1)
-        self.tally.add(rest)
-        self._check_room(pod, rest, since, "promise 1", f"the gang of {pod.name}")
-        self.tally.add(rest, -1)
+        failures = list(itertools.takewhile(bool, (self._lacks_room(pod, it, since) for it in rests)))
         self.tally.add(later)
+        if len(failures) == len(rests):
+            raise failures[0]
+
+    def _rests(self, pod):
+        """The charges of the other members of its gang's minimum, in each choice of flavors for their roles."""
+        workload, has_flavor = pod.workload, self.charges.has_flavor
+        counts = {role: min(role.minimum, workload.wanted(role)) - len(workload.running(role)) for role in workload.roles}
+        flavors = [[name] for name in self.charges.flavors] or [[]]
+        options = (flavors if role is not pod.role and has_flavor(role) else [self.charges.flavors_of(pod)] for role in counts)
+        for choice in itertools.product(*options):
+            yield [it for role, names in zip(counts, choice, strict=True) for it in self.charges.of(workload, role, names) * counts[role]]
+
+    def _lacks_room(self, pod, rest, since):
+        self.tally.add(rest)
+        try:
+            return self._check_room(pod, rest, since, "promise 1", f"the gang of {pod.name}")
+        except Violation as violation:
+            return violation
+        finally:
+            self.tally.add(rest, -1)
 
     def _released_after_lapse(self, pod, since):
         """The pods that may have been given a gang's reservation, since its first write took over `gangTimeout`.
@@ -182,85 +267,5 @@ class Recount:
         The gang was admitted no earlier than `since`, and than `pod` was created.
         """
         timeout = min(seconds(rules.nearest(pod.workload.queue, "gangTimeout")) for rules in self.rules_since(since))
-        lapses = max(since, pod.created) + timeout
+        lapses = max(since, pod.workload.created if pod.workload in self._resumed else pod.created) + timeout
         return [it for it in self.pods if it is not pod and it.released and it.written >= lapses]
-
-    # Evictions.
-
-    def refused(self, pod):
-        self._log(f"a budget keeps {pod.name}")
-        self.counts["evictions that a budget refused"] += 1
-        self.refusals.append(pod)
-
-    def evicted(self, pod, in_term):
-        """It has yet to be deleted."""
-        self._log(f"EVICTED {pod.name}")
-        if not in_term:
-            raise Violation("fencing", f"{pod.name} was evicted by a replica that does not hold the lease")
-        if pod.gated or not self.may_evict:
-            raise Violation("promise 4", f"{pod.name} was evicted while it was gated, or without the right")
-        since, causes = self._troubles.horizon, defaultdict(bool)
-        for rules in self.rules_since(since):
-            if not rules.observes(pod.workload.queue):
-                causes["with no node"] |= self._is_unstarted(pod, rules, since)
-                causes["for a higher priority"] |= self._is_outranked(pod, rules, since)
-                causes["for a guarantee"] |= self._is_borrowing(pod, rules, since)
-        if not (cause := next((cause for cause, holds in causes.items() if holds), None)):
-            raise Violation("eviction", f"{pod.name} was evicted, and no rule of its queue allows that")
-        self.counts[f"evictions {cause}"] += 1
-        self.victims.append(pod)
-        if causes["with no node"]:
-            self._pause(pod)
-
-    def _pause(self, victim):
-        """Start a back-off for a victim's workload. Pods released before the last back-off began are no new try."""
-        last = self._pauses.get(victim.workload, Pause())
-        if (victim.released or victim.created) + ROUNDING >= last.began:
-            longest = min(2 * last.seconds, LONGEST_PAUSE) or FIRST_PAUSE
-            self._pauses[victim.workload] = Pause(self._clock.now, longest)
-
-    def _unit(self, pod, since):
-        """It, or all of its gang that has been released."""
-        if not pod.workload.is_gang:
-            return [pod]
-        return [it for it in self.pods_since(since) if it.workload is pod.workload and not it.gated]
-
-    def _is_unstarted(self, pod, rules, since):
-        wait, now = seconds(rules.eviction(pod.workload.queue)["whenUnstartedFor"]), self._clock.now
-        ends = ((it.bound or it.ended or now, it.written) for it in self._unit(pod, since) if it.released)
-        return any(end >= since and end + ROUNDING >= written + wait for end, written in ends)
-
-    def _has_run(self, pod, rules, since):
-        least = seconds(rules.eviction(pod.workload.queue)["minRuntime"])
-        start = min(it.written if it.released else it.created for it in self._unit(pod, since))
-        return start + least <= self._clock.now + ROUNDING
-
-    def _claimants(self, since):
-        return (it for it in self.pods_since(since) if it.gated or (it.released or -1) >= since)
-
-    def _is_outranked(self, pod, rules, since):
-        own = pod.workload
-        if not (rules.eviction(own.queue)["whenOutranked"] and self._has_run(pod, rules, since)):
-            return False
-        return any(
-            it.workload.queue == own.queue and it.workload.priority > own.priority for it in self._claimants(since)
-        )
-
-    def _is_borrowing(self, pod, rules, since):
-        """Whether some resource of it is owed to another queue that waits, and its own can spare that."""
-        queue = pod.workload.queue
-        if not (rules.eviction(queue)["whenBorrowing"] and self._has_run(pod, rules, since)):
-            return False
-        # A queue holds a pod's quota from the decision on: while its release is on the way, or in line behind one.
-        sending = {it.workload.queue for it in self.pods_since(since) if it.gated and it.written >= since}
-        recent = [it for it in self.pods_since(since) if not it.gated or it.workload.queue in sending]
-        most = Tally(*(self.charges.of_pod(it) for it in recent if it is not pod and it not in self.victims)).used
-        least = Tally(*(self.pods[it] for it in recent if it.is_running and (it.released or it.created) < since)).used
-        resources = {key[2] for role in pod.workload.roles for key, _, _ in self.charges.of(pod.workload, role, ())}
-        for other in {it.workload.queue for it in self._claimants(since)} - {queue}:
-            ours, theirs = set(path(queue)) - set(path(other)), set(path(other)) - set(path(queue))
-            for name in resources:
-                is_owed = any(least[level, "", name] < rules.guaranteed(level).get(name, 0) for level in theirs)
-                if is_owed and all(most[level, "", name] >= rules.guaranteed(level).get(name, 0) for level in ours):
-                    return True
-        return False

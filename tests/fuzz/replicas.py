@@ -11,7 +11,7 @@ from gatekeeper.controller.settings import Settings
 from gatekeeper.kube import client, listing
 from tests.fuzz.clock import Loop
 from tests.fuzz.network import Connection
-from tests.fuzz.recount import Violation
+from tests.fuzz.rules import Violation
 
 _OPTIONS = process.Options(Settings(), None, None, None, False, (None, 0), (None, 0), False, False, 0)
 

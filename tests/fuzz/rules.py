@@ -7,16 +7,32 @@ import math
 from collections import defaultdict
 from functools import cache
 
-from tests.fuzz.pods import DEVICES, GPU, NO_FLAVOR, SHARED_DEVICES
+from tests.fuzz.nodes import GPU, NO_FLAVOR
+from tests.fuzz.pods import DEVICES, SHARED_DEVICES
 
 APPLICATIONS = "applications"
-_DEFAULTS = {"whenBorrowing": False, "whenOutranked": False, "whenUnstartedFor": "", "minRuntime": "5m"}
+#: With no fault, a controller has seen and acted on all that is this old.
+LAG = 2.0
+#: Timestamps have whole seconds, and a replica's clock is a little off.
+ROUNDING = 1.5
+_DEFAULTS = dict.fromkeys(("whenBorrowing", "whenOutranked", "whenUnstartedFor", "whenRunningFor", "minRuntime"), "")
+
+
+class Violation(AssertionError):
+    def __init__(self, rule, detail):
+        super().__init__(f"{rule}: {detail}")
+        self.rule = rule
 
 
 @cache
 def path(queue):
     """From the leaf up."""
     return (queue, *path(queue.rpartition(".")[0] or "root")) if queue != "root" else ("root",)
+
+
+def below_both(queue, other):
+    """The levels of a queue's path that lie below its common ancestor with another."""
+    return [level for level in path(queue) if level not in path(other)]
 
 
 def seconds(duration):
@@ -26,10 +42,14 @@ def seconds(duration):
 class Rules:
     """The queues as they were for some time."""
 
-    def __init__(self, specs, users):
-        self.specs, self.until = specs, math.inf
-        self.limits = {}
+    def __init__(self, specs, users, began=0.0):
+        self.specs, self.began, self.until = specs, began, math.inf
+        self.limits, self.guarantees = {}, {}
         for level, spec in specs.items():
+            scopes = {"": spec} | {entry["name"]: entry for entry in spec.get("flavors", ())}
+            self.guarantees |= {
+                (level, scope, name): n for scope, it in scopes.items() for name, n in it.get("guaranteed", {}).items()
+            }
             if self.observes(level):
                 continue
             scopes = {"": spec["max"] | ({APPLICATIONS: spec["maxApplications"]} if "maxApplications" in spec else {})}
@@ -55,8 +75,15 @@ class Rules:
     def eviction(self, queue):
         return self.nearest(queue, "eviction", _DEFAULTS)
 
-    def guaranteed(self, level):
-        return self.specs.get(level, {}).get("guaranteed", {})
+    def is_owed(self, level, size, used):
+        """Whether a level is guaranteed something that a unit uses, and is within each such guarantee with the unit."""
+        keys = [key for key, _, _ in size if key[0] == level and key in self.guarantees]
+        return bool(keys) and all(used[key] <= self.guarantees[key] for key in keys)
+
+    def budgets(self, queue):
+        """In hours of CPU, by level, those that bind a queue."""
+        levels = (it for it in path(queue) if "budget" in self.specs.get(it, {}) and not self.observes(it))
+        return {level: int(self.specs[level]["budget"]["cpu"][:-1]) / 1000 for level in levels}
 
     def surge(self, key):
         return self.specs.get(key[0], {}).get("surge", {}).get(key[2], 0)
@@ -77,14 +104,16 @@ class Charges:
     def has_flavor(self, role):
         return bool(self.flavors) and (GPU in role.size or not self._gpu_flavors)
 
-    def flavors_of(self, pod):
-        """Those on which it runs, or an autoscaler could buy for it."""
-        if not self.has_flavor(pod.role) or pod.node == NO_FLAVOR:
+    def flavors_of(self, pod, anywhere=False):
+        """Those on which it runs, or an autoscaler could buy for it. With `anywhere`, as if it had no node yet."""
+        if not self.has_flavor(pod.role):
             return []
-        return [pod.node] if pod.node else pod.pools(self.flavors)
+        if pod.node and not anywhere:
+            return [] if pod.node.pool == NO_FLAVOR else [pod.node.pool]
+        return pod.pools(self.flavors)
 
-    def of_pod(self, pod):
-        return self.of(pod.workload, pod.role, self.flavors_of(pod))
+    def of_pod(self, pod, anywhere=False):
+        return self.of(pod.workload, pod.role, self.flavors_of(pod, anywhere))
 
     def of(self, workload, role, flavors):
         own = [(resource, amount, None) for resource, amount in role.size.items()]

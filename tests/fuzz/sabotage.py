@@ -1,25 +1,141 @@
 """Safety rules of the product, each with a way to break it. The simulation must catch every one."""
 
+from collections.abc import Callable
+from typing import NamedTuple
 from unittest.mock import patch
 
-from gatekeeper.controller import releaser
-from gatekeeper.core.eviction.choose import Chooser
-from gatekeeper.core.rules import fit
+from gatekeeper.controller import evictor, releaser
+from gatekeeper.core.eviction.policies import borrowed
+from gatekeeper.core.eviction.victims import Unit, Victims
+from gatekeeper.core.landing import letting_go
+from gatekeeper.core.rules import fit, of_time
+from gatekeeper.core.workloads.gangs.gang import Gang
+from gatekeeper.kube import suspension
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.lease import Lease
+from gatekeeper.sources.jobs.suspending import Suspending
 from gatekeeper.sources.sync.mirror import Mirror
 
 
+class Sabotage(NamedTuple):
+    breaks: Callable
+    #: The rule that must catch it, or `None` if any may, and the features without which it does no harm.
+    rule: str | None
+    features: tuple[str, ...]
+
+
+SABOTAGES = {}
+
+
+def _sabotage(rule=None, *features):
+    def register(breaks):
+        SABOTAGES[breaks.__name__.replace("_", "-")] = Sabotage(breaks, rule, features)
+
+    return register
+
+
+@_sabotage("promise 1", "small")
+def no_minimum():
+    """A gang is released once its first member exists."""
+    return patch.object(Gang, "missing", property(lambda self: 0, lambda self, count: None), create=True)
+
+
+@_sabotage("promise 1", "small", "sold-out")
+def no_letting_go():
+    """A gang keeps its nodes, however long it lacks the rest."""
+    return patch.object(letting_go, "applies", lambda member, application: False)
+
+
+@_sabotage("promise 2", "small")
 def no_max():
-    """No queue is ever short. Any seed shows that, whereas the others need a fault at the right moment."""
+    """No queue is ever short."""
     return patch.object(fit, "shortages_at", lambda *arguments, **options: [])
 
 
+@_sabotage("promise 3", "small", "waitingJobs")
+def no_resumption():
+    """The write that resumes a Job is taken for done, and never sent."""
+
+    async def resume(*arguments):
+        return True
+
+    return patch.object(suspension, "resume", resume)
+
+
+@_sabotage("promise 4", "small", "deadlines")
+def no_suspension():
+    """A Job's deadline runs while its pods wait."""
+    return patch.object(Suspending, "waits_in_vain", lambda self, job, now: None)
+
+
+@_sabotage("promise 4", "small", "eviction")
+def lone_victims():
+    """A Job's pod is evicted by itself, although the Job counts that."""
+
+    def alone(self, member, application, leaving):
+        return Unit(application, {member: application}) if leaving.is_extra(member, application) else None
+
+    return patch.object(Victims, "alone", alone)
+
+
+@_sabotage("promise 5", "small", "waitingJobs")
+def marker_stays():
+    """A resumed Job keeps our marker."""
+    request = Client.request
+
+    def with_the_marker(self, method, path, body=None, **options):
+        if isinstance(body, list):
+            body = [it for it in body if (it["op"], it["path"]) != ("remove", suspension.MARKER_PATH)]
+        return request(self, method, path, body, **options)
+
+    return patch.object(Client, "request", with_the_marker)
+
+
+@_sabotage("promise 5", "small")
+def finalizer():
+    """A release adds a finalizer."""
+    request = Client.request
+
+    def with_a_finalizer(self, method, path, body=None, **options):
+        if method == "PATCH" and "/pods/" in path:
+            body["metadata"]["finalizers"] = ["quota-gatekeeper.io/quota"]
+        return request(self, method, path, body, **options)
+
+    return patch.object(Client, "request", with_a_finalizer)
+
+
+@_sabotage("eviction", "small", "eviction")
+def no_guarantee():
+    """A unit that is owed may be evicted."""
+    return patch.multiple(borrowed, may_borrow=lambda *arguments: True, may_take=lambda *arguments: True)
+
+
+@_sabotage("whole gangs", "small", "eviction")
+def no_intent():
+    """A gang's eviction begins with nothing written that would have the next leader finish it."""
+
+    async def write_intent(self, unit):
+        pass
+
+    return patch.object(evictor.Evictor, "_write_intent", write_intent)
+
+
+@_sabotage("budget", "small", "budgets")
+def no_budget():
+    """Every request counts as a replacement, which passes a spent budget."""
+    return patch.object(of_time, "_replaces", lambda request: True)
+
+
+# These need a fault at the right moment.
+
+
+@_sabotage()
 def no_fence():
     """A write is sent whether or not it ends within the lease."""
     return patch.object(Lease, "permits_write", lambda self, timeout: True)
 
 
+@_sabotage()
 def no_uid():
     """A release may land on a new pod of the same name."""
     request = Client.request
@@ -32,23 +148,13 @@ def no_uid():
     return patch.object(Client, "request", without_uid)
 
 
+@_sabotage()
 def hasty_refund():
     """A release that was answered with a 504 gives its quota back."""
     return patch.object(releaser, "_is_refusal", lambda error: error.status not in (409, 429))
 
 
+@_sabotage()
 def hasty_leader():
     """A standby takes over without proof that it has caught up."""
     return patch.object(Mirror, "prove", lambda self: None)
-
-
-def no_guarantee():
-    """A victim's queue may fall below its guarantee."""
-    guards = Chooser._guards
-    return patch.object(Chooser, "_guards", lambda self, leaf: None if guards(self, leaf) is None else [])
-
-
-SABOTAGES = {
-    each.__name__.replace("_", "-"): each
-    for each in (no_max, no_fence, no_uid, hasty_refund, hasty_leader, no_guarantee)
-}

@@ -1,22 +1,28 @@
 """People: they keep the queues full, disturb their pods, and now and then rest."""
 
+from tests.fuzz.jobs import Job, PyTorchJob
 from tests.fuzz.pods import PREFIX
-from tests.fuzz.workloads import KINDS, Bypassing
+from tests.fuzz.workloads import Bare, Bypassing, Deployment, Driven, PodGroup, RayCluster, Sized, StatefulSet
+
+#: How often each is submitted.
+KINDS = {Bare: 8, Job: 12, Sized: 2, Driven: 2, RayCluster: 1, PyTorchJob: 1, PodGroup: 1, StatefulSet: 1, Deployment: 2}
 
 
 class Tenants:
     NAMESPACES = ("north", "south")
     USERS = ("u1", "u2", "u3")
 
-    def __init__(self, clock, random, store, pods, queues):
+    def __init__(self, clock, random, store, pods, queues, recount):
         self.clock, self.random, self.store, self.pods, self._queues = clock, random, store, pods, queues
         self.features, self.flavors = queues.features, queues.flavors
-        self.workloads = {}
+        self.rules, self.on_job, self.on_deadline = lambda: recount.rules, recount.job_changed, recount.deadline_passed
+        #: All that exist, and by UID those that can be suspended.
+        self.workloads, self.jobs = {}, {}
         #: Whether controllers replace pods. They do so during a rest too.
         self.replacing = True
         self._kinds = {kind: weight for kind, weight in KINDS.items() if weight > 2 or random.random() < 0.6}
         #: How many live pods they keep up.
-        self._load = random.randint(40, 110)
+        self._load = random.randint(20, 40) if "small" in self.features else random.randint(40, 110)
         self._submitted = 0
         #: During a rest, what has been put off.
         self._put_off = None
@@ -29,7 +35,11 @@ class Tenants:
         self._every(1, self._disturb)
         self._every(8, self._queues.edit)
         self._every(60, self._relabel)
-        self._every(60, self._sell_out)
+        self._every(60, lambda: self.pods.nodes.sell_out(self.random.uniform(3, 12)))
+        if "sold-out" in self.features:
+            self._every(50, lambda: self.pods.nodes.sell_out(self.random.uniform(20, 60)))
+        if "by-hand" in self.features:
+            self._every(3, lambda: self.jobs and self.random.choice(list(self.jobs.values())).toggle())
         self._every(30, lambda: self.submit(Bypassing, self._lasting_leaf()))
 
     def _every(self, seconds, action):
@@ -61,12 +71,15 @@ class Tenants:
         self._submitted += 1
         workload = kind(self, f"{kind.__name__.lower()}{self._submitted}", queue)
         self.workloads[workload] = None
-        self.in_working_time(self.random.uniform(5, 30), workload.withdraw)
+        self.in_working_time(self.random.uniform(5, 30) * (1 + workload.can_be_suspended), workload.withdraw)
+        if workload.is_held:
+            self.on_job(workload)
         workload.changed()
         return workload
 
     def _fill(self):
-        for _ in range(min((self._load - self.pods.live + 3) // 4, 8)):
+        load = self.pods.live + 2 * sum(job.is_suspended for job in self.jobs.values())
+        for _ in range(min((self._load - load + 3) // 4, 8)):
             (kind,) = self.random.choices(list(self._kinds), list(self._kinds.values()))
             self.submit(kind, self.random.choice(self._queues.leaves))
 
@@ -82,8 +95,3 @@ class Tenants:
         namespace = self.store.get("namespaces", self.random.choice(self.NAMESPACES))
         namespace["metadata"]["labels"] = {PREFIX + "default-queue": self.random.choice(self._queues.leaves)}
         self.store.put("namespaces", namespace)
-
-    def _sell_out(self):
-        until = self.clock.now + self.random.uniform(3, 12)
-        for node in self.random.choice((self.pods.nodes, self.pods.nodes[:1])):
-            self.pods.sold_out[node] = until

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from msgspec.json import encode
 
-from tests.fuzz.pods import DEVICES, GPU, POOL, PREFIX, Pod
+from tests.fuzz.nodes import GPU, POOL
+from tests.fuzz.pods import DEVICES, GRACE, PREFIX, SLOW_GRACE, Pod
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +28,11 @@ class Workload:
     endless, is_application, is_serving = False, True, False
     #: Whether its gang waits for its members to exist.
     needs_members = False
+    #: Whether its gang's minimum is an amount, whatever the members' roles.
+    reserves_amounts = False
+    can_be_suspended = is_held = False
+    #: How many pods it has at once, if it is a Job and no gang.
+    at_once = 0
 
     def __init__(self, tenants, name, queue):
         self._tenants, self.name, self.queue = tenants, name, queue
@@ -41,8 +47,14 @@ class Workload:
         self._by_affinity = random.random() < 0.5
         #: How many of its pods a PodDisruptionBudget keeps running.
         self.budget = random.choice((0,) * 8 + (1, 2))
-        self._runtime = random.choice((0.1, 0.3, 0.3, 1, 2, 8))
-        self._annotations, self._labels = {}, {}
+        self._runtime = random.choice((0.3, 1, 3, 8, 15) if "small" in tenants.features else (0.1, 0.3, 0.3, 1, 2, 8))
+        self.created, is_slow = self._clock.now, "slow-pods" in tenants.features
+        #: Until when its containers cannot start, and how long they may take to stop.
+        self.image_comes = self.created + random.uniform(1, 20) * (is_slow and random.random() < 0.15)
+        self.grace = SLOW_GRACE if is_slow and random.random() < 0.2 else GRACE
+        #: When a write to its object was last sent.
+        self.written = -1
+        self._annotations, self._labels = {}, {"workload": name}
         self._owner = self._object = None
         self.pods, self._finished = [], []
         self.revision = self._made = 0
@@ -68,18 +80,19 @@ class Workload:
     def running(self, role=None):
         return [pod for pod in self.pods if pod.is_running and role in (None, pod.role)]
 
-    def budget_allows(self):
-        return sum(bool(pod.node) for pod in self.running()) > self.budget
+    def healthy(self):
+        return sum(pod.started is not None for pod in self.running())
 
-    def _own(self, plural, api_version, kind, spec):
-        self._object = plural, self._store.create(plural, self.name, self.namespace, spec=spec)
+    def _own(self, plural, api_version, kind, spec, metadata=(), **fields):
+        self._object = plural, self._store.create(plural, self.name, self.namespace, metadata, spec=spec, **fields)
         uid = self._object[1]["metadata"]["uid"]
         self._owner = {"apiVersion": api_version, "kind": kind, "name": self.name, "uid": uid, "controller": True}
 
     def _template(self, role):
         notes = {"queue": self.queue, "user": self.user, **self._annotations}
         requests = {name: str(amount) for name, amount in role.size.items() if name != DEVICES}
-        spec = {"containers": [{"name": "main", "resources": {"requests": requests}}], "priority": self.priority}
+        spec = {"containers": [{"name": "main", "resources": {"requests": requests}}]}
+        spec |= {"priorityClassName": f"p{self.priority}", "terminationGracePeriodSeconds": self.grace}
         claims = [{"name": "shared", "resourceClaimName": "shared"}] * self.shares_claim
         if DEVICES in role.size:
             claims.append({"name": "own", "resourceClaimTemplateName": f"devices-{role.size[DEVICES]}"})
@@ -111,14 +124,15 @@ class Workload:
                 self.changed()
                 return
 
-    def _wanted(self, role):
+    def wanted(self, role):
         return role.count - role.succeeded
 
     def _lacks(self, role):
-        return sum(pod.role is role and not pod.terminating for pod in self.pods) < self._wanted(role)
+        return sum(pod.role is role and not pod.terminating for pod in self.pods) < self.wanted(role)
 
     def add(self, role):
         pod, template = Pod(self, role, self.revision, self._clock.now), self._template(role)
+        template["spec"]["priority"] = self.priority
         self._made += 1
         pod.name = f"{self.name}-{self._made}"
         if self._owner:
@@ -140,12 +154,15 @@ class Workload:
         if pod.is_running:
             self._pods.end(pod, "Failed" if self._random.random() < 0.06 else "Succeeded")
 
+    def lost(self, pod):
+        """It has failed, or is being deleted."""
+
     def ended(self, pod, succeeded):
         self.pods.remove(pod)
         pod.role.succeeded += succeeded
         if not pod.terminating:
             self._finished.append(pod)
-        if not any(self._wanted(role) > 0 for role in self.roles):
+        if not any(self.wanted(role) > 0 for role in self.roles):
             self._clock.after(0.01, self.withdraw)
         self.changed()
 
@@ -181,30 +198,7 @@ class Bypassing(Bare):
         self.roles, self.wish, self.shares_claim = [Role({"cpu": 2}, 1)], [], False
 
     def _complete(self, pod, metadata):
-        pod.gated, pod.node = False, self._pods.nodes[-1]
-
-
-class Job(Workload):
-    """A plain one, or a gang in one or two waves."""
-
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        gang = self._random.choice((None, None, None, None, "gang-size", "gang"))
-        self._at_once = count = self._random.randint(2, 5 if gang else 24)
-        self.roles = [role := Role(self._size(), count + self._random.choice((0, 0, 2, count)), count if gang else 0)]
-        self._annotations = {gang: "auto" if gang == "gang" else str(count)} if gang else {}
-        self.needs_members = gang == "gang-size"
-        spec = {"parallelism": count, "completions": role.count, "template": self._template(role)}
-        self._own("jobs", "batch/v1", "Job", spec)
-
-    def _wanted(self, role):
-        return min(self._at_once, role.count - role.succeeded)
-
-    def ended(self, pod, succeeded):
-        super().ended(pod, succeeded)
-        if succeeded and self.is_gang:
-            self._object[1]["status"] = {"succeeded": pod.role.succeeded}
-            self._store.put(*self._object)
+        pod.gated, pod.node = False, self._pods.nodes.static
 
 
 class Sized(Workload):
@@ -221,12 +215,14 @@ class Sized(Workload):
 class Driven(Workload):
     """A driver that reserves for the executors that it will make."""
 
+    reserves_amounts = True
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
         count, size, self.shares_claim = self._random.randint(1, 4), self._size(), False
         driver = Role(size, 1, 1, {"spark-role": "driver"})
         self.roles = [driver, Role(size, count + self._random.choice((0, 2)), count, later=True)]
-        self._labels = {"spark-app-selector": self.name}
+        self._labels |= {"spark-app-selector": self.name}
         if self._random.random() < 0.5 and DEVICES not in size:
             groups = [{"name": "all", "minMember": count + 1, "minResource": {k: str(n) for k, n in size.items()}}]
             self._annotations = {"yunikorn.apache.org/task-groups": encode(groups).decode()}
@@ -240,8 +236,8 @@ class Driven(Workload):
         else:
             super().started(pod)
 
-    def _wanted(self, role):
-        return super()._wanted(role) if self.roles[1].succeeded < self.roles[1].count else 0
+    def wanted(self, role):
+        return super().wanted(role) if self.roles[1].succeeded < self.roles[1].count else 0
 
 
 class RayCluster(Workload):
@@ -254,7 +250,8 @@ class RayCluster(Workload):
         least, self.shares_claim = self._random.randint(1, 3), False
         head = Role(self._size(), 1, 1, {"ray.io/group": "headgroup", "ray.io/node-type": "head"})
         workers = Role(self._size(), least + self._random.randint(0, 3), least, {"ray.io/group": "workers"})
-        self.roles, self._labels, self._annotations = [head, workers], {"ray.io/cluster": self.name}, {"gang": "auto"}
+        self.roles, self._annotations = [head, workers], {"gang": "auto"}
+        self._labels["ray.io/cluster"] = self.name
         group = {"groupName": "workers", "replicas": workers.count, "minReplicas": least}
         spec = {
             "enableInTreeAutoscaling": True,
@@ -264,24 +261,12 @@ class RayCluster(Workload):
         self._own("rayclusters", "ray.io/v1", "RayCluster", spec)
 
 
-class PyTorchJob(Workload):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        key, counts = "training.kubeflow.org/", {"Master": 1, "Worker": self._random.randint(1, 4)}
-        self.roles = [Role(self._size(), n, n, {f"{key}replica-type": name.lower()}) for name, n in counts.items()]
-        self._labels = {f"{key}operator-name": "pytorchjob-controller", f"{key}job-name": self.name}
-        self._annotations = {"gang": "auto"}
-        specs = [{"replicas": role.count, "template": self._template(role)} for role in self.roles]
-        spec = {"pytorchReplicaSpecs": dict(zip(counts, specs, strict=True))}
-        self._own("pytorchjobs", "kubeflow.org/v1", "PyTorchJob", spec)
-
-
 class PodGroup(Workload):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         count = self._random.randint(2, 4)
         self.roles = [Role(self._size(), count + self._random.choice((0, 1)), count)]
-        self._labels, self._annotations = {"scheduling.x-k8s.io/pod-group": self.name}, {"gang": "auto"}
+        self._labels["scheduling.x-k8s.io/pod-group"], self._annotations = self.name, {"gang": "auto"}
         self._own("podgroups", "scheduling.x-k8s.io/v1alpha1", "PodGroup", {"minMember": count})
         self._owner = None
 
@@ -321,7 +306,7 @@ class Deployment(Workload):
         self.revision += 1
         self.changed()
 
-    def _wanted(self, role):
+    def wanted(self, role):
         return role.count + any(pod.revision < self.revision and not pod.terminating for pod in self.pods)
 
     def _reconcile(self):
@@ -339,17 +324,3 @@ class Deployment(Workload):
         name = f"{self.name}-r{self.revision}"
         metadata["labels"]["pod-template-hash"] = f"r{self.revision}"
         metadata["ownerReferences"] = [self._owner | {"kind": "ReplicaSet", "name": name, "uid": name}]
-
-
-#: How often each is submitted.
-KINDS = {
-    Bare: 8,
-    Job: 12,
-    Sized: 2,
-    Driven: 2,
-    RayCluster: 1,
-    PyTorchJob: 1,
-    PodGroup: 1,
-    StatefulSet: 1,
-    Deployment: 2,
-}
