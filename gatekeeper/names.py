@@ -13,6 +13,9 @@ QUEUE = f"{GROUP}/queue"
 #: queue's path matches the namespace. A pod that is given this queue gets this key as an annotation, and follows the
 #: label for as long as it waits.
 DEFAULT_QUEUE = f"{GROUP}/default-queue"
+#: Label of a namespace. With `true`, its new pods get no gate, and are charged all the same. `gatekeeper bypass` sets
+#: it, which takes the verb `release`.
+BYPASS = f"{GROUP}/bypass"
 #: Annotation of a pod. Names its application, within its namespace and queue.
 APPLICATION = f"{GROUP}/application"
 #: Annotation of a pod. The key of a label whose value names its application.
@@ -39,6 +42,11 @@ INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
 #: Annotation of a pod. With `"h100,l4"`, the pod takes only these flavors, in this order. The release replaces the
 #: value with the flavors that the pod was given.
 FLAVOR = f"{GROUP}/flavor"
+#: Annotation of a pod, or of a Job or another kind that can be suspended. A whole number of up to nine digits, such as
+#: `"100"`, which replaces the priority in the order of the queue. It evicts nobody, and a Job's own replaces its pods'.
+#: Anyone may write 0 or less, which never raises a priority, and may lower a pod's. Raising takes the verb `release`,
+#: or owning the queue.
+PRIORITY = f"{GROUP}/priority"
 #: Annotation of a pod. The user that the pod counts for. It is written on a new pod, and on a new Job's template: the
 #: creator's name, unless a service account names another user. A pod with a controlling owner keeps what its template
 #: says. A pod without the annotation counts for its own service account. All pods of a gang, or of an application that
@@ -56,6 +64,9 @@ EVICTING = f"{GROUP}/evicting"
 #: will resume it: remove the annotation to keep the Job suspended yourself. `resumed-by-hand` records that someone else
 #: resumed it. With `never`, which you may set, we do not suspend it.
 SUSPENDED = f"{GROUP}/suspended"
+#: Annotation of a ReplicaSet, a StatefulSet or a Job. `gatekeeper bypass` writes the time here, since any change has
+#: the object's controller try at once to create the pods that it lacks.
+RETRIED_AT = f"{GROUP}/retried-at"
 #: Label of a ProvisioningRequest or a PodTemplate that we made. The request's name.
 PROVISION = f"{GROUP}/provisioning-request"
 

@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options import Context, GangKinds, IgnoreGate, Kubeconfig, YunikornNamespace, rows_of
+from gatekeeper.cli.options import (
+    AsGroups,
+    AsUser,
+    Context,
+    Delegated,
+    GangKinds,
+    IgnoreGate,
+    Kubeconfig,
+    YunikornNamespace,
+    paths_of,
+    rows_of,
+)
 
 
 class Level(StrEnum):
@@ -27,6 +38,8 @@ class Gating(StrEnum):
 def run(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    as_user: AsUser = None,
+    as_groups: AsGroups = None,
     namespace: Annotated[
         str | None,
         typer.Option(help="Where its Lease, Secret and Service are. Default: the pod's, else quota-gatekeeper."),
@@ -45,6 +58,7 @@ def run(
     ] = False,
     ignore_gate: IgnoreGate = None,
     gang_kinds: GangKinds = "",
+    delegated: Delegated = None,
     yunikorn_namespace: YunikornNamespace = None,
     external_certificate: Annotated[
         bool, typer.Option("--external-certificate", help="Only read the certificate's Secret: cert-manager writes it.")
@@ -67,7 +81,7 @@ def run(
     from gatekeeper.controller.settings import Settings
 
     logs.configure(log_level)
-    settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace, rows_of(gang_kinds))
+    settings = Settings(tuple(ignore_gate or ()), yunikorn_namespace, rows_of(gang_kinds), paths_of(delegated))
     options = process.Options(
         settings,
         kubeconfig,
@@ -79,6 +93,8 @@ def run(
         metrics_open=metrics_open,
         external_certificate=external_certificate,
         shutdown_delay=shutdown_delay,
+        as_user=as_user,
+        as_groups=tuple(as_groups or ()),
     )
     uvloop.run(process.run(options))
 

@@ -23,8 +23,14 @@ class QuotaQueues(Source):
     queues: NativeQueues
     placement: NativePlacement
 
-    def __init__(self, clock: Clock, ignored_gates: Collection[str] = (), kinds: Kinds | None = None) -> None:
-        engine, wanted = Engine(), Wanted()
+    def __init__(
+        self,
+        clock: Clock,
+        ignored_gates: Collection[str] = (),
+        kinds: Kinds | None = None,
+        delegated: Collection[str] = (),
+    ) -> None:
+        engine, wanted = Engine(delegated), Wanted()
         queues, placement = NativeQueues(engine, clock, wanted), NativePlacement(engine, wanted, ignored_gates)
         self.engine, self.clock, kinds = engine, clock, kinds or Kinds()
         self.gangs = Gangs(engine, clock, wanted, queues, kinds)
@@ -37,7 +43,8 @@ class QuotaQueues(Source):
 
     def feeds(self) -> list[Feed]:
         both = Both(self.gangs.progress.jobs, self.jobs.tracker.consumers[self.jobs.kinds["batch", "Job"]])
-        return [*super().feeds(), Feed("Job", jobs.PATH, wire.Unparsed, both, bears_on_quota=False)]
+        consumers = Both(self.placement.jobs, both)
+        return [*super().feeds(), Feed("Job", jobs.PATH, wire.Unparsed, consumers, bears_on_quota=False)]
 
     def expect_no_nodes(self) -> None:
         super().expect_no_nodes()
