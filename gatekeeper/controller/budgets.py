@@ -11,7 +11,7 @@ from gatekeeper.core.model.records import Pod
 from gatekeeper.kube import budgets, eviction
 from gatekeeper.kube.budgets import Budget
 from gatekeeper.kube.client import Client
-from gatekeeper.kube.errors import ClusterError
+from gatekeeper.kube.errors import Backoff, ClusterError
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 READ_EVERY = 3.0
 #: A budget that has not changed is forgotten after this many reads, since its pods' labels may have.
 _MOST_READS = 200
+ATTEMPTS = 3
 
 
 class Budgets:
@@ -30,18 +31,29 @@ class Budgets:
     async def objection(self, pods: Collection[Pod]) -> tuple[Pod, str] | None:
         """The first pod that is one too many for a budget, and that budget's words.
 
-        `None` also if the budgets cannot be read, since the API server still enforces them.
+        `None` also if we may not read budgets, since the API server still enforces them one pod at a time. Any other
+        failure is an objection: a suspension ignores budgets, and a gang would be left in part.
         """
         by_namespace = defaultdict[str, list[Pod]](list)
         for pod in pods:
             by_namespace[pod.namespace].append(pod)
-        try:
-            for namespace, together in by_namespace.items():
-                if found := await self._one_too_many(namespace, together):
-                    return found
-        except ClusterError as error:
-            log.warning("cannot read disruption budgets", extra={"error": str(error)})
+        for namespace, together in by_namespace.items():
+            if found := await self._ask(namespace, together):
+                return found
         return None
+
+    async def _ask(self, namespace: str, pods: list[Pod]) -> tuple[Pod, str] | None:
+        backoff, attempts = Backoff(), 0
+        while True:
+            try:
+                return await self._one_too_many(namespace, pods)
+            except ClusterError as error:
+                log.warning("cannot read disruption budgets", extra={"error": str(error)})
+                if error.status in (403, 404):
+                    return None
+                if (attempts := attempts + 1) == ATTEMPTS:
+                    return pods[0], f"the disruption budgets could not be read: {str(error)[:600].rstrip('.')}"
+                await asyncio.sleep(backoff.delay(error))
 
     async def _one_too_many(self, namespace: str, pods: list[Pod]) -> tuple[Pod, str] | None:
         await self._rate.take()

@@ -33,7 +33,7 @@ class Reclaim:
         self.source, self.errors, self.sent, self.requests = Fed(), list(errors), [], []
         #: Every write and dry run, in order, and the pods whose dry run is refused.
         self.log, self.protected = [], ()
-        self.delay, self.budget = 0, budget
+        self.delay, self.budget, self.read_errors = 0, budget, []
         self.leads = self.is_current = True
         self.source.queue("root", max={"cpu": victims})
         self.source.queue("owner", guaranteed={"cpu": victims})
@@ -64,6 +64,8 @@ class Reclaim:
         if path.endswith("/eviction"):
             return self._evict(body["metadata"]["name"], dry_run=bool(params))
         if method == "GET":
+            if self.read_errors:
+                raise self.read_errors.pop()
             budget = {"metadata": {"name": "b"}, "spec": {"selector": {}}}
             budgets = [] if self.budget is None else [budget | {"status": {"disruptionsAllowed": self.budget}}]
             items = list(self.pods.values()) if path.endswith("/pods") else budgets
@@ -284,6 +286,15 @@ async def test_a_stop_finishes_a_gang_that_has_begun_to_go_and_begins_none(after
         assert len(reclaim.sent) == sent
         await asyncio.sleep(30)
     assert len(reclaim.sent) == sent
+
+
+@pytest.mark.parametrize(("status", "failures", "suspended"), [(500, 1, False), (500, 9, False), (403, 9, True)])
+@in_virtual_time
+async def test_a_budget_that_cannot_be_read_just_now_still_protects_a_job(status, failures, suspended):
+    reclaim = Reclaim(2, job=True, budget=1)
+    reclaim.read_errors = [ApiError(status, "no")] * failures
+    await reclaim.run(30)
+    assert ("suspend" in reclaim.log) == suspended
 
 
 @in_virtual_time

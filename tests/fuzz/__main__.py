@@ -37,6 +37,7 @@ _PATHS = (
     "gangs that fell back to another flavor",
     "members placed in their gang's zone",
     "releases in a window",
+    "releases beside unlent quota",
     "releases into several flavors",
     "releases into a surge",
     "single claims that had victims",

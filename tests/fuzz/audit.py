@@ -47,6 +47,7 @@ class Audit:
     def _wrong_figures(self):
         """The status is all that shows of the ledger, so this finds a charge that has been lost or left behind."""
         used = self._recount.tally.used
+        with_idle = self._recount.rules.with_idle(used)
         for (_, level), queue in self._store.collections["quotaqueues"].bodies.items():
             status, pods = (
                 queue.get("status", {}),
@@ -58,8 +59,9 @@ class Audit:
                 if status.get(name) != count:
                     yield "promise 5", f"queue {level} reports {name} {status.get(name)}, and has {count}"
             for scope in ({"name": "", **status}, *status.get("flavors", ())):
-                if any(amount != "0" for amount in scope.get("reserved", {}).values()):
-                    yield "promise 5", f"queue {level} still has {scope['reserved']} reserved"
+                kept = {"cpu": str(idle)} if (idle := with_idle[level, "", "cpu"] - used[level, "", "cpu"]) and not scope["name"] else {}
+                if {name: n for name, n in scope.get("reserved", {}).items() if n != "0"} != kept:
+                    yield "promise 5", f"queue {level} has {scope.get('reserved')} reserved, and must keep {kept}"
                 for name, amount in scope.get("used", {}).items():
                     if name in ("cpu", GPU, DEVICES) and int(amount) != used[key := (level, scope["name"], name)]:
                         yield "promise 5", f"{key} is reported as {amount}, and is {used[key]}"
@@ -121,7 +123,7 @@ class Audit:
 
     def _fits(self, workload, needs, limits):
         """A gang that runs is held to its flavor."""
-        room = [not self._recount.tally.lacks(need, limits) for need in needs]
+        room = [not self._recount.rules.lacks(self._recount.tally, need, limits) for need in needs]
         return bool(room) and (all if workload.is_gang and workload.running() else any)(room)
 
     def _may_save(self, workload, first):
@@ -147,9 +149,9 @@ class Audit:
         for unit in _units(victims):
             workload, size = unit[0].workload, [charge for pod in unit for charge in before[pod]]
             after.add(size)
-            if not after.lacks(need, rules.limits) and not _may_give_room(unit, members, before):
+            if not rules.lacks(after, need) and not _may_give_room(unit, members, before):
                 yield "eviction", f"{unit[0].name} could have been spared for {claimant.name}"
-            if any(rules.is_owed(level, size, after.used) for level in below_both(workload.queue, claimant.queue)):
+            if any(rules.is_owed(level, size, rules.with_idle(after.used)) for level in below_both(workload.queue, claimant.queue)):
                 yield "eviction", f"{unit[0].name} was owed to its queue, and was evicted for {claimant.name}"
             after.add(size, -1)
 
@@ -159,10 +161,10 @@ class Audit:
         if not (self._stops.may_evict and rules.takes_pods(claimant.queue)) or rules.observes(claimant.queue):
             return None
         for need in self._needs(claimant):
-            lacked = tally.lacks(need, rules.limits)
+            lacked = rules.lacks(tally, need)
             if any(key[1] == claimant.user or key[2] not in ("cpu", GPU, DEVICES) for key in lacked):
                 continue
-            with_it = Tally(need, *before.values()).used
+            with_it = rules.with_idle(Tally(need, *before.values()).used)
             for pod, size in before.items():
                 own = pod.workload
                 if own.is_gang or own.budget or own.can_be_suspended or rules.observes(own.queue):
@@ -176,7 +178,7 @@ class Audit:
                     may = may and not any(rules.is_owed(level, size, tally.used) for level in theirs)
                     keys = ((level, *key[1:]) for key in lacked for level in theirs)
                     may = may and all(tally.used[key] > rules.guarantees.get(key, 0) for key in keys)
-                if may and not Tally(*(it for each, it in before.items() if each is not pod)).lacks(need, rules.limits):
+                if may and not rules.lacks(Tally(*(it for each, it in before.items() if each is not pod)), need):
                     return pod
         return None
 

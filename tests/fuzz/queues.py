@@ -18,7 +18,7 @@ FLAVORS = ("first", "second", "third")
 FEATURES = {
     **dict.fromkeys(("flavors", "gpus", "devices", "guarantees", "users", "history", "surge", "applications"), 0.5),
     **dict.fromkeys(("modes", "waitingJobs", "deadlines"), 0.5),
-    **dict.fromkeys(("by-hand", "slow-pods", "sold-out", "zones", "windows", "budgets", "run-limits"), 0.3),
+    **dict.fromkeys(("by-hand", "slow-pods", "sold-out", "zones", "windows", "budgets", "run-limits", "unlent"), 0.3),
     "eviction": 0.6,
     # Fewer pods meet as many faults, and more of them are in gangs.
     "small": 0.5,
@@ -34,7 +34,7 @@ class Queues:
         self._clock, self._random, self._store, self._on_change = clock, random, store, on_change
         self.features = {name for name, chance in FEATURES.items() if random.random() < chance} | set(features)
         self.evicts = "eviction" in self.features
-        if self.evicts:
+        if self.evicts or "unlent" in self.features:
             self.features.add("guarantees")
         names = random.choice(TREES)
         self.leaves = [name for name in names if not any(other.startswith(f"{name}.") for other in names)]
@@ -106,6 +106,7 @@ class Queues:
             spec |= {"gangTopology": ZONE} if self._has("zones") else {}
         elif self._has("guarantees", 0.7):
             spec["guaranteed"] = self._part(0.1, 1 / (2 + name.count(".")), 0.9)
+            spec |= {"unlent": self._part(0.03, 0.15, resources=["cpu"])} if self._has("unlent", 0.6) else {}
         if self.flavors and (is_root or (name in self.leaves and random.random() < 0.4)):
             listed = self.flavors if is_root else random.sample(self.flavors, random.choice((1, 2)))
             spec["flavors"] = [{"name": flavor, "max": self._flavor_max()} for flavor in listed]

@@ -179,6 +179,7 @@ class Recount:
         self.counts["releases in a window"] += any("window" in self.rules.specs.get(it, ()) for it in path(workload.queue))
         self._check_conditions(pod, since, admits)
         self._check_room(pod, self.pods[pod], since, "promise 2", pod.name)
+        self._check_unlent(pod, since)
         if admits and not any(rules.observes(workload.queue) for rules in self.rules_since(since)):
             self._check_admission(pod, since)
 
@@ -212,6 +213,19 @@ class Recount:
                 if total > limits.get(key, total) and total > self._most(pod, key, since):
                     raise Violation(rule, f"{subject} took {key} to {total}, past its max of {limits[key]}")
 
+    def _check_unlent(self, pod, since):
+        """A release must leave free what other queues do not lend, by some settings that it may have been decided on."""
+        history = self.rules_since(since)
+        if not all(rules.unlent for rules in history):
+            return
+        self.counts["releases beside unlent quota"] += 1
+        keys, after = [(it, "", "cpu") for it in path(pod.workload.queue)], self.tally.used
+        before = Tally(*(charges for it, charges in self.pods.items() if it is not pod)).used
+        sums = [(rules.with_idle(before), rules.with_idle(after)) for rules in history]
+        for key in keys:
+            if all(new[key] > old[key] and new[key] > self._most(pod, key, since) for old, new in sums):
+                raise Violation("unlent", f"{pod.name} took what a queue under {key[0]} does not lend")
+
     def _most(self, pod, key, since):
         """The highest max that it may have been decided on, and what may have come on top of it meanwhile."""
         history = self.rules_since(since)
@@ -221,7 +235,7 @@ class Recount:
         rollouts = {it.workload for it in self.pods if it.revision and (it.released or -1) >= since}
         replaced = [it for it in self.pods_since(since) if it.workload in rollouts and it.released is not None]
         replaced = [it for it in replaced if it.revision < it.workload.revision]
-        self.counts["releases into a surge"] += bool(surge and pod.workload in rollouts)
+        self.counts["releases into a surge"] += bool(surge and pod.workload in rollouts and self.tally.used[key] > most)
         return most + self._sum(unseen, key) + min(surge, self._sum(replaced, key))
 
     def _sum(self, pods, key):

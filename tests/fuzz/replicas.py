@@ -54,7 +54,7 @@ class Replicas:
             self.start()
             yield
 
-    def _connect(self, kubeconfig, context):
+    def _connect(self, *where):
         return nullcontext(Connection(self._network, self._alive[self._clock.loop]))
 
     def start(self):

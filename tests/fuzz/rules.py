@@ -44,7 +44,7 @@ class Rules:
 
     def __init__(self, specs, users, began=0.0):
         self.specs, self.began, self.until = specs, began, math.inf
-        self.limits, self.guarantees = {}, {}
+        self.limits, self.guarantees, self.unlent = {}, {}, {}
         for level, spec in specs.items():
             scopes = {"": spec} | {entry["name"]: entry for entry in spec.get("flavors", ())}
             self.guarantees |= {
@@ -52,6 +52,9 @@ class Rules:
             }
             if self.observes(level):
                 continue
+            if "unlent" in spec:
+                bounds = (spec["unlent"], spec["guaranteed"], {"cpu": math.inf} | spec["max"])
+                self.unlent[level] = min(it.get("cpu", 0) for it in bounds)
             scopes = {"": spec["max"] | ({APPLICATIONS: spec["maxApplications"]} if "maxApplications" in spec else {})}
             scopes |= {entry["name"]: entry["max"] for entry in spec.get("flavors", ())}
             scopes |= dict.fromkeys(users, spec.get("userMax", {}))
@@ -79,6 +82,24 @@ class Rules:
         """Whether a level is guaranteed something that a unit uses, and is within each such guarantee with the unit."""
         keys = [key for key, _, _ in size if key[0] == level and key in self.guarantees]
         return bool(keys) and all(used[key] <= self.guarantees[key] for key in keys)
+
+    def with_idle(self, used):
+        """The sums once each level is charged what its descendants leave unused of their unlent CPUs."""
+        used = used.copy() if self.unlent else used
+        for level in sorted(self.unlent, key=len, reverse=True):
+            idle = max(self.unlent[level] - used[level, "", "cpu"], 0)
+            for above in path(level)[1:]:
+                used[above, "", "cpu"] += idle
+        return used
+
+    def lacks(self, tally, charges, limits=None):
+        """The keys in which there is no room for these charges."""
+        grown, limits = tally.growth(charges), limits or self.limits
+        tally.add(charges)
+        totals = self.with_idle(tally.used)
+        lacked = [key for key in grown if totals[key] > limits.get(key, math.inf)]
+        tally.add(charges, -1)
+        return lacked
 
     def budgets(self, queue):
         """In hours of CPU, by level, those that bind a queue."""
@@ -146,7 +167,3 @@ class Tally:
         grown = {key: (self.used[key] - was, self.used[key]) for key, was in before.items() if self.used[key] > was}
         self.add(charges, -1)
         return grown
-
-    def lacks(self, charges, limits):
-        """The keys in which there is no room for these."""
-        return [key for key, (_, total) in self.growth(charges).items() if total > limits.get(key, total)]

@@ -183,7 +183,7 @@ class Stops:
         """Whether it is not owed, while a request of another queue would be."""
         recount, queue = self._recount, unit[0].workload.queue
         size = [charge for it in unit for charge in recount.charges.of_pod(it, anywhere=True)]
-        most = Tally(size, *self._most_held(unit, since)).used
+        most = rules.with_idle(Tally(size, *self._most_held(unit, since)).used)
         settled = (it for it in recount.pods if it.is_running and (it.released or it.created) < since)
         least = Tally(*(recount.pods[it] for it in settled if it.bound and it.bound < since and it not in unit))
         for other in self._claimants(since):

@@ -22,7 +22,6 @@ from gatekeeper.core.eviction.protections import Protections
 from gatekeeper.core.eviction.room import Room
 from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Unit, Victims, released_at
 from gatekeeper.core.eviction.want import Excuse, Findings, Lack, Want
-from gatekeeper.core.model.lifecycle import PodState
 from gatekeeper.core.model.records import Mode, Shape
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, flavor_of, summed
 from gatekeeper.core.quota.ledger import Account
@@ -129,9 +128,7 @@ def _may_go_now(found: Plan, want: Want, scene: Scene) -> bool:
         want.findings.retry_at = min(want.findings.retry_at, ripens)
         return want.refuse(Excuse.TOO_YOUNG)
     members = found.members()
-    # An extra that goes for another request may yet be spared, and would then run on without its gang.
-    fellows = (it for unit in found.units if unit.whole for it in unit.application.charged)
-    if any(it.state is PodState.EVICTING and it.pod.deleted_at is None for it in fellows):
+    if any(unit.awaits_an_extra for unit in found.units):
         return want.refuse(Excuse.ENDING)
     for unit in found.units[-_MORE_NODES:]:
         want.leaving.count(unit.tally, -1)

@@ -81,6 +81,8 @@ class Deadlines:
         elif eviction.observed:
             self._reported.update(unit.members)
             self._orders.outbox.append([eviction])
+        elif unit.awaits_an_extra:
+            return
         elif policy.cause is EvictionCause.UNPLACED or not self._protections.forbids(unit.members):
             self._orders.begin([Order(unit, eviction, partial(self._stands, member, policy), sentence.on_effect)], now)
             if sentence.on_choice:

@@ -51,6 +51,12 @@ class Unit:
             minimum = summed(member.assignment for member in itertools.islice(self.members, count))
         return size | least(size, minimum)
 
+    @property
+    def awaits_an_extra(self) -> bool:
+        """Whether an extra of its gang is to go by itself. That may yet be spared, and would run on without its gang."""
+        fellows = self.application.charged if self.whole else ()
+        return any(it.state is PodState.EVICTING and it.pod.deleted_at is None for it in fellows)
+
 
 class Entry(NamedTuple):
     position: int

@@ -43,6 +43,14 @@ def test_a_gangs_extra_is_not_spared_when_the_rest_of_the_gang_goes(w):
     assert sorted(w.evict().split()) == ["g1", "g2", "g3"]
 
 
+def test_an_unstarted_gang_goes_with_its_extra(w):
+    w.queue("q", max={"cpu": 3}, eviction=EvictionRules(when_unstarted_for=60))
+    w.create("g1 g2 g3", app="gang", size=2, cpu=1), w.wait(60)
+    first = w.evict()
+    w.wait(10)
+    assert sorted(f"{first} {w.evict()}".split()) == ["g1", "g2", "g3"]
+
+
 def test_no_node_is_cleared_when_the_victim_that_the_quota_needs_leaves_room(w):
     w.queue("root", max={"gpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
     w.node("one", {"cpu": 4, "gpu": 2}), w.node("two", {"cpu": 4, "gpu": 2})

@@ -28,6 +28,13 @@ def test_from_no_nodes_one_member_goes_first_and_the_quota_is_kept_for_the_other
     assert c.where("g", ZONE) == "- - - b"
 
 
+def test_the_first_member_of_a_resumed_job_waits_until_its_gang_exists(w):
+    w.queue("q", gang_topology=ZONE, max={"cpu": 2})
+    assert w.suspended("job", reserve={"cpu": 2}, cpu=1) == "job"
+    assert (w.create("g1", app="job", size=2, cpu=1), w.reason("g1")) == ("", "GangIncomplete")
+    assert (w.create("g2", app="job", size=2, cpu=1), w.reason("g2")) == ("g1", "Placing")
+
+
 def test_a_zone_that_is_sold_out_is_left_for_another(c):
     c.queue("q", gang_topology=ZONE), c.job("g", 4), c.grow(3, zone="a"), c.says("g", refused=True), c.wait(MINUTE)
     assert c.where("g", ZONE) == "- gated gated gated"

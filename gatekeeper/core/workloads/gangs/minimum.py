@@ -29,6 +29,9 @@ def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
         # Once all who declared more have gone, to declare that again is to grow.
         gang.admitted_terms = gang.admitted_terms.at_most(terms) if gang.declared else gang.admitted_terms
         grown = _declares_more(gang, terms)
+        # A resumed Job has reserved amounts. No node is bought for its first member before all of its size exists.
+        is_early = terms.size > gang.admitted_terms.size and not any(role.running for role in gang.roles.values())
+        asks = not gang.awaits_nodes or (is_early and not gang.landing.provision)
         if grown or terms.roles:
             choose(gang, terms, still_to_run, now)
         if terms.roles and not grown:
@@ -37,7 +40,7 @@ def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
             waiting = [role for role in gang.roles.values() if role.chosen]
             grown = bool(waiting) and all(role.need for role in waiting)
         # Members that wait for their gang's nodes ask for nothing more until those have come.
-        gang.advance(GangEvent.GREW if grown and not gang.awaits_nodes else GangEvent.SUFFICES)
+        gang.advance(GangEvent.GREW if grown and asks else GangEvent.SUFFICES)
     if gang.state is not GangState.ADMITTED and gang.waiting and not any(r.chosen for r in gang.roles.values()):
         # Its minimum lacks nobody who waits, but an admission has to release someone.
         gang.roles[gang.waiting[0].pod.role].choose(1)
