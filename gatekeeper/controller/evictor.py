@@ -50,6 +50,8 @@ class _Unit:
     #: The pod that may have the intent, and whether a part of the unit has gone.
     carrier: Pod | None = None
     has_begun: bool = False
+    #: Whether the intent may have been written. Any leader would then finish the unit, so we ask no more if it must go.
+    is_committed: bool = False
 
 
 class Evictor:
@@ -214,7 +216,7 @@ class Evictor:
         while (self._stopping and unit not in self._begun) or not self._is_safe():  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         is_due = self._engine.is_evicting(pod.uid)
-        return is_due and (dry_run or self._engine.confirm_eviction(unit.eviction, self._source.clock()))
+        return is_due and (dry_run or unit.is_committed or self._engine.confirm_eviction(unit.eviction, self._source.clock()))
 
     def _is_safe(self) -> bool:
         return self._is_current() and self._lease.permits_write(write.TIMEOUT)
@@ -227,7 +229,7 @@ class Evictor:
         for attempt in itertools.count(1):
             if not await self._may_write(unit, last):
                 return
-            unit.carrier = last
+            unit.carrier, unit.is_committed = last, True
             try:
                 await write.write_intent(self._client, last.namespace, last.name, last.uid, unit.eviction.cause)
                 return

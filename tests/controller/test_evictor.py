@@ -161,6 +161,17 @@ async def test_a_victim_is_spared_if_its_request_goes_between_two_tries():
     assert (len(reclaim.sent), reclaim.reasons, reclaim.source.engine.is_evicting("v0")) == (1, [], False)
 
 
+@in_virtual_time
+async def test_an_intent_is_carried_out_although_its_request_has_gone():
+    reclaim = Reclaim(3, annotations=GANG)
+    reclaim.delay = 2
+    async with in_background(reclaim.evictor.run()):
+        await until(lambda: "condemn v2" in reclaim.log, "the intent")
+        reclaim.source.deleted("owed", None), reclaim.decide()
+        await asyncio.sleep(60)
+    assert reclaim.log[-4:] == ["condemn v2", "evict v0", "evict v1", "evict v2"]
+
+
 @pytest.mark.parametrize(("node", "status", "sent"), [("", {}, 1), ("n", {}, 1), ("n", READY, 0)])
 @in_virtual_time
 async def test_a_pod_that_started_while_the_watch_was_behind_is_not_evicted_as_unstarted(node, status, sent):

@@ -35,6 +35,7 @@ class Faults:
             self._take_over_behind: 2,
             self._hide_outcomes: 2,
             self._recreate_in_mid_write: 2,
+            self._withdraw_in_mid_eviction: 1,
         }
         self._random.choices(list(faults), list(faults.values()))[0]()
 
@@ -189,6 +190,17 @@ class Faults:
         if leader := self._hold_back_leader(2):
             blind = partial(self._stall, "pods", leader, 4)
             self._clock.after(2, self._befall, Fate.UNKNOWN, "a workload's write", leader, 3, 1, blind)
+
+    def _withdraw_in_mid_eviction(self):
+        """The requests go while an intent is being written for one of them."""
+
+        def withdraw():
+            self._strike("requests withdrawn in mid eviction", 0)
+            for workload in {pod.workload: None for pod in self._pods.by_uid.values() if pod.waits}:
+                if not workload.running():
+                    workload.withdraw()
+
+        self.after_next("intent", withdraw)
 
     def _recreate_in_mid_write(self):
         """A StatefulSet's pod is replaced, and again while its replacement's release is on the way."""

@@ -158,7 +158,8 @@ class Orders:
         """Hand out what is left of the orders that another leader began, once we lead and may evict."""
         for order in list(self._inherited) if self.leads else ():
             pods = [it.pod for it in order.remaining if it.pod.deleted_at is None]
-            if all(pod.condemned and pod.job and pod.job.suspends in order.unit.jobs for pod in pods):
+            # A held Job's controller deletes these. To evict one first could count against the Job.
+            if all(it.condemned and it.job and (it.job.suspends in order.unit.jobs or it.job.loss_counts) for it in pods):
                 continue
             del self._inherited[order]
             if self.permitted:

@@ -142,7 +142,8 @@ class Jobs(Stage):
             self.workloads.give_up(job)
         if runs and not job.owner:
             self._count_resumption(job, by_another=was_held and not ours and self._leads)
-        elif job.dealings and job.dealings.stopping:
+        # Someone may have resumed the Job before the watch showed our suspension.
+        if job.dealings and job.dealings.stopping:
             job.dealings.stopping, job.dealings.stopped_at = False, now
         if not exists:
             self.suspending.look_at(job, None)

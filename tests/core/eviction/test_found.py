@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.core.model.records import EvictionRules, JobTie
+from gatekeeper.core.model.records import EvictionRules, JobTie, WaitingJobs
 from tests.core.world import flavors
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
@@ -43,12 +43,17 @@ def test_a_gangs_extra_is_not_spared_when_the_rest_of_the_gang_goes(w):
     assert sorted(w.evict().split()) == ["g1", "g2", "g3"]
 
 
-def test_an_unstarted_gang_goes_with_its_extra(w):
+def test_an_unstarted_gang_does_not_leave_its_extra_behind(w):
     w.queue("q", max={"cpu": 3}, eviction=EvictionRules(when_unstarted_for=60))
     w.create("g1 g2 g3", app="gang", size=2, cpu=1), w.wait(60)
-    first = w.evict()
-    w.wait(10)
-    assert sorted(f"{first} {w.evict()}".split()) == ["g1", "g2", "g3"]
+    assert w.evict() == "g1"
+    assert (w.wait(10), w.evict()) == ("", "g2 g3")
+
+
+def test_a_held_jobs_pod_is_left_to_its_controller_in_a_queue_that_has_come_to_gate(w):
+    w.queue("q", eviction=LENDS, waiting_jobs=WaitingJobs.GATE)
+    w.create("j1", app="job", pod={"job": JobTie("job")}, cpu=1), w.change("j1", condemned=True)
+    assert w.evict() == ""
 
 
 def test_no_node_is_cleared_when_the_victim_that_the_quota_needs_leaves_room(w):

@@ -164,6 +164,15 @@ def test_a_job_that_is_resumed_by_hand_waits_at_the_gate():
     assert (c.edit("job", suspend=True), c.end("p first"), len(c.written)) == ("", "", 1)
 
 
+def test_a_job_that_is_resumed_by_hand_before_its_suspension_is_seen_gets_back_in_line():
+    c = full()
+    c.job(**DEADLINE), c.make("p", "job")
+    c.now += 5
+    assert [write.action.name for write in c.jobs.writes()] == ["SUSPEND"]
+    c.edit("job", "true", suspend=False)
+    assert c.end("first") == "p"
+
+
 @pytest.mark.parametrize(
     ("marker", "written"),
     [(None, ["resumed-by-hand", "again", "never"]), ("", ["again", "never"])],
