@@ -64,6 +64,9 @@ class Account:
         #: What the queue leaves unused of its unlent quota, which its ancestors reserve; and its descendants' sum.
         self.idle: Resources = NOTHING
         self.unlent_below: dict[Key, int] = {}
+        #: The part of `for_evictions` that the queue's unlent quota would be idle without; and its descendants' sum.
+        self.spoken_for: Resources = NOTHING
+        self.spoken_for_below: dict[Key, int] = {}
         #: Each user's and group's part of `charged`.
         self.principals: dict[Principal, dict[Key, int]] = {}
         #: How many charged pods hold each claim's devices: in all, and of each principal.
@@ -102,6 +105,12 @@ class Account:
         """What an ancestor reserves for the unlent quota of this queue and of the queues between the two."""
         path = self.path
         return summed(it.idle for it in path[: path.index(level)])
+
+    def yielding_at(self, level: Self, key: Key) -> int:
+        """What a level holds for evictions, less other queues' unlent quota: all that a request of ours may go before."""
+        path = self.path
+        ours = sum(it.spoken_for.get(key, 0) for it in path[: path.index(level)]) if level.spoken_for_below else 0
+        return level.for_evictions[key] - level.spoken_for_below.get(key, 0) + ours
 
     def charged_to(self, principal: Principal | None) -> Resources:
         return self.principals.get(principal, NOTHING) if principal else self.charged
@@ -164,18 +173,24 @@ class Ledger:
             if change.charged or change.devices:
                 for principal in (None, *principals):
                     _charge(level, principal, change, claims, now)
-        if account.queue.keeps_unlent and (change.charged or claims):
+        if account.queue.keeps_unlent and (change.charged or change.for_evictions or claims):
             self.keep_unlent(account, now)
         return claims
 
     def keep_unlent(self, account: Account, now: float) -> None:
         """Have the ancestors of each level on a path reserve what the level leaves unused of its unlent quota."""
         for level in account.path:
-            if not (level.queue.unlent or level.idle):
+            if not (level.queue.unlent or level.idle or level.spoken_for):
                 continue
             idle = dict(excess(level.queue.unlent, level.charged))
             # What is idle in one flavor takes room under a max over all flavors too.
             raise_to(idle, over_flavors(idle))
+            certain = summed((excess(level.charged, level.for_evictions), level.spoken_for_below))
+            spoken_for = excess(excess(level.queue.unlent, certain), idle) if level.for_evictions else NOTHING
+            for above in level.ancestors if spoken_for != level.spoken_for else ():
+                add(above.spoken_for_below, level.spoken_for, -1)
+                add(above.spoken_for_below, spoken_for)
+            level.spoken_for = spoken_for
             if idle != level.idle:
                 add(more := dict(idle), level.idle, -1)
                 level.idle, level.version = idle, next(self._versions)

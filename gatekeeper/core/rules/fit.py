@@ -100,7 +100,7 @@ def shortages_at(request: Request, need: Need, level: Account, context: Context)
                 # Only what is free can be saved up.
                 may_be_held = saves and not principal and wanted > own
                 if reclaim and is_paid(request, key) and not principal:
-                    own, may_be_held = own + level.for_evictions[key], False
+                    own, may_be_held = own + application.account.yielding_at(level, key), False
                 elif reclaim and pays:
                     own += reclaim.amounts.get(key, 0)
                 left = most - charged.get(key, 0) + own

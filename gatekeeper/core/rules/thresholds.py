@@ -75,7 +75,7 @@ def until(request: Request, shortage: Shortage, context: Context) -> Thresholds:
         keepers = (it for it in leaf.path if key in it.queue.unlent and level in it.ancestors)
         found = {Gauge(_idle, it, key): it.idle.get(key, 0) + 1 for it in keepers}
     if fit.is_paid(request, key) and not principal:
-        return found | {Gauge(_room_but_for_evictions, level, key): wanted + level.for_evictions.get(key, 0)}
+        return found | {Gauge(_room_but_for_evictions, level, key): wanted + _yielding(level, key)}
     # In a line of equal requests each saves in its turn, and thresholds that leave the saver out last longer.
     # Not so in flavors, where they would have to be learnt anew for each one that comes free.
     if shortage.saving is None or (shortage.saving.amount == shortage.wanted > shortage.left and not flavor_of(key)):
@@ -104,7 +104,11 @@ def _idle(gauge: Gauge, asker: Account) -> float:
 
 
 def _room_but_for_evictions(gauge: Gauge, asker: Account) -> float:
-    return _room(gauge, asker) + gauge.account.for_evictions.get(gauge.key, 0)
+    return _room(gauge, asker) + _yielding(gauge.account, gauge.key)
+
+
+def _yielding(level: Account, key: Key) -> int:
+    return level.for_evictions.get(key, 0) - level.spoken_for_below.get(key, 0)
 
 
 # These three read the best of several keys.

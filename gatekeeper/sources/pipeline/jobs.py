@@ -157,6 +157,7 @@ class Jobs(Stage):
         shown = {Marker.HELD: 1, Marker.RESUMED_BY_HAND: 1, Marker.HELD_AGAIN: 2}.get(job.marker, 0)
         if shown or by_another:
             job.deal().resumed_by_hand = max(job.deal().resumed_by_hand + by_another, shown)
+        if job.marker.holds or by_another:
             self.suspending.look_at(job, self._pipeline.clock())
 
     def show_again(self, namespace: str = "") -> None:

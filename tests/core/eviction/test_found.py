@@ -56,6 +56,16 @@ def test_a_held_jobs_pod_is_left_to_its_controller_in_a_queue_that_has_come_to_g
     assert w.evict() == ""
 
 
+def test_a_request_whose_victims_have_gone_leaves_another_its_unlent_quota(w):
+    w.queue("root", max={"cpu": 4}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.queue("c", guaranteed={"cpu": 2}, unlent={"cpu": 1})
+    w.create("a1 a2 a3", "a", cpu=1), w.bind("a1 a2 a3"), w.create("b1", "b", cpu=1)
+    victim = w.evict()
+    w.create("c1", "c", cpu=2), w.evict()
+    w.create("unasked", "a", pod={"gated": False}, cpu=1)
+    assert w.lose(victim) == ""
+
+
 def test_no_node_is_cleared_when_the_victim_that_the_quota_needs_leaves_room(w):
     w.queue("root", max={"gpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
     w.node("one", {"cpu": 4, "gpu": 2}), w.node("two", {"cpu": 4, "gpu": 2})
