@@ -216,7 +216,9 @@ class Evictor:
         while (self._stopping and unit not in self._begun) or not self._is_safe():  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         is_due = self._engine.is_evicting(pod.uid)
-        return is_due and (dry_run or unit.is_committed or self._engine.confirm_eviction(unit.eviction, self._source.clock()))
+        return is_due and (
+            dry_run or unit.is_committed or self._engine.confirm_eviction(unit.eviction, self._source.clock())
+        )
 
     def _is_safe(self) -> bool:
         return self._is_current() and self._lease.permits_write(write.TIMEOUT)

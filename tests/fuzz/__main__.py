@@ -88,7 +88,9 @@ def _campaign(options):
     seeds = pods = failures = 0
     faults, counts = Counter(), Counter()
     numbers = itertools.islice(itertools.count(options.first_seed), options.seeds)
-    with closing(_outcomes(numbers, options.workers, _features(options, options.sabotage), options.sabotage)) as outcomes:
+    with closing(
+        _outcomes(numbers, options.workers, _features(options, options.sabotage), options.sabotage)
+    ) as outcomes:
         for outcome in outcomes:
             seeds, pods, elapsed = seeds + 1, pods + outcome.pods, time.monotonic() - began
             faults += outcome.faults
@@ -121,9 +123,9 @@ def _caught(name, options):
     seeds = range(options.first_seed, options.first_seed + _SEEDS_A_SABOTAGE)
     with closing(_outcomes(seeds, options.workers, features, name)) as outcomes:
         for it in outcomes:
-            if it.rule == rule if rule else it.rule not in (None, "no crash"):
-                if not simulate(it.seed, features, until=it.seconds).failure:
-                    return it
+            is_caught = it.rule == rule if rule else it.rule not in (None, "no crash")
+            if is_caught and not simulate(it.seed, features, until=it.seconds).failure:
+                return it
     return None
 
 

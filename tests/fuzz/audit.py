@@ -59,7 +59,11 @@ class Audit:
                 if status.get(name) != count:
                     yield "promise 5", f"queue {level} reports {name} {status.get(name)}, and has {count}"
             for scope in ({"name": "", **status}, *status.get("flavors", ())):
-                kept = {"cpu": str(idle)} if (idle := with_idle[level, "", "cpu"] - used[level, "", "cpu"]) and not scope["name"] else {}
+                kept = (
+                    {"cpu": str(idle)}
+                    if (idle := with_idle[level, "", "cpu"] - used[level, "", "cpu"]) and not scope["name"]
+                    else {}
+                )
                 if {name: n for name, n in scope.get("reserved", {}).items() if n != "0"} != kept:
                     yield "promise 5", f"queue {level} has {scope.get('reserved')} reserved, and must keep {kept}"
                 for name, amount in scope.get("used", {}).items():
@@ -151,7 +155,10 @@ class Audit:
             after.add(size)
             if not rules.lacks(after, need) and not _may_give_room(unit, members, before):
                 yield "eviction", f"{unit[0].name} could have been spared for {claimant.name}"
-            if any(rules.is_owed(level, size, rules.with_idle(after.used)) for level in below_both(workload.queue, claimant.queue)):
+            if any(
+                rules.is_owed(level, size, rules.with_idle(after.used))
+                for level in below_both(workload.queue, claimant.queue)
+            ):
                 yield "eviction", f"{unit[0].name} was owed to its queue, and was evicted for {claimant.name}"
             after.add(size, -1)
 

@@ -9,7 +9,9 @@ from tests.fuzz.workloads import StatefulSet
 #: Time for the next leader to begin, once it may.
 _TAKEOVER = 20.0
 _TARGETS = {
-    "a workload's write": lambda request: request.method != "GET" and any(it in request.path for it in ("/pods/", "jobs/")),
+    "a workload's write": lambda request: (
+        request.method != "GET" and any(it in request.path for it in ("/pods/", "jobs/"))
+    ),
     "the lease": lambda request: "/leases" in request.path,
     "a read": lambda request: request.method == "GET" and "/leases" not in request.path,
     "any request": lambda request: True,
@@ -60,7 +62,9 @@ class Faults:
         self._server.on_write = on_write
 
     def _in_mid_write(self):
-        if (kind := self._random.choice(("release", "release", "eviction", "intent", "suspension", "resumption"))) != "release":
+        if (
+            kind := self._random.choice(("release", "release", "eviction", "intent", "suspension", "resumption"))
+        ) != "release":
             self.after_next(kind, self.change_leader)
         else:
             self.after_next("release", self.change_leader, lambda pod: pod.workload.is_gang)

@@ -118,5 +118,3 @@ class Nodes:
             subject = {"kind": "Pod", "namespace": pod.workload.namespace, "uid": pod.uid}
             event = {"involvedObject": subject, "reason": reason, "lastTimestamp": self._store.timestamp()}
             self.events.setdefault(pod.uid, {})[reason] = event
-
-

@@ -46,7 +46,9 @@ class Queues:
         scale = 3 if "small" in self.features else 1
         self._totals = {"cpu": random.randint(30, 90) // scale + 4 * (scale - 1)}
         self._totals |= {
-            name: random.randint(8, 24) // min(scale, 2) for name, it in ((GPU, "gpus"), (DEVICES, "devices")) if self._has(it)
+            name: random.randint(8, 24) // min(scale, 2)
+            for name, it in ((GPU, "gpus"), (DEVICES, "devices"))
+            if self._has(it)
         }
         #: By queue, its windows: when each opens and closes, and the amounts that it replaces.
         self._windows = {name: self._draw_windows(name) for name in ("root", *names)}

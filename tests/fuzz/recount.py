@@ -155,9 +155,9 @@ class Recount:
         """It is about to fail. That is our doing if the deadline ran while we should have had the Job suspended."""
         now = self._clock.now
         self.counts["Jobs that ran out of time"] += 1
-        if job.start < job.resumed < now and job in self._resumed and not job.resumed_by_hand and not job.was_paused:
-            if now - job.resumed < job.deadline - LAG:
-                raise Violation("promise 4", f"{job.name} was resumed with a start time from before its suspension")
+        is_ours = job in self._resumed and not (job.resumed_by_hand or job.was_paused)
+        if is_ours and job.start < job.resumed and now - job.resumed < job.deadline - LAG:
+            raise Violation("promise 4", f"{job.name} was resumed with a start time from before its suspension")
         own = [it for it in self.pods_since(job.start) if it.workload is job]
         ran_until = max([job.start, *(it.ran_until for it in own if it.is_out)])
         waited = now - max(ran_until, self._troubles.until, self.rules.began)
@@ -176,7 +176,9 @@ class Recount:
             self._check_budgets(pod, since)
         if workload.is_gang:
             since = self.admitted.setdefault(workload, self._resumed[workload] if was_resumed else since)
-        self.counts["releases in a window"] += any("window" in self.rules.specs.get(it, ()) for it in path(workload.queue))
+        self.counts["releases in a window"] += any(
+            "window" in self.rules.specs.get(it, ()) for it in path(workload.queue)
+        )
         self._check_conditions(pod, since, admits)
         self._check_room(pod, self.pods[pod], since, "promise 2", pod.name)
         self._check_unlent(pod, since)
@@ -214,7 +216,7 @@ class Recount:
                     raise Violation(rule, f"{subject} took {key} to {total}, past its max of {limits[key]}")
 
     def _check_unlent(self, pod, since):
-        """A release must leave free what other queues do not lend, by some settings that it may have been decided on."""
+        """A release must leave free what other queues do not lend, by some settings of its time."""
         history = self.rules_since(since)
         if not all(rules.unlent for rules in history):
             return
@@ -260,11 +262,19 @@ class Recount:
     def _rests(self, pod):
         """The charges of the other members of its gang's minimum, in each choice of flavors for their roles."""
         workload, has_flavor = pod.workload, self.charges.has_flavor
-        counts = {role: min(role.minimum, workload.wanted(role)) - len(workload.running(role)) for role in workload.roles}
+        counts = {
+            role: min(role.minimum, workload.wanted(role)) - len(workload.running(role)) for role in workload.roles
+        }
         flavors = [[name] for name in self.charges.flavors] or [[]]
-        options = (flavors if role is not pod.role and has_flavor(role) else [self.charges.flavors_of(pod)] for role in counts)
+        options = (
+            flavors if role is not pod.role and has_flavor(role) else [self.charges.flavors_of(pod)] for role in counts
+        )
         for choice in itertools.product(*options):
-            yield [it for role, names in zip(counts, choice, strict=True) for it in self.charges.of(workload, role, names) * counts[role]]
+            yield [
+                it
+                for role, names in zip(counts, choice, strict=True)
+                for it in self.charges.of(workload, role, names) * counts[role]
+            ]
 
     def _lacks_room(self, pod, rest, since):
         self.tally.add(rest)

@@ -115,7 +115,11 @@ class Server:
             key, value = params["labelSelector"].split("=")
             phase = params.get("fieldSelector", "").removeprefix("status.phase=")
             bodies = (it.body for it in self._pods.by_uid.values() if it.workload.namespace == namespace)
-            yield from (it for it in bodies if it["metadata"]["labels"].get(key) == value and phase in ("", it["status"]["phase"]))
+            yield from (
+                it
+                for it in bodies
+                if it["metadata"]["labels"].get(key) == value and phase in ("", it["status"]["phase"])
+            )
 
     def _page(self, plural, namespace, params):
         if "continue" in params:

@@ -231,7 +231,17 @@ def _end():
 
 def _describe(pod):
     workload = pod.workload
-    state = "ended" if not pod.live else "terminating" if pod.terminating else "gated" if pod.gated else "released" if pod.started is None else "running"
+    state = (
+        "ended"
+        if not pod.live
+        else "terminating"
+        if pod.terminating
+        else "gated"
+        if pod.gated
+        else "released"
+        if pod.started is None
+        else "running"
+    )
     where = f"on {pod.node.name}" if pod.node else pod.body["metadata"]["annotations"].get(f"{PREFIX}flavor", "")
     size = f"{pod.role.size}{' and the shared claim' * workload.shares_claim}"
     return f"{pod.name} {state} {where} ({workload.queue}, {workload.user}, priority {workload.priority}, {size})"
@@ -243,5 +253,7 @@ class _Handler(logging.Handler):
         self._log = log
 
     def emit(self, record):
-        details = [getattr(record, name) for name in ("pod", "job", "for", "path", "cause", "error") if hasattr(record, name)]
+        details = [
+            getattr(record, name) for name in ("pod", "job", "for", "path", "cause", "error") if hasattr(record, name)
+        ]
         self._log(f"  log: {record.getMessage()} {' '.join(map(str, details))}")

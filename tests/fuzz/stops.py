@@ -14,7 +14,12 @@ from tests.fuzz.rules import LAG, ROUNDING, Tally, Violation, below_both, second
 FIRST_PAUSE, LONGEST_PAUSE = 60, 3600
 #: Quota is kept this long for a replica's replacement.
 _PLACE_KEPT = 10
-CAUSES = _UNSTARTED, _OUTRANKED, _BORROWED, _OVERRUN = "for not starting", "for a higher priority", "for a guarantee", "at a run limit"
+CAUSES = _UNSTARTED, _OUTRANKED, _BORROWED, _OVERRUN = (
+    "for not starting",
+    "for a higher priority",
+    "for a guarantee",
+    "at a run limit",
+)
 _UNPLACED, _WAITING = "of a gang that lacks nodes", "while it waits"
 
 
@@ -215,5 +220,3 @@ class Stops:
                 for role in workload.roles:
                     lacks = (role.minimum or workload.at_once) - have.count(role)
                     yield from [charges.of(workload, role, charges.flavors)] * lacks
-
-

@@ -5,7 +5,17 @@ from tests.fuzz.pods import PREFIX
 from tests.fuzz.workloads import Bare, Bypassing, Deployment, Driven, PodGroup, RayCluster, Sized, StatefulSet
 
 #: How often each is submitted.
-KINDS = {Bare: 8, Job: 12, Sized: 2, Driven: 2, RayCluster: 1, PyTorchJob: 1, PodGroup: 1, StatefulSet: 1, Deployment: 2}
+KINDS = {
+    Bare: 8,
+    Job: 12,
+    Sized: 2,
+    Driven: 2,
+    RayCluster: 1,
+    PyTorchJob: 1,
+    PodGroup: 1,
+    StatefulSet: 1,
+    Deployment: 2,
+}
 
 
 class Tenants:

@@ -159,7 +159,9 @@ class Orders:
         for order in list(self._inherited) if self.leads else ():
             pods = [it.pod for it in order.remaining if it.pod.deleted_at is None]
             # A held Job's controller deletes these. To evict one first could count against the Job.
-            if all(it.condemned and it.job and (it.job.suspends in order.unit.jobs or it.job.loss_counts) for it in pods):
+            if all(
+                it.condemned and it.job and (it.job.suspends in order.unit.jobs or it.job.loss_counts) for it in pods
+            ):
                 continue
             del self._inherited[order]
             if self.permitted:

@@ -53,7 +53,7 @@ class Unit:
 
     @property
     def awaits_an_extra(self) -> bool:
-        """Whether an extra of its gang is to go by itself. That may yet be spared, and would run on without its gang."""
+        """Whether an extra of its gang is to go by itself. That may yet be spared, and would then run on alone."""
         fellows = self.application.charged if self.whole else ()
         return any(it.state is PodState.EVICTING and it.pod.deleted_at is None for it in fellows)
 

@@ -107,7 +107,7 @@ class Account:
         return summed(it.idle for it in path[: path.index(level)])
 
     def yielding_at(self, level: Self, key: Key) -> int:
-        """What a level holds for evictions, less other queues' unlent quota: all that a request of ours may go before."""
+        """What a level holds for evictions, less other queues' unlent quota. A paid request may go before that."""
         path = self.path
         ours = sum(it.spoken_for.get(key, 0) for it in path[: path.index(level)]) if level.spoken_for_below else 0
         return level.for_evictions[key] - level.spoken_for_below.get(key, 0) + ours

@@ -2,7 +2,7 @@
 
 import math
 
-from gatekeeper.core.model.resources import flavor_of, keys
+from gatekeeper.core.model.resources import Key, flavor_of, keys
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.rules import fit
 from gatekeeper.core.rules.fit import Shortage
