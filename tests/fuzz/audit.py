@@ -19,7 +19,7 @@ class Audit:
         self._troubles, self._stops = troubles, recount.stops
 
     def findings(self):
-        return [*self._wrong_figures(), *self._left_behind(), *self._unexplained(), *self._left_waiting()]
+        return [*self._left_waiting(), *self._unexplained(), *self._left_behind(), *self._wrong_figures()]
 
     def at_any_time(self):
         """What must be true at work too."""

@@ -198,7 +198,7 @@ class Simulation:
         recount = self._recount
         before, victims, refusals = dict(recount.pods), len(self._stops.victims), len(self._stops.refusals)
         claimant = self._tenants.submit(self._random.choice((Bare, Sized)), self._random.choice(self._queues.leaves))
-        claimant.priority = self._random.choice((0, 20))
+        claimant.priority, claimant.image_comes = self._random.choice((0, 20)), 0
         self._log(f"claiming with {claimant.name}")
         if self._random.random() < 0.4:
             self._faults.after_next("eviction", self._faults.change_leader)

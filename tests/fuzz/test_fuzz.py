@@ -17,8 +17,15 @@ def fuzz(*arguments):
 
 
 def test_a_short_run_breaks_no_promise():
-    status, output = fuzz("--pods=4000", "--faults=40")
+    features = "small", "eviction", "waitingJobs", "deadlines", "sold-out"
+    status, output = fuzz("--seeds=2", *(f"--with={name}" for name in features))
     assert status == 0, output
+
+
+def test_each_promise_has_a_sabotage_that_is_caught():
+    status, output = fuzz("--catch", "no-minimum", "no-max", "no-resumption", "no-suspension", "finalizer")
+    assert status == 0, output
+    assert re.findall(r"Violation: promise (\d)", output) == list("12345")
 
 
 def test_a_broken_rule_is_caught_and_the_printed_command_replays_that_exactly():
