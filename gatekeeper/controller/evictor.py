@@ -253,7 +253,9 @@ class Evictor:
                 await write.write_intent(self._client, pod.namespace, pod.name, pod.uid, None)
                 break
             except ClusterError as error:
-                if isinstance(error, ApiError) and error.is_final:
+                # An intent that stayed would have the gang evicted at some later time, for nobody.
+                seen = self._engine.view.latest(pod.uid)
+                if isinstance(error, ApiError) and error.is_final and not (seen and seen.condemned):
                     return
                 await asyncio.sleep(backoff.delay(error))
         await self._until_seen(pod, condemned=False)

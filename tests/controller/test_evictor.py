@@ -33,7 +33,7 @@ class Reclaim:
         self.source, self.errors, self.sent, self.requests = Fed(), list(errors), [], []
         #: Every write and dry run, in order, and the pods whose dry run is refused.
         self.log, self.protected = [], ()
-        self.delay, self.budget, self.read_errors = 0, budget, []
+        self.delay, self.budget, self.read_errors, self.pardon_errors = 0, budget, [], []
         self.leads = self.is_current = True
         self.source.queue("root", max={"cpu": victims})
         self.source.queue("owner", guaranteed={"cpu": victims})
@@ -93,6 +93,8 @@ class Reclaim:
             raise error
 
     def _write_intent(self, stored, cause):
+        if self.pardon_errors and not cause:
+            raise self.pardon_errors.pop()
         self.log.append(f"{'condemn' if cause else 'pardon'} {stored.metadata.name}")
         others = {key: text for key, text in stored.metadata.annotations.items() if key != names.EVICTING}
         stored.metadata.annotations = others | ({names.EVICTING: str(cause)} if cause else {})
@@ -170,6 +172,14 @@ async def test_an_intent_is_carried_out_although_its_request_has_gone():
         reclaim.source.deleted("owed", None), reclaim.decide()
         await asyncio.sleep(60)
     assert reclaim.log[-4:] == ["condemn v2", "evict v0", "evict v1", "evict v2"]
+
+
+@in_virtual_time
+async def test_an_intent_is_taken_back_although_that_is_refused_at_first():
+    reclaim = Reclaim(3, errors=[SPENT], annotations=GANG)
+    reclaim.pardon_errors = [ApiError(403, "a webhook is out of order")] * 2
+    await reclaim.run(60)
+    assert reclaim.log[-3:] == ["condemn v2", "evict v0", "pardon v2"]
 
 
 @pytest.mark.parametrize(("node", "status", "sent"), [("", {}, 1), ("n", {}, 1), ("n", READY, 0)])

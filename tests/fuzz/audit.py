@@ -11,6 +11,8 @@ from tests.fuzz.rules import Tally, below_both, path, seconds
 
 #: An event may wait this long for its turn.
 _TOLD_WITHIN = 30
+#: Nobody is evicted for this long at a level that a pod has taken past its max by skipping the gate.
+_AFTER_A_BYPASS = 300
 
 
 class Audit:
@@ -166,6 +168,8 @@ class Audit:
         """A pod that the rules plainly allow to go, and that makes room by itself."""
         rules, tally = self._recount.rules, self._recount.tally
         if not (self._stops.may_evict and rules.takes_pods(claimant.queue)) or rules.observes(claimant.queue):
+            return None
+        if claimant.created < self._recount.last_bypass + _AFTER_A_BYPASS:
             return None
         for need in self._needs(claimant):
             lacked = rules.lacks(tally, need)

@@ -10,13 +10,19 @@ from tests.fuzz.rules import LAG, ROUNDING, Violation, seconds
 _ASKED_EVERY, _REPRIEVE = 10, 90
 #: A gang that cannot let go just now is looked at again after this long.
 _RETRIED_AFTER = 5
+#: Nothing is written when a gang lands. A later leader knows of it by a replacement that is this much younger.
+_REPLACEMENT_AFTER = 120
 
 
 @dataclass(slots=True)
 class _Landing:
     #: When its first member was released, and each time that more members had nodes than ever before.
     progress: list = field(default_factory=list)
-    landed: float = math.inf
+    #: Whether all the members that have yet to succeed have had nodes at once.
+    has_landed: bool = False
+    #: When a leader must last have seen its whole minimum on nodes, and whether it has been empty since it began.
+    seen_whole: float = -math.inf
+    was_empty: bool = False
     #: When a member was last released or bound, or lost.
     changed: float = 0
 
@@ -47,10 +53,12 @@ class Landings:
                 self._recount.counts["gangs that fell back to another flavor"] += not self._flavors([pod]) <= left
         if landing := self._of.get(workload):
             placed, landing.changed = [it for it in workload.running() if it.node], now
-            if len(placed) >= len(landing.progress):
+            if not workload.running():
+                landing.seen_whole, landing.was_empty, landing.progress = -math.inf, True, landing.progress[:1]
+            elif len(placed) >= len(landing.progress) and not landing.was_empty:
                 landing.progress.append(now)
-            if placed and not self._lacks(workload, placed):
-                landing.landed = min(landing.landed, now)
+            roles = [it.role for it in placed]
+            landing.has_landed |= all(roles.count(it) >= it.minimum - it.succeeded for it in workload.roles)
             if pod.bound == now and pod.is_running:
                 self._check_zone(pod, placed)
 
@@ -68,24 +76,28 @@ class Landings:
     def stuck_since(self, workload, since):
         """The earliest time from which a controller may have seen a gang gain no node. Infinite if it had landed."""
         landing = self._of.get(workload)
-        if landing is None or landing.landed < since:
+        if landing is None or landing.seen_whole > self._recount.led_since:
+            return math.inf
+        lacking = [it.created for it in workload.running() if not it.node] or [0]
+        starts = [it.released for it in workload.running() if it.started and it.started < since] or [math.inf]
+        if landing.seen_whole > 0 and min(lacking) > min(starts) + _REPLACEMENT_AFTER + ROUNDING:
             return math.inf
         return max([landing.progress[0], *(it for it in landing.progress if it < since)])
 
     def findings(self):
-        """Nodes that are kept for part of a gang which should have let go."""
+        """Nodes that are kept for part of a gang which should have let go. Call every few seconds."""
         rules, now = self._recount.rules, self._clock.now
         for workload, landing in list(self._of.items()):
+            running, calm_since = workload.running(), max(landing.changed, self._troubles.until)
+            placed = [it for it in running if it.node]
             if workload.withdrawn:
                 del self._of[workload]
-            elif landing.landed == math.inf and self._recount.may_suspend(workload) and workload.queue in rules.specs:
-                placed = [it for it in workload.running() if it.node]
-                unplaced = [it for it in workload.running() if not (it.node or it.promised)]
-                if not (placed and unplaced and self._lacks(workload, placed)):
-                    continue
+            elif not self._lacks(workload, placed):
+                landing.seen_whole = now if placed and now > calm_since + LAG else landing.seen_whole
+            elif 0 < len(placed) < len(running) and not (landing.has_landed or any(it.promised for it in running)):
                 timeout = seconds(rules.nearest(workload.queue, "gangTimeout")) + _ASKED_EVERY
-                due = max(max(landing.changed, self._troubles.until, rules.began) + timeout, self._reprieve_ends())
-                if now > due + _RETRIED_AFTER + LAG + ROUNDING and not any(it.promised for it in workload.running()):
+                due = max(max(calm_since, rules.began) + timeout, self._reprieve_ends()) + _RETRIED_AFTER + LAG
+                if now > due and self._recount.may_suspend(workload) and workload.queue in rules.specs:
                     yield "promise 1", f"{len(placed)} pods of {workload.name} keep their nodes, and the rest get none"
 
     def _reprieve_ends(self):

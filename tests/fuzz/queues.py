@@ -17,7 +17,7 @@ FLAVORS = ("first", "second", "third")
 #: Each feature, with the chance that a seed has it.
 FEATURES = {
     **dict.fromkeys(("flavors", "gpus", "devices", "guarantees", "users", "history", "surge", "applications"), 0.5),
-    **dict.fromkeys(("modes", "waitingJobs", "deadlines"), 0.5),
+    **dict.fromkeys(("modes", "waitingJobs", "deadlines", "bypass"), 0.5),
     **dict.fromkeys(("by-hand", "slow-pods", "sold-out", "zones", "windows", "budgets", "run-limits", "unlent"), 0.3),
     "eviction": 0.6,
     # Fewer pods meet as many faults, and more of them are in gangs.
@@ -25,7 +25,6 @@ FEATURES = {
 }
 #: A replica's clock may be this far ahead.
 _EARLY = 0.3
-LONGEST_GANG_TIMEOUT = 15
 
 
 class Queues:
@@ -99,7 +98,7 @@ class Queues:
         random, is_root = self._random, name == "root"
         spec = {"max": dict(self._totals) if is_root else self._part(0.3, 0.9, 0.5)}
         if is_root:
-            spec |= {"namespaces": ["*"], "gangTimeout": f"{random.choice((8, LONGEST_GANG_TIMEOUT))}s"}
+            spec |= {"namespaces": ["*"], "gangTimeout": f"{random.choice((8, 15))}s"}
             spec |= {
                 "gangs": random.choice(("Auto", "Declared")),
                 "backfillFor": random.choice(("5m", "5m", "10s", "0s")),

@@ -46,7 +46,8 @@ class Recount:
         self.tally = Tally()
         #: The live pods, each with its charges, and those that have ended, in order.
         self.pods, self._ended = {}, []
-        self.last_change = 0.0
+        #: When anything last changed, when the Lease last changed hands, and when a pod last skipped the gate.
+        self.last_change, self.led_since, self.last_bypass = 0.0, 0.0, -math.inf
         #: The horizon of each gang's first release.
         self.admitted = {}
         #: By UID, the reason of an object's latest event, and when that came.
@@ -118,6 +119,8 @@ class Recount:
         if not pod.live:
             del self.pods[pod]
             self._ended.append(pod)
+        if pod.is_out and not pod.released:
+            self.last_bypass = max(self.last_bypass, pod.created)
         self.use.pod_changed(pod)
         self.landings.pod_changed(pod)
         if pod.is_evicted and pod.terminating and pod.workload.is_gang and not pod.workload.running():

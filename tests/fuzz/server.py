@@ -140,6 +140,8 @@ class Server:
             stored = self._store.create("leases", metadata["name"], namespace)
         elif metadata.get("resourceVersion") != stored["metadata"]["resourceVersion"]:
             return error(409, "the object has been modified")
+        if request.sender is not self.leader:
+            self._recount.led_since = request.sent
         stored["spec"], self.leader = body["spec"], request.sender if body["spec"]["holderIdentity"] else None
         self._store.put("leases", stored)
         return 200, encode(stored)

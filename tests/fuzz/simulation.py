@@ -14,7 +14,7 @@ from tests.fuzz.faults import Faults
 from tests.fuzz.network import Network
 from tests.fuzz.nodes import Nodes
 from tests.fuzz.pods import PREFIX, Pod, Pods
-from tests.fuzz.queues import LONGEST_GANG_TIMEOUT, Queues
+from tests.fuzz.queues import Queues
 from tests.fuzz.recount import Recount, Troubles
 from tests.fuzz.replicas import Replicas
 from tests.fuzz.rules import Charges, Violation
@@ -28,6 +28,8 @@ ROUNDS, FAULTS_A_ROUND, CLAIMS = 2, 10, 4
 STORM, WORK = 30, 80
 #: A rest that has not come to an end this long after the last trouble never will.
 LONGEST_REST = 300
+#: No quota is kept for longer than a resumed Job's is.
+LONGEST_HOLD = 60
 #: Evictions have stopped once there is none for this long, which outlasts a `minRuntime` and a kept place.
 STILL = 12
 
@@ -154,7 +156,7 @@ class Simulation:
             found = [each for each in found if each in latest]
             if not found or self._recount.last_change > first_look:
                 found, first_look = latest, self._clock.now
-            elif self._clock.now > first_look + 2 * LONGEST_GANG_TIMEOUT:
+            elif self._clock.now > first_look + LONGEST_HOLD + 5:
                 raise Violation(*found[0])
             self._clock.advance(3)
 

@@ -31,6 +31,8 @@ class Tenants:
         #: Whether controllers replace pods. They do so during a rest too.
         self.replacing = True
         self._kinds = {kind: weight for kind, weight in KINDS.items() if weight > 2 or random.random() < 0.6}
+        if "small" in self.features:
+            self._kinds |= {Bare: 3, Job: 8, PyTorchJob: 2}
         #: How many live pods they keep up.
         self._load = random.randint(20, 40) if "small" in self.features else random.randint(40, 110)
         self._submitted = 0
@@ -50,7 +52,8 @@ class Tenants:
             self._every(50, lambda: self.pods.nodes.sell_out(self.random.uniform(20, 60)))
         if "by-hand" in self.features:
             self._every(3, lambda: self.jobs and self.random.choice(list(self.jobs.values())).toggle())
-        self._every(30, lambda: self.submit(Bypassing, self._lasting_leaf()))
+        if "bypass" in self.features:
+            self._every(20, lambda: self.submit(Bypassing, self._lasting_leaf()))
 
     def _every(self, seconds, action):
         def repeat():

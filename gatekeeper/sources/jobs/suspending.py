@@ -91,7 +91,11 @@ class Suspending:
         view, waiting = self._engine.view, dict[str, Pod]()
         for uid in self._tracker.pods(job):
             if (pod := view.pod(uid)) and pod.deleted_at is None:
-                if not pod.gated or self._engine.is_releasing(uid):
+                if not pod.gated:
+                    return None
+                if self._engine.is_releasing(uid):
+                    # The release may yet be taken back, and the pod would then wait with nothing to call us.
+                    self._timers.set(job, now + PATIENCE[0])
                     return None
                 waiting.setdefault(self._tracker.owner(uid), pod)
         for pod in waiting.values():

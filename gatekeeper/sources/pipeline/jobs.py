@@ -88,6 +88,8 @@ class Jobs(Stage):
                 dealings.tries = 0
         if not record.gated:
             top.has_run = True
+            if record.deleted_at and not top.is_held:
+                self._pod_left(chain)
             if top.is_held and (record.deleted_at or not self._pipeline.engine.view.pod(top.address.uid)):
                 self._outdated_jobs[top] = None
             return replace(record, condemned=True) if top.is_held else record
@@ -114,11 +116,16 @@ class Jobs(Stage):
         if chain := self.tracker.chain(uid):
             if chain[-1].is_held:
                 self._outdated_jobs[chain[-1]] = None
-            elif any(job.terms.deadline is not None for job in chain):
-                self.suspending.look_at(chain[-1], self._pipeline.clock() + 1)
+            else:
+                self._pod_left(chain)
         self.tracker.own(uid, "")
         self._spare.discard(uid)
         self._new.discard(uid)
+
+    def _pod_left(self, chain: list[Job]) -> None:
+        """A pod has ended or is terminating, so its Job's deadline may now run with no pod at work."""
+        if any(job.terms.deadline is not None for job in chain):
+            self.suspending.look_at(chain[-1], self._pipeline.clock() + 1)
 
     def uids(self) -> Collection[str]:
         return self.tracker.owned() - self.tracker.jobs.keys()

@@ -3,9 +3,12 @@
 import pytest
 
 from gatekeeper.core.model.records import JobTie
+from gatekeeper.kube import wire
 from gatekeeper.sources.jobs.suspending import RETRY_AFTER
+from gatekeeper.sources.pods.pods import timestamp
 from tests.sources.jobs.cluster import Cluster
 from tests.sources.jobs.test_kinds import IGNORE, SPECS
+from tests.sources.objects import decode
 from tests.sources.pipeline.gangs import AUTO, template
 
 DEADLINE = {"activeDeadlineSeconds": 100}
@@ -155,6 +158,25 @@ def test_a_job_whose_pods_are_larger_than_its_template_waits_again_at_their_size
 
 
 # Someone else's resumption.
+
+
+def test_a_job_is_suspended_once_its_only_release_has_been_taken_back():
+    c = Cluster()
+    c.job(**DEADLINE), c.queue("q", mode="Hold"), c.make("p", "job"), c.queue("q"), c.flush()
+    (release,) = c.engine.decide(c.now)
+    c.now += 5
+    assert not list(c.jobs.writes())
+    c.queue("q", mode="Hold"), c.flush()
+    assert not c.engine.confirm(release, c.now)
+    assert (c.wait(3), c.written) == ("", [("job", "true")])
+
+
+def test_a_job_is_suspended_while_its_last_released_pod_is_still_stopping():
+    c = Cluster()
+    c.job(**DEADLINE), c.make("p1 p2", "job"), c.wait(10)
+    c.pods["p1"]["metadata"]["deletionTimestamp"] = timestamp(c.now + 600)
+    c.changed(decode(c.pods["p1"], wire.Pod))
+    assert (c.wait(3), c.written) == ("", [("job", "true")])
 
 
 def test_a_job_that_is_resumed_by_hand_waits_at_the_gate():
