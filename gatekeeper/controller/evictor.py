@@ -10,7 +10,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from gatekeeper.controller.budgets import Budgets
@@ -18,6 +18,7 @@ from gatekeeper.controller.events import Events
 from gatekeeper.controller.eviction_reports import EvictionReports
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.pacing import Rate
+from gatekeeper.controller.settling import Settling, is_certain
 from gatekeeper.controller.suspender import Suspender
 from gatekeeper.core.model.records import Eviction, EvictionCause, Pod
 from gatekeeper.kube import eviction as write
@@ -72,11 +73,10 @@ class Evictor:
         self._sets: asyncio.Queue[list[Eviction]] = asyncio.Queue()
         self._rate = Rate(PER_SECOND, burst=PER_SECOND)
         self._suspender, self._budgets = suspender, Budgets(client, source.engine, self._rate, wake)
-        self._has_asked = self._stopping = False
+        self._has_asked = self._stopping = self._has_stopped = False
         #: The units that have begun to go, and may go on during a stop.
         self._begun: set[_Unit] = set()
-        #: The number of eviction writes that may still be applied.
-        self._unsettled = 0
+        self._writes = Settling()
 
     @property
     def must_ask(self) -> bool:
@@ -120,13 +120,13 @@ class Evictor:
                     await self.ask()
 
     async def stop(self) -> None:
-        """Finish the gangs that have begun to go, and return once no write can still be applied."""
+        """Finish the gangs that have begun to go, and return once no write, the suspender's included, can be applied."""
         self._stopping, until = True, time.monotonic() + _FINISH_WITHIN
         while self._begun and time.monotonic() < until:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         self._begun.clear()
-        while self._unsettled:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+        self._has_stopped = True
+        await asyncio.gather(self._writes.settled(), *([self._suspender.stop()] if self._suspender else ()))
 
     async def _work_forever(self) -> None:
         while True:
@@ -233,7 +233,7 @@ class Evictor:
                 return
             unit.carrier, unit.is_committed = last, True
             try:
-                await write.write_intent(self._client, last.namespace, last.name, last.uid, unit.eviction.cause)
+                await self._send_intent(last, unit.eviction.cause)
                 return
             except ClusterError as error:
                 if unit.has_begun:
@@ -247,10 +247,10 @@ class Evictor:
         backoff = Backoff()
         await self._until_seen(pod, condemned=True)
         while self._engine.is_evicting(pod.uid):
-            while not self._lease.permits_write(write.TIMEOUT):  # noqa: ASYNC110
+            while self._has_stopped or not self._lease.permits_write(write.TIMEOUT):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
             try:
-                await write.write_intent(self._client, pod.namespace, pod.name, pod.uid, None)
+                await self._send_intent(pod, None)
                 break
             except ClusterError as error:
                 # An intent that stayed would have the gang evicted at some later time, for nobody.
@@ -259,6 +259,10 @@ class Evictor:
                     return
                 await asyncio.sleep(backoff.delay(error))
         await self._until_seen(pod, condemned=False)
+
+    async def _send_intent(self, pod: Pod, cause: EvictionCause | None) -> None:
+        with self._writes.write(write.TIMEOUT):
+            await write.write_intent(self._client, pod.namespace, pod.name, pod.uid, cause)
 
     async def _until_seen(self, pod: Pod, condemned: bool) -> None:
         until = time.monotonic() + _SEEN_WITHIN
@@ -289,7 +293,7 @@ class Evictor:
                 found = await self._send(pod, dry_run)
             except ClusterError as error:
                 log.warning("eviction failed", extra={"pod": f"{pod.namespace}/{pod.name}", "error": str(error)})
-                if not (found := not (dry_run or _is_certain(error)) and await self._is_ending(pod)):
+                if not (found := not (dry_run or is_certain(error)) and await self._is_ending(pod)):
                     if attempt >= ATTEMPTS and not unit.has_begun:
                         raise write.Refused(str(error)[:600].rstrip(".")) from error
                     await asyncio.sleep(backoff.delay(error))
@@ -302,15 +306,13 @@ class Evictor:
     async def _send(self, pod: Pod, dry_run: bool) -> bool:
         """Send one eviction. Returns or raises only once the write can no longer be applied."""
         settles = time.monotonic() + write.TIMEOUT
-        self._unsettled += 1
         try:
-            return await write.evict(self._client, pod.namespace, pod.name, pod.uid, dry_run)
+            with nullcontext() if dry_run else self._writes.write(write.TIMEOUT):
+                return await write.evict(self._client, pod.namespace, pod.name, pod.uid, dry_run)
         except ClusterError as error:
-            if not (dry_run or _is_certain(error)):
+            if not (dry_run or is_certain(error)):
                 await asyncio.sleep(settles - time.monotonic())
             raise
-        finally:
-            self._unsettled -= 1
 
     async def _is_ending(self, pod: Pod) -> bool:
         """Whether the pod is gone or being deleted.
@@ -337,8 +339,3 @@ class Evictor:
             await self._take_intent_back(carrier)
         unit.reports.refused(pod, cause, self._engine.eviction_refused(pod.uid, cause, self._source.clock()))
         return True
-
-
-def _is_certain(error: ClusterError) -> bool:
-    """Whether the error proves that the write was not applied."""
-    return isinstance(error, ApiError) and error.status < 500 and error.status != 408

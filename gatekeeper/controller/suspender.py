@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from gatekeeper.controller.settling import Settling
 from gatekeeper.kube import suspension, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import Backoff, ClusterError
@@ -31,6 +32,7 @@ class Suspender:
         self._client, self._lease, self._jobs, self._wake = client, lease, jobs, wake
         self._recorder = Recorder(client, lease.identity)
         self._writes: asyncio.Queue[Write] = asyncio.Queue()
+        self._sent, self._stopping = Settling(), False
 
     def submit(self) -> None:
         """Take the writes that are due. Call once the engine has nothing left to decide."""
@@ -41,6 +43,11 @@ class Suspender:
         async with asyncio.TaskGroup() as tasks:
             for index in range(CONCURRENCY):
                 tasks.create_task(self._work_forever(), name=f"suspender {index}")
+
+    async def stop(self) -> None:
+        """Send nothing more, and return once no write can still be applied."""
+        self._stopping = True
+        await self._sent.settled()
 
     async def _work_forever(self) -> None:
         while True:
@@ -89,12 +96,14 @@ class Suspender:
                 if write.action is Action.LET_GO and (left := await suspension.pod_left(self._client, address)):
                     return left
                 # The fence. Nothing may be awaited between this check and the request.
-                while not self._lease.permits_write(TIMEOUT):  # noqa: ASYNC110
+                while self._stopping or not self._lease.permits_write(TIMEOUT):  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
-                if write.action is Action.LET_GO:
-                    await suspension.resume(self._client, address, write.marker)
-                else:
-                    await suspension.mark(self._client, address, version, write.marker, write.action is Action.SUSPEND)
+                with self._sent.write(TIMEOUT):
+                    if write.action is Action.LET_GO:
+                        await suspension.resume(self._client, address, write.marker)
+                    else:
+                        suspends = write.action is Action.SUSPEND
+                        await suspension.mark(self._client, address, version, write.marker, suspends)
                 return None
             except ClusterError as error:
                 # The next read shows whether a write without an answer was applied.

@@ -182,6 +182,17 @@ async def test_an_intent_is_taken_back_although_that_is_refused_at_first():
     assert reclaim.log[-3:] == ["condemn v2", "evict v0", "pardon v2"]
 
 
+@in_virtual_time
+async def test_a_hand_over_waits_until_a_suspension_with_no_answer_cannot_land_and_nothing_follows_it():
+    reclaim = Reclaim(2, errors=[ApiError(504, "timed out")], job=True)
+    async with in_background(reclaim.evictor.run()):
+        await until(lambda: reclaim.sent, "the suspension")
+        await reclaim.evictor.stop()
+        assert time.monotonic() >= reclaim.sent[0] + eviction.TIMEOUT
+        await asyncio.sleep(30)
+    assert len(reclaim.sent) == 1
+
+
 @pytest.mark.parametrize(("node", "status", "sent"), [("", {}, 1), ("n", {}, 1), ("n", READY, 0)])
 @in_virtual_time
 async def test_a_pod_that_started_while_the_watch_was_behind_is_not_evicted_as_unstarted(node, status, sent):

@@ -70,6 +70,7 @@ class Server:
             return _DONE
         if name and not stored:
             return error(404, f'{plural} "{name}" not found')
+        self._stops.sent = request.sent
         match method, plural, part:
             case "GET", "", "":
                 resources = [{"name": each} for each in _SERVED.get(path.removeprefix("/apis/"), ())]

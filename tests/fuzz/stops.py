@@ -39,6 +39,8 @@ class Stops:
         #: The pods of the gangs that must go whole, each with the horizon of that decision.
         self.condemned = {}
         self._pauses = {}
+        #: When each victim was stopped, and when the write that is being judged was sent.
+        self._stopped, self.sent = {}, 0.0
 
     def may_back_off(self, workload):
         pause = self._pauses.get(workload, Pause())
@@ -89,7 +91,7 @@ class Stops:
                 raise Violation("whole gangs", f"{pod.name} was evicted from its gang's minimum, with no intent")
             self._counts[f"evictions {self._judge(self._whole(workload) if is_last else [pod], pod.name)}"] += 1
         self._counts["evictions of a Job's pod that it ignores"] += workload.can_be_suspended
-        self.victims.append(pod)
+        self._note([pod])
 
     def suspended(self, job):
         self._log(f"SUSPENDED {job.name}")
@@ -111,7 +113,11 @@ class Stops:
         elif unit and self.may_evict:
             self._causes(unit)
         self._counts[f"suspensions {cause}"] += 1
-        self.victims += job.running()
+        self._note(job.running())
+
+    def _note(self, victims):
+        self.victims += victims
+        self._stopped |= dict.fromkeys(victims, self._clock.now)
 
     # Causes.
 
@@ -209,7 +215,10 @@ class Stops:
         # A queue holds a pod's quota from the decision on: while its release is on the way, or in line behind one.
         sending = {it.workload.queue for it in recount.pods_since(since) if it.gated and it.written >= since}
         sending |= {it.queue for it in recount.held_since(since) if it.written >= since}
-        pods = [it for it in recount.pods_since(since - _PLACE_KEPT) if it not in unit and not it.is_evicted]
+        # Writes overtake each other, and in troubles one may be repeated long after its decision.
+        decided = self.sent if self._clock.now > self._troubles.until else since
+        pods = [it for it in recount.pods_since(since - _PLACE_KEPT) if it not in unit]
+        pods = [it for it in pods if it.is_running or self._stopped.get(it, math.inf) >= decided]
         pods = [it for it in pods if it.live or it.ended >= since or it.workload.is_serving]
         for pod in pods:
             if pod.is_out or pod.workload.queue in sending:
