@@ -22,6 +22,8 @@ FEATURES = {
     "eviction": 0.6,
     # Fewer pods meet as many faults, and more of them are in gangs.
     "small": 0.5,
+    # One short round with no faults, which is enough to catch most sabotages.
+    "brief": 0,
 }
 #: A replica's clock may be this far ahead.
 _EARLY = 0.3
@@ -135,7 +137,7 @@ class Queues:
 
     def _budget(self):
         """What all the CPUs use in some seconds."""
-        return {"cpu": f"{round(self._totals['cpu'] * self._random.uniform(10, 90) / 3.6)}m"}
+        return {"cpu": f"{round(self._totals['cpu'] * self._random.uniform(2, 90) / 3.6)}m"}
 
     def _flavor_max(self):
         return self._part(0.3, 0.7, 0.8, [GPU if self.gpu_flavors else "cpu"])

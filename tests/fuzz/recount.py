@@ -84,7 +84,9 @@ class Recount:
         gangs = (it.workload for it in self.pods_since(since - _PODS_COME_WITHIN) if it.workload in self.admitted)
         resumed = (job for job, when in self._resumed.items() if when + _PODS_COME_WITHIN >= since)
         decided = (*self.held_since(since), *(it.workload for it in self.pods_since(since) if it.workload.is_gang))
-        return dict.fromkeys((*gangs, *resumed, *(it for it in decided if it.queue in sending)))
+        alive = {it.workload for it in self.pods_since(since)}
+        found = dict.fromkeys((*gangs, *resumed, *(it for it in decided if it.queue in sending)))
+        return [it for it in found if it in alive or it.withdrawn_at >= since]
 
     def least_needs(self, workload, rules):
         """No more than a workload may have asked for at once, in each flavor that it may take."""

@@ -19,7 +19,7 @@ from gatekeeper.sources.sync.mirror import Mirror
 
 class Sabotage(NamedTuple):
     breaks: Callable
-    #: The rule that must catch it, or `None` if any may, and the features without which it does no harm.
+    #: The rule that must catch it, or `None` if any may, and the features of the seeds that try it.
     rule: str | None
     features: tuple[str, ...]
 
@@ -29,30 +29,30 @@ SABOTAGES = {}
 
 def _sabotage(rule=None, *features):
     def register(breaks):
-        SABOTAGES[breaks.__name__.replace("_", "-")] = Sabotage(breaks, rule, features)
+        SABOTAGES[breaks.__name__.replace("_", "-")] = Sabotage(breaks, rule, ("small", "brief", *features) if rule else ())
 
     return register
 
 
-@_sabotage("promise 1", "small")
+@_sabotage("promise 1", "slow-pods")
 def no_minimum():
     """A gang is released once its first member exists."""
     return patch.object(Gang, "missing", property(lambda self: 0, lambda self, count: None), create=True)
 
 
-@_sabotage("promise 1", "small", "sold-out")
+@_sabotage("promise 1", "sold-out")
 def no_letting_go():
     """A gang keeps its nodes, however long it lacks the rest."""
     return patch.object(letting_go, "applies", lambda member, application: False)
 
 
-@_sabotage("promise 2", "small")
+@_sabotage("promise 2")
 def no_max():
     """No queue is ever short."""
     return patch.object(fit, "shortages_at", lambda *arguments, **options: [])
 
 
-@_sabotage("promise 3", "small", "waitingJobs")
+@_sabotage("promise 3", "waitingJobs")
 def no_resumption():
     """The write that resumes a Job is taken for done, and never sent."""
 
@@ -62,13 +62,13 @@ def no_resumption():
     return patch.object(suspension, "resume", resume)
 
 
-@_sabotage("promise 4", "small", "deadlines")
+@_sabotage("promise 4", "deadlines")
 def no_suspension():
     """A Job's deadline runs while its pods wait."""
     return patch.object(Suspending, "waits_in_vain", lambda self, job, now: None)
 
 
-@_sabotage("promise 4", "small", "eviction")
+@_sabotage("promise 4", "eviction")
 def lone_victims():
     """A Job's pod is evicted by itself, although the Job counts that."""
 
@@ -78,7 +78,7 @@ def lone_victims():
     return patch.object(Victims, "alone", alone)
 
 
-@_sabotage("promise 5", "small", "waitingJobs")
+@_sabotage("promise 5", "waitingJobs")
 def marker_stays():
     """A resumed Job keeps our marker."""
     request = Client.request
@@ -91,7 +91,7 @@ def marker_stays():
     return patch.object(Client, "request", with_the_marker)
 
 
-@_sabotage("promise 5", "small")
+@_sabotage("promise 5")
 def finalizer():
     """A release adds a finalizer."""
     request = Client.request
@@ -104,13 +104,13 @@ def finalizer():
     return patch.object(Client, "request", with_a_finalizer)
 
 
-@_sabotage("eviction", "small", "eviction")
+@_sabotage("eviction", "eviction")
 def no_guarantee():
     """A unit that is owed may be evicted."""
     return patch.multiple(borrowed, may_borrow=lambda *arguments: True, may_take=lambda *arguments: True)
 
 
-@_sabotage("whole gangs", "small", "eviction")
+@_sabotage("whole gangs", "eviction")
 def no_intent():
     """A gang's eviction begins with nothing written that would have the next leader finish it."""
 
@@ -120,7 +120,7 @@ def no_intent():
     return patch.object(evictor.Evictor, "_write_intent", write_intent)
 
 
-@_sabotage("budget", "small", "budgets")
+@_sabotage("budget", "budgets")
 def no_budget():
     """Every request counts as a replacement, which passes a spent budget."""
     return patch.object(of_time, "_replaces", lambda request: True)

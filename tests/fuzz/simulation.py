@@ -25,7 +25,7 @@ from tests.fuzz.workloads import Bare, Sized
 
 ROUNDS, FAULTS_A_ROUND, CLAIMS = 2, 10, 4
 #: In seconds: the faults of a round come within the first, and its work lasts for the second.
-STORM, WORK = 30, 80
+STORM, WORK, BRIEF_WORK = 30, 80, 25
 #: A rest that has not come to an end this long after the last trouble never will.
 LONGEST_REST = 300
 #: No quota is kept for longer than a resumed Job's is.
@@ -103,14 +103,15 @@ class Simulation:
         self._log(f"features: {sorted(self._queues.features)}")
         self._tenants.start()
         self._patrol()
-        for index in range(ROUNDS):
+        is_brief = "brief" in self._queues.features
+        for index in range(1 if is_brief else ROUNDS):
             if index:
                 self._tenants.resume()
                 self._queues.limit_runs(True)
             begins = self._random.uniform(5, 25)
-            for _ in range(FAULTS_A_ROUND):
+            for _ in range(0 if is_brief else FAULTS_A_ROUND):
                 self._clock.after(begins + self._random.uniform(0, STORM), self._faults.inject)
-            self._clock.advance(WORK)
+            self._clock.advance(BRIEF_WORK if is_brief else WORK)
             self._faults.disarm()
             self._tenants.rest()
             self._queues.limit_runs(False)

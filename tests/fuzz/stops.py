@@ -226,6 +226,10 @@ class Stops:
         for workload in recount.reserving(since, sending):
             if workload is not unit[0].workload or len(unit) == 1:
                 have = [it.role for it in (*unit, *pods) if it.workload is workload and it.is_out and it.live]
+                if not (workload.is_gang or workload.is_held):
+                    # A resumed Job's quota is kept only until so many of its pods have been released.
+                    own = (it for it in recount.pods_since(workload.resumed) if it.workload is workload)
+                    have = [it.role for it in own if workload.resumed < (it.released or since) < since]
                 for role in workload.roles:
                     lacks = (role.minimum or workload.at_once) - have.count(role)
                     yield from [charges.of(workload, role, charges.flavors)] * lacks

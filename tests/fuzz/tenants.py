@@ -49,7 +49,7 @@ class Tenants:
         self._every(60, self._relabel)
         self._every(60, lambda: self.pods.nodes.sell_out(self.random.uniform(3, 12)))
         if "sold-out" in self.features:
-            self._every(50, lambda: self.pods.nodes.sell_out(self.random.uniform(20, 60)))
+            self.in_working_time(self.random.uniform(0, 20), self._sell_out)
         if "by-hand" in self.features:
             self._every(3, lambda: self.jobs and self.random.choice(list(self.jobs.values())).toggle())
         if "bypass" in self.features:
@@ -95,6 +95,10 @@ class Tenants:
         for _ in range(min((self._load - load + 3) // 4, 8)):
             (kind,) = self.random.choices(list(self._kinds), list(self._kinds.values()))
             self.submit(kind, self.random.choice(self._queues.leaves))
+
+    def _sell_out(self):
+        self.pods.nodes.sell_out(self.random.uniform(20, 60))
+        self.in_working_time(self.random.expovariate(1 / 60), self._sell_out)
 
     def _lasting_leaf(self):
         return self.random.choice([name for name in self._queues.leaves if name != self._queues.mortal])

@@ -1,5 +1,6 @@
 """Each kind of workload, with as much of its controller as decides which pods exist."""
 
+import math
 from dataclasses import dataclass, field
 
 from msgspec.json import encode
@@ -52,13 +53,14 @@ class Workload:
         #: Until when its containers cannot start, and how long they may take to stop.
         self.image_comes = self.created + random.uniform(1, 20) * (is_slow and random.random() < 0.15)
         self.grace = SLOW_GRACE if is_slow and random.random() < 0.2 else GRACE
+        self._briskness = 3 if is_slow and random.random() < 0.3 else 30
         #: When a write to its object was last sent.
         self.written = -1
         self._annotations, self._labels = {}, {"workload": name}
         self._owner = self._object = None
         self.pods, self._finished = [], []
         self.revision = self._made = 0
-        self._is_due = self.withdrawn = False
+        self._is_due, self.withdrawn, self.withdrawn_at = False, False, math.inf
         self.roles = []
 
     def _size(self):
@@ -112,7 +114,7 @@ class Workload:
     def changed(self):
         if not self._is_due:
             self._is_due = True
-            self._clock.after(0.002 + self._random.random() ** 30, self._reconcile)
+            self._clock.after(0.002 + self._random.random() ** self._briskness, self._reconcile)
 
     def _reconcile(self):
         self._is_due = False
@@ -168,7 +170,7 @@ class Workload:
 
     def withdraw(self):
         if not self.withdrawn:
-            self.withdrawn = True
+            self.withdrawn, self.withdrawn_at = True, self._clock.now
             del self._tenants.workloads[self]
             for pod in self.pods + self._finished:
                 self._pods.delete(pod)
