@@ -120,7 +120,7 @@ class Evictor:
                     await self.ask()
 
     async def stop(self) -> None:
-        """Finish the gangs that have begun to go, and return once no write, the suspender's included, can be applied."""
+        """Finish the gangs that have begun to go, and return once no eviction or suspension can be applied."""
         self._stopping, until = True, time.monotonic() + _FINISH_WITHIN
         while self._begun and time.monotonic() < until:  # noqa: ASYNC110
             await asyncio.sleep(0.02)

@@ -20,6 +20,8 @@ FEATURES = {
     **dict.fromkeys(("modes", "waitingJobs", "deadlines", "bypass"), 0.5),
     **dict.fromkeys(("by-hand", "slow-pods", "sold-out", "zones", "windows", "budgets", "run-limits", "unlent"), 0.3),
     "eviction": 0.6,
+    # Only the root has a max, so the queues contend for it.
+    "crowded": 0.3,
     # Fewer pods meet as many faults, and more of them are in gangs.
     "small": 0.5,
     # One short round with no faults, which is enough to catch most sabotages.
@@ -98,7 +100,7 @@ class Queues:
 
     def _spec(self, name):
         random, is_root = self._random, name == "root"
-        spec = {"max": dict(self._totals) if is_root else self._part(0.3, 0.9, 0.5)}
+        spec = {"max": dict(self._totals) if is_root else self._part(0.3, 0.9, 0.5 * ("crowded" not in self.features))}
         if is_root:
             spec |= {"namespaces": ["*"], "gangTimeout": f"{random.choice((8, 15))}s"}
             spec |= {
@@ -137,7 +139,8 @@ class Queues:
 
     def _budget(self):
         """What all the CPUs use in some seconds."""
-        return {"cpu": f"{round(self._totals['cpu'] * self._random.uniform(2, 90) / 3.6)}m"}
+        seconds = self._random.uniform(2, 6 if "brief" in self.features else 90)
+        return {"cpu": f"{round(self._totals['cpu'] * seconds / 3.6)}m"}
 
     def _flavor_max(self):
         return self._part(0.3, 0.7, 0.8, [GPU if self.gpu_flavors else "cpu"])

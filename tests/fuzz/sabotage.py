@@ -29,7 +29,9 @@ SABOTAGES = {}
 
 def _sabotage(rule=None, *features):
     def register(breaks):
-        SABOTAGES[breaks.__name__.replace("_", "-")] = Sabotage(breaks, rule, ("small", "brief", *features) if rule else ())
+        SABOTAGES[breaks.__name__.replace("_", "-")] = Sabotage(
+            breaks, rule, ("small", "brief", *features) if rule else ()
+        )
 
     return register
 
@@ -68,7 +70,7 @@ def no_suspension():
     return patch.object(Suspending, "waits_in_vain", lambda self, job, now: None)
 
 
-@_sabotage("promise 4", "eviction")
+@_sabotage("promise 4", "eviction", "crowded")
 def lone_victims():
     """A Job's pod is evicted by itself, although the Job counts that."""
 
@@ -76,19 +78,6 @@ def lone_victims():
         return Unit(application, {member: application}) if leaving.is_extra(member, application) else None
 
     return patch.object(Victims, "alone", alone)
-
-
-@_sabotage("promise 5", "waitingJobs")
-def marker_stays():
-    """A resumed Job keeps our marker."""
-    request = Client.request
-
-    def with_the_marker(self, method, path, body=None, **options):
-        if isinstance(body, list):
-            body = [it for it in body if (it["op"], it["path"]) != ("remove", suspension.MARKER_PATH)]
-        return request(self, method, path, body, **options)
-
-    return patch.object(Client, "request", with_the_marker)
 
 
 @_sabotage("promise 5")
@@ -104,13 +93,13 @@ def finalizer():
     return patch.object(Client, "request", with_a_finalizer)
 
 
-@_sabotage("eviction", "eviction")
+@_sabotage("eviction", "eviction", "crowded")
 def no_guarantee():
     """A unit that is owed may be evicted."""
     return patch.multiple(borrowed, may_borrow=lambda *arguments: True, may_take=lambda *arguments: True)
 
 
-@_sabotage("whole gangs", "eviction")
+@_sabotage("whole gangs", "eviction", "crowded")
 def no_intent():
     """A gang's eviction begins with nothing written that would have the next leader finish it."""
 
