@@ -33,7 +33,7 @@ class Reclaim:
         self.source, self.errors, self.sent, self.requests = Fed(), list(errors), [], []
         #: Every write and dry run, in order, and the pods whose dry run is refused.
         self.log, self.protected = [], ()
-        self.delay, self.budget = 0, budget
+        self.delay, self.budget, self.read_errors, self.pardon_errors = 0, budget, [], []
         self.leads = self.is_current = True
         self.source.queue("root", max={"cpu": victims})
         self.source.queue("owner", guaranteed={"cpu": victims})
@@ -64,6 +64,8 @@ class Reclaim:
         if path.endswith("/eviction"):
             return self._evict(body["metadata"]["name"], dry_run=bool(params))
         if method == "GET":
+            if self.read_errors:
+                raise self.read_errors.pop()
             budget = {"metadata": {"name": "b"}, "spec": {"selector": {}}}
             budgets = [] if self.budget is None else [budget | {"status": {"disruptionsAllowed": self.budget}}]
             items = list(self.pods.values()) if path.endswith("/pods") else budgets
@@ -91,6 +93,8 @@ class Reclaim:
             raise error
 
     def _write_intent(self, stored, cause):
+        if self.pardon_errors and not cause:
+            raise self.pardon_errors.pop()
         self.log.append(f"{'condemn' if cause else 'pardon'} {stored.metadata.name}")
         others = {key: text for key, text in stored.metadata.annotations.items() if key != names.EVICTING}
         stored.metadata.annotations = others | ({names.EVICTING: str(cause)} if cause else {})
@@ -168,6 +172,36 @@ async def test_a_victim_is_spared_if_its_request_goes_between_two_tries():
         reclaim.source.engine.decide(NOW)
         await asyncio.sleep(60)
     assert (len(reclaim.sent), reclaim.reasons, reclaim.source.engine.is_evicting("v0")) == (1, [], False)
+
+
+@in_virtual_time
+async def test_an_intent_is_carried_out_although_its_request_has_gone():
+    reclaim = Reclaim(3, annotations=GANG)
+    reclaim.delay = 2
+    async with in_background(reclaim.evictor.run()):
+        await until(lambda: "condemn v2" in reclaim.log, "the intent")
+        reclaim.source.deleted("owed", None), reclaim.decide()
+        await asyncio.sleep(60)
+    assert reclaim.log[-4:] == ["condemn v2", "evict v0", "evict v1", "evict v2"]
+
+
+@in_virtual_time
+async def test_an_intent_is_taken_back_although_that_is_refused_at_first():
+    reclaim = Reclaim(3, errors=[SPENT], annotations=GANG)
+    reclaim.pardon_errors = [ApiError(403, "a webhook is out of order")] * 2
+    await reclaim.run(60)
+    assert reclaim.log[-3:] == ["condemn v2", "evict v0", "pardon v2"]
+
+
+@in_virtual_time
+async def test_a_hand_over_waits_until_a_suspension_with_no_answer_cannot_land_and_nothing_follows_it():
+    reclaim = Reclaim(2, errors=[ApiError(504, "timed out")], job=True)
+    async with in_background(reclaim.evictor.run()):
+        await until(lambda: reclaim.sent, "the suspension")
+        await reclaim.evictor.stop()
+        assert time.monotonic() >= reclaim.sent[0] + eviction.TIMEOUT
+        await asyncio.sleep(30)
+    assert len(reclaim.sent) == 1
 
 
 @pytest.mark.parametrize(("node", "status", "sent"), [("", {}, 1), ("n", {}, 1), ("n", READY, 0)])
@@ -295,6 +329,15 @@ async def test_a_stop_finishes_a_gang_that_has_begun_to_go_and_begins_none(after
         assert len(reclaim.sent) == sent
         await asyncio.sleep(30)
     assert len(reclaim.sent) == sent
+
+
+@pytest.mark.parametrize(("status", "failures", "suspended"), [(500, 1, False), (500, 9, False), (403, 9, True)])
+@in_virtual_time
+async def test_a_budget_that_cannot_be_read_just_now_still_protects_a_job(status, failures, suspended):
+    reclaim = Reclaim(2, job=True, budget=1)
+    reclaim.read_errors = [ApiError(status, "no")] * failures
+    await reclaim.run(30)
+    assert ("suspend" in reclaim.log) == suspended
 
 
 @in_virtual_time

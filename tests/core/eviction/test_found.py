@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.core.model.records import EvictionRules, JobTie
+from gatekeeper.core.model.records import EvictionRules, JobTie, WaitingJobs
 from tests.core.world import flavors
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
@@ -41,6 +41,29 @@ def test_a_gangs_extra_is_not_spared_when_the_rest_of_the_gang_goes(w):
     w.create("g1 g2 g3", app="gang", size=2, cpu=2), w.bind("g1 g2 g3")
     w.create("p1 p2 p3", app="urgent", pod={"priority": 1}, cpu=1)
     assert sorted(w.evict().split()) == ["g1", "g2", "g3"]
+
+
+def test_an_unstarted_gang_does_not_leave_its_extra_behind(w):
+    w.queue("q", max={"cpu": 3}, eviction=EvictionRules(when_unstarted_for=60))
+    w.create("g1 g2 g3", app="gang", size=2, cpu=1), w.wait(60)
+    assert w.evict() == "g1"
+    assert (w.wait(10), w.evict()) == ("", "g2 g3")
+
+
+def test_a_held_jobs_pod_is_left_to_its_controller_in_a_queue_that_has_come_to_gate(w):
+    w.queue("q", eviction=LENDS, waiting_jobs=WaitingJobs.GATE)
+    w.create("j1", app="job", pod={"job": JobTie("job")}, cpu=1), w.change("j1", condemned=True)
+    assert w.evict() == ""
+
+
+def test_a_request_whose_victims_have_gone_leaves_another_its_unlent_quota(w):
+    w.queue("root", max={"cpu": 4}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.queue("c", guaranteed={"cpu": 2}, unlent={"cpu": 1})
+    w.create("a1 a2 a3", "a", cpu=1), w.bind("a1 a2 a3"), w.create("b1", "b", cpu=1)
+    victim = w.evict()
+    w.create("c1", "c", cpu=2), w.evict()
+    w.create("unasked", "a", pod={"gated": False}, cpu=1)
+    assert w.lose(victim) == ""
 
 
 def test_no_node_is_cleared_when_the_victim_that_the_quota_needs_leaves_room(w):

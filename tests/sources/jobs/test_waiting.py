@@ -3,9 +3,12 @@
 import pytest
 
 from gatekeeper.core.model.records import JobTie
+from gatekeeper.kube import wire
 from gatekeeper.sources.jobs.suspending import RETRY_AFTER
+from gatekeeper.sources.pods.pods import timestamp
 from tests.sources.jobs.cluster import Cluster
 from tests.sources.jobs.test_kinds import IGNORE, SPECS
+from tests.sources.objects import decode
 from tests.sources.pipeline.gangs import AUTO, template
 
 DEADLINE = {"activeDeadlineSeconds": 100}
@@ -183,11 +186,39 @@ def test_a_job_whose_pods_are_larger_than_its_template_waits_again_at_their_size
 # Someone else's resumption.
 
 
+def test_a_job_is_suspended_once_its_only_release_has_been_taken_back():
+    c = Cluster()
+    c.job(**DEADLINE), c.queue("q", mode="Hold"), c.make("p", "job"), c.queue("q"), c.flush()
+    (release,) = c.engine.decide(c.now)
+    c.now += 5
+    assert not list(c.jobs.writes())
+    c.queue("q", mode="Hold"), c.flush()
+    assert not c.engine.confirm(release, c.now)
+    assert (c.wait(3), c.written) == ("", [("job", "true")])
+
+
+def test_a_job_is_suspended_while_its_last_released_pod_is_still_stopping():
+    c = Cluster()
+    c.job(**DEADLINE), c.make("p1 p2", "job"), c.wait(10)
+    c.pods["p1"]["metadata"]["deletionTimestamp"] = timestamp(c.now + 600)
+    c.changed(decode(c.pods["p1"], wire.Pod))
+    assert (c.wait(3), c.written) == ("", [("job", "true")])
+
+
 def test_a_job_that_is_resumed_by_hand_waits_at_the_gate():
     c = full(waitingJobs="Suspend")
     c.job(held=True), c.edit("job", suspend=False), c.make("p", "job"), c.wait(60)
     assert (c.written, c.reason("p"), c.reserved) == ([("job", "resumed-by-hand")], "QuotaExceeded", 0)
     assert (c.edit("job", suspend=True), c.end("p first"), len(c.written)) == ("", "", 1)
+
+
+def test_a_job_that_is_resumed_by_hand_before_its_suspension_is_seen_gets_back_in_line():
+    c = full()
+    c.job(**DEADLINE), c.make("p", "job")
+    c.now += 5
+    assert [write.action.name for write in c.jobs.writes()] == ["SUSPEND"]
+    c.edit("job", "true", suspend=False)
+    assert c.end("first") == "p"
 
 
 @pytest.mark.parametrize(
