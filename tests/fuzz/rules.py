@@ -52,7 +52,7 @@ class Rules:
             }
             if self.observes(level):
                 continue
-            if "unlent" in spec:
+            if "unlent" in spec and all(it.get("mode") != "Observe" for it in self._on_path(level)):
                 bounds = (spec["unlent"], spec["guaranteed"], {"cpu": math.inf} | spec["max"])
                 self.unlent[level] = min(it.get("cpu", 0) for it in bounds)
             scopes = {"": spec["max"] | ({APPLICATIONS: spec["maxApplications"]} if "maxApplications" in spec else {})}
@@ -123,7 +123,7 @@ class Charges:
         self.flavors, self._gpu_flavors = flavors, gpu_flavors
 
     def has_flavor(self, role):
-        return bool(self.flavors) and (GPU in role.size or not self._gpu_flavors)
+        return bool(self.flavors) and (GPU in role.size or role.is_pinned or not self._gpu_flavors)
 
     def flavors_of(self, pod, anywhere=False):
         """Those on which it runs, or an autoscaler could buy for it. With `anywhere`, as if it had no node yet."""

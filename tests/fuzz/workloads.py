@@ -20,6 +20,8 @@ class Role:
     #: Whether its pods are made only once one of the first role has a node.
     later: bool = False
     succeeded: int = 0
+    #: Whether its pods' own affinity requires the nodes of flavors.
+    is_pinned: bool = False
 
 
 class Workload:
@@ -103,7 +105,7 @@ class Workload:
         if self.wish and self._by_affinity:
             terms = [{"matchExpressions": [{"key": POOL, "operator": "In", "values": self.wish}]}]
             required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
-            spec["affinity"] = {"nodeAffinity": required}
+            spec["affinity"], role.is_pinned = {"nodeAffinity": required}, True
         elif self.wish:
             notes["flavor"] = ",".join(self.wish)
         notes = {key if "/" in key else PREFIX + key: value for key, value in notes.items()}
