@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
 
@@ -116,6 +117,9 @@ class Roster:
                 self.forget(pod.uid, Ending.LOST, now)
                 return
             self.timers.set(pod.uid, pod.deleted_at + DEAD_NODE_GRACE)
+        if member and member.state is PodState.EVICTING and (was := member.pod).role != pod.role:
+            # A gang's roles go with its object. A victim that moved would count as spared, and another would be chosen.
+            pod = replace(pod, role=was.role, gang=was.gang)
         if member is None or member.waits:
             if member is None or pod != member.pod:
                 self._place(pod, now)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.core.model.records import EvictionRules, JobTie, WaitingJobs
+from gatekeeper.core.model.records import EvictionRules, GangSpec, JobTie, Role, WaitingJobs
 from tests.core.world import flavors
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
@@ -64,6 +64,18 @@ def test_a_request_whose_victims_have_gone_leaves_another_its_unlent_quota(w):
     w.create("c1", "c", cpu=2), w.evict()
     w.create("unasked", "a", pod={"gated": False}, cpu=1)
     assert w.lose(victim) == ""
+
+
+def test_no_other_victim_is_chosen_when_a_suspended_gangs_object_is_deleted(w):
+    w.queue("root", max={"cpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 2})
+    w.create("old", "a", cpu=1), w.wait(5)
+    w.create("g1 g2", "a", app="gang", gang=GangSpec(roles=(Role("r", 2, None),)), pod={"role": "r"}, cpu=1)
+    w.create("owner", "b", cpu=2)
+    ((eviction,),) = w.engine.take_evictions()
+    assert w.engine.confirm_eviction(eviction, w.now)
+    w.engine.evicted("g1"), w.engine.evicted("g2")
+    w.change("g1", role="", gang=None), w.change("g2", role="", gang=None)
+    assert (w.evict(), w.lose("g1 g2")) == ("", "owner")
 
 
 def test_no_node_is_cleared_when_the_victim_that_the_quota_needs_leaves_room(w):
