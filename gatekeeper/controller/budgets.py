@@ -69,6 +69,10 @@ class Budgets:
                     self._engine.observe_budget(namespace, name, most, await budgets.protected_by(self._client, budget))
                     self._remembered.setdefault(namespace, {})[name] = budget, 0
                     return pod, f"The disruption budget {name} allows {most} of the pods that must go"
+        # A pod that has ended during the count was not counted, but has lowered what its budget allows.
+        for budget in await budgets.of_namespace(self._client, namespace) if spent else ():
+            if spent[name := budget.metadata.name] > (most := budget.status.disruptions_allowed):
+                return pods[0], f"The disruption budget {name} allows {most} of the pods that must go"
         return None
 
     async def run(self) -> None:

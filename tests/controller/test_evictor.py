@@ -341,6 +341,20 @@ async def test_a_budget_that_cannot_be_read_just_now_still_protects_a_job(status
 
 
 @in_virtual_time
+async def test_a_pod_that_ends_during_the_count_does_not_make_room_in_its_budget():
+    reclaim = Reclaim(3, job=True, budget=2)
+    find = reclaim.find
+
+    async def find_after_an_end(path, shape):
+        reclaim.budget = 1
+        return None if path.endswith("/v0") else await find(path, shape)
+
+    reclaim.find = find_after_an_end
+    await reclaim.run(5)
+    assert "suspend" not in reclaim.log
+
+
+@in_virtual_time
 async def test_a_budget_is_remembered_until_it_changes():
     reclaim = Reclaim(2, budget=1)
     async with in_background(reclaim.evictor.run()):
