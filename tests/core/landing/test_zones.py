@@ -35,6 +35,15 @@ def test_the_first_member_of_a_resumed_job_waits_until_its_gang_exists(w):
     assert (w.create("g2", app="job", size=2, cpu=1), w.reason("g2")) == ("g1", "Placing")
 
 
+def test_a_reservation_lapses_while_no_member_can_go_first(w):
+    w.queue("q", gang_topology=ZONE, max={"cpu": 2, "gpu": 1}), w.create("other", gpu=1)
+    assert w.create("g1", app="g", reserve={"cpu": 2}, cpu=1) == "g1"
+    w.create("g2", app="g", reserve={"cpu": 2}, cpu=1, gpu=1), w.lose("g1")
+    assert w.reserved() == 2
+    w.wait(2 * TIMEOUT)
+    assert w.reserved() == 0
+
+
 def test_a_zone_that_is_sold_out_is_left_for_another(c):
     c.queue("q", gang_topology=ZONE), c.job("g", 4), c.grow(3, zone="a"), c.says("g", refused=True), c.wait(MINUTE)
     assert c.where("g", ZONE) == "- gated gated gated"

@@ -111,6 +111,12 @@ class Gang:
         return self.landing.provision is not None or bool(self.topology and self.landing.zone is None)
 
     @property
+    def _has_asked_for_nodes(self) -> bool:
+        """A gang that waits for its zone with no member released waits for nothing, so its reservation must lapse."""
+        is_provisioned = self.landing.provision is not None or self.landing.booking or not self.topology
+        return bool(is_provisioned) or any(role.running for role in self.roles.values())
+
+    @property
     def lacking(self) -> int:
         """How many released members of the minimum have no node."""
         return sum(role.lacking for role in self.roles.values())
@@ -195,7 +201,7 @@ class Gang:
         for role in changed:
             role.note_if_complete()
         # A scheduler's placeholders stand for the reservation, so it lasts as long as they do.
-        if self.placeholders or self.awaits_nodes or self.landing.awaited:
+        if self.placeholders or ((self.awaits_nodes or self.landing.awaited) and self._has_asked_for_nodes):
             return None
         lapses = [role.hold.lapse(now) for role in self.roles.values() if role.hold.amounts]
         return min(filter(None, lapses), default=None)
