@@ -25,6 +25,8 @@ MIX = {
     "lose_answers": 36,
     "recreate_a_pod": 22,
 }
+#: And so many more where real Jobs run.
+JOB_MIX = {"kill_after_a_write_to_a_job": 4, "lose_answers_about_jobs": 12, "refuse_writes_to_jobs": 8}
 
 
 def deal(count, random, mix=MIX):
@@ -125,6 +127,19 @@ class Faults:
         """A PATCH is applied, and its sender hears nothing, or that it failed."""
         instead = self._random.choice((wire.hang_up, wire.swallow, wire.refuse(504)))
         await self._strike(wire.is_release, wire.applied_then(instead), self._random.randint(1, 3))
+
+    async def kill_after_a_write_to_a_job(self):
+        leader = await self._gatekeeper.leader()
+        await self._strike(wire.is_job_write, wire.applied_then(wire.swallow), 1)
+        await leader.process.kill()
+        await self._replace()
+
+    async def lose_answers_about_jobs(self):
+        instead = self._random.choice((wire.hang_up, wire.swallow, wire.refuse(504)))
+        await self._strike(wire.is_job_write, wire.applied_then(instead), self._random.randint(1, 3))
+
+    async def refuse_writes_to_jobs(self):
+        await self._strike(wire.is_job_write, wire.refuse(500), self._random.randint(1, 4))
 
     async def recreate_a_pod(self):
         """Between a release's sending and its arrival, the pod's name passes to one that must never run."""

@@ -181,19 +181,24 @@ def _subject(pod):
 
 
 class Observer:
-    """Shows a ledger every change to a namespace's pods. It misses none, even when the API server restarts."""
+    """Shows a ledger every change to a namespace's pods, or Jobs. It misses none, even when the API server restarts."""
 
-    def __init__(self, ledger, kubeconfig, namespace):
+    def __init__(self, ledger, kubeconfig, path):
         config = json.loads(kubeconfig.read_text())
         cluster = config["clusters"][0]["cluster"]
         self._ledger = ledger
-        self._url = f"{cluster['server']}/api/v1/namespaces/{namespace}/pods"
+        self._url = cluster["server"] + path
         self._tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
         self._headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}"}
         self._version = None
         #: By UID.
-        self.pods = {}
+        self._objects = {}
         self.started = asyncio.Event()
+
+    def has_seen(self, stored):
+        """Whether these objects, as they were listed, are just those that the ledger was shown last."""
+        seen = {uid: obj["metadata"]["resourceVersion"] for uid, obj in self._objects.items()}
+        return seen == {obj["metadata"]["uid"]: obj["metadata"]["resourceVersion"] for obj in stored}
 
     async def run(self):
         async with aiohttp.ClientSession(headers=self._headers, timeout=aiohttp.ClientTimeout()) as session:
@@ -219,19 +224,20 @@ class Observer:
     async def _list(self, session, **params):
         async with self._get(session, **params) as response:
             listing = await response.json()
-        listed = {pod["metadata"]["uid"]: pod for pod in listing["items"]}
-        for uid in self.pods.keys() - listed.keys():
-            self._see(self.pods[uid], deleted=True)
-        for uid, pod in listed.items():
-            if uid not in self.pods or self.pods[uid]["metadata"] != pod["metadata"]:
-                self._see(pod, deleted=False)
+        listed = {obj["metadata"]["uid"]: obj for obj in listing["items"]}
+        for uid in self._objects.keys() - listed.keys():
+            last, version = self._objects[uid], {"resourceVersion": listing["metadata"]["resourceVersion"]}
+            self._see(last | {"metadata": last["metadata"] | version}, deleted=True)
+        for uid, obj in listed.items():
+            if uid not in self._objects or self._objects[uid]["metadata"] != obj["metadata"]:
+                self._see(obj, deleted=False)
         self._version = int(listing["metadata"]["resourceVersion"])
 
     def _get(self, session, **params):
         return session.get(self._url, params=params, ssl=self._tls, raise_for_status=True)
 
-    def _see(self, pod, deleted):
-        self.pods[pod["metadata"]["uid"]] = pod
+    def _see(self, obj, deleted):
+        self._objects[obj["metadata"]["uid"]] = obj
         if deleted:
-            del self.pods[pod["metadata"]["uid"]]
-        self._ledger.see(pod, deleted)
+            del self._objects[obj["metadata"]["uid"]]
+        self._ledger.see(obj, deleted)

@@ -149,6 +149,11 @@ def is_release(request):
     return request.method == "PATCH" and "/pods/" in request.path and "strategic" in request.content_type
 
 
+def is_job_write(request):
+    """A suspension or a resumption."""
+    return request.method == "PATCH" and "/jobs/" in request.path and not request.path.endswith("/status")
+
+
 def is_eviction(request):
     return request.path.endswith("/eviction") and "dryRun" not in request.query
 

@@ -2,6 +2,7 @@
 
 import yaml
 
+from e2e.faults.job_ledger import CHIPS, LINKS, PARENT
 from e2e.faults.observer import DEVICES, GPU, POOL
 from e2e.harness.team import EVICTION
 from gatekeeper import names
@@ -31,23 +32,54 @@ SPECS = {
 }
 LEAVES = [name for name in SPECS if "." in name]
 
+#: The Jobs' queues. Their pods request nothing that the root limits, so each ledger knows all that bears on its own.
+JOB_SPECS = {
+    PARENT: {"max": {CHIPS: "22", LINKS: "16"}, "eviction": {"whenBorrowing": True, "minRuntime": "0s"}},
+    f"{PARENT}.a": {"max": {CHIPS: "20"}, "guaranteed": {CHIPS: "8"}, "waitingJobs": "Suspend"},
+    f"{PARENT}.b": {"max": {CHIPS: "20"}, "guaranteed": {CHIPS: "8", LINKS: "4"}, "waitingJobs": "Auto"},
+    f"{PARENT}.c": {"max": {CHIPS: "20"}, "guaranteed": {}, "waitingJobs": "Suspend"},
+}
+JOB_LEAVES = [name for name in JOB_SPECS if "." in name]
 
-async def furnish(cluster, namespace):
+
+def edited(specs, random):
+    """One of the Jobs' queues, a new `spec` for it, and whether that is valid. Every max has room for any guarantee."""
+
+    def between(least, most):
+        return str(random.randint(least, most))
+
+    name = random.choice(list(specs))
+    spec = {field: value for field, value in specs[name].items() if field != "mode"}
+    if random.random() < 0.15:
+        return name, spec | {"max": {CHIPS: "99"}, "timeZone": "No/Where"}, False
+    if name == PARENT:
+        return name, spec | {"max": {CHIPS: between(18, 24), LINKS: between(15, 18)}}, True
+    guaranteed = {resource: between(0, 9 if resource == CHIPS else 6) for resource in spec["guaranteed"]}
+    spec |= {"max": {CHIPS: between(9, 24)}, "guaranteed": guaranteed}
+    spec |= {"waitingJobs": random.choice(("Auto", "Suspend"))}
+    return name, spec | ({"mode": "Hold"} if random.random() < 0.15 else {}), True
+
+
+def with_no_lapses(spec):
+    """With nothing saved up for its age and nothing lapsing, a pod that waits must be one that does not fit."""
+    return spec | {"backfillFor": "100h", "gangTimeout": "100h"}
+
+
+async def furnish(cluster, namespaces, specs):
     def named(version, kind, name, **fields):
         return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}
 
     ours = f"{names.GROUP}/v1alpha1"
-    objects = [named("v1", "Namespace", namespace), named("scheduling.k8s.io/v1", "PriorityClass", HIGH, value=10)]
-    objects.append(account := named("v1", "ServiceAccount", "default"))
-    account["metadata"]["namespace"] = namespace
+    objects = [named("scheduling.k8s.io/v1", "PriorityClass", HIGH, value=10)]
+    for namespace in namespaces:
+        objects += named("v1", "Namespace", namespace), (account := named("v1", "ServiceAccount", "default"))
+        account["metadata"]["namespace"] = namespace
     if await served_path(cluster.client, "resource.k8s.io", "deviceclasses"):
         objects.append(device_class())
     for name in ("l4", "h100"):
         objects.append(
             named(ours, "QuotaFlavor", name, spec={"nodes": {"matchLabels": {POOL: name}}, "resources": [GPU]})
         )
-    for name, spec in SPECS.items():
-        # With nothing saved up for its age and nothing lapsing, a pod that waits must be one that does not fit.
-        objects.append(named(ours, "QuotaQueue", name, spec=spec | {"backfillFor": "100h", "gangTimeout": "100h"}))
+    objects += (named(ours, "QuotaQueue", name, spec=with_no_lapses(spec)) for name, spec in specs.items())
     for each in (*objects, *filter(None, yaml.safe_load_all(EVICTION.read_text()))):
         await cluster.apply(each)

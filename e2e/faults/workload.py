@@ -34,8 +34,9 @@ class Job:
 
 
 class Workload:
-    def __init__(self, client, namespace, ledger, random):
-        self._client, self._ledger, self._random = client, ledger, random
+    def __init__(self, client, namespace, ledger, random, makes_jobs):
+        """`makes_jobs` is for a cluster with no Job controller, where the tenants make a Job's pods themselves."""
+        self._client, self._ledger, self._random, self._makes_jobs = client, ledger, random, makes_jobs
         self._path = f"/api/v1/namespaces/{namespace}/pods"
         self._jobs_path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
         self._claims_path = f"/apis/{API}/namespaces/{namespace}/resourceclaims"
@@ -69,6 +70,11 @@ class Workload:
             await self._end(job)
         return len(jobs)
 
+    async def end_all(self):
+        """Call while the tenants are paused."""
+        while self._idle:
+            await self._end(self._idle.pop())
+
     async def is_served(self):
         """Raises if the controller has work left, once the jobs that an eviction has broken are out of the way."""
         while job := self._take(self._is_evicted):
@@ -91,7 +97,7 @@ class Workload:
         return None
 
     async def delete(self, name):
-        await self._insist("DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": 0}, done=[404])
+        await insist(self._client, "DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": 0}, done=[404])
 
     async def _tenant(self):
         while True:
@@ -136,7 +142,7 @@ class Workload:
 
     def _invent(self):
         random = self._random
-        kind = random.choices(("lone", "size", "reserve", "auto"), (8, 2, 1, 1))[0]
+        kind = random.choices(("lone", "size", "reserve", "auto"), (8, 2, 1, self._makes_jobs))[0]
         # The observer counts no reservation where a gang may be evicted, and this kind has one even at rest.
         queue = random.choice(LEAVES[:2] if kind == "reserve" else LEAVES)
         name, urgent = f"{kind}{next(self._numbers)}", random.random() < 0.1
@@ -171,7 +177,9 @@ class Workload:
         for pod in pods:
             for name in (each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())):
                 # An API server with no DRA drops the pod's mention of it too.
-                await self._insist("POST", self._claims_path, claim(name, exactly(int(name[-1]))), done=[404, 409])
+                await insist(
+                    self._client, "POST", self._claims_path, claim(name, exactly(int(name[-1]))), done=[404, 409]
+                )
                 job.claims.append(name)
             uid = await self._create(pod)
             job.pods.append(pod["metadata"]["name"])
@@ -180,7 +188,6 @@ class Workload:
         self._idle.append(job)
 
     async def _own(self, name, pods):
-        """No Job controller runs, so the tenant makes the Job's pods itself."""
         owner = {"apiVersion": "batch/v1", "kind": "Job"}
         template = {"metadata": pods[0]["metadata"] | {"name": ""}, "spec": pods[0]["spec"]}
         spec = {"parallelism": len(pods), "completions": len(pods), "template": template}
@@ -189,40 +196,43 @@ class Workload:
             pod["metadata"]["ownerReferences"] = [owner | {"name": name, "uid": uid, "controller": True}]
 
     async def _create(self, obj, path=None):
-        stored = await self._insist("POST", path or self._path, obj, done=[409])
-        stored = stored or await self._insist("GET", f"{path or self._path}/{obj['metadata']['name']}")
+        stored = await insist(self._client, "POST", path or self._path, obj, done=[409])
+        stored = stored or await insist(self._client, "GET", f"{path or self._path}/{obj['metadata']['name']}")
         return json.loads(stored)["metadata"]["uid"]
 
     async def _end(self, job):
         phase = self._random.choices((None, "Succeeded", "Failed"), (18, 1, 1))[0]
         for name in job.pods:
             if phase:
-                await self._insist("PATCH", f"{self._path}/{name}/status", {"status": {"phase": phase}}, done=[404])
+                await insist(
+                    self._client, "PATCH", f"{self._path}/{name}/status", {"status": {"phase": phase}}, done=[404]
+                )
             await self.delete(name)
         for name in job.claims:
-            await self._insist("DELETE", f"{self._claims_path}/{name}", done=[404])
+            await insist(self._client, "DELETE", f"{self._claims_path}/{name}", done=[404])
         if job.name.startswith("auto"):
-            await self._insist(
-                "DELETE", f"{self._jobs_path}/{job.name}", {"propagationPolicy": "Background"}, done=[404]
+            await insist(
+                self._client, "DELETE", f"{self._jobs_path}/{job.name}", {"propagationPolicy": "Background"}, done=[404]
             )
         self._ledger.evicted.discard(job.key)
         self._live -= len(job.pods)
 
-    async def _insist(self, method, path, body=None, done=()):
-        """Repeat a request through any outage. A status in `done` means that an earlier try got through."""
-        content_type = MERGE if method == "PATCH" else JSON
-        while True:
-            try:
-                return await self._client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
-            except ApiError as error:
-                if error.status in done:
-                    return None
-                # An API server that has just started refuses pods until its admission plugins are ready.
-                if not error.transient and "not yet ready" not in str(error):
-                    raise
-            except Unreachable:
-                pass
-            await asyncio.sleep(0.2)
+
+async def insist(client, method, path, body=None, done=()):
+    """Repeat a request through any outage. A status in `done` means that an earlier try got through."""
+    content_type = MERGE if method == "PATCH" else JSON
+    while True:
+        try:
+            return await client.request(method, path, body, content_type=content_type, accept=METADATA_ONLY)
+        except ApiError as error:
+            if error.status in done:
+                return None
+            # An API server that has just started refuses pods until its admission plugins are ready.
+            if not error.transient and "not yet ready" not in str(error):
+                raise
+        except Unreachable:
+            pass
+        await asyncio.sleep(0.2)
 
 
 def _pod(name, queue, cpu, memory, gpus=0, devices=0, urgent=False):
