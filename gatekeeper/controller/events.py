@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 #: Limit (the controller): Events a second. The head of each line goes first, and events wait while releases do.
 PER_SECOND = 10
+#: Limit (the controller): Single events, such as `Evicted`, that wait to be sent. Past it, the oldest are dropped.
+MOST_NOTES = 1000
 #: The API server keeps an event for an hour by default.
 KEPT_FOR = 3600.0
 RENEW_AFTER = 1800.0
@@ -140,7 +142,7 @@ class Events:
             self._note(Due(pod, Cause(reason, None), message, to_owner=True))
 
     def _note(self, due: Due) -> None:
-        self._lines.setdefault(_NOTES, deque(maxlen=1000)).append(due)
+        self._lines.setdefault(_NOTES, deque(maxlen=MOST_NOTES)).append(due)
         self._work.set()
 
     async def run(self, releases_wait: Callable[[], bool]) -> None:

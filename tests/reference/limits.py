@@ -5,7 +5,7 @@ from importlib import import_module
 from tests.reference.markdown import table
 from tests.reference.source import marked
 
-_TOPICS = ("queues", "pods", "automatic gangs", "the controller", "files", "YuniKorn")
+_TOPICS = ("queues", "pods", "Jobs", "eviction", "automatic gangs", "the controller", "files", "YuniKorn")
 
 
 def blocks():

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from e2e.faults import observer
+from e2e.faults import job_ledger, observer
 from e2e.faults.faults import MIX, deal
 from e2e.faults.observer import DEVICES, GPU, PARALLELISM, POOL, PREFIX, Ledger
 
@@ -128,11 +128,11 @@ def test_a_pod_that_missed_the_gate_is_found(ledger):
     assert ledger.violations == ["p at version 1 was never gated"]
 
 
-def test_the_observer_imports_nothing_of_ours():
-    nodes = list(ast.walk(ast.parse(Path(observer.__file__).read_text())))
+def test_the_judges_import_nothing_of_ours():
+    nodes = [node for judge in (observer, job_ledger) for node in ast.walk(ast.parse(Path(judge.__file__).read_text()))]
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    assert not {module.partition(".")[0] for module in modules} & {"gatekeeper", "e2e"}
+    assert not {module.partition(".")[0] for module in modules if module != observer.__name__} & {"gatekeeper", "e2e"}
 
 
 def test_a_seed_fixes_the_faults():

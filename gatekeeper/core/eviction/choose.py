@@ -33,8 +33,12 @@ from gatekeeper.core.workloads import charges, shapes
 from gatekeeper.core.workloads.application import Application, Request
 from gatekeeper.core.workloads.member import Member
 
-#: Bounds on a search: choices of flavors, nodes compared beyond one for each pod, and sets tried when the order fails.
-_COMBINATIONS, _MORE_NODES, _SECOND_TRIES = 32, 32, 2000
+#: Limit (eviction): Choices of flavors in which victims are sought for one request.
+_COMBINATIONS = 32
+#: Limit (eviction): Nodes that are compared for a request, beyond one for each of its pods.
+_MORE_NODES = 32
+#: Limit (eviction): Other sets of victims that are tried, when those that come first in the order would not do.
+_SECOND_TRIES = 2000
 #: Saving up may pause with no change in any amount, so a search that it has hindered is repeated after this long.
 _SAVING_LASTS = 60.0
 

@@ -4,6 +4,7 @@ Each edge is built from its date and then compared as a timestamp, so a night ha
 A time that is skipped means the moment of the change. A time that comes twice means its first occurrence.
 """
 
+import heapq
 from bisect import bisect
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -94,13 +95,24 @@ def timetable(schedules: tuple[Schedule, ...], zone: Zone, now: float) -> Change
     return (now, changes[past - 1][1]), *changes[past:]
 
 
+def lasts_until(changes: Changes) -> float:
+    """When a timetable must be made anew: at its next change, or once it could reach a day further."""
+    now = changes[0][0]
+    return min(now - now % _A_DAY + _A_DAY, changes[1][0] if len(changes) > 1 else float("inf"))
+
+
 @lru_cache(4096)
 def _for_eight_days(schedules: tuple[Schedule, ...], zone: Zone, now: float) -> Changes:
     spans = [(index, span) for index, it in enumerate(schedules) for span in it.spans(zone, now) if now < span.ends]
     horizon = now + 8 * _A_DAY if any(isinstance(it, Daily) for it in schedules) else float("inf")
     changes: list[tuple[float, int | None]] = []
+    coming, begun = sorted(spans, key=itemgetter(1), reverse=True), list[tuple[int, Span]]()
     for when in sorted({now, *(edge for _, span in spans for edge in span if now < edge <= horizon)}):
-        first = next((index for index, span in spans if span.begins <= when < span.ends), None)
+        while coming and coming[-1][1].begins <= when:
+            heapq.heappush(begun, coming.pop())
+        while begun and begun[0][1].ends <= when:
+            heapq.heappop(begun)
+        first = begun[0][0] if begun else None
         if not changes or changes[-1][1] != first:
             changes.append((when, first))
     return tuple(changes)

@@ -18,7 +18,10 @@ from enum import Enum, auto
 
 from gatekeeper.core.model.resources import Key, Resources, add, excess, resource_of
 
-REPLACED_WITHIN, PODS_COME_WITHIN = 10.0, 60.0
+#: Limit (pods): Seconds for which a lost replica's quota is kept for its replacement.
+REPLACED_WITHIN = 10
+#: Limit (Jobs): Seconds for which a resumed Job's quota is kept for pods that have yet to exist.
+PODS_COME_WITHIN = 60
 
 
 class Cause(Enum):

@@ -9,6 +9,7 @@ from gatekeeper.importing.plan import Plan
 from gatekeeper.importing.section import Section
 
 _NAME = "kubernetes.io/metadata.name"
+#: Limit (files): Namespaces that `import` lists for one selector. Past it, only those with a LocalQueue are listed.
 _MOST_NAMESPACES = 1000
 
 

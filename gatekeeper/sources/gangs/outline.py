@@ -12,6 +12,7 @@ from gatekeeper.sources.gangs.values import first
 #: Kubernetes' own limit for a cluster.
 #: Limit (automatic gangs): Pods in a gang's minimum. A declared gang has no limit on its members or their shapes.
 MOST_MEMBERS = 150_000
+#: Limit (automatic gangs): Roles that one role depends on.
 _MOST_DEPENDENCIES = 16
 
 #: For each role that has claims: its name, and the ResourceClaimTemplate of each claim that a member gets.

@@ -8,8 +8,9 @@ from gatekeeper.sources.gangs import marks, roles, templates
 from gatekeeper.sources.gangs.rows import Row
 from gatekeeper.sources.gangs.values import Malformed, Value, first
 
-#: The most sets of equal pods that one object may make: its parts times its roles.
+#: Limit (automatic gangs): Sets of equal pods that one object may make: its parts times its roles.
 MOST_SETS = 10_000
+#: Limit (automatic gangs): Labels, or annotations, of one template.
 _MOST_KEYS = 4096
 
 

@@ -6,6 +6,7 @@ from gatekeeper.sources.gangs.templates import MOST_CONTAINERS, Reader
 from gatekeeper.sources.gangs.values import Value, first
 
 _MI = 2**20
+#: Limit (automatic gangs): Entries in a SparkApplication's `sparkConf`, or in another of its maps or its tolerations.
 _MOST_KEYS = 4096
 
 

@@ -15,7 +15,10 @@ from gatekeeper.sources.pods import constraints
 from gatekeeper.sources.pods.annotations import MOST_RESOURCES
 from gatekeeper.sources.pods.size import measure
 
-MOST_CONTAINERS = MOST_CLAIMS = 128
+#: Limit (automatic gangs): Containers in one template.
+MOST_CONTAINERS = 128
+#: Limit (automatic gangs): Resource claims in one template.
+MOST_CLAIMS = 128
 #: Limit (automatic gangs): Containers, requests and limits, in all of one object's templates.
 MOST_ENTRIES = 8192
 _Tolerations = Annotated[tuple[wire.Toleration, ...], msgspec.Meta(max_length=128)]

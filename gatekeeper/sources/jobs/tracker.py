@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
+from gatekeeper.core.model.dependents import Dependents
 from gatekeeper.core.model.records import Pod, Workload
 from gatekeeper.kube import wire
 from gatekeeper.kube.suspension import Address
@@ -82,6 +83,8 @@ class Tracker:
         #: By an owner's UID: its live pods' UIDs, and its child Jobs'. An owner may not have been seen yet.
         self._owned: dict[str, dict[str, None]] = {}
         self._owners: dict[str, str] = {}
+        #: The pods that a held Job still has, by the Job and by whether they were released and are now terminating.
+        self.leftovers: Dependents[str] = Dependents()
 
     def owner_of(self, metadata: wire.Metadata) -> str:
         """The UID of an object's controlling owner, if that is of one of our kinds."""
@@ -115,11 +118,12 @@ class Tracker:
 
     def family(self, job: Job) -> Iterator[Job]:
         """A Job and all the Jobs below it."""
-        found = [job]
+        found, seen = [job], {job}
         for each in found:
             yield each
             owned = self._owned.get(each.address.uid, ()) if each.kind.name != "Job" else ()
-            found += (child for uid in owned if (child := self.jobs.get(uid)) and child not in found)
+            found += (children := [child for uid in owned if (child := self.jobs.get(uid)) and child not in seen])
+            seen.update(children)
 
     def pods(self, job: Job) -> Iterator[str]:
         """The UIDs of the live pods below a Job."""

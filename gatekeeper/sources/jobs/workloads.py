@@ -22,7 +22,7 @@ from gatekeeper.sources.jobs.tracker import Job, Tracker
 from gatekeeper.sources.pods import annotations, pods
 from gatekeeper.sources.protocols import Clock, Placement
 
-#: Of a Job's other pods, only so many stand in line before they exist.
+#: Limit (Jobs): Further pods of a resumed Job that is no gang, which stand in line before they exist.
 MOST_EXTRAS = 255
 _FIELDS = [field.name for field in fields(Pod)]
 _decode = msgspec.msgpack.Decoder(wire.Pod).decode
@@ -103,8 +103,8 @@ class Workloads:
 
     def _has_ending_pods(self, job: Job) -> bool:
         """Whether a pod that the Job's operator made itself is still stopping."""
-        own = (uid for uid in self._tracker.pods(job) if self._tracker.owner(uid) == job.address.uid)
-        return any(pod and not pod.gated and pod.deleted_at for pod in map(self._pipeline.engine.view.pod, own))
+        own = (uid for uid in self._tracker.leftovers.of((job, True)) if self._tracker.owner(uid) == job.address.uid)
+        return any(map(self._pipeline.engine.view.pod, own))
 
     def _sizes(self, job: Job) -> tuple[tuple[int, Size], ...]:
         return next((each.first_pod.sizes for each in self._tracker.family(job) if each.first_pod), ())

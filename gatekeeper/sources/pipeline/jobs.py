@@ -63,6 +63,7 @@ class Jobs(Stage):
         if not (owner or before) or isinstance(record, Workload):
             return
         tracker.own(uid, owner)
+        tracker.leftovers.note(uid)
         if not before:
             self._new.add(uid)
             if any(kind.spares and kind.spares.items() <= pod.metadata.labels.items() for kind in self.kinds.values()):
@@ -76,6 +77,10 @@ class Jobs(Stage):
             return record
         chain, now = self.tracker.chain(uid), self._pipeline.clock()
         record.job = self._tie_of(uid, owner, chain)
+        if chain and chain[-1].is_held:
+            self.tracker.leftovers.note(uid, (chain[-1], not record.gated and record.deleted_at is not None))
+        elif uid in self.tracker.leftovers:
+            self.tracker.leftovers.note(uid)
         if not chain:
             return record
         top, is_new = chain[-1], uid in self._new
@@ -117,6 +122,7 @@ class Jobs(Stage):
             elif any(job.terms.deadline is not None for job in chain):
                 self.suspending.look_at(chain[-1], self._pipeline.clock() + 1)
         self.tracker.own(uid, "")
+        self.tracker.leftovers.note(uid)
         self._spare.discard(uid)
         self._new.discard(uid)
 
@@ -169,8 +175,7 @@ class Jobs(Stage):
             return
         # A Job that is resumed before its controller has seen the suspension would keep its pods and its deadline.
         settles = max(job.created, dealings.stopped_at if dealings else 0) + SETTLES_WITHIN
-        pods = map(engine.view.pod, self.tracker.pods(job))
-        if now < settles and any(pod is None or pod.deleted_at is None for pod in pods):
+        if now < settles and self.tracker.leftovers.of((job, False)):
             self._timers.set(job, settles)
         elif self.workloads.show(job):
             if dealings:

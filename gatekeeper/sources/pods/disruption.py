@@ -23,6 +23,7 @@ NO_RIGHT = (
 )
 #: Only the two system priority classes are above this.
 _HIGHEST_USER_PRIORITY = 1_000_000_000
+#: Limit (eviction): Tolerations of a waiting pod that are read, to find a node on which to make room.
 _MOST_TOLERATIONS = 128
 _CAUSES = frozenset(map(str, EvictionCause))
 _STATIC = "kubernetes.io/config.mirror"

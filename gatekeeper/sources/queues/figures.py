@@ -21,7 +21,7 @@ from gatekeeper.core.quota.ledger import Ledger
 from gatekeeper.core.quota.tree import Queue
 from gatekeeper.core.use.books import NEARLY
 
-#: How many resources that no queue limits are shown. Pods may request any number of them.
+#: Limit (queues): Resources that no queue limits, and that are still shown and billed. Pods may request any number.
 MOST_UNLIMITED = 8
 #: The last words of an invalid queue's problem, when its pods go on being released under earlier settings.
 STAYS_IN_FORCE = "its last valid settings stay in force"

@@ -1,6 +1,5 @@
 """The queues that QuotaQueue objects declare, within the autoscaler's ceilings."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -19,9 +18,8 @@ from gatekeeper.sources.queues.deletions import Deletions
 from gatekeeper.sources.queues.flavors import Flavors
 from gatekeeper.sources.queues.last_valid import LastValid
 from gatekeeper.sources.queues.quotaqueue import Declared, Gangs
-from gatekeeper.sources.queues.resolve import Resolved, resolve
+from gatekeeper.sources.queues.resolve import Resolved, Timed, resolve
 
-_A_DAY = 24 * 3600.0
 #: A clock that steps back by less than this does not close a window that has just opened.
 _STEP_BACK = 60.0
 
@@ -57,6 +55,7 @@ class NativeQueues(Queues):
         self.suspends_new_jobs = False
         self._specs: dict[str, QueueSpec] = {}
         self._changed: dict[str, None] = {}
+        self._timed: dict[str, Timed] = {}
         #: From when until when the windows that are in force stay so. `None` if no queue has any.
         self._holds: tuple[float, float] | None = None
 
@@ -116,7 +115,7 @@ class NativeQueues(Queues):
 
     def _resolve(self, queues: Iterable[Declared], now: float) -> Iterator[Resolved]:
         ceiling = partial(ceilings.ceiling, pools=self._pools.values, quotas=self._quotas.values)
-        return resolve(queues, ceiling, self.flavors, self._recall, now)
+        return resolve(queues, ceiling, self.flavors, self._recall, self._timed, now)
 
     def _take(self, queues: tuple[Declared, ...], resolved: list[Resolved], now: float) -> None:
         """Follow what the settings need of the nodes and, once that is known, put the settings in force."""
@@ -132,9 +131,8 @@ class NativeQueues(Queues):
             self.provisions.follow()
         if not self.nodes.awaited:
             self._put_in_force(queues, specs, usual)
-            edges = (specs[name].switches[0].at for name in usual if specs[name].switches)
-            # A timetable reaches a week ahead, so it is made anew each day.
-            self._holds = (now, min(*edges, now + _A_DAY, math.inf)) if usual else None
+            self._timed = {name: self._timed[name] for name in usual}
+            self._holds = (now, min(it.lasts.ends for it in self._timed.values())) if usual else None
 
     def _has_switched(self) -> bool:
         """Whether a window has opened or closed. The clock may also have stepped back."""

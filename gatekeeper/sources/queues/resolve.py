@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gatekeeper.core.model import resources
-from gatekeeper.core.model.calendar import DEFAULT_ZONE, Zone, timetable
+from gatekeeper.core.model.calendar import DEFAULT_ZONE, Span, Zone, lasts_until, timetable
 from gatekeeper.core.model.quantity import ONE, render
 from gatekeeper.core.model.records import Mode, QueueSpec, Switch, parent_name, short_name
 from gatekeeper.core.model.resources import PODS, Key, Resources, flavor_of, in_words, resource_of
@@ -33,14 +33,25 @@ class Resolved(NamedTuple):
     usual: QueueSpec | None
 
 
+class Timed(NamedTuple):
+    """A queue's settings by its windows, with all that they rest on. The week's switches are costly to work out."""
+
+    in_force: QueueSpec
+    lasts: Span
+    made_from: tuple[QueueSpec, Declared, Zone]
+    #: The nearest max above the queue, if a window's amounts may depend on it.
+    above: Resources | None
+
+
 def resolve(
     queues: Iterable[Declared],
     ceiling: Callable[[CapacityFrom], Ceiling],
     flavors: Flavors,
     last_valid: Callable[[Declared], LastValid | None],
+    timed: dict[str, Timed],
     now: float,
 ) -> Iterator[Resolved]:
-    """Each queue's settings, parents first."""
+    """Each queue's settings, parents first. `timed` is kept between calls, and gains each queue that has windows."""
     zones = {"": DEFAULT_ZONE}
     #: For each queue, the nearest max at or above it in each resource.
     nearest: dict[str, Resources] = {"": {}}
@@ -52,7 +63,7 @@ def resolve(
         name = ancestor = queue.settings.name
         while (ancestor := parent_name(ancestor)) not in nearest:
             pass
-        above, spec, in_windows = nearest[ancestor], queue.settings, list[QueueSpec]()
+        above, spec = nearest[ancestor], queue.settings
         if listed := tuple(queue.flavors):
             problem = spec.problem or problem_of(listed)
             spec = replace(spec, flavors=named(listed), unlisted_flavors=unlisted(listed), problem=problem)
@@ -75,7 +86,8 @@ def resolve(
                 spec = replace(spec, user_limits={"*": _amounts("userMax", queue.user_max, {**above, **spec.max})})
             if queue.surge:
                 spec = replace(spec, surge=_amounts("surge", queue.surge, spec.max))
-            in_windows = [_in_window(spec, queue, window, above) for window in queue.windows]
+            if queue.windows:
+                timed[name] = _by_the_clock(timed.get(name), spec, queue, above, spec.time_zone or zones[ancestor], now)
         except ValueError as error:
             spec = replace(
                 spec, problem="; ".join((str(error), *(unlimited[key] for key in queue.max if key in unlimited)))
@@ -91,10 +103,11 @@ def resolve(
             )
             queue = last.declared
             bases = {**_no_bases(queue), **spec.max, **above}
-            in_windows = [_in_window(spec, queue, window, bases) for window in queue.windows]
+            if queue.windows:
+                timed[name] = _by_the_clock(timed.get(name), spec, queue, bases, spec.time_zone or zones[ancestor], now)
         zones[name] = spec.time_zone or zones[ancestor]
         if usual := spec if queue.windows and not spec.problem else None:
-            spec = _by_the_clock(spec, queue, in_windows, zones[name], now)
+            spec = timed[name].in_force
         nearest[name] = {**nearest[ancestor], **spec.max}
         yield Resolved(spec, usual)
 
@@ -114,10 +127,19 @@ def _in_window(spec: QueueSpec, queue: Declared, window: Window, above: Resource
     return replace(spec, max=most, guaranteed=guaranteed, user_limits=limits, window=window.name)
 
 
-def _by_the_clock(spec: QueueSpec, queue: Declared, in_windows: list[QueueSpec], zone: Zone, now: float) -> QueueSpec:
+def _by_the_clock(
+    last: Timed | None, spec: QueueSpec, queue: Declared, above: Resources, zone: Zone, now: float
+) -> Timed:
+    is_current = last and last.lasts.begins <= now < last.lasts.ends
+    if last and is_current and last.made_from == (spec, queue, zone) and last.above in (None, above):
+        return last
+    in_windows = [_in_window(spec, queue, window, above) for window in queue.windows]
     changes = timetable(tuple(window.schedule for window in queue.windows), zone, now)
     (_, present), *later = ((when, spec if index is None else in_windows[index]) for when, index in changes)
-    return replace(present, switches=tuple(Switch(when, it.window, it.max) for when, it in later))
+    in_force = replace(present, switches=tuple(Switch(when, it.window, it.max) for when, it in later))
+    written = (queue.guaranteed, queue.user_max, *(part for it in queue.windows for part in (it.max, it.guaranteed)))
+    is_plain = all(isinstance(amount, int) for part in written for amount in part.values())
+    return Timed(in_force, Span(now, lasts_until(changes)), (spec, queue, zone), None if is_plain else above)
 
 
 def _amounts(part: str, written: Mapping[str, int | Fraction], bases: Resources) -> dict[str, int]:

@@ -36,7 +36,10 @@ _NODE_CLAIM = re.compile(r"nodeclaim/([-a-z0-9.]+)")
 _AFTERTHOUGHTS = re.compile(" (?:preemption:|no new claims to deallocate)")
 #: cluster-autoscaler's default for the time that a node may take.
 _PROVISION_TIME = 15 * 60.0
-_MOST_CLAIMS, _LONGEST_WORDS = 10, 300
+#: Limit (the controller): NodeClaims that are read for one unplaced gang in one round. The next round gets further.
+_MOST_CLAIMS = 10
+#: Limit (the controller): Characters that are quoted of a scheduler's or an autoscaler's message.
+_LONGEST_WORDS = 300
 
 
 class _Condition(wire.Condition):

@@ -44,6 +44,19 @@ def test_the_first_open_window_replaces_what_it_names_and_percentages_follow():
     )
 
 
+def test_an_edit_works_out_anew_only_the_windows_that_it_bears_on():
+    source = Fed()
+    move(source, "2027-03-01T12:00")
+    source.queue("root", max={"cpu": 100})
+    plain, relative = source.queue("plain", windows=[NIGHTS]), source.queue("relative", windows=[RUSH])
+    switches = source.queues.spec(plain.name).switches
+    source.queue("root", max={"cpu": 200})
+    assert source.queues.spec(plain.name).switches is switches
+    assert relative.max == {"cpu": 100_000}
+    source.queue("root", max={"cpu": 200}, timeZone="Asia/Tokyo")
+    assert plain.max == {"cpu": 32_000}
+
+
 def test_windows_go_on_through_a_bad_edit_and_a_clock_that_steps_back():
     source = Fed()
     move(source, "2027-01-15T21:00")
