@@ -167,6 +167,11 @@ class JobLedger:
         """The names of a Job's pods that run."""
         return [_name(pod) for pod in self._pods_of(job) if pod["status"]["phase"] == "Running"]
 
+    def describe(self, name):
+        job = self.jobs[name]
+        pods, state = job["spec"]["parallelism"], "suspended" if job["spec"]["suspend"] else f"{len(self.running(job))} run"
+        return f"{name} in {_queue(job)}: {'a gang of ' * _is_gang(job)}{pods} pods, {dict(_whole(job))} in all, {state}"
+
     def owed(self):
         """What the controller, or Kubernetes, has yet to do. After each wave, this must come to be empty."""
         staying = {_name(pod) for job in self.jobs.values() for pod in self._pods_of(job) if _stays(pod)}

@@ -54,7 +54,7 @@ def edited(specs, random):
         return name, spec | {"max": {CHIPS: "99"}, "timeZone": "No/Where"}, False
     if name == PARENT:
         return name, spec | {"max": {CHIPS: between(18, 24), LINKS: between(15, 18)}}, True
-    guaranteed = {resource: between(0, 9 if resource == CHIPS else 6) for resource in spec["guaranteed"]}
+    guaranteed = {resource: between(*{CHIPS: (4, 9), LINKS: (0, 6)}[resource]) for resource in spec["guaranteed"]}
     spec |= {"max": {CHIPS: between(9, 24)}, "guaranteed": guaranteed}
     spec |= {"waitingJobs": random.choice(("Auto", "Suspend"))}
     return name, spec | ({"mode": "Hold"} if random.random() < 0.15 else {}), True

@@ -1,6 +1,6 @@
 """Tenants whose Jobs the real Job controller runs, and an administrator who edits their queues.
 
-They act in waves, whatever faults strike meanwhile. A wave is one edit, or else some Jobs that end and some that come.
+They act in waves, whatever faults strike meanwhile. A wave is some Jobs that come, one edit, or some Jobs that end.
 """
 
 import asyncio
@@ -11,12 +11,13 @@ from e2e.faults.job_ledger import CHIPS, LINKS, PARKED
 from e2e.faults.queues import JOB_LEAVES, JOB_SPECS, edited, with_no_lapses
 from e2e.faults.workload import insist
 from gatekeeper import names
+from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sandbox.kubelets import EXIT_CODE, STOP_SECONDS
 from gatekeeper.sandbox.waiting import until
 
 #: Jobs at one time. About half of them fit.
-POPULATION = 12
-#: Seconds for which the workloads stay fixed after each wave, and after the last. The second outlasts every retry.
+POPULATION = 14
+#: Seconds for which the workloads stay fixed after Jobs have come, and at the end. The second outlasts every retry.
 STILL, STILL_AT_LAST = 1, 15
 
 
@@ -30,12 +31,11 @@ class Waves:
 
     async def run(self):
         while not self._stopping:
-            self._ledger.counts["waves"] += 1
-            if self._ledger.jobs and self._random.random() < 0.3:
-                await self._wave(self._edit(*edited(self._ledger.specs, self._random)))
-            else:
-                await self._turn_over(self._random.choice(JOB_LEAVES))
+            await self._arrive()
             await self._stay_still(STILL)
+            if self._random.random() < 0.7:
+                await self._wave(self._edit(*edited(self._ledger.specs, self._random)))
+            await self._leave()
         self._stopped.set()
 
     async def finish(self):
@@ -52,27 +52,43 @@ class Waves:
             assert ending, f"nothing runs, and {list(jobs)} are left waiting"
             await self._wave(*map(self._end, ending), ending=ending)
 
-    async def _turn_over(self, leaf):
-        """Jobs end in one leaf only, so that what the others hold is known exactly."""
-        random, jobs = self._random, self._ledger.jobs
-        own = [name for name, job in jobs.items() if job["metadata"]["labels"]["queue"] == leaf]
-        ending = random.sample(own, random.randint(len(own) // 2, len(own)))
-        count = random.randint(1, max(POPULATION - len(jobs) + len(ending), 1))
-        new = [self._invent(random.choice(JOB_LEAVES)) for _ in range(count)]
-        await self._wave(*map(self._end, ending), *map(self._create, new), ending=ending)
+    async def _arrive(self):
+        """Most new Jobs come to the emptiest leaf, which has lent its guarantee."""
+        weights = [(1 + len(self._jobs_of(leaf))) ** -2 for leaf in JOB_LEAVES]
+        leaves = self._random.choices(JOB_LEAVES, weights, k=POPULATION - len(self._ledger.jobs))
+        await self._wave(*map(self._create, map(self._invent, leaves)))
+
+    async def _leave(self):
+        """Jobs end in one leaf only, so that what the others hold is known exactly. Those borrow what comes free."""
+        [leaf] = self._random.choices(JOB_LEAVES, [3 if JOB_SPECS[each]["guaranteed"] else 1 for each in JOB_LEAVES])
+        ending = [name for name in self._jobs_of(leaf) if self._random.random() < 0.85]
+        await self._wave(*map(self._end, ending), ending=ending)
+
+    def _jobs_of(self, leaf):
+        return [name for name, job in self._ledger.jobs.items() if job["metadata"]["labels"]["queue"] == leaf]
 
     async def _wave(self, *acts, ending=()):
+        self._ledger.counts["waves"] += 1
         self._ledger.begin_wave(ending)
         await asyncio.gather(*acts)
 
         async def settled():
-            if self._ledger.unread or not self._ledger.owed():
-                await self._catch_up()
+            await self._catch_up()
             assert not (owed := self._ledger.owed()), owed[:10]
             return True
 
-        await until(settled, "evictions to stop, and every Job to have what it is due", 2 * PATIENCE)
+        try:
+            await until(settled, "evictions to stop, and every Job to have what it is due", 2 * PATIENCE)
+        except ClusterError as error:
+            raise AssertionError(f"{error}\n{await self._describe()}") from error
         self._ledger.end_wave()
+
+    async def _describe(self):
+        """The queues, and each Job with the last that it was told."""
+        events = sorted(await self._cluster.list("Event", self._namespace), key=lambda it: it.get("lastTimestamp") or "")
+        told = {it["involvedObject"]["name"]: it["message"] for it in events if it["source"].get("component") == names.PRODUCT}
+        lines = [f"{name}: {spec}" for name, spec in self._ledger.specs.items()]
+        return "\n".join(lines + [f"{self._ledger.describe(name)}. {told.get(name, '')}" for name in self._ledger.jobs])
 
     async def _stay_still(self, seconds):
         await asyncio.sleep(seconds)

@@ -52,5 +52,8 @@ class Balancer:
 async def _pump(reader, writer):
     with closing(writer), suppress(OSError):
         while data := await reader.read(2**16):
+            # uvloop raises on a write to a connection that has closed.
+            if writer.is_closing():
+                break
             writer.write(data)
             await writer.drain()
