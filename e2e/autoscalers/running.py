@@ -80,13 +80,14 @@ class Karpenter(Autoscaler):
         """Do a kubelet's part. Karpenter takes a node to be starting, and never removes it, until it is Ready."""
         status = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
         while True:
-            for node in await self._cluster.list("Node", selector=POOL):
+            for node in await self._cluster.list("Node", selector=f"{POOL},!karpenter.sh/initialized"):
                 if not condition(node, "Ready"):
                     with suppress(ApiError):
                         await self._cluster.patch("Node", node["metadata"]["name"], status, subresource="status")
             await asyncio.sleep(0.5)
 
-    async def _start(self, pools, consolidates=False):
+    async def _start(self, pools, consolidates=False, faster=1):
+        """`faster` divides the time for which it gathers pods before it buys."""
         for name, pool in pools.items():
             node_class = {"kind": "KWOKNodeClass", "metadata": {"name": name}}
             delay = {"nodeRegistrationDelay": f"{pool.delay}s"}
@@ -110,7 +111,8 @@ class Karpenter(Autoscaler):
         types = self._operator.home / "instance-types.json"
         types.write_text(json.dumps([_instance_type(name, pool) for name, pool in pools.items()]))
         flags = ("--disable-leader-election", f"--instance-types-file-path={types}")
-        await self._operator.start(self._operator.program, *flags)
+        batches = (f"--batch-idle-duration={1 / faster:.3f}s", f"--batch-max-duration={10 / faster:.3f}s")
+        await self._operator.start(self._operator.program, *flags, *batches)
 
         async def ready():
             return all(

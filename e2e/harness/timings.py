@@ -12,10 +12,16 @@ TIMINGS = {
     "first_back_off": "gatekeeper.core.roster.back_offs.FIRST_PAUSE",
     "lease_duration": "gatekeeper.kube.lease.DURATION",
     "longer_release_timeouts": "gatekeeper.kube.release.LONGER_TIMEOUTS",
+    "longest_back_off": "gatekeeper.core.roster.back_offs.LONGEST_PAUSE",
     "pods_come_within": "gatekeeper.core.workloads.application.PODS_COME_WITHIN",
     "provisions_linger": "gatekeeper.controller.provisioner.LINGER",
+    "quota_comes_soon": "gatekeeper.core.eviction.coming.SOON",
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
+    "reprieve": "gatekeeper.core.landing.letting_go.REPRIEVE",
+    "saving_lasts": "gatekeeper.core.eviction.choose._SAVING_LASTS",
+    "saving_patience": "gatekeeper.core.rules.saving.PATIENCE",
+    "sold_out_for": "gatekeeper.core.roster.back_offs.SOLD_OUT_FOR",
     "status_renewals_every": "gatekeeper.controller.status.RENEW_EVERY",
     "stuck_after": "gatekeeper.controller.probes.STUCK_AFTER",
     "supply_every": "gatekeeper.controller.supply.EVERY",
@@ -32,3 +38,9 @@ def shortened(**seconds):
         constant = TIMINGS[timing]
         lines += [f"import {constant.rpartition('.')[0]}", f"assert {constant} > {value}", f"{constant} = {value}"]
     return "\n".join(lines)
+
+
+def faster(factor, *timings):
+    """A replica's `prelude` that divides each of these timings by one factor."""
+    constants = [TIMINGS[timing] for timing in timings]
+    return "\n".join(f"import {it.rpartition('.')[0]}\n{it} /= {factor}" for it in constants)

@@ -15,10 +15,10 @@ def manifest(kind, name, spec, **metadata):
 
 
 @asynccontextmanager
-async def running(sandbox, namespace, framework, tidy=True):
+async def running(sandbox, namespace, framework, tidy=True, **settings):
     """Its process, with its webhooks and the workers that it ships with, and no limit on its requests' rate.
 
-    Without `tidy` all of it stays until the sandbox ends.
+    Without `tidy` all of it stays until the sandbox ends. `settings` are further fields of its Configuration.
     """
     async with Operator.open("KUEUE", sandbox) as operator:
         for definition in operator.read("config/components/crd/bases/*.yaml"):
@@ -36,6 +36,7 @@ async def running(sandbox, namespace, framework, tidy=True):
             "metrics": {"bindAddress": "0"},
             "health": {"healthProbeBindAddress": "0"},
             "featureGates": {"VisibilityOnDemand": False},
+            **settings,
         }
         kubeconfig = await sandbox.cluster.kubeconfig_for(namespace, SERVICE_ACCOUNT)
         yield await operator.start_with_webhooks(
