@@ -7,9 +7,10 @@ ancestors.
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Self, TypeVar
 
-from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period
+from gatekeeper.core.model.calendar import DEFAULT_ZONE, Period, Zone
 from gatekeeper.core.model.patterns import Patterns
 from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import (
@@ -47,7 +48,7 @@ EVICTION = EvictionRules(False, False, when_unstarted_for=0.0, min_runtime=5 * 6
 class Queue:
     def __init__(self, name: str, parent: Self | None, is_delegated: bool = False) -> None:
         self.name, self.parent, self.is_delegated = name, parent, is_delegated
-        #: The nearest ancestor whose descendants have owners. What owners write must change nothing outside of it.
+        #: The nearest ancestor that is a key of `queueOwners`. What owners write must change nothing outside of it.
         self.fence: Self | None = parent and (parent if parent.is_delegated else parent.fence)
         #: The levels from the parent up to the root.
         self.ancestors: tuple[Self, ...] = parent.path if parent else ()
@@ -78,19 +79,21 @@ class Queue:
     def inherit(self) -> None:
         """Work out the settings in force from the spec and the parent's."""
         spec, parent = self.spec or QueueSpec(self.name), self.parent
-        self.mode = self.nearest(lambda spec: spec.mode, Mode.ENFORCE)
-        self.backfill_for = self.nearest(lambda spec: spec.backfill_for, BACKFILL_FOR)
-        self.gang_timeout = self.nearest(lambda spec: spec.gang_timeout, GANG_TIMEOUT)
-        self.gang_topology = self.nearest(lambda spec: spec.gang_topology, "")
-        self.time_zone = self.nearest(lambda spec: spec.time_zone, DEFAULT_ZONE)
-        self.budget_period = self.nearest(lambda spec: spec.budget_period, Period.MONTH)
+        self.mode: Mode = _own(spec.mode, parent.mode if parent else Mode.ENFORCE)
+        self.backfill_for: float = _own(spec.backfill_for, parent.backfill_for if parent else BACKFILL_FOR)
+        self.gang_timeout: float = _own(spec.gang_timeout, parent.gang_timeout if parent else GANG_TIMEOUT)
+        self.gang_topology: str = _own(spec.gang_topology, parent.gang_topology if parent else "")
+        self.time_zone: Zone = _own(spec.time_zone, parent.time_zone if parent else DEFAULT_ZONE)
+        self.budget_period: Period = _own(spec.budget_period, parent.budget_period if parent else Period.MONTH)
         #: The path's levels that have a budget, and those that have windows, from the root down.
         self.budgeted: tuple[Queue, ...] = (parent.budgeted if parent else ()) + (self,) * bool(spec.budget)
         self.windowed: tuple[Queue, ...] = (parent.windowed if parent else ()) + (self,) * bool(spec.switches)
-        self.waiting_jobs = self.nearest(lambda spec: spec.waiting_jobs, WaitingJobs.AUTO)
-        self.half_life = self.nearest(lambda spec: spec.usage_half_life, 0.0)
-        self.any_flavor = self.nearest(lambda spec: spec.any_flavor, False)
-        self.prefer_fitting_nodes = self.nearest(lambda spec: spec.prefer_fitting_nodes, False)
+        self.waiting_jobs: WaitingJobs = _own(spec.waiting_jobs, parent.waiting_jobs if parent else WaitingJobs.AUTO)
+        self.half_life: float = _own(spec.usage_half_life, parent.half_life if parent else 0.0)
+        self.any_flavor: bool = _own(spec.any_flavor, parent.any_flavor if parent else False)
+        self.prefer_fitting_nodes: bool = _own(
+            spec.prefer_fitting_nodes, parent.prefer_fitting_nodes if parent else False
+        )
         #: The path's topmost level that is in `Hold`, and its topmost level that is invalid.
         self.held_by: Queue | None = (parent and parent.held_by) or (self if spec.mode is Mode.HOLD else None)
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
@@ -122,18 +125,16 @@ class Queue:
         for key, most in self.max.items():
             self.max_by_flavor.setdefault(flavor_of(key), {})[key] = most
         self.limited = [(key, resource_of(key), most) for key, most in self.limit.items() if key != APPLICATIONS]
-        #: The tightest limit on the path: what could fit if nothing ran.
-        self.capacity: Resources = parent.capacity if parent else NOTHING
-        if self.limit:
-            self.capacity = {**self.capacity} | {k: min(n, self.capacity.get(k, n)) for k, n in self.limit.items()}
-        self.requires_limits = any(key.startswith("limits.") for key in self.capacity)
+        self.set_capacity(self.tightest())
 
-    def nearest(self, setting: Callable[[QueueSpec], T | None], default: T) -> T:
-        """An inherited setting's value: this queue's own, else the nearest ancestor's, else the default."""
-        for level in self.path:
-            if level.spec and (value := setting(level.spec)) is not None:
-                return value
-        return default
+    def tightest(self) -> Resources:
+        """The tightest limits on the path: what could fit if nothing ran."""
+        above = self.parent.capacity if self.parent else NOTHING
+        return {**above, **{key: n for key, n in self.limit.items() if n <= above.get(key, n)}} if self.limit else above
+
+    def set_capacity(self, capacity: Resources) -> None:
+        self.capacity: Resources = capacity
+        self.requires_limits = any(key.startswith("limits.") for key in capacity)
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:
@@ -218,6 +219,8 @@ class Tree:
         changed = [self._ensure(name) for name in changes]
         before = {level: self._rules(level) for level in dict.fromkeys(it for queue in changed for it in queue.path)}
         generation = next(self._generations)
+        # Below a queue whose amounts alone have changed, only capacities can change.
+        renewed = {queue for queue in changed if not _differs_only_in_amounts(queue.spec, changes[queue.name])}
         for queue in changed:
             self.lenders += _lends(changes[queue.name]) - _lends(queue.spec)
             _set_spec(queue, changes[queue.name])
@@ -226,8 +229,15 @@ class Tree:
         for top in sorted(changed, key=lambda queue: len(queue.ancestors)):
             if top not in affected:
                 for queue in top.subtree():
-                    before[queue], affected[queue] = before.get(queue) or self._rules(queue), False
-                    queue.inherit()
+                    affected[queue], queue.generation = False, generation
+                    if queue.parent in renewed:
+                        renewed.add(queue)
+                    if queue in renewed or queue.name in changes:
+                        before[queue] = before.get(queue) or self._rules(queue)
+                        queue.inherit()
+                    elif (capacity := queue.tightest()) != queue.capacity:
+                        before[queue] = before.get(queue) or self._rules(queue)
+                        queue.set_capacity(capacity)
         heirs = [(queue, queue.parent) for queue in affected if queue.parent and queue.parent in affected]
         for level in sorted(before, key=lambda queue: -len(queue.ancestors)):
             self.leaves.set(short_name(level.name), level.exists and level.is_leaf)
@@ -259,12 +269,20 @@ class Tree:
             queue = queue.parent
 
 
+def _own(setting: T | None, inherited: T) -> T:
+    return inherited if setting is None else setting
+
+
 def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
     for ancestor in queue.ancestors:
         ancestor.specs_below += (spec is not None) - (queue.spec is not None)
     queue.spec, queue.namespaces = spec, None
     if spec and spec.namespaces is not None:
         queue.namespaces = Patterns(spec.namespaces)
+
+
+def _differs_only_in_amounts(old: QueueSpec | None, new: QueueSpec | None) -> bool:
+    return bool(old and new and replace(old, max=new.max, guaranteed=new.guaranteed, ceiling=new.ceiling) == new)
 
 
 def _lends(spec: QueueSpec | None) -> bool:

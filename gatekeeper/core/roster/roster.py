@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.model.agenda import Agenda
@@ -23,6 +24,8 @@ from gatekeeper.core.workloads.serving import SharedRollouts
 
 #: A pod this long past its deletion time is on a dead node, and no longer charged.
 DEAD_NODE_GRACE = 60.0
+
+_billed = attrgetter("bound", "demand", "claims", "placeholder")
 
 
 class Roster:
@@ -279,6 +282,7 @@ class Roster:
             self._update(member, application, member.pod, now)
 
     def _keep_unlent(self, queue: Queue, now: float) -> None:
+        """Bring a queue's unlent quota into the ledger after an edit. Its account stays open even with no pods."""
         if queue.unlent and queue not in self._keepers:
             self._keepers[queue] = self._ledger.open(self._tree.use(queue.name))
         if account := self._keepers.get(queue):
@@ -347,9 +351,11 @@ class Roster:
 
     def _update(self, member: Member, application: Application, pod: Pod, now: float) -> None:
         flavors = self._flavors(pod, application, member.flavors)
-        self._bill(member, application, -1, now)
+        if bills_anew := _billed(member.pod) != _billed(pod) or flavors != member.flavors:
+            self._bill(member, application, -1, now)
         application.update(member, pod, flavors, now, effects := Effects())
-        self._bill(member, application, 1, now)
+        if bills_anew:
+            self._bill(member, application, 1, now)
         self._settle(application, effects, now)
         self._index(pod)
         self.on_member(member, application, now)
@@ -405,10 +411,10 @@ class Roster:
         claims = self._ledger.post(application.account, application.principals, effects, now)
         for principals, change in effects.of_others:
             self._ledger.move(application.account, application.principals, principals, change, now)
-            self._backlog.moved(application.principals, principals)
+            self._backlog.moved(application.account, change, application.principals, principals)
         if (principals := application.rightful_principals()) != (old := application.principals):
-            self._ledger.move(application.account, old, principals, application.whole_charge(True), now)
-            self._backlog.moved(old, principals)
+            self._ledger.move(application.account, old, principals, whole := application.whole_charge(True), now)
+            self._backlog.moved(application.account, whole, old, principals)
             application.principals = principals
             application.touch_all(effects)
         if application.rollout is not None:

@@ -1,4 +1,4 @@
-"""Which Jobs to suspend, although nobody evicts them.
+"""Decides when to suspend a Job whose pods wait for quota. `core/eviction` decides that for a Job that runs.
 
 ## When a waiting Job is suspended
 
@@ -82,7 +82,12 @@ class Suspending:
                 dealings.marked = marker
                 self._timers.set(job, now + BY_HAND_PATIENCE[0])
                 yield Write(job, Action.MARK, marker, job.version)
-            elif not (dealings and dealings.stopping) and self.waits_in_vain(job, now):
+            elif dealings and dealings.stopping:
+                if dealings.seen_by is not None and now >= dealings.seen_by:
+                    self._stop_waiting(job)
+                else:
+                    self._timers.set(job, dealings.seen_by)
+            elif self.waits_in_vain(job, now):
                 self._pause_if_resumed_in_vain(job, now)
                 yield self.stop(job)
 
@@ -91,7 +96,11 @@ class Suspending:
         view, waiting = self._engine.view, dict[str, Pod]()
         for uid in self._tracker.pods(job):
             if (pod := view.pod(uid)) and pod.deleted_at is None:
-                if not pod.gated or self._engine.is_releasing(uid):
+                if not pod.gated:
+                    return None
+                if self._engine.is_releasing(uid):
+                    # The release may yet be taken back, and the pod would then wait with nothing to call us.
+                    self._timers.set(job, now + PATIENCE[0])
                     return None
                 waiting.setdefault(self._tracker.owner(uid), pod)
         for pod in waiting.values():
@@ -110,9 +119,20 @@ class Suspending:
         """Decide to suspend a Job."""
         dealings, live = job.deal(), filter(None, map(self._engine.view.pod, self._tracker.pods(job)))
         dealings.pods |= {pod.role: pod for pod in live}
-        dealings.stopping, dealings.marked = True, Marker.NONE
+        dealings.stopping, dealings.seen_by, dealings.marked = True, None, Marker.NONE
         self._on_stop(job)
         return Write(job, Action.SUSPEND, Marker.HELD_AGAIN if dealings.resumed_by_hand else Marker.HELD, job.version)
+
+    def applied(self, write: Write, now: float) -> None:
+        """A write was applied. The watch may never show a suspension, if another writer undoes it at once."""
+        if write.action is Action.SUSPEND and write.job.address.uid in self._tracker.jobs:
+            write.job.deal().seen_by = now + RETRY_AFTER
+            self._timers.set(write.job, now + RETRY_AFTER)
+
+    def _stop_waiting(self, job: Job) -> None:
+        """Put the gated pods of a Job that still runs back in line."""
+        job.deal().stopping = False
+        self._on_stop(job)
 
     def failed(self, write: Write, now: float) -> None:
         """A write was not applied. Its Job is looked at again later."""

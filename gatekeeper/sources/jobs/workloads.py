@@ -60,6 +60,9 @@ class Workloads:
         workload = Workload(**{name: getattr(placed, name) for name in _FIELDS})
         # A LimitRange may give the pods the limits that their template lacks.
         workload.demand, workload.unlimited = sizes[0][1], ()
+        if workload.order and workload.order > 0 and job.kind.name != "Job":
+            # The admission policy reads the template of a batch Job only, so nobody has allowed this priority.
+            workload.order = None
         workload.deadline = min(filter(None, (workload.deadline, job.terms.deadline)), default=None)
         workload.owner = Owner(job.address.api_version, job.address.kind, job.address.name, job.address.uid)
         self._pipeline.take(workload, pod)
@@ -110,14 +113,18 @@ class Workloads:
         return next((each.first_pod.sizes for each in self._tracker.family(job) if each.first_pod), ())
 
     def decided(self, release: Release) -> bool:
-        """Follow a decision up. Returns whether the release needs a write."""
+        """Put a released Workload's extras in line, or keep a released extra's quota for the pod that is to come.
+
+        Returns whether the release needs a write, which an extra's does not.
+        """
         engine, now, first = self._pipeline.engine, self._pipeline.clock(), release.pods[0]
         if not isinstance(first, Workload):
             return True
         if first.is_extra:
             engine.forget(first.uid, now)
         elif not first.gang and not (dealings := (job := self._tracker.jobs[first.uid]).deal()).extras:
-            others = min(sum(count for count, _ in self._sizes(job)) - 1, MOST_EXTRAS)
+            at_once = sum(count for count, _ in self._sizes(job))
+            others = min(at_once - 1, (at_once if job.pods_left is None else job.pods_left) - 1, MOST_EXTRAS)
             dealings.reserved_by, dealings.extras = first, [f"{first.uid}/{index}" for index in range(others)]
             for uid in dealings.extras:
                 engine.observe(replace(first, uid=uid, created=ahead_of_its_peers(job), is_extra=True), now)
@@ -159,11 +166,15 @@ class Workloads:
 
 
 def ahead_of_its_peers(job: Job) -> float:
-    """The age of a resumed Job's pods. Times have whole seconds, and the Jobs of the same second were seen first."""
+    """The creation time that a resumed Job's pods get in line: a second before the Job's own.
+
+    Times have whole seconds, so the pods would otherwise stand behind the other Jobs of that second.
+    """
     return max(job.created - 1, 0)
 
 
 def _like(workload: Workload, earlier: dict[str, Pod]) -> Workload:
+    """The Workload with the sizes, priority and user that its Job's earlier pods had. `earlier` is by role."""
     pod, gang = earlier.get(workload.role), workload.gang
     if gang and gang.roles:
         roles = (role._replace(size=earlier[role.name].demand) if role.name in earlier else role for role in gang.roles)

@@ -88,6 +88,8 @@ class Jobs(Stage):
                 dealings.tries = 0
         if not record.gated:
             top.has_run = True
+            if record.deleted_at and not top.is_held:
+                self._pod_left(chain)
             if top.is_held and (record.deleted_at or not self._pipeline.engine.view.pod(top.address.uid)):
                 self._outdated_jobs[top] = None
             return replace(record, condemned=True) if top.is_held else record
@@ -114,11 +116,16 @@ class Jobs(Stage):
         if chain := self.tracker.chain(uid):
             if chain[-1].is_held:
                 self._outdated_jobs[chain[-1]] = None
-            elif any(job.terms.deadline is not None for job in chain):
-                self.suspending.look_at(chain[-1], self._pipeline.clock() + 1)
+            else:
+                self._pod_left(chain)
         self.tracker.own(uid, "")
         self._spare.discard(uid)
         self._new.discard(uid)
+
+    def _pod_left(self, chain: list[Job]) -> None:
+        """A pod has ended or is terminating, so its Job's deadline may now run with no pod at work."""
+        if any(job.terms.deadline is not None for job in chain):
+            self.suspending.look_at(chain[-1], self._pipeline.clock() + 1)
 
     def uids(self) -> Collection[str]:
         return self.tracker.owned() - self.tracker.jobs.keys()
@@ -142,7 +149,8 @@ class Jobs(Stage):
             self.workloads.give_up(job)
         if runs and not job.owner:
             self._count_resumption(job, by_another=was_held and not ours and self._leads)
-        elif job.dealings and job.dealings.stopping:
+        # Someone may have resumed the Job before the watch showed our suspension.
+        if job.dealings and job.dealings.stopping:
             job.dealings.stopping, job.dealings.stopped_at = False, now
         if not exists:
             self.suspending.look_at(job, None)
@@ -156,6 +164,7 @@ class Jobs(Stage):
         shown = {Marker.HELD: 1, Marker.RESUMED_BY_HAND: 1, Marker.HELD_AGAIN: 2}.get(job.marker, 0)
         if shown or by_another:
             job.deal().resumed_by_hand = max(job.deal().resumed_by_hand + by_another, shown)
+        if job.marker.holds or by_another:
             self.suspending.look_at(job, self._pipeline.clock())
 
     def show_again(self, namespace: str = "") -> None:

@@ -3,9 +3,12 @@
 import pytest
 
 from gatekeeper.core.model.records import JobTie
+from gatekeeper.kube import wire
 from gatekeeper.sources.jobs.suspending import RETRY_AFTER
+from gatekeeper.sources.pods.pods import timestamp
 from tests.sources.jobs.cluster import Cluster
 from tests.sources.jobs.test_kinds import IGNORE, SPECS
+from tests.sources.objects import decode
 from tests.sources.pipeline.gangs import AUTO, template
 
 DEADLINE = {"activeDeadlineSeconds": 100}
@@ -64,6 +67,23 @@ def test_a_suspension_that_failed_puts_the_pods_back_in_line_and_is_tried_again(
     c.jobs.suspending.failed(write, c.now)
     assert (c.settle(), c.reason("p"), c.written) == ("", "QuotaExceeded", [])
     assert (c.wait(int(RETRY_AFTER)), c.written) == ("", [("job", "true")])
+
+
+@pytest.mark.parametrize("marker", ["true", ""])
+def test_a_suspension_that_is_undone_before_the_watch_shows_it_leaves_no_pod_out_of_line(marker):
+    c = full()
+    c.job(**DEADLINE), c.make("p", "job")
+    c.now += 2
+    (write,) = c.jobs.writes()
+    c.jobs.suspending.applied(write, c.now)
+    c.end("first")
+    assert (c.edit("job", marker, suspend=False), c.wait(int(RETRY_AFTER))) == ("", "p")
+
+
+def test_a_held_job_whose_deadline_cannot_be_read_is_still_resumed():
+    c = full()
+    c.job(held=True), c.edit("job", activeDeadlineSeconds="soon")
+    assert (c.end("first"), c.written) == ("job", [("job", "")])
 
 
 def test_a_suspended_job_keeps_its_age_and_so_do_its_new_pods():
@@ -132,6 +152,15 @@ def test_room_for_one_job_of_four_pods_resumes_one_job():
     assert ([c.make(name, "a") for name in "wxyz"], c.reserved) == (list("wxyz"), 0)
 
 
+@pytest.mark.parametrize(
+    ("completions", "status"), [(5, {"succeeded": 4}), (5, {"succeeded": 2, "failedIndexes": "2-3"})]
+)
+def test_a_partly_completed_job_reserves_only_for_the_pods_that_it_has_left(completions, status):
+    c = full(4)
+    c.job(held=True, parallelism=4, completions=completions), c.edit("job", status=status)
+    assert (c.end("first"), c.reserved) == ("job", 1)
+
+
 @pytest.mark.parametrize("notes", [{}, AUTO])
 def test_what_no_pod_takes_up_lapses(notes):
     c = Cluster(2)
@@ -157,11 +186,39 @@ def test_a_job_whose_pods_are_larger_than_its_template_waits_again_at_their_size
 # Someone else's resumption.
 
 
+def test_a_job_is_suspended_once_its_only_release_has_been_taken_back():
+    c = Cluster()
+    c.job(**DEADLINE), c.queue("q", mode="Hold"), c.make("p", "job"), c.queue("q"), c.flush()
+    (release,) = c.engine.decide(c.now)
+    c.now += 5
+    assert not list(c.jobs.writes())
+    c.queue("q", mode="Hold"), c.flush()
+    assert not c.engine.confirm(release, c.now)
+    assert (c.wait(3), c.written) == ("", [("job", "true")])
+
+
+def test_a_job_is_suspended_while_its_last_released_pod_is_still_stopping():
+    c = Cluster()
+    c.job(**DEADLINE), c.make("p1 p2", "job"), c.wait(10)
+    c.pods["p1"]["metadata"]["deletionTimestamp"] = timestamp(c.now + 600)
+    c.changed(decode(c.pods["p1"], wire.Pod))
+    assert (c.wait(3), c.written) == ("", [("job", "true")])
+
+
 def test_a_job_that_is_resumed_by_hand_waits_at_the_gate():
     c = full(waitingJobs="Suspend")
     c.job(held=True), c.edit("job", suspend=False), c.make("p", "job"), c.wait(60)
     assert (c.written, c.reason("p"), c.reserved) == ([("job", "resumed-by-hand")], "QuotaExceeded", 0)
     assert (c.edit("job", suspend=True), c.end("p first"), len(c.written)) == ("", "", 1)
+
+
+def test_a_job_that_is_resumed_by_hand_before_its_suspension_is_seen_gets_back_in_line():
+    c = full()
+    c.job(**DEADLINE), c.make("p", "job")
+    c.now += 5
+    assert [write.action.name for write in c.jobs.writes()] == ["SUSPEND"]
+    c.edit("job", "true", suspend=False)
+    assert c.end("first") == "p"
 
 
 @pytest.mark.parametrize(
@@ -206,7 +263,7 @@ def test_the_topmost_job_is_suspended_for_its_childs_deadline_and_a_child_never(
     c = full()
     c.create("JobSet", "set", SPECS["JobSet"]), c.create("Job", "child", SPECS["Job"] | DEADLINE, owner="set")
     c.make("p", "child")
-    assert (c.engine.view.pod("p").job, c.wait(2), c.written) == (JobTie("set"), "", [("set", "true")])
+    assert (c.engine.view.pod("p").job, c.wait(2), c.written) == (JobTie("set", True, 100), "", [("set", "true")])
 
 
 def test_a_rayjob_can_spare_a_worker_but_not_its_head():
