@@ -154,7 +154,9 @@ class Ours(Contender):
             eviction={"whenBorrowing": True, "whenUnstartedFor": f"{patience}s", "minRuntime": "5s"},
         )
         for name in TEAMS:
-            await self.team.queue(f"org.{name}", flavors=[{"name": it, "guaranteed": {GPU: self.guarantee}} for it in flavors])
+            await self.team.queue(
+                f"org.{name}", flavors=[{"name": it, "guaranteed": {GPU: self.guarantee}} for it in flavors]
+            )
 
     def name_queue(self, job, team):
         job["spec"]["template"]["metadata"]["annotations"][names.QUEUE] = f"{self.team.prefix}org.{team}"
@@ -231,7 +233,9 @@ async def compare(report, seed, hours, patience, gpus):
         await stack.enter_async_context(in_background(balancer.run()))
         gatekeeper = Gatekeeper(cluster := sandbox.cluster, sandbox, balancer)
         await gatekeeper.reset(running=False)
-        contenders = [kind(await stack.enter_async_context(Team.open(cluster, sandbox)), gpus) for kind in (Ours, Kueue)]
+        contenders = [
+            kind(await stack.enter_async_context(Team.open(cluster, sandbox)), gpus) for kind in (Ours, Kueue)
+        ]
         await contenders[0].team.may_evict()
         await gatekeeper.restart(prelude=faster(FACTOR, *_OUR_TIMINGS))
         pools = {name: pool for each in contenders for name, pool in each.pools.items()}

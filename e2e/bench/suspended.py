@@ -50,7 +50,13 @@ class Cluster:
         spec = {"suspend": True, "parallelism": 4, "completions": 4, "backoffLimit": 6, "template": template}
         if self.gangs:
             spec["completionMode"], pod["subdomain"] = "Indexed", name
-        metadata = {"name": name, "namespace": team, "uid": uid, "generation": 1, "resourceVersion": str(10**8 + number)}
+        metadata = {
+            "name": name,
+            "namespace": team,
+            "uid": uid,
+            "generation": 1,
+            "resourceVersion": str(10**8 + number),
+        }
         metadata |= {"creationTimestamp": timestamp(self.began + number), "labels": labels}
         metadata["annotations"] = {names.SUSPENDED: "true"}
         return {"metadata": metadata, "spec": spec, "status": {"conditions": [{"type": "Suspended", "status": "True"}]}}
@@ -67,7 +73,9 @@ class Cluster:
         (count, make), start = lists.get(path, (0, None)), int(params.get("continue", 0))
         end = min(start + int(params["limit"]), count)
         metadata = json.dumps({"resourceVersion": "1", "continue": str(end) if end < count else ""})
-        return f'{{"metadata":{metadata},"items":[{",".join(json.dumps(make(n)) for n in range(start, end))}]}}'.encode()
+        return (
+            f'{{"metadata":{metadata},"items":[{",".join(json.dumps(make(n)) for n in range(start, end))}]}}'.encode()
+        )
 
     async def get(self, path, shape):
         groups = [{"name": names.GROUP, "versions": [{"groupVersion": API_VERSION}]}]

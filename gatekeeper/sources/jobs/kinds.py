@@ -26,6 +26,7 @@ _SUCCESSES, _FAILURES = ("Complete", "Completed", "Succeeded", "SuccessCriteriaM
 _OWN_LABELS = frozenset(
     ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 )
+_EMPTY_SPEC = msgspec.to_builtins(wire.PodSpec())
 
 
 class _Condition(wire.Condition):
@@ -57,7 +58,7 @@ class Terms(NamedTuple):
 class FirstPod(NamedTuple):
     """The first pod that a suspended Job would make, and the sizes of all that start with that pod."""
 
-    #: A `wire.Pod` with no name, namespace or owner, encoded. The Jobs of a sweep share one.
+    #: A `wire.Pod` with no name, namespace or owner, encoded without its defaults. The Jobs of a sweep share one.
     encoded: bytes
     priority_class: str
     #: For each role that starts at once: the number of its pods and their size. The first pod's role comes first.
@@ -90,7 +91,7 @@ class JobKind:
             is_barred = marker.is_off_limits(body.metadata) or roles.evaluate(self._suspend.unless, scope).data
             deadline = roles.evaluate(self._suspend.deadline, scope)
             seconds = None if deadline.data is None else float(deadline.number())
-            return _shared(Terms(is_suspended, not is_barred, seconds, _ignores_eviction(scope["spec"])))
+            return shared(Terms(is_suspended, not is_barred, seconds, _ignores_eviction(scope["spec"])))
         except Malformed:
             # A Job that we hold must still be known to be suspended, or nothing would resume it.
             return Terms(is_suspended)
@@ -159,9 +160,10 @@ def _first_pod(row: rows.Row, inner: wire.CustomObject, made: list[replicas.Repl
         metadata.labels = {key: value for key, value in metadata.labels.items() if key not in _OWN_LABELS}
     if Value(inner.spec).at("completionMode").data == "Indexed" or names.INDEX_NODE_LABELS in metadata.annotations:
         metadata.annotations[INDEX] = "0"
-    kept = wire.Pod(metadata=wire.Metadata(labels=metadata.labels, annotations=metadata.annotations), spec=pod)
-    sizes = tuple((each.count, each.size) for each in made)
-    return _shared(FirstPod(msgspec.msgpack.encode(kept), Value(spec).at("priorityClassName").text(), sizes))
+    given = {key: value for key, value in msgspec.to_builtins(pod).items() if value != _EMPTY_SPEC[key]}
+    kept = {"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": given}
+    sizes = shared(tuple((each.count, each.size) for each in made))
+    return shared(FirstPod(msgspec.msgpack.encode(kept), Value(spec).at("priorityClassName").text(), sizes))
 
 
 def _without_sizes(spec: dict[str, Any]) -> dict[str, Any]:
@@ -186,5 +188,6 @@ def _one_of_equals(value: Any) -> Any:
     return value
 
 
-def _shared(value: T) -> T:
+def shared(value: T) -> T:
+    """One object for equal values, since tens of thousands of Jobs may wait."""
     return cast(T, _one_of_equals(value))

@@ -153,7 +153,7 @@ class _Consumer:
         read_from = metadata.generation, marker.is_off_limits(metadata), *order.read_from(metadata)
         if (read_from, marker.of(metadata), owner) != (job.read_from, job.marker, job.owner):
             was_held = job.is_held
-            job.read_from, job.marker, job.owner = read_from, marker.of(metadata), owner
+            job.read_from, job.marker, job.owner = kinds.shared(read_from), marker.of(metadata), owner
             tracker.own(metadata.uid, owner)
             self._read(job, parsed(obj))
             tracker.on_change(job, was_held)

@@ -64,6 +64,7 @@ class Terms(NamedTuple):
 
 _count = attrgetter("count")
 _NO_TERMS = Terms.of(())
+_NO_FLAVORS = frozenset[str]()
 
 
 class Gang:
@@ -81,7 +82,7 @@ class Gang:
         #: The waiting members with a claim whose devices are not known.
         self.missing_claims: dict[Member, None] = {}
         #: The flavors that the gang is charged in, once it is admitted.
-        self.flavors: frozenset[str] = frozenset()
+        self.flavors = _NO_FLAVORS
         #: The flavor that each group was last given. A new leader goes by what the roles hold.
         self.given: dict[Group, str] = {}
         self.landing = Landing()
