@@ -95,8 +95,8 @@ class Orders:
             for level in home.account.path:
                 add(level.devices_of_victims, devices, sign)
 
-    def _review(self, order: Order, now: float) -> None:
-        for home in dict.fromkeys(order.unit.members.values()) if order.unit.whole else ():
+    def _review(self, order: Order, now: float, only: Application | None = None) -> None:
+        for home in dict.fromkeys([only] if only else order.unit.members.values()) if order.unit.whole else ():
             if not home.is_over:
                 self._roster.review(home, now, evicted=order.has_effect and home.victims > 0)
 
@@ -123,8 +123,8 @@ class Orders:
             self._review(order, now)
         if application is None:
             self._drop(member, spared=False)
-            if not order.unit.members[member].victims:
-                self._review(order, now)
+            if not (home := order.unit.members[member]).victims:
+                self._review(order, now, only=home)
         elif order in self._inherited and not any(it.pod.condemned for it in (member, *order.remaining)):
             self.spare(order, now, accepted_too=True)
 
@@ -152,11 +152,11 @@ class Orders:
         order.has_effect = any(it.pod.deleted_at for it in unit.members) or bool(unit.jobs)
         self._inherited[order] = None
         self.begin([order], now)
-        self.end_inherited(now)
+        self.end_inherited(now, only=order)
 
-    def end_inherited(self, now: float) -> None:
+    def end_inherited(self, now: float, only: Order | None = None) -> None:
         """Hand out what is left of the orders that another leader began, once we lead and may evict."""
-        for order in list(self._inherited) if self.leads else ():
+        for order in ([only] if only else list(self._inherited)) if self.leads else ():
             pods = [it.pod for it in order.remaining if it.pod.deleted_at is None]
             # A held Job's controller deletes these. To evict one first could count against the Job.
             if all(
