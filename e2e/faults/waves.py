@@ -15,8 +15,8 @@ from gatekeeper.kube.errors import ClusterError
 from gatekeeper.sandbox.kubelets import EXIT_CODE, STOP_SECONDS
 from gatekeeper.sandbox.waiting import until
 
-#: Jobs at one time. About half of them fit.
-POPULATION = 14
+#: Jobs in each leaf. Under half of them fit.
+POPULATION = 5
 #: Seconds for which the workloads stay fixed after Jobs have come, and at the end. The second outlasts every retry.
 STILL, STILL_AT_LAST = 1, 15
 
@@ -33,7 +33,7 @@ class Waves:
         while not self._stopping:
             await self._arrive()
             await self._stay_still(STILL)
-            if self._random.random() < 0.7:
+            if self._random.random() < 0.5:
                 await self._wave(self._edit(*edited(self._ledger.specs, self._random)))
             await self._leave()
         self._stopped.set()
@@ -53,9 +53,8 @@ class Waves:
             await self._wave(*map(self._end, ending), ending=ending)
 
     async def _arrive(self):
-        """Most new Jobs come to the emptiest leaf, which has lent its guarantee."""
-        weights = [(1 + len(self._jobs_of(leaf))) ** -2 for leaf in JOB_LEAVES]
-        leaves = self._random.choices(JOB_LEAVES, weights, k=POPULATION - len(self._ledger.jobs))
+        """Most new Jobs come to the leaf that was just emptied, and has lent its guarantee."""
+        leaves = [leaf for leaf in JOB_LEAVES for _ in range(POPULATION - len(self._jobs_of(leaf)))]
         await self._wave(*map(self._create, map(self._invent, leaves)))
 
     async def _leave(self):
