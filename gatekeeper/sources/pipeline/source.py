@@ -75,7 +75,7 @@ class Source:
 
     def catch_up(self) -> bool:
         """Pass on to the engine a short part of what the feeds have changed. Returns whether more is left."""
-        until = time.monotonic() + _SLICE
+        until, was_resolved = time.monotonic() + _SLICE, bool(self.queues.changed)
         while steps := self._steps or self._next_steps():
             self._steps = steps
             for uid in steps:
@@ -86,7 +86,7 @@ class Source:
             self._steps = None
         if changed := self.queues.changed:
             # Resolving every queue may have used up the slice.
-            if time.monotonic() > until:
+            if not was_resolved and time.monotonic() > until:
                 return True
             self._configure(changed)
             return bool(changed) or any(stage.has_work for stage in self._stages if not self.paused)
