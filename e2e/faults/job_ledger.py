@@ -169,8 +169,13 @@ class JobLedger:
 
     def describe(self, name):
         job = self.jobs[name]
-        pods, state = job["spec"]["parallelism"], "suspended" if job["spec"]["suspend"] else f"{len(self.running(job))} run"
-        return f"{name} in {_queue(job)}: {'a gang of ' * _is_gang(job)}{pods} pods, {dict(_whole(job))} in all, {state}"
+        pods, state = (
+            job["spec"]["parallelism"],
+            "suspended" if job["spec"]["suspend"] else f"{len(self.running(job))} run",
+        )
+        return (
+            f"{name} in {_queue(job)}: {'a gang of ' * _is_gang(job)}{pods} pods, {dict(_whole(job))} in all, {state}"
+        )
 
     def owed(self):
         """What the controller, or Kubernetes, has yet to do. After each wave, this must come to be empty."""

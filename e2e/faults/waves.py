@@ -85,8 +85,14 @@ class Waves:
 
     async def _describe(self):
         """The queues, and each Job with the last that it was told."""
-        events = sorted(await self._cluster.list("Event", self._namespace), key=lambda it: it.get("lastTimestamp") or "")
-        told = {it["involvedObject"]["name"]: it["message"] for it in events if it["source"].get("component") == names.PRODUCT}
+        events = sorted(
+            await self._cluster.list("Event", self._namespace), key=lambda it: it.get("lastTimestamp") or ""
+        )
+        told = {
+            it["involvedObject"]["name"]: it["message"]
+            for it in events
+            if it["source"].get("component") == names.PRODUCT
+        }
         lines = [f"{name}: {spec}" for name, spec in self._ledger.specs.items()]
         return "\n".join(lines + [f"{self._ledger.describe(name)}. {told.get(name, '')}" for name in self._ledger.jobs])
 

@@ -136,7 +136,7 @@ def test_a_victim_that_is_owed_is_found_in_whichever_order_the_watches_tell(h, o
     h.unread = list(order(h.unread))
     h.replay()
     [violation] = h.violations
-    assert violation == f"k at version 11 was evicted, although it was owed: a held {({CHIPS: 2})}"
+    assert violation == f"k at version 11 was evicted, although it was owed: a held { ({CHIPS: 2}) }"
 
 
 @pytest.mark.parametrize("is_fixed", [False, True])

@@ -75,7 +75,7 @@ class Source:
 
     def catch_up(self) -> bool:
         """Pass on to the engine a short part of what the feeds have changed. Returns whether more is left."""
-        until, was_resolved = time.monotonic() + _SLICE, bool(self.queues.changed)
+        until = time.monotonic() + _SLICE
         while steps := self._steps or self._next_steps():
             self._steps = steps
             for uid in steps:
@@ -85,9 +85,6 @@ class Source:
                     return True
             self._steps = None
         if changed := self.queues.changed:
-            # Resolving every queue may have used up the slice.
-            if not was_resolved and time.monotonic() > until:
-                return True
             self._configure(changed)
             return bool(changed) or any(stage.has_work for stage in self._stages if not self.paused)
         return False

@@ -137,7 +137,8 @@ def _by_the_clock(
     changes = timetable(tuple(window.schedule for window in queue.windows), zone, now)
     (_, present), *later = ((when, spec if index is None else in_windows[index]) for when, index in changes)
     in_force = replace(present, switches=tuple(Switch(when, it.window, it.max) for when, it in later))
-    written = (queue.guaranteed, queue.user_max, *(part for it in queue.windows for part in (it.max, it.guaranteed)))
+    written: list[Mapping[str, int | Fraction]] = [queue.guaranteed, queue.user_max]
+    written += (part for it in queue.windows for part in (it.max, it.guaranteed))
     is_plain = all(isinstance(amount, int) for part in written for amount in part.values())
     return Timed(in_force, Span(now, lasts_until(changes)), (spec, queue, zone), None if is_plain else above)
 

@@ -177,9 +177,8 @@ def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_lo
     for number in range(500):
         apply(f"q{number}", max={"cpu": "50%"})
     queues = source.engine.tree.queues
-    while len(queues) == 1:
-        assert source.catch_up()
-    assert len(queues) < 500
+    assert source.catch_up()
+    assert 1 < len(queues) < 500
     apply("root", max={"cpu": 20})
     source.queues.objects.deleted("q0", None)
     source.queues.objects.deleted("q499", None)
