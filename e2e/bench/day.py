@@ -6,7 +6,8 @@ and takes its own back.
 
 A second stands for a minute, in the Jobs and in the timeouts. These keep their real length, and so weigh 60 times too
 much: Karpenter's half a minute to remove an empty node and its 10 s between tries for a pod, the scheduler's back-off,
-the Job controller's and Kueue's batches of 1 s, and the product's waits for the control plane.
+the Job controller's and Kueue's batches of 1 s, and the product's waits for the control plane and its 10 s between
+looks at an overdue gang.
 """
 
 import asyncio
@@ -143,7 +144,7 @@ class Ours(Contender):
     NAME, TITLE = "ours", names.PRODUCT
 
     async def make_queues(self, patience):
-        """The three durations that `patience` does not give are the defaults."""
+        """Every duration but `patience` is the default, shortened."""
         flavors = [await self.team.flavor(pool, {POOL: pool}, resources=[GPU]) for pool in self.pools]
         await self.team.queue(
             "org",

@@ -58,7 +58,8 @@ class Saving:
     least_short: int
     shrank_at: float
     paused_until: float | None = None
-    next_pause: float = PATIENCE
+    #: How often saving has paused because the saver got nowhere. Each pause is twice as long as the last.
+    pauses: int = 0
     #: Whether the present pause is the level's, and so outlasts the saver.
     pauses_level: bool = False
     #: Whether the saver has waited `backfill_for`. Until then it holds back only borrowers.
@@ -230,8 +231,8 @@ class _Review(dict[Request, _Facts]):
             saving.paused_until, saving.handed_over, saving.pauses_level = None, False, False
         else:
             if saving.paused_until is None and now >= saving.shrank_at + PATIENCE:
-                saving.paused_until = now + saving.next_pause
-                saving.next_pause *= 2
+                saving.paused_until = now + PATIENCE * 2**saving.pauses
+                saving.pauses += 1
             due = saving.paused_until or PATIENCE + (saving.began if saving.handed_over else saving.shrank_at)
             if due < self.next or not saving.ripe:
                 self.next = min(self.next, due, math.inf if saving.ripe else ripens)
