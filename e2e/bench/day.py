@@ -35,7 +35,7 @@ from gatekeeper.sandbox.waiting import in_background
 
 HOURS = 10
 #: The minutes that a Job may take to start: Kueue's `waitForPodsReady.timeout`, and our `whenUnstartedFor`. Both
-#: manuals have this figure.
+#: manuals have this figure. At 5, the delays that keep their real length make Kueue stop Jobs that are about to run.
 PATIENCE = 30
 FACTOR = 60
 #: The quota of GPUs in each pool.
