@@ -1590,6 +1590,7 @@ spec:
         operations: [CREATE, UPDATE]
         # Both subresources can change labels too.
         resources: [namespaces, namespaces/status, namespaces/finalize]
+        scope: "*"
   matchConditions:
     - name: begins-a-bypass
       expression: |-
@@ -1925,7 +1926,8 @@ spec:
             !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'quota-gatekeeper.io/quota')) ||
           (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
            'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-           'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).exists(key,
+           'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at',
+           'quota-gatekeeper.io/evicting']).exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] ||
             object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
   variables:
@@ -1944,7 +1946,8 @@ spec:
         variables.queues[0] != '' && variables.queues[0] == variables.queues[1] &&
         (['quota-gatekeeper.io/queue', 'quota-gatekeeper.io/application', 'quota-gatekeeper.io/application-label',
          'quota-gatekeeper.io/gang', 'quota-gatekeeper.io/gang-size', 'quota-gatekeeper.io/gang-reserve',
-         'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at']).all(key,
+         'quota-gatekeeper.io/gang-topology', 'quota-gatekeeper.io/index-node-labels', 'quota-gatekeeper.io/flavor'] + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at',
+         'quota-gatekeeper.io/evicting']).all(key,
           !(object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) &&
           (key == 'quota-gatekeeper.io/queue' ||
             !(object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))

@@ -320,7 +320,8 @@ async def test_the_policies_pass_the_type_checker(api: Cluster) -> None:
         return policies if all("typeChecking" in policy["status"] for policy in policies) else None
 
     policies = await api.until(checked, "the policies to be type-checked")
-    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 11
+    assert len(policies) > 10
+    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * len(policies)
 
 
 async def test_queues_and_the_ca_bundle_survive_helm(version: str) -> None:

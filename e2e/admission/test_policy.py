@@ -35,11 +35,21 @@ PLAIN, DEFAULTED, YUNIKORN = "plain", "defaulted", "yunikorn"
 # Nothing listens at the webhook's port. Only a pod whose label names a configuration can be sent to it.
 PROBE = "probe"
 
-NEVER_READ_FROM_A_POD = (names.GATE, names.DEFAULT_QUEUE, names.TAKEOVER)
+NEVER_READ_FROM_A_POD = (
+    names.GATE,
+    names.DEFAULT_QUEUE,
+    names.TAKEOVER,
+    names.BYPASS,
+    names.PROVISION,
+    names.RETRIED_AT,
+    names.SUSPENDED,
+)
+#: A priority has a policy of its own, and has no effect once a pod is released.
+NOT_FROZEN = (*NEVER_READ_FROM_A_POD, names.PRIORITY)
 POD_KEYS = sorted(
     value
     for value in vars(names).values()
-    if isinstance(value, str) and value.startswith(f"{names.GROUP}/") and value not in NEVER_READ_FROM_A_POD
+    if isinstance(value, str) and value.startswith(f"{names.GROUP}/") and value not in NOT_FROZEN
 )
 OTHER_GATE = "example.com/other"
 THEN = "2025-01-01T00:00:00Z"
@@ -292,6 +302,7 @@ async def test_a_person_cannot_give_a_gated_pod_another_user(admin: Cluster, sys
 
 async def test_a_pod_born_on_a_node_cannot_claim_to_have_been_released(tenant: Cluster) -> None:
     copy = released()
+    del copy["metadata"]["annotations"][names.QUEUE]
     copy["spec"]["nodeName"] = "node"
     assert "written only when a pod is released" in await refusal(tenant.create(copy))
 

@@ -197,7 +197,8 @@ async def test_a_job_reaches_the_webhook_only_with_a_key_to_copy_or_a_user_to_wr
     )
     for name in ("plain", "own"):
         await team.cluster.patch("Job", name, {"metadata": {"labels": {"c": "d", **queue}}}, team.namespace)
-    assert await reviews() - before == 2
+    # `own` comes twice: for its queue, which must not be lost, and as a new Job that may have to start suspended.
+    assert await reviews() - before == 3
 
 
 @pytest.mark.parametrize(

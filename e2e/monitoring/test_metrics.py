@@ -62,6 +62,8 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     reclaim, leader = await lend_a_guarantee(team), await gatekeeper.leader()
     async with Prometheus.scraping(leader) as prometheus:
         half = await team.queue("half")
+        # A rate needs a sample from before the release.
+        await prometheus.expect(f'{P}released_pods_total{{queue="root.{half}"}}', [0])
         await team.job("half", parallelism=2, queue=half, cpu=33, annotations={names.GANG: "auto"})
         await team.expect(released=2, running=1, selector="app=half", settle=0)
         await refuse(team, "half")
@@ -195,9 +197,8 @@ async def test_a_deleted_queues_series_go_although_its_pods_stay(gatekeeper, tea
 
     await team.cluster.delete("QuotaQueue", queue)
     await expect(gatekeeper, 1, "waiting_pods", queue="(missing)", reason="QueueNotFound")
-    # The usage counter's stay for a last scrape.
     left = {each.name for each in await samples(await gatekeeper.leader()) if queue in str(each.labels)}
-    assert left == {f"{P}usage_seconds_total"}
+    assert not left
     await expect(gatekeeper, 2, "queue_used", queue="root", resource="cpu")
 
 

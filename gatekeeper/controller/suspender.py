@@ -81,7 +81,6 @@ class Suspender:
             self._jobs.suspending.failed(write, time.time())
             self._wake()
             return cause
-        self._jobs.suspending.applied(write, time.time())
         if write.action is Action.SUSPEND:
             log.info("suspended", extra=name)
         return None

@@ -43,6 +43,8 @@ class Wanted:
         #: The kinds of the source's own feeds that must be listed again, since the source now keeps more of their
         #: objects.
         self.relist: set[str] = set()
+        #: Called with a kind that a pod needs, and that could not be read. Its operator may just have been installed.
+        self.on_miss: Callable[[str], None] = lambda kind: None
         self.on_change: Callable[[], None] = lambda: None
         self.on_rescan: Callable[[str], None] = lambda namespace: None
 

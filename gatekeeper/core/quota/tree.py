@@ -338,4 +338,12 @@ def _for_members(queue: Queue) -> tuple[object, ...]:
     """The settings from which something is worked out for each pod when it joins the queue."""
     has_deadline = queue.eviction.when_unstarted_for or queue.eviction.when_running_for
     eviction = queue.eviction, has_deadline and (queue.mode, queue.is_known)
-    return queue.exists, queue.is_leaf, queue.offer, queue.limits_users, bool(queue.half_life), eviction
+    return (
+        queue.exists,
+        queue.is_leaf,
+        queue.offer,
+        queue.limits_users,
+        bool(queue.half_life),
+        eviction,
+        queue.gang_timeout,
+    )

@@ -61,6 +61,8 @@ class Objects:
             consumer = Both(self.stores[kind], also) if also else self.stores[kind]
             feed = Feed(kind.name, (kind.group, kind.plural), wire.Unparsed, consumer, bears_on_quota=False)
             self._wanted.feed(replace(feed, report=partial(self._report, kind)))
+        elif self._problems[kind]:
+            self._wanted.on_miss(kind.name)
 
     def expect(self, kind: Kind, namespace: str, name: str, body: wire.CustomObject | None) -> None:
         """Stand in for an object that does not exist yet or, with `None`, no longer."""

@@ -82,12 +82,7 @@ class Suspending:
                 dealings.marked = marker
                 self._timers.set(job, now + BY_HAND_PATIENCE[0])
                 yield Write(job, Action.MARK, marker, job.version)
-            elif dealings and dealings.stopping:
-                if dealings.seen_by is not None and now >= dealings.seen_by:
-                    self._stop_waiting(job)
-                else:
-                    self._timers.set(job, dealings.seen_by)
-            elif self.waits_in_vain(job, now):
+            elif not (dealings and dealings.stopping) and self.waits_in_vain(job, now):
                 self._pause_if_resumed_in_vain(job, now)
                 yield self.stop(job)
 
@@ -119,20 +114,9 @@ class Suspending:
         """Decide to suspend a Job."""
         dealings, live = job.deal(), filter(None, map(self._engine.view.pod, self._tracker.pods(job)))
         dealings.pods |= {pod.role: pod for pod in live}
-        dealings.stopping, dealings.seen_by, dealings.marked = True, None, Marker.NONE
+        dealings.stopping, dealings.marked = True, Marker.NONE
         self._on_stop(job)
         return Write(job, Action.SUSPEND, Marker.HELD_AGAIN if dealings.resumed_by_hand else Marker.HELD, job.version)
-
-    def applied(self, write: Write, now: float) -> None:
-        """A write was applied. The watch may never show a suspension, if another writer undoes it at once."""
-        if write.action is Action.SUSPEND and write.job.address.uid in self._tracker.jobs:
-            write.job.deal().seen_by = now + RETRY_AFTER
-            self._timers.set(write.job, now + RETRY_AFTER)
-
-    def _stop_waiting(self, job: Job) -> None:
-        """Put the gated pods of a Job that still runs back in line."""
-        job.deal().stopping = False
-        self._on_stop(job)
 
     def failed(self, write: Write, now: float) -> None:
         """A write was not applied. Its Job is looked at again later."""

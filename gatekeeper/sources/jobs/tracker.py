@@ -24,8 +24,6 @@ class Dealings:
     marked: Marker = Marker.NONE
     #: Set from our decision to suspend the Job until that is seen or fails. Its gated pods are out of line meanwhile.
     stopping: bool = False
-    #: Once that suspension has been written: when we stop waiting for the watch to show it.
-    seen_by: float | None = None
     stopped_at: float = 0.0
     resumed_at: float = 0.0
     #: Set once no Workload could be made of the Job, which is then never suspended again.

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 #: How often to look for a CRD that is not installed.
 DISCOVERY_INTERVAL = 15.0
+#: A pod that needs a kind which was not served brings the next look forward, to no sooner than this after the last.
+_SOONEST_DISCOVERY = 1.0
 #: How long the first decision waits for the collections that only some pods need.
 FIRST_LISTS_WAIT = 3.0
 #: How long a takeover waits for its lists. A cold start can do without some kinds, and so may be quicker.
@@ -66,6 +69,7 @@ class Mirror:
         #: The watches of the feeds that bear on quota, by the feed's `id`.
         self._bearing: dict[int, Watch[wire.Object]] = {}
         self._watches: dict[str, Watch[wire.Object]] = {}
+        self._missed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     @property
     def complete(self) -> bool:
@@ -126,7 +130,7 @@ class Mirror:
         await self._recall()
 
     async def run(self) -> None:
-        self._wanted.on_change = self._wants_more
+        self._wanted.on_change, self._wanted.on_miss = self._wants_more, lambda kind: self._missed[kind].set()
         async with asyncio.TaskGroup() as tasks:
             listed = []
             for feed in self._feeds:
@@ -243,7 +247,8 @@ class Mirror:
         """
         backoff = Backoff(longest=DISCOVERY_INTERVAL)
         while True:
-            pause = DISCOVERY_INTERVAL
+            pause, missed = None, self._missed[feed.kind]
+            missed.clear()
             try:
                 if watch := await self._list_if_served(feed):
                     tried.set()
@@ -257,7 +262,10 @@ class Mirror:
             self._bearing.pop(id(feed), None)
             tried.set()
             self._on_change()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(min(_SOONEST_DISCOVERY, DISCOVERY_INTERVAL) if pause is None else pause)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(DISCOVERY_INTERVAL - _SOONEST_DISCOVERY if pause is None else 0):
+                    await missed.wait()
 
     async def _rescan_as_needed(self) -> None:
         backoff = Backoff()

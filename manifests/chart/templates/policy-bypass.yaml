@@ -39,6 +39,7 @@
         operations: [CREATE, UPDATE]
         # Both subresources can change labels too.
         resources: [namespaces, namespaces/status, namespaces/finalize]
+        scope: "*"
   matchConditions:
     - name: begins-a-bypass
       expression: |-

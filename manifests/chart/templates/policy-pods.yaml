@@ -1,6 +1,7 @@
 {{- /* CEL: the keys that the controller reads. */}}
 {{- define "gatekeeper.cel.keys" -}}
-({{ include "gatekeeper.cel.settings" . }} + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at'])
+({{ include "gatekeeper.cel.settings" . }} + ['quota-gatekeeper.io/user', 'quota-gatekeeper.io/admitted-at',
+ 'quota-gatekeeper.io/evicting'])
 {{- end }}
 
 {{- /* CEL: whether an update adds, changes or removes `key`. Takes "annotations" or "labels". */}}

@@ -74,10 +74,7 @@ def test_a_suspension_that_is_undone_before_the_watch_shows_it_leaves_no_pod_out
     c = full()
     c.job(**DEADLINE), c.make("p", "job")
     c.now += 2
-    (write,) = c.jobs.writes()
-    c.jobs.suspending.applied(write, c.now)
-    c.end("first")
-    assert (c.edit("job", marker, suspend=False), c.wait(int(RETRY_AFTER))) == ("", "p")
+    assert (len(list(c.jobs.writes())), c.end("first"), c.edit("job", marker, suspend=False)) == (1, "", "p")
 
 
 def test_a_held_job_whose_deadline_cannot_be_read_is_still_resumed():
