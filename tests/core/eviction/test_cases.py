@@ -35,7 +35,7 @@ def churn(w):
 # Who is owed, and who borrows.
 
 
-@pytest.mark.parametrize("order", map("".join, permutations("abc")))
+@pytest.mark.parametrize("order", ["".join(each) for each in permutations("abc")])
 def test_queues_that_are_guaranteed_different_resources_do_not_evict_each_other(w, order):
     w.queue("root", max={"cpu": 10, "memory": 100, "gpu": 4}, eviction=LENDS)
     w.queue("a", guaranteed={"gpu": 4}), w.queue("b", guaranteed={"cpu": 10}), w.queue("c", guaranteed={"memory": 100})
