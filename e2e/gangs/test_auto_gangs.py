@@ -185,6 +185,7 @@ async def test_a_new_leader_finishes_a_half_released_gang_first_and_counts_membe
     queue = await team.queue("q", max={"cpu": 3})
     await pytorchjob(team, "a", workers=2)
     await members(team, queue, "a-master", "a-worker-0")
+    await team.expect(released={"a-master", "a-worker-0"})
     await team.pod("other", queue=queue, cpu=1)
     await team.expect(released={"a-master", "a-worker-0"}, gated={"other"})
     await gatekeeper.restart()

@@ -22,6 +22,9 @@ from gatekeeper.core.workloads.member import created
 
 #: Saving pauses when the shortfall has not shrunk for this long. The first pause lasts this long too.
 PATIENCE = 15 * 60.0
+#: The end of a pause that began with nothing free. Such a saving kept nothing idle, so it resumes with the first quota
+#: that it can keep. Otherwise a level full of long pods would hand each freed unit to a small request.
+_UNTIL_QUOTA_IS_FREED = math.inf
 
 Firsts = Mapping[Key, Request]
 
@@ -222,7 +225,10 @@ class _Review(dict[Request, _Facts]):
                 saving.paused_until, saving.pauses_level = now + PATIENCE, True
         saving.ripe = now >= (ripens := self[saving.saver].ripens)
         short = saving.amount - free if saving.amount > free else 0
-        resumes = saving.paused_until is not None and now >= saving.paused_until
+        if saving.paused_until == _UNTIL_QUOTA_IS_FREED:
+            resumes = bool(free and short)
+        else:
+            resumes = saving.paused_until is not None and now >= saving.paused_until
         if resumes:
             saving.began, saving.handed_over, saving.pauses_level = now, False, False
         if resumes or (saving.paused_until is None and short < saving.least_short):
@@ -231,8 +237,8 @@ class _Review(dict[Request, _Facts]):
             saving.paused_until, saving.handed_over, saving.pauses_level = None, False, False
         else:
             if saving.paused_until is None and now >= saving.shrank_at + PATIENCE:
-                saving.paused_until = now + PATIENCE * 2**saving.pauses
-                saving.pauses += 1
+                saving.paused_until = now + PATIENCE * 2**saving.pauses if free else _UNTIL_QUOTA_IS_FREED
+                saving.pauses += bool(free)
             due = saving.paused_until or PATIENCE + (saving.began if saving.handed_over else saving.shrank_at)
             if due < self.next or not saving.ripe:
                 self.next = min(self.next, due, math.inf if saving.ripe else ripens)

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from gatekeeper.core.model.records import Reason
 from tests.core.world import MINUTE, many
 
@@ -137,6 +139,16 @@ def test_progress_postpones_the_pause(w):
     w.end("a")
     assert w.wait(14 * MINUTE) == ""
     assert w.wait(MINUTE) == "small"
+
+
+@pytest.mark.parametrize("small_queue", ["a", "b"])
+def test_a_large_pod_gets_its_turn_in_a_queue_that_is_full_of_long_small_pods(w, small_queue):
+    w.queue("root", max={"cpu": 4}), w.queue("a"), w.queue("b")
+    w.create(many("long", 4), small_queue, cpu=1)
+    w.create("big", "a", cpu=2)
+    w.create(many("small", 9), small_queue, cpu=1)
+    first, second, *_ = many("long", 4).split()
+    assert (w.wait(25 * MINUTE), w.end(first), w.wait(10 * MINUTE), w.end(second)) == ("", "", "", "big")
 
 
 def test_strict_order_never_pauses(w):
