@@ -1,5 +1,7 @@
 """A Job as a victim, on the real Job controller. It must never count a failure."""
 
+import asyncio
+
 import pytest
 
 from e2e.eviction.lending import lend, run, told, until_message
@@ -22,6 +24,8 @@ async def test_a_job_is_suspended_whole_and_runs_again_ahead_of_a_later_pod(team
     owner, borrower = await lend(team, 4, 1)
     await team.job("work", queue=borrower, parallelism=4, cpu=1, annotations=notes, job=FRAGILE)
     await team.expect(running=4, settle=0)
+    # Creation times have whole seconds.
+    await asyncio.sleep(1)
     await team.pod("later", queue=borrower, cpu=4)
     await team.pod("owed", queue=owner, cpu=1)
     await team.expect(running={"owed"}, selector="!app", settle=0)

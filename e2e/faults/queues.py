@@ -25,6 +25,7 @@ SPECS = {
     "soak-b": {
         "max": {"cpu": "72", "memory": "170Gi"},
         "guaranteed": {"cpu": "36"},
+        "waitingJobs": "Gate",
         "eviction": {"whenBorrowing": True, "whenOutranked": True, "minRuntime": "0s"},
     },
     "soak-b.x": {"max": {"cpu": "44"}, "guaranteed": {"cpu": "36"}},

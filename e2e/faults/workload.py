@@ -191,6 +191,9 @@ class Workload:
         owner = {"apiVersion": "batch/v1", "kind": "Job"}
         template = {"metadata": pods[0]["metadata"] | {"name": ""}, "spec": pods[0]["spec"]}
         spec = {"parallelism": len(pods), "completions": len(pods), "template": template}
+        # Nothing would delete a suspended Job's pods here, so these Jobs let their pods be evicted.
+        ignored = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+        spec["podFailurePolicy"] = {"rules": [ignored]}
         uid = await self._create(owner | {"metadata": {"name": name}, "spec": spec}, self._jobs_path)
         for pod in pods:
             pod["metadata"]["ownerReferences"] = [owner | {"name": name, "uid": uid, "controller": True}]

@@ -140,8 +140,8 @@ async def about(client: Client, namespace: str | None, name: str, yunikorn_names
     else:
         answer.message = _not_waiting(pod)
         if pod.metadata.deletion_timestamp:
-            event = (await reader.last_events(namespace, pod.metadata.uid)).get(pod.metadata.uid)
-            answer.message += f" {event.message}" if event and event.reason in disruption.STOPPED else ""
+            event = (await reader.last_events(namespace, pod.metadata.uid, disruption.STOPPED)).get(pod.metadata.uid)
+            answer.message += f" {event.message}" if event else ""
     if answer.reason == Reason.PLACING or (pod and _may_be_in_a_released_gang(pod)):
         with reader.if_allowed():
             answer.gang = await placement.of_pods(reader, found, await find_controller(client, yunikorn_namespace))

@@ -1,11 +1,12 @@
 """Reading as much of the cluster as the user may, and keeping the names of the rights that the user lacks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
 from gatekeeper.cli import status
+from gatekeeper.core.model.records import Reason
 from gatekeeper.kube import discovery, events, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ApiError
@@ -97,9 +98,12 @@ class Reader:
         live = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
         return Listing(self.client, f"/api/v1/namespaces/{quote(namespace, safe='')}/pods", wire.Pod, live)
 
-    async def last_events(self, namespace: str, uid: str | None = None) -> dict[str, events.Event]:
+    async def last_events(
+        self, namespace: str, uid: str | None = None, reasons: Container[str] = frozenset(Reason)
+    ) -> dict[str, events.Event]:
+        """By UID, each object's latest event with one of these reasons: by default, a reason to wait."""
         with self.if_allowed():
-            return await events.latest(self.client, namespace, uid)
+            return await events.latest(self.client, namespace, reasons, uid)
         return {}
 
     async def _read_within(self, feed: Feed, namespace: str) -> None:

@@ -1,6 +1,7 @@
 """Writes and reads our Kubernetes Events. An object has one Event for each reason, which is updated in place."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import quote
@@ -78,20 +79,21 @@ class Event(wire.Wire):
         return self.last_timestamp.timestamp() if self.last_timestamp else 0
 
 
-async def latest(client: Client, namespace: str, uid: str | None = None) -> dict[str, Event]:
-    """Our latest Event on each object in the namespace, or only on the object `uid`, keyed by the object's UID."""
-    return await _latest(client, namespace, f"source={names.PRODUCT}" + (f",involvedObject.uid={uid}" if uid else ""))
+async def latest(client: Client, namespace: str, reasons: Container[str], uid: str | None = None) -> dict[str, Event]:
+    """By an object's UID, our latest Event that has one of these reasons. With `uid`, only that object's."""
+    fields = f"source={names.PRODUCT}" + (f",involvedObject.uid={uid}" if uid else "")
+    return await _latest(client, namespace, fields, reasons)
 
 
 async def failed_creates(client: Client, namespace: str) -> dict[str, Event]:
     """The latest FailedCreate event, which Kubernetes' own controllers write, on each object in the namespace."""
-    return await _latest(client, namespace, "reason=FailedCreate")
+    return await _latest(client, namespace, "reason=FailedCreate", ("FailedCreate",))
 
 
-async def _latest(client: Client, namespace: str, fields: str) -> dict[str, Event]:
+async def _latest(client: Client, namespace: str, fields: str, reasons: Container[str]) -> dict[str, Event]:
     selector = {"fieldSelector": fields}
     found: dict[str, Event] = {}
     async for event in Listing(client, f"/api/v1/namespaces/{quote(namespace, safe='')}/events", Event, selector):
-        if event.seconds >= found.get(event.involved_object.uid, event).seconds:
+        if event.reason in reasons and event.seconds >= found.get(event.involved_object.uid, event).seconds:
             found[event.involved_object.uid] = event
     return found
