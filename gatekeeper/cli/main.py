@@ -1,5 +1,6 @@
 """The entry point."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -100,7 +101,11 @@ def _common(
 
 
 def main() -> None:
+    # At Python's defaults, collecting garbage is a third of a command's time: during its imports, and at its exit.
+    gc.set_threshold(100_000)
     try:
         app()
     except ClusterError as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()

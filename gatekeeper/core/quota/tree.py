@@ -77,7 +77,10 @@ class Queue:
         self.inherit()
 
     def inherit(self) -> None:
-        """Work out the settings in force from the spec and the parent's."""
+        """Work out the settings in force from the spec and the parent's.
+
+        Nothing that a child inherits, but for `capacity`, may depend on an amount: an edit of amounts skips children.
+        """
         spec, parent = self.spec or QueueSpec(self.name), self.parent
         self.mode: Mode = _own(spec.mode, parent.mode if parent else Mode.ENFORCE)
         self.backfill_for: float = _own(spec.backfill_for, parent.backfill_for if parent else BACKFILL_FOR)
@@ -99,7 +102,7 @@ class Queue:
         self.invalid_by: Queue | None = (parent and parent.invalid_by) or (self if spec.problem else None)
         self.observed: bool = self.mode is Mode.OBSERVE or bool(parent and parent.observed)
         self.unlent: Resources = _unlent(spec) if spec.unlent and not self.observed else NOTHING
-        self.keeps_unlent: bool = bool(self.unlent or (parent and parent.keeps_unlent))
+        self.keeps_unlent: bool = bool(spec.unlent or (parent and parent.keeps_unlent))
         self.overdraft, self.weight = spec.overdraft, spec.weight
         self.surges: bool = bool(spec.surge or (parent and parent.surges))
         self.eviction: EvictionRules = parent.eviction if parent else EVICTION

@@ -29,6 +29,15 @@ def test_unlent_quota_is_there_at_once_and_the_rest_is_lent(shared):
     )
 
 
+def test_a_descendants_pods_use_up_unlent_quota_that_a_raised_guarantee_has_brought_into_force(w):
+    w.queue("root", max={"gpu": 8}), w.queue("a", guaranteed={"gpu": 0}, unlent={"gpu": 2}), w.queue("a.x")
+    w.decide()
+    w.queue("a", guaranteed={"gpu": 4}, unlent={"gpu": 2})
+    w.decide()
+    assert (w.create("x1 x2", "a.x", gpu=1), w.reserved("root", "gpu")) == ("x1 x2", 0)
+    assert (w.end("x1 x2"), w.reserved("root", "gpu")) == ("", 2)
+
+
 def test_what_is_no_longer_unlent_is_lent(shared):
     shared.create(many("b", 8), "b", gpu=1)
     assert shared.queue("a", guaranteed={"gpu": 1}, unlent={"gpu": 2}) == "b00006"
