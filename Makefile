@@ -5,7 +5,7 @@ READY := .venv/.installed
 WORKERS ?= $(if $(E2E_KUBECONFIG),0,3)
 BY_FILE := --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint unit floors e2e e2e-policy e2e-kind soak fuzz bench manifests reference constraints
+.PHONY: demo test lint unit floors e2e e2e-slow e2e-policy e2e-kind soak fuzz bench manifests reference constraints
 
 demo: $(READY)
 	$(BIN)/gatekeeper demo $(ARGS)
@@ -27,7 +27,10 @@ floors: $(READY)
 	$(BIN)/python -m tests.floors
 
 e2e: $(READY)
-	$(BIN)/pytest e2e -n $(WORKERS) $(BY_FILE)
+	$(BIN)/pytest e2e -m 'not slow' -n $(WORKERS) $(BY_FILE)
+
+e2e-slow: $(READY)
+	$(BIN)/pytest e2e -m slow -n $(WORKERS) $(BY_FILE)
 
 # So few tests do not pay for a third control plane.
 e2e-policy: $(READY)

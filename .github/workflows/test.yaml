@@ -34,3 +34,4 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+      - run: make e2e-slow

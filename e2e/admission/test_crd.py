@@ -324,6 +324,7 @@ async def test_the_policies_pass_the_type_checker(api: Cluster) -> None:
     assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * len(policies)
 
 
+@pytest.mark.slow
 async def test_queues_and_the_ca_bundle_survive_helm(version: str) -> None:
     async with Sandbox.start(version, scheduler=False, controller_manager=False) as sandbox:
         cluster = sandbox.cluster

@@ -62,6 +62,7 @@ async def shared_queue(team):
     return parent, queue, other
 
 
+@pytest.mark.slow
 async def test_an_administrator_sees_who_holds_and_who_waits_in_a_subtree(team, cli, tmp_path):
     parent, queue, other = await shared_queue(team)
     await team.pod("elsewhere", queue=await team.queue("other"), cpu=1)
@@ -126,6 +127,7 @@ async def test_a_tenant_sees_its_own_part_and_is_told_what_it_may_not_read(team,
     assert (refused.returncode, "cannot impersonate" in refused.stderr) == (1, True)
 
 
+@pytest.mark.slow
 async def test_a_workload_is_found_through_its_owners_and_its_release_names_who_made_it(team, cli, kubectl):
     queue, ask = await team.queue("q", max={"pods": 0}), asking(cli, team)
     await team.deployment("web", replicas=2, queue=queue)
@@ -183,6 +185,7 @@ async def test_an_operators_object_is_told_and_answers_for_the_pods_of_its_pods(
 
 @pytest.mark.sandbox
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_in_front_of_yunikorn_a_tenant_sees_the_limits_and_its_own_pods(team, gatekeeper, sandbox, helm, cli):
     yunikorn = await YuniKorn.install(team, gatekeeper, sandbox)
     await yunikorn.configure(queues_yaml(leaf("dev", 10), leaf("prod", 1)))

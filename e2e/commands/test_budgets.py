@@ -35,6 +35,7 @@ async def try_to_drain(team, pod):
     await team.cluster.client.request("POST", path, eviction | {"deleteOptions": {"dryRun": ["All"]}})
 
 
+@pytest.mark.slow
 async def test_a_budget_is_named_for_as_long_as_a_gated_replica_blocks_drains(team, cli):
     await team.somewhere_to_run()
     queue, ask = await team.queue("q", max={"pods": 2}), asking(cli, team)

@@ -165,6 +165,7 @@ async def test_observe_only_says_who_would_go(team, gatekeeper):
 
 
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_leaders_that_die_after_choosing_or_evicting_cost_no_extra_victim(team, gatekeeper, sandbox, proxy):
     await gatekeeper.restart(server=proxy.url)
     node = await team.node()

@@ -48,6 +48,7 @@ async def test_after_a_crash_the_standby_waits_out_the_lease_and_frees_what_was_
     assert new["leaseTransitions"] == old["leaseTransitions"] + 1
 
 
+@pytest.mark.slow
 async def test_a_replica_that_finds_no_lease_waits_out_the_term_of_a_paused_leader(team, gatekeeper):
     await one_running_and_two_waiting(team)
     (await gatekeeper.leader()).process.send_signal(signal.SIGSTOP)
@@ -209,6 +210,7 @@ async def test_a_takeover_that_cannot_list_a_kind_again_starts_from_nothing(team
 
 
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_a_rolling_update_fails_no_pod_creation(team, gatekeeper):
     old = [await gatekeeper.restart("--shutdown-delay=2"), await gatekeeper.start("--shutdown-delay=2")]
     queue = await team.queue("dev", max={"cpu": 5})

@@ -38,6 +38,7 @@ async def hanging_webhook(team, directory, seconds):
 
 
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_releases_go_through_a_hanging_webhook_under_a_longer_lease(team, gatekeeper, tmp_path):
     await gatekeeper.restart(prelude=shortened(release_timeout=1))
     queue = await team.queue("dev", max={"cpu": 2})
@@ -52,6 +53,7 @@ async def test_releases_go_through_a_hanging_webhook_under_a_longer_lease(team, 
 
 
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_a_release_that_keeps_timing_out_is_the_pods_reason_and_can_be_made_by_hand(
     team, gatekeeper, cli, tmp_path
 ):

@@ -109,6 +109,7 @@ async def test_a_strangers_lease_of_our_name_does_not_stop_the_commands(team, ga
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads a process's peak memory from /proc")
+@pytest.mark.slow
 async def test_large_pods_after_small_ones_are_listed_in_bounded_memory(team, gatekeeper):
     def peak(replica):
         return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{replica.process.pid}/status").read_text())[1]) * 1024

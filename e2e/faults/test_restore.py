@@ -13,6 +13,7 @@ from gatekeeper.sandbox.replica import Replica, until_webhook_gates
 pytestmark = pytest.mark.sandbox
 
 
+@pytest.mark.slow
 async def test_after_a_restore_the_books_are_those_of_the_restored_cluster(version, tmp_path):
     async def create(name):
         pod = template(queue="q")

@@ -154,6 +154,7 @@ async def test_a_change_of_the_queues_setting_takes_effect_on_waiting_pods(team,
 
 @pytest.mark.sandbox
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_an_unreadable_or_malformed_object_stops_only_its_own_pods(team, pytorchjobs, gatekeeper, cli):
     gatekeeper.tolerate(r"herds\.example\.com is forbidden")
     await team.apply(crd(GROUP, "Herd"))

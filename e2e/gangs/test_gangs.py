@@ -202,6 +202,7 @@ async def test_of_ten_drivers_that_each_reserve_half_the_queue_two_run_and_get_t
     await cpus(team, queue, used=10, reserved=0)
 
 
+@pytest.mark.slow
 async def test_executors_that_do_not_fit_cost_one_event_each_and_no_other_write(team):
     queue, spark = await team.queue("dev", max={"cpu": 31}), {"spark-app-selector": "etl"}
     await team.pod("driver", queue=queue, cpu=1, labels=spark, annotations=member(None, reserve="cpu=3"))

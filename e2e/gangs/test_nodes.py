@@ -178,6 +178,7 @@ writes.{step} = dying"""
 
 
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_a_crash_between_two_steps_leaves_no_gang_stuck_and_nothing_behind(team, gatekeeper):
     async def count(kind):
         return len(await team.cluster.list(kind, team.namespace))

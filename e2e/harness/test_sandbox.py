@@ -119,6 +119,7 @@ async def test_the_shipped_service_account_has_only_its_own_rights(installed, cl
 
 
 @pytest.mark.sandbox
+@pytest.mark.slow
 async def test_everything_goes_on_after_an_api_server_restart_and_writes_are_audited(version):
     async with Sandbox.start(version, audit=True) as sandbox:
         await sandbox.kubelets.add_node("node")
@@ -184,6 +185,7 @@ asyncio.run(main())
 
 @pytest.mark.sandbox
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=repr)
+@pytest.mark.slow
 async def test_nothing_outlives_the_owner(ending, scratch, version):
     owner = await asyncio.create_subprocess_exec(
         *(sys.executable, "-c", OWNER, version, "120" if ending else "0"),
@@ -201,6 +203,7 @@ async def test_nothing_outlives_the_owner(ending, scratch, version):
 
 
 @pytest.mark.sandbox
+@pytest.mark.slow
 async def test_a_component_that_dies_ends_the_block_with_its_log(scratch, version):
     async def lose_etcd():
         async with Sandbox.start(version, **BARE) as sandbox:

@@ -12,7 +12,7 @@ from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.programs import program
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 
 CHART = Path(__file__).parents[2] / "manifests" / "chart"
 RELEASE = (names.PRODUCT, CHART, f"--namespace={names.PRODUCT}")

@@ -115,6 +115,7 @@ async def stream(team, queue, pause, stored=math.inf):
         yield born_gated
 
 
+@pytest.mark.slow
 async def test_no_pod_is_refused_or_slips_past_a_switch_either_way(deploy, gatekeeper, plain_team):
     await gatekeeper.require_policies()
     # A replica outlives the rights that only the webhook needs.
@@ -134,6 +135,7 @@ async def test_no_pod_is_refused_or_slips_past_a_switch_either_way(deploy, gatek
 
 
 @pytest.mark.parametrize("gating", ["Webhook", "Policy"])
+@pytest.mark.slow
 async def test_uninstall_leaves_no_pod_gated_although_more_keep_coming(
     gating, deploy, gatekeeper, plain_team, cli, kubectl, helm
 ):
@@ -173,6 +175,7 @@ def hasty(cluster, tmp_path):
     return Command([sys.executable, "-c", prelude], cluster.kubeconfig, tmp_path)
 
 
+@pytest.mark.slow
 async def test_a_bare_helm_uninstall_releases_nothing_and_says_how_to(gatekeeper, plain_team, hasty, helm):
     policies = await served_path(plain_team.cluster.client, "admissionregistration.k8s.io", "mutatingadmissionpolicies")
     await helm("install", *RELEASE, f"--set=gating={'Both' if policies else 'Webhook'}")

@@ -137,6 +137,7 @@ async def test_under_load_every_panel_shows_data(gatekeeper, team):
     assert exported == documented
 
 
+@pytest.mark.slow
 async def test_replicas_do_not_double_a_sum_even_while_two_seem_to_lead(gatekeeper, team):
     queue = await team.queue("dev", max={"cpu": 2}, gangTimeout="1s")
     for name in ("p1", "p2", "p3", "p4", "p5"):

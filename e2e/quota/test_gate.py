@@ -97,6 +97,7 @@ async def test_a_sidecar_and_overhead_count_toward_the_max(team):
     assert "wanted 3250m, max 3" in event["message"]
 
 
+@pytest.mark.slow
 async def test_a_pod_on_a_dead_node_gives_its_quota_back_a_minute_past_its_deletion_time(team, sandbox):
     queue, node = await team.queue("q", max={"cpu": 1}), await team.node()
     for name in ("stuck", "next"):

@@ -116,6 +116,7 @@ async def test_a_history_that_is_malformed_or_from_the_future_counts_as_none(tea
 
 
 @pytest.mark.sandbox
+@pytest.mark.slow
 async def test_the_chargeback_dashboard_adds_up_across_a_failover(team, gatekeeper):
     other = await team.neighbour()
     await team.node(cpu=2000, allocatable={GPU: 2})

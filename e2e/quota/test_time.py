@@ -85,6 +85,7 @@ async def test_a_spent_budget_holds_pods_back_under_the_next_leader_too(team, ga
 
 
 @pytest.mark.own_replicas
+@pytest.mark.slow
 async def test_steady_use_costs_no_writes_and_a_standby_goes_on_from_it_and_from_the_waits(team, gatekeeper, cli):
     prelude = shortened(status_renewals_every=0.5)
     old, new = await gatekeeper.restart(prelude=prelude), await gatekeeper.start(prelude=prelude)

@@ -42,8 +42,6 @@ _BETA_POLICIES = (
 )
 # Lets a container request a DeviceClass's extended resource. Later versions allow this by default too.
 _EXTENDED_DEVICES = ("--feature-gates=DRAExtendedResource=true",)
-# Fewer garbage collections while a component is small, since the control plane may share two cores with everything else.
-_GO_SETTINGS = {"GOGC": "400", "GOMEMLIMIT": "3GiB"}
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -232,8 +230,8 @@ class Sandbox:
         await self._ready(APISERVER, lambda: self.cluster.get("Namespace", "default"))
 
     def _spawn(self, name: str, *flags: str) -> None:
-        # Not our environment, or a proxy setting would divert the API server's calls to the webhook.
-        self.components[name] = self.processes.spawn(name, [self._programs[name], *flags], env=_GO_SETTINGS)
+        # An empty environment, or a proxy setting would divert the API server's calls to the webhook.
+        self.components[name] = self.processes.spawn(name, [self._programs[name], *flags], env={})
 
     async def _ready(self, name: str, probe: Callable[[], Awaitable[object]]) -> None:
         async def answers() -> object:

@@ -31,12 +31,15 @@ class Offer:
         unlisted: tuple[Flavor, ...],
         barred: tuple[tuple[str, str], ...],
         steers: bool,
+        above: tuple[Flavor, ...],
     ) -> None:
         self.flavors, self.unlisted = {flavor.name: flavor for flavor in flavors}, unlisted
         #: For each flavor that an ancestor's list lacks, that ancestor's name.
         self.barred = dict(barred)
         #: Whether pods are held to their flavors. If every level with a list only observes, pods are only charged.
         self.steers = steers
+        #: The nodes of each flavor on the path. A released pod may run in a flavor that only an ancestor still lists.
+        self._nodes = {flavor.name: flavor.nodes for flavor in (*above, *flavors)}
         self._resources = tuple(dict.fromkeys(resource for flavor in flavors for resource in flavor.resources))
 
     def candidates(self, pod: Pod, labels: Mapping[str, str] | None) -> Candidates | None:
@@ -81,9 +84,9 @@ class Offer:
             return so_far if so_far and (pod.bound or not given) else given
         suited = self.candidates_for(_requested(pod), pod.constraints, ())
         for name in given or (suited.suited if suited else ()):
-            if name in self.flavors and selectors.matches(self.flavors[name].nodes, labels):
+            if name in self._nodes and selectors.matches(self._nodes[name], labels):
                 return (name,)
-        return given[:1]
+        return next(((name,) for name in given if name not in self._nodes), given[:1])
 
 
 offer = lru_cache(4096)(Offer)

@@ -317,7 +317,8 @@ def _offer(queue: Queue) -> Offer:
         covered = {resource for flavor in nearest for resource in flavor.resources or ("",)}
         more = tuple(it for it in owner.fence.flavors if not covered.issuperset(it.resources or ("",)))
         nearest, barred = nearest + more, barred + tuple((flavor.name, owner.name) for flavor in more)
-    return offer(nearest, owner.spec.unlisted_flavors if owner.spec else (), barred, bool(enforced))
+    others = tuple(dict.fromkeys(flavor for _, listed in lists for flavor in listed if flavor not in nearest))
+    return offer(nearest, owner.spec.unlisted_flavors if owner.spec else (), barred, bool(enforced), others)
 
 
 def _unlent(spec: QueueSpec) -> Resources:

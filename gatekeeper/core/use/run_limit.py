@@ -83,10 +83,11 @@ class RunLimit:
         principals = {None, *(it for member in unit.members for it in member.principals or home.principals)}
         for level in home.account.path:
             wanted: dict[object, int] = {}
-            for request, it in self._lacks(now).get(level, ()):
+            # A request may have left the line since its shortages were worked out.
+            for request, it in (each for each in self._lacks(now).get(level, ()) if each[0].in_line):
                 is_behind = request.application.account is home.account and request.pod.priority_in_line < priority
                 holds = it.principal in principals and (it.key in unit.size or it.key == APPLICATIONS)
-                if holds and request.members and not (is_behind or request.application is home):
+                if holds and not (is_behind or request.application is home):
                     key = it.principal, it.key
                     wanted[key] = wanted.get(key, 0) + it.wanted * (1 if request.gang else len(request.members))
                     if wanted[key] > it.left + self._victims.leaving.frees(level, it.key):

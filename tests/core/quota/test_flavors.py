@@ -69,6 +69,15 @@ def test_any_charges_each_flavor_until_the_pod_has_a_node(w, restart):
     assert (w.bind("a", "h100"), w.given("b")) == ("b", "l4")
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_pod_stays_charged_to_its_nodes_flavor_once_only_an_ancestor_lists_that(w, restart):
+    w.queue("root", max={"cpu__c": 1}, flavors=flavors("a b c"), any_flavor=True), w.queue("q"), w.queue("r")
+    w.create("p", cpu=1), w.bind("p", "c")
+    w.queue("q", flavors=flavors("a"))
+    assert not (w.restart() if restart else w.decide())
+    assert (w.engine.view.flavors("p"), w.create("next", "r", cpu=1, pod=pinned("c"))) == (("c",), "")
+
+
 def test_any_is_first_where_the_pods_affinity_cannot_express_it(w):
     spot = Flavor("spot", (Requirement("capacity", "In", ("spot",)),))
     w.queue("q", flavors=flavors("a b"), any_flavor=True)

@@ -27,6 +27,13 @@ def test_a_pod_that_nothing_waits_behind_runs_on(w):
     assert len(w.evict().split()) == 1
 
 
+def test_a_request_that_leaves_within_the_second_in_which_it_was_counted_stops_nothing_more(w):
+    w.queue("q", max={"cpu": 2}, eviction=LIMIT), run(w, "a"), w.wait(0.5), run(w, "b"), w.create("next", cpu=2)
+    w.wait(50 * MINUTE - 0.5), w.wait(0.5)
+    assert (w.wait(10 * MINUTE - 0.5), w.evict()) == ("", "a")
+    assert (w.lose("next"), w.wait(0.5), w.evict()) == ("", "", "")
+
+
 def test_a_request_of_another_queue_under_the_same_max_counts(w):
     w.queue("root", max={"cpu": 1}), w.queue("q", eviction=LIMIT), w.queue("other"), run(w, "old")
     assert (w.create("next", "other", cpu=1), w.wait(HOUR), w.evict()) == ("", "", "old")
