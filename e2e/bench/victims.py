@@ -15,8 +15,11 @@ EACH = PODS // QUEUES
 class Lent:
     """A full root, whose pods all differ in size, beside a queue that holds none of its guarantee."""
 
-    def __init__(self, age=3600, gang=0, spare=EACH):
-        """Each borrower is `spare` pods above its guarantee."""
+    def __init__(self, age=3600, gang=0, spare=EACH, stuck=0):
+        """Each borrower is `spare` pods above its guarantee.
+
+        `stuck` pods are terminating in one gang, and as many more, the newest, are under spent disruption budgets.
+        """
         self.engine, self.count = Engine(), 0
         own = {"cpu": (EACH - spare) * 1000}
         specs = [QueueSpec(f"root.q{n}", guaranteed=own) for n in range(QUEUES)]
@@ -26,7 +29,12 @@ class Lent:
         self.engine.permit_eviction(True)
         for n in range(PODS):
             member = {"application": f"g{n // gang}", "gang": GangSpec(gang)} if gang else {}
-            self.add(f"root.q{n // EACH}", 1, gated=False, bound=True, admitted_at=NOW - age, **member)
+            queue, is_protected = f"root.q{n // EACH}", stuck <= n < 2 * stuck
+            if n < stuck:
+                queue, member = "root.q0", {"application": "ending", "gang": GangSpec(stuck), "deleted_at": NOW + 30}
+            self.add(queue, 1, gated=False, bound=True, admitted_at=NOW - age + is_protected, **member)
+        for first in range(stuck, 2 * stuck, 10):
+            self.engine.observe_budget("ns", f"b{first}", 0, [f"p{n + 1}" for n in range(first, first + 10)])
         self.engine.decide(NOW)
         # As the controller does once it has listed.
         gc.collect(), gc.freeze()
@@ -63,6 +71,7 @@ SCENARIOS = {
     "all in gangs of 10": ({"gang": 10}, 25, 1),
     "all too young": ({"age": 0}, 1, 1),
     "every gang too large for its queue to spare": ({"gang": 10, "spare": 5}, 1, 1),
+    "5,000 ending in one gang and 5,000 under spent budgets": ({"stuck": 5000}, 5100, 1),
     "too few that may go": ({"spare": 1}, 1000, 1),
 }
 

@@ -53,6 +53,9 @@ class Team:
         metadata = {"namespace": self.namespace, **obj["metadata"]}
         await self.cluster.apply({**obj, "metadata": metadata})
         self._cleanup.push_async_callback(self.cluster.delete, obj["kind"], metadata["name"], metadata["namespace"])
+        if obj["kind"] == "PriorityClass":
+            probe = self.manifest("probe", spec={"priorityClassName": metadata["name"]})
+            await self.cluster.until(lambda: self.cluster.create(probe, dry_run=True), "admission to know the class")
 
     async def get(self, kind, name):
         return await self.cluster.get(kind, name, self.namespace)
