@@ -120,7 +120,7 @@ async def stalls(options):
     stream.queues["root"] = stream.queues["root"] | {"max": {"cpu": 10 * LARGE}}
     source, metrics, longest, phase = QuotaQueues(time.time), Metrics([], lambda: None), {}, "cold start"
     lease = SimpleNamespace(identity="bench", hold=asyncio.Event().wait, permits_write=lambda seconds: True)
-    lease.covers = lease.permits_write
+    lease.covers, lease.last_renewed = lease.permits_write, 0.0
     lease.acquire = lambda on_wait: asyncio.sleep(0)
 
     async def tick():

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gatekeeper.core.eviction import coming, room
-from gatekeeper.core.eviction.leaving import Leaving
+from gatekeeper.core.eviction.leaving import Leaving, is_at_its_minimum
 from gatekeeper.core.eviction.policies import borrowed, outranked
 from gatekeeper.core.eviction.protections import Protections
 from gatekeeper.core.eviction.room import Room
@@ -38,6 +38,11 @@ _COMBINATIONS = 32
 _MORE_NODES = 32
 #: Limit (eviction): Other sets of victims that are tried, when those that come first in the order would not do.
 _SECOND_TRIES = 2000
+#: Limit (eviction): Units that straddle a guarantee, which are passed over for units that lie wholly beyond theirs.
+_STRADDLERS = 64
+#: Limit (eviction): Steps in one search for victims, where a pod that is read is 1, a node 5 and a unit that is tried
+#: 20. Past a third of these, victims are chosen by quota alone. Past all, the request waits and says so.
+_MOST_WORK = 300_000
 #: Saving up may pause with no change in any amount, so a search that it has hindered is repeated after this long.
 _SAVING_LASTS = 60.0
 
@@ -89,15 +94,19 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
             )
             if is_entitled or (outranked.lends(want.leaf, want) and any(it.account is want.leaf for it in homes)):
                 return Plan(flavors, want.need, want.lack, [], {})
-        if coming.suffices(want, scene.victims, scene.roster, scene.context.now):
+        if want.is_met_by(coming.hoped_for(want, scene.victims, scene.roster, scene.context.now)):
             want.refuse(Excuse.ENDING)
             return None
     for flavors, want in wants:
         want.lack = {at: amount for at, amount in want.lack.items() if amount > want.gains(base, *at)}
         if scene.protections.pauses(want, scene.context.now):
             continue
-        if found := _Search(want, scene).run(flavors):
-            return found if _may_go_now(found, want, scene) else None
+        try:
+            if found := _Search(want, scene).run(flavors):
+                return found if _may_go_now(found, want, scene) else None
+        except _GivenUp as end:
+            want.refuse(end.args[0])
+            break
     return None
 
 
@@ -134,11 +143,10 @@ def _may_go_now(found: Plan, want: Want, scene: Scene) -> bool:
     members = found.members()
     if any(unit.awaits_an_extra for unit in found.units):
         return want.refuse(Excuse.ENDING)
+    hoped = coming.hoped_for(want, scene.victims, scene.roster, scene.context.now, members)
     for unit in found.units[-_MORE_NODES:]:
         want.leaving.count(unit.tally, -1)
-        is_spared = want.still_lacks() and coming.suffices(
-            want, scene.victims, scene.roster, scene.context.now, members
-        )
+        is_spared = want.still_lacks() and want.is_met_by(hoped)
         want.leaving.count(unit.tally, 1)
         if is_spared:
             return want.refuse(Excuse.ENDING)
@@ -159,6 +167,10 @@ def may_evict_from(leaf: Account, want: Want, context: Context) -> bool:
 _Option = tuple[Entry, bool]
 
 
+class _GivenUp(Exception):
+    """A search has ended early, with this `Excuse`."""
+
+
 class _Search:
     def __init__(self, want: Want, scene: Scene) -> None:
         self._want, self._scene, self._victims = want, scene, scene.victims
@@ -170,8 +182,10 @@ class _Search:
         self._taken: dict[Unit, int] = {}
         self._gone: set[Member] = set()
         self._spent = Counter[Hashable]()
-        #: One unit of each leaf and size among those taken. Equal units are borrowed, or are not, together.
-        self._kinds: dict[Hashable, dict[Unit, None]] = {}
+        #: By each level with a guarantee, the units taken under it. Units of one kind are borrowed, or not, together.
+        self._kinds: dict[Account, dict[Hashable, dict[Unit, None]]] = {}
+        #: The gangs that are taken whole.
+        self._wholes = Counter[Application]()
         self._tried: list[_Option] = []
         want.findings.work += len(scene.victims.lines)
 
@@ -198,7 +212,9 @@ class _Search:
     def _take(self, option: _Option, keys: Collection[Key], straddling: bool = True) -> bool | None:
         """Take a unit that holds one of these keys, if it may go. `None` if it straddles and `straddling` is off."""
         ((position, member, application), whole), want, victims = option, self._want, self._victims
-        if member in self._gone or member in victims.going or member in self._scene.named:
+        if not keys or member in self._gone or member in victims.going or member in self._scene.named:
+            return False
+        if application.account is want.leaf and member.pod.priority >= want.request.pod.priority:
             return False
         if not (whole or member.pod.claims or APPLICATIONS in keys or not member.assignment.keys().isdisjoint(keys)):
             return False
@@ -211,6 +227,8 @@ class _Search:
             return False
         assert unit is not None
         want.findings.work += 20 + len(unit.members)
+        if want.findings.work > _MOST_WORK:
+            raise _GivenUp(Excuse.TOO_MANY)
         # To keep a claim that it shares with a victim, the request would need more.
         shares_a_claim = self._claims and any(it.uid in self._claims for m in unit.members for it in m.pod.claims)
         if shares_a_claim or (APPLICATIONS not in keys and unit.size.keys().isdisjoint(keys)):
@@ -230,23 +248,39 @@ class _Search:
     def _to_check(self, unit: Unit) -> Iterator[Unit]:
         """A new victim, and the earlier ones whose queues it may have taken within a guarantee."""
         yield unit
-        guaranteed = [level for level in unit.application.account.path if borrowed.guarantee(level)]
-        wholes = {it.application for it in self._taken if it.whole and it.application.gang} if guaranteed else ()
-        for units in self._kinds.values() if guaranteed else ():
-            first = next((it for it in units if it.whole or it.application not in wholes), None)
-            if first and first is not unit and any(level in first.application.account.path for level in guaranteed):
-                yield first
+        for level in unit.application.account.path:
+            if any(self._want.settled(level, key) < amount for key, amount in borrowed.guarantee(level).items()):
+                for units in self._kinds[level].values():
+                    self._want.findings.work += 3
+                    first = next((it for it in units if it.whole or not self._wholes[it.application]), None)
+                    if first and first is not unit:
+                        yield first
 
     def _count(self, unit: Unit, position: int, sign: int) -> None:
-        self._want.leaving.count(unit.tally, sign)
+        want, home = self._want, unit.application
+        want.leaving.count(unit.tally, sign)
         self._scene.protections.spend(unit.members, self._spent, sign)
-        alike = self._kinds.setdefault((unit.application.account, frozenset(unit.size.items())), {})
         if sign > 0:
-            self._taken[unit], alike[unit] = position, None
+            self._taken[unit] = position
             self._gone.update(unit.members)
         else:
-            del self._taken[unit], alike[unit]
+            del self._taken[unit]
             self._gone.difference_update(unit.members)
+        if unit.whole and home.gang:
+            self._wholes[home] += sign
+        if levels := [level for level in home.account.path if borrowed.guarantee(level)]:
+            keys = want.lacked_at(home.account).union(*map(borrowed.guarantee, levels))
+            kind = home.account, frozenset(it for it in unit.size.items() if it[0] in keys)
+            for kinds in (self._kinds.setdefault(level, {}) for level in levels):
+                if sign > 0:
+                    kinds.setdefault(kind, {})[unit] = None
+                elif len(kinds[kind]) > 1:
+                    del kinds[kind][unit]
+                else:
+                    del kinds[kind]
+
+    def _taken_since(self, count: int) -> list[tuple[Unit, int]]:
+        return list(itertools.islice(reversed(self._taken.items()), len(self._taken) - count))[::-1]
 
     def _put_back_from(self, count: int) -> None:
         while len(self._taken) > count:
@@ -264,22 +298,24 @@ class _Search:
             is_short = any(self._room.short(node, {}, self._want.leaving) for node in nodes)
             return is_short and not (next(moves) < _MORE_NODES and self._move())
 
-        wholes = {unit.application: unit for unit in self._taken if unit.whole and unit.application.gang}
-        for unit, position in sorted(list(self._taken.items())[since:], key=lambda it: (-it[0].whole, -it[1])):
-            if wholes.get(unit.application, unit) is unit or wholes[unit.application] not in self._taken:
+        for unit, position in sorted(self._taken_since(since), key=lambda it: (-it[0].whole, -it[1])):
+            if unit.whole or not self._wholes[unit.application]:
                 self._count(unit, position, -1)
                 if (is_needed or for_quota_or_a_node)(unit):
                     self._count(unit, position, 1)
 
     def _merged(self) -> list[Unit]:
         """The victims in order, with the extras of a gang that goes whole as part of that gang."""
-        wholes = {unit.application: unit for unit in self._taken if unit.whole and unit.application.gang}
-        units = sorted(
-            (it for it in self._taken if it.whole or it.application not in wholes), key=self._taken.__getitem__
-        )
-        extras = [it for it in self._taken if not it.whole and it.application in wholes]
+        units: list[Unit] = []
+        extras: dict[Application, list[dict[Member, Application]]] = {}
+        for unit in self._taken:
+            if unit.whole or not self._wholes[unit.application]:
+                units.append(unit)
+            else:
+                extras.setdefault(unit.application, []).append(unit.members)
+        units.sort(key=self._taken.__getitem__)
         for index, unit in enumerate(units):
-            if more := [it.members for it in extras if it.application is unit.application]:
+            if more := extras.get(unit.application):
                 members = {member: home for each in (*more, unit.members) for member, home in each.items()}
                 units[index] = Unit(unit.application, members, True, unit.jobs)
         return units
@@ -289,9 +325,13 @@ class _Search:
     def _in_order(self, entries: Iterable[Entry]) -> Iterator[_Option]:
         """Each pod by itself, and its gang or Job once all of that unit's pods have had their turn."""
         later: list[Entry] = []
-        seen, positions = set[Hashable](), self._victims.entries
+        seen, positions, findings = set[Hashable](), self._victims.entries, self._want.findings
+        #: The gangs that have had their turn and have no member to spare.
+        minimal: set[Application] = set()
         for entry in entries:
-            self._want.findings.work += 1
+            findings.work += 1
+            if entry.application in minimal:
+                continue
             while later and later[0].position < entry.position:
                 yield heapq.heappop(later), True
             _, member, application = entry
@@ -302,41 +342,59 @@ class _Search:
                 yield entry, False
             if group and group not in seen and pod.deleted_at is None and member not in self._gone:
                 seen.add(group)
+                if group is application and is_at_its_minimum(application, pod):
+                    minimal.add(application)
                 fellows = (positions[it].position for it in application.charged if it in positions)
                 last = max(fellows) if group is application else entry.position
                 heapq.heappush(later, entry._replace(position=last | NEEDED))
         yield from ((entry, True) for entry in sorted(later))
 
-    def _fill(self, lines: Iterable[list[Entry]], lacks: Callable[[Account], Collection[Key] | None]) -> bool:
+    def _fill(self, lines: Collection[list[Entry]], lacks: Callable[[Account], Collection[Key] | None]) -> bool:
         """Take victims in order until `lacks` gives `None`. Otherwise it gives the keys worth taking from a leaf."""
-        leaf, lines = self._want.leaf, [line for line in lines if line]
-        ours = self._in_order(heapq.merge(*(line for line in lines if line[0].application.account is leaf)))
-        theirs = self._in_order(heapq.merge(*(line for line in lines if line[0].application.account is not leaf)))
-        keys: dict[Account, Collection[Key] | None] = {}
+        leaf, keys = self._want.leaf, dict[Account, Collection[Key] | None]()
+        #: The other queues that can spare no more. The rest of their lines is not read.
+        spent: set[Account] = set()
 
-        def suffices(option: _Option, straddling: bool, straddlers: list[_Option]) -> bool:
+        def in_order(ours: bool) -> Iterator[_Option]:
+            chosen = (line for line in lines if line and (line[0].application.account is leaf) == ours)
+            unspent = (itertools.takewhile(lambda it: it.application.account not in spent, line) for line in chosen)
+            return self._in_order(heapq.merge(*unspent))
+
+        def suffices(option: _Option, straddlers: list[_Option] | None) -> bool:
+            """Take an option, or add it to `straddlers` if those are given and it straddles."""
             if (home := option[0].application.account) not in keys:
                 keys[home] = lacks(home)
+                if len(self._tried) >= _MORE_NODES and not (home is leaf or borrowed.may_borrow(home, self._want)):
+                    keys[home] = ()
+                    spent.add(home)
             if len(self._tried) < _MORE_NODES and keys[home] and option not in self._tried:
                 self._tried.append(option)
-            if (taken := self._take(self._at_hand(option), keys[home] or (), straddling)) is None:
-                straddlers.append(option)
-            elif taken:
+            taken = self._take(self._at_hand(option), keys[home] or (), straddling=straddlers is None)
+            if taken:
                 keys.clear()
+            elif taken is None and straddlers is not None:
+                straddlers.append(option)
             return bool(taken) and lacks(home) is None
+
+        def with_straddlers(straddlers: list[_Option], least: int = 1) -> bool:
+            return len(straddlers) >= least and any(suffices(straddlers.pop(0), None) for _ in range(len(straddlers)))
 
         if lacks(leaf) is None:
             return True
-        sources = [itertools.groupby(each, lambda it: bool(it[0].position & PROTECTED)) for each in (theirs, ours)]
+        sources = [
+            itertools.groupby(each, lambda it: bool(it[0].position & PROTECTED))
+            for each in map(in_order, (False, True))
+        ]
         heads = [next(source, None) for source in sources]
         for protected in (False, True):
             straddlers: list[_Option] = []
             for index, source in enumerate(sources):
                 while (head := heads[index]) and head[0] <= protected:
-                    if any(suffices(option, False, straddlers) for option in head[1]):
-                        return True
+                    for option in head[1]:
+                        if suffices(option, straddlers) or with_straddlers(straddlers, _STRADDLERS):
+                            return True
                     heads[index] = next(source, None)
-                if any(suffices(straddlers.pop(0), True, []) for _ in range(len(straddlers))):
+                if with_straddlers(straddlers):
                     return True
         return False
 
@@ -351,14 +409,20 @@ class _Search:
     # Quota.
 
     def _cover(self) -> bool:
-        want, start = self._want, len(self._taken)
+        want, scene, start = self._want, self._scene, len(self._taken)
+        next_look = start + 2 * _MORE_NODES
 
         def lacks(leaf: Account) -> Collection[Key] | None:
-            found = want.still_lacks()
+            nonlocal next_look
+            if (found := want.still_lacks()) and len(self._taken) >= next_look:
+                # Quota on its way would spare each further victim, so the request would wait after all.
+                next_look *= 2
+                if want.is_met_by(coming.hoped_for(want, scene.victims, scene.roster, scene.context.now, self._gone)):
+                    raise _GivenUp(Excuse.ENDING)
             return {key for level, key in found if level is leaf or level in leaf.ancestors} if found else None
 
         self._tried = []
-        if self._fill((self._victims.lines[leaf] for leaf in self._lenders), lacks):
+        if self._fill([self._victims.lines[leaf] for leaf in self._lenders], lacks):
             return True
         took_some = len(self._taken) > start
         self._put_back_from(start)
@@ -384,6 +448,8 @@ class _Search:
 
     def _place(self, shape: Shape) -> bool:
         """Find room for pods of one shape: first where there is some, then where the victims have least to lose."""
+        if self._is_long:
+            return False
         the_room, usable = self._room, self._usable(shape)
         left = the_room.fill(shape, usable, self._want.leaving)
         costs: list[tuple[tuple[int, ...], str]] = []
@@ -391,15 +457,19 @@ class _Search:
         for node in itertools.islice(self._nodes_of(lines, usable), 8 * (left + _MORE_NODES)):
             if cost := self._cost_of(node, shape):
                 heapq.heappush(costs, (cost, node))
-            if len(costs) >= left + _MORE_NODES:
+            if len(costs) >= left + _MORE_NODES or self._is_long:
                 break
-        while left and costs:
+        while left and costs and not self._is_long:
             # A gang that went from another node may have changed this node's cost.
             if self._clear(node := heapq.heappop(costs)[1], shape):
                 the_room.place(node, shape.size)
                 if (left := left - 1) and (cost := self._cost_of(node, shape)):
                     heapq.heappush(costs, (cost, node))
         return not left
+
+    @property
+    def _is_long(self) -> bool:
+        return self._want.findings.work > _MOST_WORK // 3
 
     def _usable(self, shape: Shape) -> dict[str, None]:
         self._want.findings.work += 5 * len(self._room.nodes)
@@ -408,7 +478,7 @@ class _Search:
     def _move(self) -> bool:
         """Place the request's pods anew with no further victim, if that can be done."""
         before, self._room.placed = self._room.placed, {}
-        if any(self._room.fill(shape, self._usable(shape), self._want.leaving) for shape in self._shapes):
+        if any(self._is_long or self._room.fill(it, self._usable(it), self._want.leaving) for it in self._shapes):
             self._room.placed = before
         return self._room.placed is not before
 
@@ -423,7 +493,7 @@ class _Search:
         count = len(self._taken)
         if not self._clear(node, shape):
             return None
-        new = list(self._taken.items())[count:]
+        new = self._taken_since(count)
         own = any(unit.application.account is self._want.leaf for unit, _ in new)
         dearest = max((position for _, position in new), default=0)
         self._put_back_from(count)

@@ -17,8 +17,8 @@ from gatekeeper.core.workloads.member import Member
 SOON = 60.0
 
 
-def suffices(want: Want, victims: Victims, roster: Roster, now: float, but: Container[Member] = ()) -> bool:
-    """Whether a request would lack nothing once that quota has come. `but` are counted already."""
+def hoped_for(want: Want, victims: Victims, roster: Roster, now: float, but: Container[Member] = ()) -> Leaving:
+    """The quota that is on its way, on top of `want.leaving`. `but` are counted there already."""
     hoped, own = Leaving(want.leaving), want.request.application
     ending, ends = {}, dict[Application, bool]()
     for member, home in victims.terminating.items():
@@ -36,7 +36,7 @@ def suffices(want: Want, victims: Victims, roster: Roster, now: float, but: Cont
     pod = want.request.pod
     if own.rollout and (pod.deployment, pod.revision) in own.rollout and not any(it is own for it in ending.values()):
         hoped.count(_at(own, own.rollout.replaced_by(want.request.members[0])), 1)
-    return all(amount <= want.gains(hoped, *at) for at, amount in want.lack.items())
+    return hoped
 
 
 def _for_a_while(

@@ -102,6 +102,13 @@ class Leaving:
         return peers - leaving > needed
 
 
+def is_at_its_minimum(application: Application, pod: Pod) -> bool:
+    """Whether it is plain that no member of a pod's gang is an extra."""
+    if application.gang is None:
+        return len(application.charged) <= least_members(pod)
+    return all(role.running <= role.count for role in application.gang.roles.values())
+
+
 def least_members(pod: Pod) -> int:
     """The minimum that a pod declares for its gang, in members. 0 if that is not known."""
     return pod.gang.size or sum(role.count for role in pod.gang.roles) if pod.gang else 0

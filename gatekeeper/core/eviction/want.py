@@ -18,6 +18,7 @@ class Excuse(IntEnum):
 
     NO_RIGHT = auto()
     ENDING = auto()
+    TOO_MANY = auto()
     TOO_YOUNG = auto()
     REFUSED = auto()
     BY_HAND = auto()
@@ -32,6 +33,7 @@ class Excuse(IntEnum):
 WORDS = {
     Excuse.NO_RIGHT: "this install has no right to evict",
     Excuse.ENDING: "quota that is about to come free may make room",
+    Excuse.TOO_MANY: "too many pods would have to be compared to find its victims",
     Excuse.TOO_YOUNG: "the pods that would be evicted have not run for their minRuntime yet",
     Excuse.BY_HAND: "a release by hand has just taken a queue past its max",
     Excuse.OBSERVED: "a queue only observes",
@@ -102,6 +104,9 @@ class Want:
             holds = leaving.staying(keeper, key) + below
             stays[keeper] = max(keeper.queue.unlent.get(key, 0) - holds - keeper.idle.get(key, 0), 0)
         return amount - sum(stays.values())
+
+    def is_met_by(self, leaving: Leaving) -> bool:
+        return all(amount <= self.gains(leaving, *at) for at, amount in self.lack.items())
 
     def still_lacks(self) -> list[tuple[Account, Key]]:
         return [at for at, amount in self.lack.items() if amount > self.gains(self.leaving, *at)]

@@ -1,9 +1,12 @@
 """The smallest inputs for faults that the random histories have found."""
 
+from collections import Counter
+
 import pytest
 
+from gatekeeper.core.eviction import choose
 from gatekeeper.core.model.records import EvictionRules, GangSpec, JobTie, Role, WaitingJobs
-from tests.core.world import flavors
+from tests.core.world import flavors, many
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
 REPLICA = {"serving": True, "deployment": "web", "revision": "1"}
@@ -108,6 +111,30 @@ def test_a_gang_that_borrows_by_its_reservation_is_still_borrowed_at_the_confirm
     w.queue("a", guaranteed={"cpu": 2}), w.queue("b", guaranteed={"cpu": 2})
     w.create("driver", "a", app="gang", reserve={"cpu": 4}, cpu=1), w.create("owner", "b", cpu=1)
     assert_a_choice_stands(w)
+
+
+def many_borrowers(w, queues, each, spare):
+    w.queue("root", max={"cpu": queues * each}, eviction=EvictionRules(when_borrowing=True, min_runtime=0))
+    w.queue("owed", guaranteed={"cpu": queues * each})
+    for index in range(queues):
+        w.queue(f"q{index}", guaranteed={"cpu": each - spare})
+        w.create(many(f"q{index}-", each), f"q{index}", cpu=1)
+
+
+@pytest.mark.parametrize(("wanted", "victims"), [(200, 200), (201, 0)])
+def test_a_large_request_takes_from_each_queue_only_what_is_borrowed(w, wanted, victims):
+    many_borrowers(w, queues=50, each=10, spare=4)
+    w.create("big", "owed", cpu=wanted)
+    taken = Counter(name.partition("-")[0] for name in w.evict().split())
+    assert (taken.total(), set(taken.values()) <= {4}) == (victims, True)
+
+
+def test_a_search_past_its_limit_evicts_nobody_and_says_so(w, monkeypatch):
+    monkeypatch.setattr(choose, "_MOST_WORK", 1000)
+    many_borrowers(w, queues=2, each=50, spare=50)
+    w.create("big", "owed", cpu=90)
+    assert w.evict() == ""
+    assert "too many pods would have to be compared" in w.why("big").message
 
 
 def test_a_request_looks_for_victims_again_once_saving_up_for_another_has_paused(w):
