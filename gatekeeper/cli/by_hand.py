@@ -93,7 +93,8 @@ async def _release(client: Client, pod: wire.Metadata, tree: Tree | None) -> Out
     backoff, attempts = Backoff(), 0
     while True:
         try:
-            annotations, steering, selector = {names.ADMITTED_AT: timestamp(time.time())}, None, None
+            annotations = {names.ADMITTED_AT: timestamp(time.time()), names.EVICTING: None}
+            steering = selector = None
             needs_spec = tree or names.INDEX_NODE_LABELS in pod.annotations
             stored = await client.find(pod_path(pod.namespace, pod.name), wire.Pod) if needs_spec else None
             if stored and stored.metadata.uid == pod.uid:

@@ -211,7 +211,10 @@ class Releaser:
         if not self._engine.is_releasing(pod.uid):
             return
         now = self._source.clock()
-        annotations = {names.QUEUE: short_name(item.release.queue), names.ADMITTED_AT: pods.timestamp(now)}
+        annotations: dict[str, str | None] = {names.QUEUE: short_name(item.release.queue)}
+        annotations[names.ADMITTED_AT] = pods.timestamp(now)
+        # An intent on a gated pod is a copy. Removing one that is not there would let a late repeat remove a real one.
+        annotations |= {names.EVICTING: None} if pod.evicted_for else {}
         annotations |= self._source.release_annotations(pod)
         annotations |= zip(
             (provisioning.CONSUME, provisioning.CLASS), item.release.consumes.get(pod.uid, ()), strict=False
@@ -247,7 +250,11 @@ class Releaser:
         return preferences(item.pod, self._source.nodes.instance_types())
 
     async def _patch(
-        self, item: _Write, annotations: dict[str, str], preferred: list[Any] | None, steered: write.Steering | None
+        self,
+        item: _Write,
+        annotations: dict[str, str | None],
+        preferred: list[Any] | None,
+        steered: write.Steering | None,
     ) -> bool:
         item.sent = time.monotonic()
         pod, settles = item.pod, item.sent + item.timeout

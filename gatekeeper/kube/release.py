@@ -33,7 +33,7 @@ async def remove_gate(
     namespace: str,
     name: str,
     uid: str,
-    annotations: Mapping[str, str],
+    annotations: Mapping[str, str | None],
     preferences: list[dict[str, Any]] | None = None,
     timeout: float = LONGER_TIMEOUTS[-1],
     steering: Steering | None = None,
@@ -51,7 +51,7 @@ async def remove_gate(
     given = (",".join(steering.flavors) if steering else "") or None
     metadata = {
         "uid": uid,
-        "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None, names.EVICTING: None},
+        "annotations": {**annotations, names.FLAVOR: given, names.TAKEOVER: None},
     }
     affinity: dict[str, Any] = {"preferredDuringSchedulingIgnoredDuringExecution": preferences} if preferences else {}
     if steering:

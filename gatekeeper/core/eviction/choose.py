@@ -20,7 +20,7 @@ from gatekeeper.core.eviction.leaving import Leaving, is_at_its_minimum
 from gatekeeper.core.eviction.policies import borrowed, outranked
 from gatekeeper.core.eviction.protections import Protections
 from gatekeeper.core.eviction.room import Room
-from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Unit, Victims, released_at
+from gatekeeper.core.eviction.victims import NEEDED, PROTECTED, Entry, Unit, Victims, is_gang, released_at
 from gatekeeper.core.eviction.want import Excuse, Findings, Lack, Want
 from gatekeeper.core.model.records import Mode, Shape
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources, flavor_of, summed
@@ -165,6 +165,8 @@ def may_evict_from(leaf: Account, want: Want, context: Context) -> bool:
 
 #: A pod's entry, and whether its gang or Job would go with it.
 _Option = tuple[Entry, bool]
+#: Gives the keys that are worth taking from a leaf, or `None` once nothing is lacking.
+_Lacks = Callable[[Account], Collection[Key] | None]
 
 
 class _GivenUp(Exception):
@@ -266,7 +268,7 @@ class _Search:
         else:
             del self._taken[unit]
             self._gone.difference_update(unit.members)
-        if unit.whole and home.gang:
+        if unit.whole and is_gang(next(iter(unit.members)), home):
             self._wholes[home] += sign
         if levels := [level for level in home.account.path if borrowed.guarantee(level)]:
             keys = want.lacked_at(home.account).union(*map(borrowed.guarantee, levels))
@@ -336,7 +338,7 @@ class _Search:
                 yield heapq.heappop(later), True
             _, member, application = entry
             pod = member.pod
-            group: Hashable = application if application.gang or pod.gang or pod.in_gang else None
+            group: Hashable = application if is_gang(member, application) else None
             group = group or (pod.job.suspends or member if pod.job and pod.job.loss_counts else None)
             if not (pod.job and pod.job.loss_counts) and pod.deleted_at is None:
                 yield entry, False
@@ -349,8 +351,8 @@ class _Search:
                 heapq.heappush(later, entry._replace(position=last | NEEDED))
         yield from ((entry, True) for entry in sorted(later))
 
-    def _fill(self, lines: Collection[list[Entry]], lacks: Callable[[Account], Collection[Key] | None]) -> bool:
-        """Take victims in order until `lacks` gives `None`. Otherwise it gives the keys worth taking from a leaf."""
+    def _fill(self, lines: Collection[list[Entry]], lacks: _Lacks) -> bool:
+        """Take victims in order until nothing is lacking."""
         leaf, keys = self._want.leaf, dict[Account, Collection[Key] | None]()
         #: The other queues that can spare no more. The rest of their lines is not read.
         spent: set[Account] = set()
@@ -409,8 +411,8 @@ class _Search:
     # Quota.
 
     def _cover(self) -> bool:
-        want, scene, start = self._want, self._scene, len(self._taken)
-        next_look = start + 2 * _MORE_NODES
+        want, scene = self._want, self._scene
+        next_look = len(self._taken) + 2 * _MORE_NODES
 
         def lacks(leaf: Account) -> Collection[Key] | None:
             nonlocal next_look
@@ -421,22 +423,24 @@ class _Search:
                     raise _GivenUp(Excuse.ENDING)
             return {key for level, key in found if level is leaf or level in leaf.ancestors} if found else None
 
-        self._tried = []
-        if self._fill([self._victims.lines[leaf] for leaf in self._lenders], lacks):
+        return self._find([self._victims.lines[leaf] for leaf in self._lenders], lacks, _SECOND_TRIES)
+
+    def _find(self, lines: Collection[list[Entry]], lacks: _Lacks, tries: int) -> bool:
+        """Take the first victims in order that leave nothing lacking, or else another set of them, or else none."""
+        start, self._tried = len(self._taken), []
+        if self._fill(lines, lacks):
             return True
         took_some = len(self._taken) > start
         self._put_back_from(start)
-        if took_some and self._try_other_sets(0, itertools.count(), lacks):
+        if took_some and self._try_other_sets(0, iter(range(tries, 0, -1)), lacks):
             return True
-        return want.refuse(Excuse.NOT_ENOUGH) if took_some else False
+        return self._want.refuse(Excuse.NOT_ENOUGH) if took_some else False
 
-    def _try_other_sets(
-        self, first: int, tries: Iterator[int], lacks: Callable[[Account], Collection[Key] | None]
-    ) -> bool:
+    def _try_other_sets(self, first: int, tries: Iterator[int], lacks: _Lacks) -> bool:
         """Small victims may use up what a guarantee or a budget can spare, where a larger victim would have done."""
         for index, option in enumerate(self._tried[first:], first):
             count, leaf = len(self._taken), option[0].application.account
-            if next(tries) > _SECOND_TRIES:
+            if not next(tries, 0):
                 break
             if self._take(self._at_hand(option), self._want.lacked_at(leaf)):
                 if lacks(leaf) is None or self._try_other_sets(index + 1, tries, lacks):
@@ -511,8 +515,7 @@ class _Search:
         def lacks(leaf: Account) -> Collection[Key] | None:
             return want.lacked_at(leaf) if self._room.short(node, shape.size, want.leaving) else None
 
-        if not self._fill(lines.values(), lacks):
-            self._put_back_from(count)
+        if not self._find(lines.values(), lacks, _MORE_NODES):
             return False
         self._spare(count, lambda unit: lacks(want.leaf) is not None)
         return True

@@ -31,7 +31,7 @@ class Evictions:
         roster.on_member, roster.on_unasked = self._note, self._note_unasked
 
     def _note(self, member: Member, application: Application | None, now: float) -> None:
-        if self.orders.of or member.pod.condemned:
+        if self.orders.is_under_way or member.pod.condemned:
             self.orders.note(member, application, now)
         self.victims.note(member, application, self.orders.indexed)
         if self.orders.indexed:

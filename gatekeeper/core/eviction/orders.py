@@ -69,6 +69,14 @@ class Orders:
         self.timers: Timers[Order] = Timers()
         self.agenda = Agenda(self.timers, lambda order, now: self.spare(order, now, accepted_too=True))
         self._to_follow: dict[Member, None] = self.agenda.chore(self._follow)
+        #: A pod that changes its application leaves and joins again at once, as when its gang's object is deleted. If
+        #: its eviction was accepted, it is still on its way out. This is the last such pod to leave, by UID.
+        self._left: dict[str, Eviction] = {}
+        self._rejoined: dict[Member, Eviction] = {}
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self.of or self._left or self._to_follow)
 
     def begin(self, orders: list[Order], now: float) -> None:
         for order in orders:
@@ -113,7 +121,12 @@ class Orders:
         """Follow a released member that has changed or, with no application, has gone."""
         if (order := self.of.get(member)) is None:
             self._to_follow.pop(member, None)
-            if application and member.pod.condemned:
+            if application is None:
+                self._rejoined.pop(member, None)
+            elif eviction := self._left.get(member.pod.uid):
+                self._rejoined[member] = eviction
+            self._left = {}
+            if application and (member.pod.condemned or member in self._rejoined):
                 self._to_follow[member] = None
             return
         if order.begun and not order.has_effect and (application is None or member.pod.deleted_at is not None):
@@ -122,6 +135,7 @@ class Orders:
                 order.on_effect(now)
             self._review(order, now)
         if application is None:
+            self._left = {member.pod.uid: order.eviction} if order.remaining[member] else {}
             self._drop(member, spared=False)
             if not (home := order.unit.members[member]).victims:
                 self._review(order, now, only=home)
@@ -142,13 +156,16 @@ class Orders:
     # Another leader's orders.
 
     def _follow(self, member: Member, now: float) -> None:
-        home = self._roster.homes[member.pod.uid]
+        home, accepted = self._roster.homes[member.pod.uid], self._rejoined.pop(member, None)
         if member in self.of or member.state is not PodState.RELEASED:
             return
+        if accepted and not member.pod.condemned:
+            self.begin([Order(Unit(home, {member: home}), accepted, begun=True)], now)
+            self.accepted(member.pod.uid)
+            return
         unit = self._victims.whole(member, home) or Unit(home, {member: home})
-        order = Order(
-            unit, eviction_of(unit, member.pod.evicted_for, "Its eviction was begun by an earlier leader."), begun=True
-        )
+        cause = member.pod.evicted_for or EvictionCause.BORROWING
+        order = Order(unit, eviction_of(unit, cause, "Its eviction was begun by an earlier leader."), begun=True)
         order.has_effect = any(it.pod.deleted_at for it in unit.members) or bool(unit.jobs)
         self._inherited[order] = None
         self.begin([order], now)

@@ -64,6 +64,11 @@ class Entry(NamedTuple):
     application: Application
 
 
+def is_gang(member: Member, application: Application) -> bool:
+    """Whether a member is in a gang, even in one that never passed the gate."""
+    return bool(application.gang or member.pod.gang or member.pod.in_gang)
+
+
 def released_at(pod: Pod) -> float:
     return pod.created if pod.admitted_at is None else pod.admitted_at
 
@@ -140,15 +145,14 @@ class Victims:
 
     def whole(self, member: Member, application: Application, but: Container[Member] = ()) -> Unit | None:
         """A pod's gang and Jobs as one unit. `None` if a Job would count a failure, or while a release is under way."""
-        is_gang = application.gang or member.pod.gang or member.pod.in_gang
-        members = dict.fromkeys(application.charged if is_gang else (member,), application)
+        members = dict.fromkeys(application.charged if is_gang(member, application) else (member,), application)
         ties = {it.pod.job for it in members if it.pod.job and it.pod.deleted_at is None}
         may_suspend = application.account.queue.waiting_jobs is not WaitingJobs.GATE
         jobs = frozenset(tie.suspends for tie in ties if tie.suspends and may_suspend)
         if any(tie.loss_counts and tie.suspends not in jobs for tie in ties):
             return None
         for job in jobs:
-            members |= self._of_job[job]
+            members |= self._of_job.get(job, {})
         members = {it: home for it, home in members.items() if it not in self.going and it not in but}
         if any(it.state is not PodState.RELEASED or it.pod.protection is Protection.NEVER for it in members):
             return None

@@ -380,7 +380,7 @@ class Pod:
     in_gang: bool = False
     #: Whether the cluster shows that the pod is to go, by our intent on the pod or by its Job's suspension; and why.
     condemned: bool = False
-    evicted_for: EvictionCause = EvictionCause.BORROWING
+    evicted_for: EvictionCause | None = None
     #: While the pod is gated: its tolerations.
     tolerations: tuple[Toleration, ...] = ()
     #: Whether pods of lower priority may be evicted for this pod.

@@ -71,10 +71,12 @@ def until(request: Request, shortage: Shortage, context: Context) -> Thresholds:
         return {Gauge(_max, level, key, principal): shortage.wanted}
     found: Thresholds = {}
     wanted = shortage.wanted - shortage.credit
+    keepers: list[Account] = []
     if (leaf := request.application.account).queue.keeps_unlent and not principal:
-        keepers = (it for it in leaf.path if key in it.queue.unlent and level in it.ancestors)
+        keepers = [it for it in leaf.path if key in it.queue.unlent and level in it.ancestors]
         found = {Gauge(_idle, it, key): it.idle.get(key, 0) + 1 for it in keepers}
     if fit.is_paid(request, key) and not principal:
+        found |= {Gauge(_spoken_for, it, key): it.spoken_for.get(key, 0) + 1 for it in keepers}
         return found | {Gauge(_room_but_for_evictions, level, key): wanted + _yielding(level, key)}
     # In a line of equal requests each saves in its turn, and thresholds that leave the saver out last longer.
     # Not so in flavors, where they would have to be learnt anew for each one that comes free.
@@ -101,6 +103,10 @@ def _room(gauge: Gauge, asker: Account) -> float:
 
 def _idle(gauge: Gauge, asker: Account) -> float:
     return gauge.account.idle.get(gauge.key, 0)
+
+
+def _spoken_for(gauge: Gauge, asker: Account) -> float:
+    return gauge.account.spoken_for.get(gauge.key, 0)
 
 
 def _room_but_for_evictions(gauge: Gauge, asker: Account) -> float:

@@ -56,8 +56,8 @@ def describe(record: Pod, pod: wire.Pod) -> None:
     else:
         record.started = pod.has_started
         record.started_at = pod.status.start_time.timestamp() if pod.status.start_time else None
-        if (cause := pod.metadata.annotations.get(names.EVICTING)) in _CAUSES:
-            record.condemned, record.evicted_for = True, EvictionCause(cause)
+    if (cause := pod.metadata.annotations.get(names.EVICTING)) in _CAUSES:
+        record.condemned, record.evicted_for = not record.gated, EvictionCause(cause)
     # Any pod can name such an owner, so the protection is only for a pod that was let past the gate.
     if record.bypassed and (kind == "DaemonSet" or _runs_the_cluster(pod)):
         record.protection = Protection.NEVER

@@ -69,7 +69,8 @@ def test_a_request_whose_victims_have_gone_leaves_another_its_unlent_quota(w):
     assert w.lose(victim) == ""
 
 
-def test_no_other_victim_is_chosen_when_a_suspended_gangs_object_is_deleted(w):
+@pytest.mark.parametrize("moved", [{}, {"application": "other"}])
+def test_no_other_victim_is_chosen_when_a_suspended_gangs_object_is_deleted(w, moved):
     w.queue("root", max={"cpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 2})
     w.create("old", "a", cpu=1), w.wait(5)
     w.create("g1 g2", "a", app="gang", gang=GangSpec(roles=(Role("r", 2, None),)), pod={"role": "r"}, cpu=1)
@@ -77,7 +78,7 @@ def test_no_other_victim_is_chosen_when_a_suspended_gangs_object_is_deleted(w):
     ((eviction,),) = w.engine.take_evictions()
     assert w.engine.confirm_eviction(eviction, w.now)
     w.engine.evicted("g1"), w.engine.evicted("g2")
-    w.change("g1", role="", gang=None), w.change("g2", role="", gang=None)
+    w.change("g1", role="", gang=None, **moved), w.change("g2", role="", gang=None, **moved)
     assert (w.evict(), w.lose("g1 g2")) == ("", "owner")
 
 
