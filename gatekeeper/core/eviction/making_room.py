@@ -21,6 +21,7 @@ from gatekeeper.core.eviction.leaving import Leaving, tally_of
 from gatekeeper.core.eviction.orders import Order, Orders, eviction_of
 from gatekeeper.core.eviction.policies import borrowed
 from gatekeeper.core.eviction.protections import PAUSES, Protections, identity
+from gatekeeper.core.eviction.room import Room
 from gatekeeper.core.eviction.victims import Unit, Victims
 from gatekeeper.core.eviction.want import WORDS, Excuse, Findings, Lack, Want, Why
 from gatekeeper.core.model.agenda import Agenda
@@ -195,6 +196,7 @@ class MakingRoom:
             findings.why = Why(Excuse.OBSERVED, WORDS[Excuse.OBSERVED])
             findings.keys.update(request.need())
             return None
+        self._drop_broken_promises()
         plan = choose.plan(
             request, Scene(self._victims, self._roster, self._protections, context, self._promised), findings
         )
@@ -262,6 +264,14 @@ class MakingRoom:
             add(self._promised.setdefault(node, {}), amounts, sign)
             if not self._promised[node]:
                 del self._promised[node]
+
+    def _drop_broken_promises(self) -> None:
+        """Stop keeping a node's room for a released pod, once other pods have taken that room."""
+        room = Room(self._roster.nodes, self._victims.node_use, self._promised)
+        for member, plan in self._until_bound.items():
+            if any(node not in room.nodes or room.is_overbooked(node, self._victims.leaving) for node in plan.nodes):
+                self._promise(plan, -1)
+                self._until_bound[member] = plan._replace(nodes={})
 
     def released(self, reclaim: Reclaim, member: Member, now: float) -> None:
         """The request of this member was released. Spare the victims that it no longer needs."""

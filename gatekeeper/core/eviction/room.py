@@ -44,6 +44,9 @@ class Room:
         placed = self.placed.get(node, {})
         return [key for key in {**placed, **more} if more.get(key, 0) > self._free(node, key, leaving)]
 
+    def is_overbooked(self, node: str, leaving: Leaving) -> bool:
+        return any(self._free(node, key, leaving) < 0 for key in self._promised.get(node, ()))
+
     def _holds(self, node: str, size: Resources, leaving: Leaving) -> int:
         """How many more pods of this size have room on a node."""
         return max(min((self._free(node, key, leaving) // n for key, n in size.items()), default=0), 0)

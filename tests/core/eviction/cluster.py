@@ -319,6 +319,9 @@ class Cluster:
         kept = [Reservation(apps[name], whole_units(amounts), *rest) for name, amounts, *rest in reservations]
         leaving = self.chosen | self.under_an_intent()
         pods = [pod for pod in self.running() if self.is_staying(pod) and pod not in leaving]
+        # A gang's reservation goes with its last member.
+        going = {pod.app for pod in self.chosen if pod.uid in self.pods} - {pod.app for pod in pods}
+        kept = [it for it in kept if it.cause != "gang" or it.app not in going]
         disruptions = {app: self.disruptions(app) for app in self.apps if app.budget is not None}
         return Scene(self.history.queues, self.flavors, self.nodes, pods, kept, disruptions, self.now)
 
