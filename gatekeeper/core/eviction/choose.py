@@ -117,7 +117,10 @@ def need_in(request: Request, flavors: tuple[str, ...]) -> Resources:
 
 
 def _lack(request: Request, need: Resources, context: Context, findings: Findings) -> Lack | None:
-    """What is missing at each level, or `None` if no eviction would help. Another's savings are not free."""
+    """What is missing at each level, or `None` if no eviction would help.
+
+    Another's savings are not free, but no further victim goes to make up for the savings that a request takes.
+    """
     lack = Lack()
     for flavor in {flavor_of(key) for key in need}:
         for it in fit.shortages(request, charges.Need(need, flavor), context):
@@ -127,7 +130,7 @@ def _lack(request: Request, need: Resources, context: Context, findings: Finding
             left = max(it.left, 0) if it.level.queue.mode is Mode.OBSERVE else it.left
             saved = min(it.saving.amount if it.saving else 0, max(left - it.credit, 0))
             findings.retry_at = min(findings.retry_at, context.now + _SAVING_LASTS if it.saving else math.inf)
-            lack[it.level, it.key] = it.wanted - left + saved
+            lack[it.level, it.key] = it.wanted - left + saved * (it.wanted <= left)
     return lack
 
 
@@ -412,13 +415,15 @@ class _Search:
 
     def _cover(self) -> bool:
         want, scene = self._want, self._scene
-        next_look = len(self._taken) + 2 * _MORE_NODES
+        # A look at the quota on its way is made as often as its cost allows.
+        every = 1 + coming.cost(scene.victims, scene.roster) // 64
+        next_look = len(self._taken) + every
 
         def lacks(leaf: Account) -> Collection[Key] | None:
             nonlocal next_look
             if (found := want.still_lacks()) and len(self._taken) >= next_look:
                 # Quota on its way would spare each further victim, so the request would wait after all.
-                next_look *= 2
+                next_look = len(self._taken) + every * (1 + len(self._taken) // 16)
                 if want.is_met_by(coming.hoped_for(want, scene.victims, scene.roster, scene.context.now, self._gone)):
                     raise _GivenUp(Excuse.ENDING)
             return {key for level, key in found if level is leaf or level in leaf.ancestors} if found else None

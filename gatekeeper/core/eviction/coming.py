@@ -28,7 +28,7 @@ def hoped_for(want: Want, victims: Victims, roster: Roster, now: float, but: Con
             hoped.count(_at(home, home.gang.reserved if home.gang and is_over and home not in hoped.gangs else {}), 1)
         if member not in victims.going and member not in but and (ends[home] or want.base.is_extra(member, home)):
             ending[member] = home
-    want.findings.work += len(victims.terminating) + len(roster.unbound)
+    want.findings.work += cost(victims, roster)
     hoped.count(tally_of(ending), 1)
     for home, amounts, lapses in _for_a_while(want, roster, now, but):
         hoped.count(_at(home, amounts), 1)
@@ -37,6 +37,11 @@ def hoped_for(want: Want, victims: Victims, roster: Roster, now: float, but: Con
     if own.rollout and (pod.deployment, pod.revision) in own.rollout and not any(it is own for it in ending.values()):
         hoped.count(_at(own, own.rollout.replaced_by(want.request.members[0])), 1)
     return hoped
+
+
+def cost(victims: Victims, roster: Roster) -> int:
+    """The entries that `hoped_for` reads."""
+    return len(victims.terminating) + len(roster.unbound) + roster.timers.count
 
 
 def _for_a_while(

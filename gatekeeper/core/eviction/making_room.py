@@ -324,16 +324,35 @@ class MakingRoom:
                 self._orders.spare(each, now)
         if not order.remaining:
             return False
-        unit, leaf = order.unit, order.unit.application.account
         # Its rights are judged by what was lacking at the choice, which the earlier victims have begun to free.
         want.lack = case.plan.lack
+        if not self._may_go(order, want):
+            # Later victims may have taken the unit's queue within a guarantee. The earlier case wins, or the two
+            # would undo each other for ever.
+            for rival in self._later_rivals(case, order.unit):
+                self._dissolve(rival, now)
+        if not (stands := self._may_go(order, want)):
+            self._dissolve(case, now)
+        return stands
+
+    def _may_go(self, order: Order, want: Want) -> bool:
+        unit = order.unit
         want.leaving.count(tally := tally_of({it: unit.members[it] for it in order.remaining}), -1)
         is_unit = unit.whole or all(want.leaving.is_extra(it, unit.application) for it in order.remaining)
         want.leaving.count(tally, 1)
-        lends = choose.may_evict_from(leaf, want, self._backlog.context)
-        if not (stands := lends and is_unit and choose.may_take(unit, want)):
-            self._dissolve(case, now)
-        return stands
+        lends = choose.may_evict_from(unit.application.account, want, self._backlog.context)
+        return lends and is_unit and choose.may_take(unit, want)
+
+    def _later_rivals(self, case: _Case, unit: Unit) -> list[_Case]:
+        """The later cases that have evicted nobody yet, and have a victim under one of a unit's guarantees."""
+        levels = {level for level in unit.application.account.path if borrowed.guarantee(level)}
+        later = itertools.takewhile(lambda it: it is not case, reversed(self._cases.values()))
+        return [
+            each
+            for each in later
+            if not any(order.begun for order in each.orders)
+            and any(not levels.isdisjoint(order.unit.application.account.path) for order in each.orders)
+        ]
 
     def _has_slack(self, case: _Case, order: Order, want: Want) -> bool:
         """Whether the request, and the others that count on this unit, can do without the unit."""

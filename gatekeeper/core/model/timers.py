@@ -33,6 +33,10 @@ class Timers(Generic[K]):
             self._heap = list(self._live.values())
             heapq.heapify(self._heap)
 
+    @property
+    def count(self) -> int:
+        return len(self._live)
+
     def pending(self) -> list[tuple[K, float]]:
         return [(key, when) for when, _, key in self._live.values()]
 

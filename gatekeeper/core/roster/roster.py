@@ -411,7 +411,7 @@ class Roster:
             self.gang_states.settle(application, effects, now, reviewed)
             self.on_gang(application)
         application.settle(effects, now)
-        self.timers.set(application, effects.deadline)
+        self.timers.set(application, None if application.is_over else effects.deadline)
         claims = self._ledger.post(application.account, application.principals, effects, now)
         for principals, change in effects.of_others:
             self._ledger.move(application.account, application.principals, principals, change, now)
@@ -428,7 +428,8 @@ class Roster:
             if application.is_over:
                 self._rollouts.leave(application)
         self._backlog.posted(application, effects, claims)
-        if application.is_over:
+        if application.is_over and not application.is_closed:
+            application.is_closed = True
             self._applications.pop(application.key, None)
             self._close(application.account)
 

@@ -145,7 +145,7 @@ class Application:
     __slots__ = (
         *("_reserved", "_standing", "account", "back_offs", "charged", "for_evictions", "gang", "gang_request"),
         *("key", "name", "named", "place", "principals", "requests", "rollout", "unreleasable"),
-        *("_user", "_user_since", "_users_pods", "_workers", "had_victims", "victims"),
+        *("_user", "_user_since", "_users_pods", "_workers", "had_victims", "victims", "is_closed"),
     )
 
     def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
@@ -160,6 +160,8 @@ class Application:
         self.back_offs: dict[str, BackOff] | None = None
         #: Its members that are being evicted as part of a whole gang or Job, and whether any member ever was evicted.
         self.victims, self.had_victims = 0, False
+        #: Whether the application has ended and given its account back, which must happen only once.
+        self.is_closed = False
         #: The holds besides the gang's: for a replacement pod, and for the sum of the requests' reclaims.
         self.place: Hold | None = None
         self.for_evictions: Hold | None = None

@@ -137,7 +137,9 @@ class Cluster:
         if has_roles:
             gang = records.GangSpec(roles=(records.Role("pod", app.minimum, demand),))
         elif app.minimum:
-            gang = records.GangSpec(0, Size(milli(app.reserve))) if app.reserve else records.GangSpec(app.minimum)
+            # A suspended Job has no members to count, so its source gives it a reserve.
+            reserve = app.reserve or (pod.is_workload and {key: n * app.minimum for key, n in app.size.items()})
+            gang = records.GangSpec(0, Size(milli(reserve))) if reserve else records.GangSpec(app.minimum)
         if app.kind.endswith("job"):
             job = records.JobTie("" if app.kind == "gated job" else app.name, app.loss_counts)
         serving = app.kind == "deployment"

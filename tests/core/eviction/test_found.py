@@ -180,3 +180,16 @@ def test_a_gang_that_borrows_only_by_what_is_held_for_its_extra_is_not_chosen_fo
     w.engine.decide(w.now, 1000)
     assert not w.engine.busy
     assert_a_choice_stands(w)
+
+
+def test_a_later_request_does_not_undo_an_earlier_one_by_taking_its_victims_queue_within_a_guarantee(w):
+    w.queue("root", max={"cpu": 11, "gpu": 4}, eviction=LENDS), w.queue("a", guaranteed={"gpu": 3})
+    w.queue("b", guaranteed={"cpu": 9}, eviction=EvictionRules(when_outranked=True))
+    w.create("low1 low2 low3", "b", cpu=3), w.create("high1 high2 high3", "b", cpu=1, gpu=2, pod={"priority": 2})
+    w.create("owed", "a", cpu=2, gpu=2)
+    for _ in range(5):
+        for eviction in (it for each in w.engine.take_evictions() for it in each):
+            if w.engine.confirm_eviction(eviction, w.now) and eviction.beneficiary.name == "owed":
+                return
+        w.decide()
+    pytest.fail("no eviction for the owed pod was ever confirmed")
