@@ -3,7 +3,7 @@
 from gatekeeper.core.model import calendar
 from gatekeeper.core.model.quantity import render
 from gatekeeper.core.model.records import Reason, short_name
-from gatekeeper.core.model.resources import Key, in_words, resource_of
+from gatekeeper.core.model.resources import APPLICATIONS, Key, in_words, resource_of
 from gatekeeper.core.quota.tree import Queue
 from gatekeeper.core.rules import fit, of_quota
 from gatekeeper.core.rules.refusal import Refusal
@@ -39,7 +39,9 @@ def _replaces(request: Request) -> bool:
     application, role = request.application, request.role
     if role and application.gang and application.gang.is_admitted:
         return role.running < role.count or charges.is_prepaid(request)
-    return bool(application.place or (application.rollout and application.rollout.replaced_by(request.members[0])))
+    # Once its pods have come, a place may still hold a slot under maxApplications, which stands for no pod.
+    has_place = application.place and application.place.amounts.keys() - {APPLICATIONS}
+    return bool(has_place or (application.rollout and application.rollout.replaced_by(request.members[0])))
 
 
 def _awaits_a_window(request: Request, context: Context) -> Refusal | None:
