@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gatekeeper.core.eviction import coming, room
-from gatekeeper.core.eviction.leaving import Leaving, is_at_its_minimum
+from gatekeeper.core.eviction.leaving import Leaving, is_at_its_minimum, tally_of
 from gatekeeper.core.eviction.policies import borrowed, outranked
 from gatekeeper.core.eviction.protections import Protections
 from gatekeeper.core.eviction.room import Room
@@ -149,7 +149,10 @@ def _may_go_now(found: Plan, want: Want, scene: Scene) -> bool:
     hoped = coming.hoped_for(want, scene.victims, scene.roster, scene.context.now, members)
     for unit in found.units[-_MORE_NODES:]:
         want.leaving.count(unit.tally, -1)
+        # A unit's own members that are ending anyway are on their way too.
+        hoped.count(ending := tally_of({it: home for it, home in unit.members.items() if it.pod.deleted_at}), 1)
         is_spared = want.still_lacks() and want.is_met_by(hoped)
+        hoped.count(ending, -1)
         want.leaving.count(unit.tally, 1)
         if is_spared:
             return want.refuse(Excuse.ENDING)
