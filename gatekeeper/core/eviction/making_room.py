@@ -10,7 +10,7 @@ asking takes more than a small part of the time.
 import itertools
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gatekeeper.core.backlog.backlog import Backlog
@@ -315,7 +315,14 @@ class MakingRoom:
 
     def _stands(self, case: _Case, order: Order, now: float) -> bool:
         """Whether a unit is still needed, and may still go. A unit that may not ends its case."""
-        if case.reclaim not in self._cases or (want := self._want_of(case)) is None:
+        want = self._want_of(case) if case.reclaim in self._cases else None
+        if want and not self._may_go(order, want, case):
+            # Later victims may have taken the unit's queue within a guarantee. The earlier case wins, or the two
+            # would undo each other for ever. Nothing may be spared on the strength of those victims first.
+            for rival in self._later_rivals(case, order.unit):
+                self._dissolve(rival, now)
+            want = self._want_of(case)
+        if want is None:
             self._dissolve(case, now)
             return False
         # The units behind this one have more to lose, so they are spared first.
@@ -324,19 +331,13 @@ class MakingRoom:
                 self._orders.spare(each, now)
         if not order.remaining:
             return False
-        # Its rights are judged by what was lacking at the choice, which the earlier victims have begun to free.
-        want.lack = case.plan.lack
-        if not self._may_go(order, want):
-            # Later victims may have taken the unit's queue within a guarantee. The earlier case wins, or the two
-            # would undo each other for ever.
-            for rival in self._later_rivals(case, order.unit):
-                self._dissolve(rival, now)
-        if not (stands := self._may_go(order, want)):
+        if not (stands := self._may_go(order, want, case)):
             self._dissolve(case, now)
         return stands
 
-    def _may_go(self, order: Order, want: Want) -> bool:
-        unit = order.unit
+    def _may_go(self, order: Order, want: Want, case: _Case) -> bool:
+        # Its rights are judged by what was lacking at the choice, which the earlier victims have begun to free.
+        unit, want = order.unit, replace(want, lack=case.plan.lack)
         want.leaving.count(tally := tally_of({it: unit.members[it] for it in order.remaining}), -1)
         is_unit = unit.whole or all(want.leaving.is_extra(it, unit.application) for it in order.remaining)
         want.leaving.count(tally, 1)
