@@ -152,9 +152,10 @@ async def test_a_budget_also_protects_the_places_of_a_deployment_that_is_recreat
     await team.deployment("web", **web, annotations={STOP_SECONDS: "0.5"})
     await team.expect(running=3, settle=0)
     await team.budget("web", minAvailable=3)
-    await team.pod("urgent", queue=queue, cpu=3, spec=await priority(team, 1000))
+    await team.pod("urgent", queue=queue, cpu=3, spec=(high := await priority(team, 1000)))
     await until_message(team, "urgent", "disruption budget web")
-    await team.deployment("web", **web, labels={"version": "2"})
+    # No budget protects a pod that is still starting, so the new pods must not be outranked.
+    await team.deployment("web", **web, labels={"version": "2"}, spec=high)
     await team.expect(running=3, selector="version=2", settle=0)
     await team.expect(gated={"urgent"}, settle=0)
 

@@ -9,7 +9,6 @@
 
 import heapq
 import itertools
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -43,8 +42,6 @@ _STRADDLERS = 64
 #: Limit (eviction): Steps in one search for victims, where a pod that is read is 1, a node 5 and a unit that is tried
 #: 20. Past a third of these, victims are chosen by quota alone. Past all, the request waits and says so.
 _MOST_WORK = 300_000
-#: Saving up may pause with no change in any amount, so a search that it has hindered is repeated after this long.
-_SAVING_LASTS = 60.0
 
 
 @dataclass(slots=True)
@@ -82,7 +79,7 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
     )
     for flavors in itertools.islice(itertools.product(*options), _COMBINATIONS):
         need = need_in(request, flavors)
-        if (lack := _lack(request, need, scene.context, findings)) is not None:
+        if (lack := _lack(request, need, scene.context)) is not None:
             findings.keys.update(key for _, key in lack)
             wants.append((flavors, Want(request, need, lack, base, Leaving(base), scene.victims.ending, findings)))
     for flavors, want in wants:
@@ -116,21 +113,19 @@ def need_in(request: Request, flavors: tuple[str, ...]) -> Resources:
     return summed((fit.overall(request).at(leaf), *in_flavors))
 
 
-def _lack(request: Request, need: Resources, context: Context, findings: Findings) -> Lack | None:
+def _lack(request: Request, need: Resources, context: Context) -> Lack | None:
     """What is missing at each level, or `None` if no eviction would help.
 
-    Another's savings are not free, but no further victim goes to make up for the savings that a request takes.
+    Quota that is saved up for another request counts as free: nobody is evicted for quota that stands idle.
     """
     lack = Lack()
     for flavor in {flavor_of(key) for key in need}:
-        for it in fit.shortages(request, charges.Need(need, flavor), context):
+        for it in fit.shortages(request, charges.Need(need, flavor), context._replace(savings=None)):
             if it.principal or it.exceeds_max():
                 return None
             # Under `Observe`, what is past a max would not have been released.
             left = max(it.left, 0) if it.level.queue.mode is Mode.OBSERVE else it.left
-            saved = min(it.saving.amount if it.saving else 0, max(left - it.credit, 0))
-            findings.retry_at = min(findings.retry_at, context.now + _SAVING_LASTS if it.saving else math.inf)
-            lack[it.level, it.key] = it.wanted - left + saved * (it.wanted <= left)
+            lack[it.level, it.key] = it.wanted - left
     return lack
 
 

@@ -121,13 +121,17 @@ class MakingRoom:
     def _next_round(self, cause: str, now: float) -> None:
         self._rounds.update(self._changed if cause == "change" else (_ANYTHING,))
         self._changed, self._work, self._began = set() if cause == "change" else self._changed, 0, now
+        self._dissolve_unfounded(now)
+        self._in_vain = {request: it for request, it in self._in_vain.items() if request.members}
+        self._backlog.search_again()
+
+    def _dissolve_unfounded(self, now: float) -> None:
+        """End the cases whose victims no longer suffice."""
         # The latest case goes first, since it may have counted on what the others' victims leave over.
         for case in reversed(list(self._cases.values())):
             self._work += _A_REQUEST
             if self._want_of(case) is None:
                 self._dissolve(case, now)
-        self._in_vain = {request: it for request, it in self._in_vain.items() if request.members}
-        self._backlog.search_again()
 
     # What the backlog asks of a request that does not fit.
 
@@ -316,11 +320,12 @@ class MakingRoom:
     def _stands(self, case: _Case, order: Order, now: float) -> bool:
         """Whether a unit is still needed, and may still go. A unit that may not ends its case."""
         want = self._want_of(case) if case.reclaim in self._cases else None
-        if want and not self._may_go(order, want, case):
-            # Later victims may have taken the unit's queue within a guarantee. The earlier case wins, or the two
-            # would undo each other for ever. Nothing may be spared on the strength of those victims first.
-            for rival in self._later_rivals(case, order.unit):
+        if case.reclaim in self._cases and not (want and self._may_go(order, want, case)):
+            # Later cases may hold what this case lacks, or have taken the unit's queue within a guarantee. The earlier
+            # case wins, or the two would undo each other for ever.
+            for rival in self._later_rivals(case, order.unit) if want else ():
                 self._dissolve(rival, now)
+            self._dissolve_unfounded(now)
             want = self._want_of(case)
         if want is None:
             self._dissolve(case, now)

@@ -115,7 +115,9 @@ def shortages_at(request: Request, need: Need, level: Account, context: Context)
 def credit(request: Request, level: Account, principal: Principal | None) -> Resources:
     """What is free for this request, and not for all: its kept place, its rollout's surge and its unlent quota."""
     place, rollout = request.application.place, request.application.rollout
-    kept = place.amounts if place and not request.members[0].adds_to_place else NOTHING
+    kept = place.amounts if place else NOTHING
+    if kept and request.members[0].adds_to_place:
+        kept = least(kept, {APPLICATIONS: ONE})
     if level.unlent_below and not principal:
         kept = summed((kept, request.application.account.idle_below(level)))
     if rollout and level.queue.surge and not principal:

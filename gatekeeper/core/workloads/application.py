@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 from gatekeeper.core.model.lifecycle import Ending, GangEvent, GangState
 from gatekeeper.core.model.quantity import ONE
 from gatekeeper.core.model.records import DRIVERS, BackOff, Claim, Mode, Pod, Principal, Workload
-from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, summed
+from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, least, summed
 from gatekeeper.core.quota.hold import PODS_COME_WITHIN, REPLACED_WITHIN, Cause, Hold
 from gatekeeper.core.quota.ledger import Account, Change
 from gatekeeper.core.workloads.gangs.gang import Gang
@@ -266,8 +266,8 @@ class Application:
         place = self.place or Hold(Cause.REPLACEMENT)
         if effects.place_lapses:
             place.keep({key: -amount for key, amount in change.items() if amount < 0}, effects.place_lapses)
-        if not effects.adds_to_place:
-            place.take(excess(change, {}))
+        # An application has one slot, however much is added to its place.
+        place.take(least(excess(change, {}), _AN_APPLICATION) if effects.adds_to_place else excess(change, {}))
         effects.wake_at(lapses := place.lapse(now))
         self.place = place if lapses else None
         effects.helps_all |= self.account.queue.offer is not None

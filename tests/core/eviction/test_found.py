@@ -138,13 +138,19 @@ def test_a_search_past_its_limit_evicts_nobody_and_says_so(w, monkeypatch):
     assert "too many pods would have to be compared" in w.why("big").message
 
 
-def test_a_request_looks_for_victims_again_once_saving_up_for_another_has_paused(w):
+def test_saving_up_for_another_does_not_keep_an_owed_request_out(w):
     w.queue("root", max={"gpu": 4}, flavors=flavors("l4 h100", "gpu"), eviction=LENDS)
     w.queue("a", max={"gpu": 3}, guaranteed={"gpu__l4": 3}), w.queue("b", guaranteed={"memory": 4})
     w.create("borrower", "a", pod={"flavors": ("h100",)}, gpu=1), w.create("a1 a2 saver", "a", app="a", gpu=1)
     w.create("filler", "b", gpu=1), w.create("owner", "b", memory=3, gpu=2), w.end("filler")
-    w.wait(2 * 3600)
     assert w.evict() == "borrower"
+
+
+def test_nobody_is_evicted_for_quota_that_is_only_saved_up_for_another(w):
+    w.queue("root", max={"memory": 5, "gpu": 2}, eviction=LENDS), w.queue("a", guaranteed={"gpu": 2, "cpu": 1})
+    w.queue("b", backfill_for=0), w.queue("c", guaranteed={"cpu": 5})
+    w.create("gpus", "a", gpu=2, cpu=2, memory=1), w.create("first", "b", memory=3), w.create("saver", "b", memory=2)
+    assert (w.create("owner", "c", cpu=1, gpu=1, memory=1), w.evict()) == ("", "")
 
 
 def test_a_gang_that_never_passed_the_gate_is_judged_by_its_minimum(w):
@@ -193,3 +199,12 @@ def test_a_later_request_does_not_undo_an_earlier_one_by_taking_its_victims_queu
                 return
         w.decide()
     pytest.fail("no eviction for the owed pod was ever confirmed")
+
+
+def test_a_request_that_counts_on_a_later_rivals_victim_does_not_undo_an_earlier_request(w):
+    w.queue("root", max={"memory": 10}, eviction=LENDS), w.queue("b", guaranteed={"gpu": 2})
+    w.queue("a", guaranteed={"gpu": 1}, eviction=LENDS._replace(when_outranked=True))
+    w.create("low1 low2", "a", memory=3, gpu=1), w.create("first owed", "b", memory=3, gpu=1)
+    w.create("high1 high2", "a", memory=2, pod={"priority": 1})
+    for_owed = w.engine.take_evictions()[0][0]
+    assert (for_owed.beneficiary.name, w.engine.confirm_eviction(for_owed, w.now)) == ("owed", True)
