@@ -303,12 +303,15 @@ class Backlog:
         largest = branch.largest
         keys = [key for key, resource, _ in level.queue.limited if largest.get(resource, 0) > free.get(key, math.inf)]
         found = {}
-        # Without guarantees the order is the same for every key, so one search answers for all that its find lacks.
-        if len(keys) > 1 and not level.queue.promised:
-            if (first := Search("savers", self._other_reason, self._order).first(branch, {})) is None:
+        if len(keys) > 1:
+            # Only a queue below a guarantee makes the order differ by key. Unless such a queue has a request that may
+            # save, one search answers for every key that its find lacks.
+            owed: list[Account] = []
+            search = Search("savers", self._other_reason, self._order, lambda child, _: owed.append(child))
+            if (first := search.first(branch, {})) is None:
                 return {}
             wanted = amounts(first)
-            found = {key: first for key in keys if wanted.get(key, 0) > free[key]}
+            found = {} if owed else {key: first for key in keys if wanted.get(key, 0) > free[key]}
         for key in keys:
             if key not in found and (first := self._first_short_of(branch, key, free[key])):
                 found[key] = first

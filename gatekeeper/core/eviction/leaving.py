@@ -67,10 +67,12 @@ class Leaving:
         amount += sum(it.gang.reserved.get(key, 0) for it in self.gangs if it.gang and level in it.account.path)
         if level.devices:
             held = {it for layer in self._layers for it in layer.get(level, ()) if isinstance(it, Devices)}
-            amount += sum(
-                it.amount for it in held if it.key == key and self.at(level, it) == level.devices.get((None, it))
-            )
+            amount += sum(it.amount for it in held if it.key == key and self.gives_up(level, it))
         return amount
+
+    def gives_up(self, level: Account, devices: Devices) -> bool:
+        """Whether all of a level's pods that share these devices are leaving."""
+        return self.at(level, devices) == level.devices.get((None, devices))
 
     def keepers(self) -> set[Account]:
         """The queues with unlent quota from which something leaves."""

@@ -42,6 +42,11 @@ class Unit:
         return tally
 
     @cached_property
+    def devices(self) -> list[Devices]:
+        """The devices of the members' shared claims."""
+        return [it for it in self.tally.get(self.application.account, ()) if isinstance(it, Devices)]
+
+    @cached_property
     def size(self) -> Resources:
         """What the unit holds in its queue. A gang is judged by its minimum, which is what it would ask for again."""
         held, gang = self.tally.get(self.application.account, {}), self.application.gang

@@ -188,8 +188,8 @@ def of_gang(application: Application, gang: Gang) -> list[Part]:
 
 def _within_budget(part: Part, application: Application) -> Part:
     """Leave out a part's flavors whose budget is spent, if it has any other."""
-    levels = (it for it in application.account.queue.budgeted if it.mode is not Mode.OBSERVE)
-    if spent := {key for level in levels for key in level.spent}:
+    levels = [it for it in application.account.queue.budgeted if it.spent and it.mode is not Mode.OBSERVE]
+    if spent := levels and {key for level in levels for key in level.spent}:
         left = tuple(name for name in part.flavors if spent.isdisjoint(part.need(name).at(application.account)))
         part.flavors = left or part.flavors
     return part

@@ -6,7 +6,7 @@ import pytest
 
 from gatekeeper.core.eviction import choose
 from gatekeeper.core.model.records import EvictionRules, GangSpec, JobTie, Role, WaitingJobs
-from tests.core.world import flavors, many
+from tests.core.world import claim, flavors, many
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
 REPLICA = {"serving": True, "deployment": "web", "revision": "1"}
@@ -208,3 +208,10 @@ def test_a_request_that_counts_on_a_later_rivals_victim_does_not_undo_an_earlier
     w.create("high1 high2", "a", memory=2, pod={"priority": 1})
     for_owed = w.engine.take_evictions()[0][0]
     assert (for_owed.beneficiary.name, w.engine.confirm_eviction(for_owed, w.now)) == ("owed", True)
+
+
+def test_a_pod_is_owed_by_a_claim_that_it_shares_with_a_pod_that_stays(w):
+    w.queue("root", max={"cpu": 2}, eviction=LENDS)
+    w.queue("a", guaranteed={"gpu": 2}), w.queue("b", guaranteed={"cpu": 1})
+    w.create("one two", "a", cpu=1, pod={"claims": (claim("shared", gpu=2),)})
+    assert (w.create("owner", "b", cpu=1), w.evict()) == ("", "")

@@ -12,8 +12,10 @@ from gatekeeper.core.eviction.want import Excuse, Want
 from gatekeeper.core.model.resources import APPLICATIONS, Key, Resources
 from gatekeeper.core.quota.ledger import Account
 
+_Holds = Callable[[Account, Key], int]
 
-def is_owed(level: Account, size: Resources, holds: Callable[[Account, Key], int]) -> bool:
+
+def is_owed(level: Account, size: Resources, holds: _Holds) -> bool:
     """Whether a level is guaranteed something that a unit uses, and with the unit is within each such guarantee.
 
     `holds` gives what the level holds without the unit. In doubt, a request counts more and a victim less.
@@ -39,16 +41,27 @@ def lends(leaf: Account, want: Want) -> bool:
 def may_borrow(leaf: Account, want: Want) -> bool:
     """Whether another queue's pods are worth a look."""
     theirs = _below_both(leaf, want.leaf)
-    return any(_exceeds(theirs, key, 0, want) for key in want.lacked_at(leaf)) or want.refuse(Excuse.THEIR_GUARANTEE)
+    borrows = any(_exceeds(theirs, key, 0, want.settled) for key in want.lacked_at(leaf))
+    return borrows or want.refuse(
+        Excuse.THEIR_GUARANTEE
+    )
 
 
 def may_take(unit: Unit, want: Want) -> bool:
     """Whether a unit is borrowed. Call it with the unit among the victims, like all the others."""
     leaf, theirs = unit.application.account, _below_both(unit.application.account, want.leaf)
-    size = {key: min(n, want.leaving.frees(leaf, key)) or n for key, n in unit.size.items()}
+
+    def stays(level: Account, key: Key) -> int:
+        """The unit's shared devices that other pods go on holding. `settled` counts those already."""
+        return sum(it.amount for it in unit.devices if it.key == key and not want.leaving.gives_up(level, it))
+
+    def holds(level: Account, key: Key) -> int:
+        return want.settled(level, key) - stays(level, key)
+
+    size = {key: min(n, want.leaving.frees(leaf, key) + stays(leaf, key)) or n for key, n in unit.size.items()}
     keys = [key for key in want.lacked_at(leaf) if key in size or key == APPLICATIONS]
-    is_borrowed = not any(is_owed(level, size, want.settled) for level in theirs)
-    is_borrowed = is_borrowed and any(_exceeds(theirs, key, size.get(key, 1), want) for key in keys)
+    is_borrowed = not any(is_owed(level, size, holds) for level in theirs)
+    is_borrowed = is_borrowed and any(_exceeds(theirs, key, size.get(key, 1), holds) for key in keys)
     return is_borrowed or want.refuse(Excuse.THEIR_GUARANTEE)
 
 
@@ -56,11 +69,11 @@ def straddles(unit: Unit, want: Want) -> bool:
     """Whether taking a unit, which is among the victims, leaves its queue below a guarantee of what is lacked."""
     leaf = unit.application.account
     keys = [key for key in want.lacked_at(leaf) if key in unit.size]
-    return not any(_exceeds(_below_both(leaf, want.leaf), key, 1, want) for key in keys) and bool(keys)
+    return not any(_exceeds(_below_both(leaf, want.leaf), key, 1, want.settled) for key in keys) and bool(keys)
 
 
-def _exceeds(levels: list[Account], key: Key, more: int, want: Want) -> bool:
-    return all(want.settled(level, key) + more > guarantee(level).get(key, 0) for level in levels)
+def _exceeds(levels: list[Account], key: Key, more: int, holds: _Holds) -> bool:
+    return all(holds(level, key) + more > guarantee(level).get(key, 0) for level in levels)
 
 
 def _below_both(leaf: Account, other: Account) -> list[Account]:
