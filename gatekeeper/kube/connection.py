@@ -1,7 +1,4 @@
-"""The connection to one cluster, with credentials that are kept fresh.
-
-kubernetes-asyncio supplies the in-cluster settings and the pool of connections.
-"""
+"""The connection to one cluster, with credentials that are kept fresh."""
 
 import asyncio
 import logging
@@ -15,9 +12,6 @@ from pathlib import Path
 from typing import Self
 
 import aiohttp
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
-from kubernetes_asyncio.config import ConfigException, incluster_config
 
 from gatekeeper.kube import credentials, kubeconfig, trust
 from gatekeeper.kube.credentials import Credential
@@ -31,6 +25,9 @@ log = logging.getLogger(__name__)
 RENEWAL_INTERVAL = 1.0
 #: Seconds that a renewal may take: long enough to log in again. The first login has no limit.
 RENEWAL_TIMEOUT = 120.0
+#: Where the kubelet mounts a pod's token, its namespace and the cluster's certificate authority.
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_HOST, _PORT = "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"
 
 
 class Connection:
@@ -48,7 +45,7 @@ class Connection:
         self._headers = _headers(target, credential)
         #: The pool keeps each TLS context's connections apart, so none with an earlier certificate is used again.
         self._tls = _tls(target, credential)
-        self._pool = _pool()
+        self._pool = aiohttp.ClientSession(read_bufsize=2**21)
         self._renewal: asyncio.Task[str | None] | None = None
         self._renewed = time.monotonic()
 
@@ -89,8 +86,7 @@ class Connection:
             await self._await_renewal()
         credential = self._credential
         try:
-            # Use the library's aiohttp session directly: its wrapper would only encode the request more slowly.
-            response: aiohttp.ClientResponse = await self._pool.pool_manager.request(
+            response = await self._pool.request(
                 method,
                 self.server + path,
                 params=params,
@@ -145,7 +141,7 @@ def _target(files: str, given: bool, context: str | None) -> Target:
     found = [Path(each) for each in ([files] if given else files.split(os.pathsep)) if os.path.exists(each)]
     if found and (target := kubeconfig.load(found, context)):
         return target
-    if not (given or context) and os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
+    if not (given or context) and os.environ.get(_HOST):
         return _pods_own()
     if found:
         raise ValueError("it has no current-context")
@@ -153,15 +149,17 @@ def _target(files: str, given: bool, context: str | None) -> Target:
 
 
 def _pods_own() -> Target:
-    configuration, token = Configuration(), Path(incluster_config.SERVICE_TOKEN_FILENAME)
+    token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
     try:
-        incluster_config.load_incluster_config(configuration, try_refresh_token=False)
-        namespace = os.environ.get("POD_NAMESPACE") or token.with_name("namespace").read_text().strip()
-    except (ConfigException, OSError) as error:
+        token.stat()
+        namespace = os.environ.get("POD_NAMESPACE") or (SERVICE_ACCOUNT / "namespace").read_text().strip()
+    except OSError as error:
         raise ClusterError(
             f"cannot use the pod's service account ({error}): mount its token, or pass --kubeconfig"
         ) from error
-    cluster = kubeconfig.Cluster(str(configuration.host), certificate_authority=str(configuration.ssl_ca_cert))
+    host, port = os.environ[_HOST], os.environ.get(_PORT) or 443
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = kubeconfig.Cluster(server, certificate_authority=str(authority))
     return Target(None, namespace, cluster, kubeconfig.User(token_file=str(token)))
 
 
@@ -175,13 +173,6 @@ def _headers(target: Target, credential: Credential) -> list[tuple[str, str]]:
         if not value.isprintable():
             raise ValueError(f"the value for the header {name} holds a line break or another unprintable character")
     return headers
-
-
-def _pool() -> RESTClientObject:
-    configuration = Configuration()
-    # Left to aiohttp, the proxy and .netrc are looked up in a thread for every request.
-    configuration.trust_env = False
-    return RESTClientObject(configuration)
 
 
 def _tls(target: Target, credential: Credential) -> ssl.SSLContext:

@@ -1,7 +1,4 @@
-"""Loads kubeconfig files, merged and checked by client-go's rules, so that we use kubectl's cluster and user.
-
-kubernetes-asyncio's loader takes the last file's `current-context`, and drops settings such as impersonation.
-"""
+"""Loads kubeconfig files, merged and checked by client-go's rules, so that we use kubectl's cluster and user."""
 
 import base64
 import json

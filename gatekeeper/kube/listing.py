@@ -25,7 +25,7 @@ PAGE = 500
 PAGE_BYTES = 16 * 2**20
 _TIMEOUT = 60.0
 #: The most objects, or bytes, that are handed over between two turns of the event loop.
-_OBJECTS_AT_ONCE = 100
+_OBJECTS_AT_ONCE = 50
 _BYTES_AT_ONCE = 2**19
 
 

@@ -1,7 +1,4 @@
-"""The `oidc` auth-provider: an ID token that is refreshed at its issuer and saved in the kubeconfig.
-
-kubernetes-asyncio would send the refresh token without checking the issuer's certificate.
-"""
+"""The `oidc` auth-provider: an ID token that is refreshed at its issuer and saved in the kubeconfig."""
 
 import asyncio
 import base64

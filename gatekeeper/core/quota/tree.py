@@ -285,7 +285,10 @@ def _set_spec(queue: Queue, spec: QueueSpec | None) -> None:
 
 
 def _differs_only_in_amounts(old: QueueSpec | None, new: QueueSpec | None) -> bool:
-    return bool(old and new and replace(old, max=new.max, guaranteed=new.guaranteed, ceiling=new.ceiling) == new)
+    if not (old and new) or bool(old.switches) != bool(new.switches):
+        return False
+    amounts = replace(old, max=new.max, guaranteed=new.guaranteed, ceiling=new.ceiling, switches=new.switches)
+    return replace(amounts, window=new.window) == new
 
 
 def _lends(spec: QueueSpec | None) -> bool:

@@ -49,6 +49,7 @@ class NativeQueues(Queues):
         self.classes = DeviceClasses(wanted, lambda: self._changed.update(dict.fromkeys(self._specs)))
         #: The names of the objects that have changed since the specs were resolved.
         self.outdated: set[str] = set()
+        self._edits, self._was_interrupted = 0, False
         #: The `gangs` setting of each queue that has one. The dict is replaced, never changed.
         self.gangs: dict[str, Gangs] = {}
         self.last_valid: dict[str, LastValid] = {}
@@ -81,7 +82,8 @@ class NativeQueues(Queues):
         self.objects.inherit(other.objects)
         self.stored, self.deletions = dict(other.stored), other.deletions.copy()
         self.last_valid = dict(other.last_valid)
-        self.outdated |= {ROOT, *self.stored}
+        for name in (ROOT, *self.stored):
+            self._outdate(name)
 
     def follow_nodes(self) -> None:
         """Follow all of each node from now on, since a pod asks for a topology."""
@@ -92,20 +94,25 @@ class NativeQueues(Queues):
     def catch_up(self, paused: bool) -> Steps | None:
         if paused:
             return None
-        if self.outdated or self.deletions.review_at <= self._clock():
-            queues, now = self._declared(), self._clock()
+        is_edited = bool(self.outdated) or self.deletions.review_at <= self._clock()
+        if is_edited and (self._was_interrupted or self.nodes.awaited):
+            queues, now, self._was_interrupted = self._declared(), self._clock(), False
             self._take(queues, list(self._resolve(queues, now)), now)
-        elif self._has_switched() and not self.nodes.awaited:
-            return self._switch()
+        elif is_edited or (self._has_switched() and not self.nodes.awaited):
+            return self._resolve_in_steps()
         return None
 
-    def _switch(self) -> Steps:
-        """Resolve the queues a step at a time, since all their windows may open at once. An edit ends the steps."""
-        queues, now, resolved = self._declared(), self._clock(), list[Resolved]()
+    def _resolve_in_steps(self) -> Steps:
+        """Resolve the queues a step at a time, since there may be thousands.
+
+        A further edit ends the steps. The queues are then resolved at once, so that edits cannot put that off for ever.
+        """
+        queues, now, resolved, edits = self._declared(), self._clock(), list[Resolved](), self._edits
         for each in self._resolve(queues, now):
             resolved.append(each)
             yield None
-            if self.outdated:
+            if self._edits != edits:
+                self._was_interrupted = True
                 return
         self._take(queues, resolved, now)
         yield None
@@ -200,3 +207,4 @@ class NativeQueues(Queues):
 
     def _outdate(self, name: str) -> None:
         self.outdated.add(name)
+        self._edits += 1

@@ -9,9 +9,9 @@ import typer
 import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-from kubernetes_asyncio.config import incluster_config
 
 from gatekeeper.cli.main import app
+from gatekeeper.kube import connection
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.errors import ClusterError, Unreachable
 from gatekeeper.kube.kubeconfig import Impersonation, User
@@ -197,8 +197,10 @@ async def test_a_file_is_read_however_it_was_saved(site, save):
 async def test_a_pod_uses_its_service_account_unless_a_context_is_chosen(site, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(site.port))
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(site.write("own", "pod/token")))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(site.write(site.authority.pem, "pod/ca.crt")))
+    monkeypatch.setattr(connection, "SERVICE_ACCOUNT", site.directory / "pod")
+    with pytest.raises(ClusterError, match="mount its token"):
+        await site.visit_with()
+    site.write("own", "pod/token"), site.write(site.authority.pem, "pod/ca.crt")
     site.write("home", "pod/namespace")
     # The chart's pods have a read-only file system.
     monkeypatch.setattr(tempfile, "tempdir", str(site.directory / "absent"))

@@ -165,7 +165,7 @@ def test_a_queue_recreated_between_two_lists_survives_the_old_ones_deletion(sour
     assert source.engine.tree.queues["root.q"].max == {"cpu": 2000}
 
 
-def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_loses_none():
+def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_loses_none(monkeypatch):
     source = Fed()
 
     def apply(name, **spec):
@@ -177,8 +177,9 @@ def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_lo
     for number in range(500):
         apply(f"q{number}", max={"cpu": "50%"})
     queues = source.engine.tree.queues
-    assert source.catch_up()
-    assert 1 < len(queues) < 500
+    while len(queues) == 1:
+        assert source.catch_up()
+    assert len(queues) < 500
     apply("root", max={"cpu": 20})
     source.queues.objects.deleted("q0", None)
     source.queues.objects.deleted("q499", None)
@@ -188,5 +189,8 @@ def test_many_queues_reach_the_engine_a_part_at_a_time_and_a_change_meanwhile_lo
     }
 
     # Or a stream of changes to single queues would keep the leader from ever deciding.
+    monkeypatch.setattr("gatekeeper.sources.pipeline.source._SLICE", -1)
     apply("one-more")
-    assert (source.catch_up(), "root.one-more" in queues) == (False, True)
+    assert source.catch_up()
+    apply("another")
+    assert (source.catch_up(), {"root.one-more", "root.another"} <= queues.keys()) == (False, True)

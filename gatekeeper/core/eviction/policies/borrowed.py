@@ -42,9 +42,7 @@ def may_borrow(leaf: Account, want: Want) -> bool:
     """Whether another queue's pods are worth a look."""
     theirs = _below_both(leaf, want.leaf)
     borrows = any(_exceeds(theirs, key, 0, want.settled) for key in want.lacked_at(leaf))
-    return borrows or want.refuse(
-        Excuse.THEIR_GUARANTEE
-    )
+    return borrows or want.refuse(Excuse.THEIR_GUARANTEE)
 
 
 def may_take(unit: Unit, want: Want) -> bool:
