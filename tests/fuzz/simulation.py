@@ -179,6 +179,9 @@ class Simulation:
             running, victims = len(workload.running()), len(self._stops.victims)
             self._pods.delete(pod)
             self._settle(6)
+            if recount.rules.limits != rules.limits:
+                # A window has changed a max meanwhile, and no replacement may pass a max.
+                return
             if len(workload.running()) < running and not any(
                 it.workload is workload for it in self._stops.victims[victims:]
             ):

@@ -168,6 +168,9 @@ class Landings:
     def _follow_nodes(self, application: Application, gang: Gang, now: float) -> None:
         landing, roles = gang.landing, gang.roles.values()
         released, bound = sum(role.ungated for role in roles), sum(role.bound for role in roles)
+        if not any(role.running for role in roles):
+            # Terminating members keep the gang admitted, but the members that follow them are a new attempt.
+            landing.has_landed, landing.most_released, landing.most_bound, landing.progress_at = False, 0, 0, 0.0
         if landing.is_adopted is None and released:
             landing.is_adopted = bound > 0
             self._adopt_booking(application, gang)
@@ -219,6 +222,7 @@ def _lacking(application: Application, gang: Gang) -> list[Member]:
 def _lacks_only_replacements(application: Application) -> bool:
     """Whether a gang has run, as far as its pods show: each member with no node is much younger than the gang."""
     assert application.gang is not None
-    starts = [it.pod.admitted_at or it.pod.created for it in application.charged if it.pod.started]
+    running = (it.pod for it in application.charged if it.pod.started and it.pod.deleted_at is None)
+    starts = [pod.admitted_at or pod.created for pod in running]
     since = min(starts, default=math.inf) + _REPLACEMENT_AFTER
     return all(it.pod.created > since for it in _lacking(application, application.gang))

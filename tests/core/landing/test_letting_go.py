@@ -137,3 +137,15 @@ def test_of_ten_gangs_of_one_shape_only_the_first_tries_a_sold_out_flavor(c):
         c.end(" ".join(pod.uid for pod in c.of(f"g{index}-")))
     c.wait(10 * MINUTE), c.job("later", 4)
     assert (c.suspensions, c.where("later")) == (["g0-"], HALF)
+
+
+@pytest.mark.parametrize("nodes", [2, 4], ids=["unplaced", "landed"])
+def test_a_gang_that_starts_over_while_its_old_pods_stop_gets_a_whole_timeout_and_no_more(c, nodes):
+    c.queue("q"), c.grow(nodes), c.job("g", 4), c.wait(TIMEOUT - 10)
+    for pod in c.of("g"):
+        c.change(pod.name, deleted_at=c.now + 2 * TIMEOUT)
+    _, gang, pod, _ = c.jobs["g"]
+    c.grow(2), c.create("a b c d", app="g", gang=gang, cpu=1, pod=pod), c.wait(TIMEOUT - 1)
+    assert c.suspensions == []
+    c.wait(1)
+    assert c.suspensions == ["g"]
