@@ -50,7 +50,6 @@ _OUR_TIMINGS = (
     "longest_back_off",
     "quota_comes_soon",
     "reprieve",
-    "saving_lasts",
     "saving_patience",
     "sold_out_for",
     "supply_every",

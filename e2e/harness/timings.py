@@ -19,7 +19,6 @@ TIMINGS = {
     "release_timeout": "gatekeeper.kube.release.TIMEOUT",
     "renew_every": "gatekeeper.kube.lease.RENEW_EVERY",
     "reprieve": "gatekeeper.core.landing.letting_go.REPRIEVE",
-    "saving_lasts": "gatekeeper.core.eviction.choose._SAVING_LASTS",
     "saving_patience": "gatekeeper.core.rules.saving.PATIENCE",
     "sold_out_for": "gatekeeper.core.roster.back_offs.SOLD_OUT_FOR",
     "status_renewals_every": "gatekeeper.controller.status.RENEW_EVERY",

@@ -5,8 +5,8 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from gatekeeper.core.backlog.backlog import Backlog
-from gatekeeper.core.eviction.choose import Plan
 from gatekeeper.core.eviction.making_room import MakingRoom
+from gatekeeper.core.eviction.search import Plan
 from gatekeeper.core.eviction.want import Excuse, Why
 from gatekeeper.core.landing.landings import Landings
 from gatekeeper.core.model.quantity import ONE

@@ -15,13 +15,13 @@ from functools import partial
 
 from gatekeeper.core.backlog.backlog import Backlog
 from gatekeeper.core.backlog.search import Unfinished
-from gatekeeper.core.eviction import choose
-from gatekeeper.core.eviction.choose import Plan, Scene
+from gatekeeper.core.eviction import choose, policies
 from gatekeeper.core.eviction.leaving import Leaving, tally_of
 from gatekeeper.core.eviction.orders import Order, Orders, eviction_of
 from gatekeeper.core.eviction.policies import borrowed
 from gatekeeper.core.eviction.protections import PAUSES, Protections, identity
 from gatekeeper.core.eviction.room import Room
+from gatekeeper.core.eviction.search import Plan, Scene
 from gatekeeper.core.eviction.victims import Unit, Victims
 from gatekeeper.core.eviction.want import WORDS, Excuse, Findings, Lack, Want, Why
 from gatekeeper.core.model.agenda import Agenda
@@ -346,8 +346,8 @@ class MakingRoom:
         want.leaving.count(tally := tally_of({it: unit.members[it] for it in order.remaining}), -1)
         is_unit = unit.whole or all(want.leaving.is_extra(it, unit.application) for it in order.remaining)
         want.leaving.count(tally, 1)
-        lends = choose.may_evict_from(unit.application.account, want, self._backlog.context)
-        return lends and is_unit and choose.may_take(unit, want)
+        lends = policies.may_evict_from(unit.application.account, want, self._backlog.context)
+        return lends and is_unit and policies.may_take(unit, want)
 
     def _later_rivals(self, case: _Case, unit: Unit) -> list[_Case]:
         """The later cases that have evicted nobody yet, and have a victim under one of a unit's guarantees."""

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gatekeeper.core.eviction import choose
+from gatekeeper.core.eviction import search
 from gatekeeper.core.model.records import EvictionRules, GangSpec, JobTie, Role, WaitingJobs
 from tests.core.world import claim, flavors, many
 
@@ -131,7 +131,7 @@ def test_a_large_request_takes_from_each_queue_only_what_is_borrowed(w, wanted, 
 
 
 def test_a_search_past_its_limit_evicts_nobody_and_says_so(w, monkeypatch):
-    monkeypatch.setattr(choose, "_MOST_WORK", 1000)
+    monkeypatch.setattr(search, "_MOST_WORK", 1000)
     many_borrowers(w, queues=2, each=50, spare=50)
     w.create("big", "owed", cpu=90)
     assert w.evict() == ""

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.eviction import choose
 from gatekeeper.core.eviction.leaving import Leaving
 from gatekeeper.core.eviction.policies import borrowed
+from gatekeeper.core.eviction.search import Search
 from tests.core.eviction.cluster import Cluster
 from tests.core.eviction.histories import History, draw
 from tests.core.eviction.model import App, Property, Queue
@@ -28,11 +28,11 @@ def a_unit_that_straddles_a_guarantee_stays(patch):
 
 
 def no_victim_is_put_back(patch):
-    patch.setattr(choose._Search, "_spare", lambda *arguments: None)
+    patch.setattr(Search, "_spare", lambda *arguments: None)
 
 
 def nodes_are_ignored(patch):
-    patch.setattr(choose._Search, "_place", lambda search, shape: False)
+    patch.setattr(Search, "_place", lambda search, shape: False)
 
 
 def jobs_are_ignored(patch):
