@@ -1,3 +1,3 @@
 """Queue quotas for Kubernetes, enforced with a scheduling gate."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

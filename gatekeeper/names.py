@@ -44,8 +44,8 @@ INDEX_NODE_LABELS = f"{GROUP}/index-node-labels"
 FLAVOR = f"{GROUP}/flavor"
 #: Annotation of a pod, or of a Job or another kind that can be suspended. A whole number of up to nine digits, such as
 #: `"100"`, which replaces the priority in the order of the queue. It evicts nobody, and a Job's own replaces its pods'.
-#: Anyone may write 0 or less, which never raises a priority, and may lower a pod's. Raising takes the verb `release`,
-#: or owning the queue.
+#: Whoever may edit the object may lower the number, or set it to 0 or less. Any other number takes the verb `release`,
+#: or owning the queue. A number of 0 or less never puts a pod ahead of where its PriorityClass would.
 PRIORITY = f"{GROUP}/priority"
 #: Annotation of a pod. The user that the pod counts for. It is written on a new pod, and on a new Job's template: the
 #: creator's name, unless a service account names another user. A pod with a controlling owner keeps what its template

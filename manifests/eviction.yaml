@@ -7,7 +7,7 @@ metadata:
   name: quota-gatekeeper-eviction
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods/eviction]
@@ -24,7 +24,7 @@ metadata:
   name: quota-gatekeeper-eviction
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

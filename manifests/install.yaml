@@ -6,7 +6,7 @@ metadata:
   name: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: quota-gatekeeper/templates/deployment.yaml
@@ -19,7 +19,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   hard:
     pods: "100"
@@ -35,7 +35,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -51,7 +51,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: quota-gatekeeper/templates/crd-flavors.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -60,7 +60,7 @@ metadata:
   name: quotaflavors.quota-gatekeeper.io
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Deleting the definition would delete every flavor.
     helm.sh/resource-policy: keep
@@ -246,7 +246,7 @@ metadata:
   name: quotaqueues.quota-gatekeeper.io
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Deleting the definition would delete every queue.
     helm.sh/resource-policy: keep
@@ -954,7 +954,7 @@ metadata:
   name: quota-gatekeeper-metrics-reader
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
@@ -966,7 +966,7 @@ metadata:
   name: quota-gatekeeper
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -1076,7 +1076,7 @@ metadata:
   name: quota-gatekeeper-view
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [quota-gatekeeper.io]
@@ -1090,7 +1090,7 @@ metadata:
   name: quota-gatekeeper
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1108,7 +1108,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 # RBAC cannot limit `create` to a name.
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -1134,7 +1134,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1152,7 +1152,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: quota-gatekeeper
@@ -1167,7 +1167,7 @@ metadata:
   namespace: "quota-gatekeeper"
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1182,7 +1182,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: quota-gatekeeper
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: quota-gatekeeper
       # A leader hands over only once its writes have ended, and a slow webhook can hold one for 34 s.
@@ -1195,7 +1195,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: gatekeeper
-          image: "quota-gatekeeper:0.1.0"
+          image: "quota-gatekeeper:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -1264,7 +1264,7 @@ metadata:
   name: quota-gatekeeper-lease
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   priorityLevelConfiguration:
     name: leader-election
@@ -1290,7 +1290,7 @@ metadata:
   name: quota-gatekeeper
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Otherwise AKS edits each namespaceSelector, and the next server-side apply conflicts with it.
     admissions.enforcer/disabled: "true"
@@ -1542,7 +1542,7 @@ metadata:
   name: quota-gatekeeper-placeholders
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1578,7 +1578,7 @@ metadata:
   name: quota-gatekeeper-bypass
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1610,7 +1610,7 @@ metadata:
   name: quota-gatekeeper-node-names
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1650,7 +1650,7 @@ metadata:
   name: quota-gatekeeper-daemonsets
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1680,7 +1680,7 @@ metadata:
   name: quota-gatekeeper-owners
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1730,7 +1730,7 @@ metadata:
   name: quota-gatekeeper-controller
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1784,7 +1784,7 @@ metadata:
   name: quota-gatekeeper-suspensions
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1834,7 +1834,7 @@ metadata:
   name: quota-gatekeeper-start-times
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1865,7 +1865,7 @@ metadata:
   name: quota-gatekeeper-ca-bundle
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1904,7 +1904,7 @@ metadata:
   name: quota-gatekeeper
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1999,7 +1999,7 @@ metadata:
   name: quota-gatekeeper-priority
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -2033,7 +2033,7 @@ spec:
     - name: isBuiltIn
       expression: request.resource.group in ['', 'apps', 'batch']
     - name: jobKinds
-      expression: "[\"jobset.x-k8s.io/JobSet\",\"kubeflow.org/PyTorchJob\",\"kubeflow.org/TFJob\",\"kubeflow.org/MPIJob\",\"batch/Job\",\"ray.io/RayJob\",\"trainer.kubeflow.org/TrainJob\"]"
+      expression: "[\"jobset.x-k8s.io/JobSet\",\"kubeflow.org/PyTorchJob\",\"kubeflow.org/TFJob\",\"kubeflow.org/MPIJob\",\"ray.io/RayJob\",\"trainer.kubeflow.org/TrainJob\"]"
     - name: new
       expression: |-
         [dyn(object)].map(it,
@@ -2103,7 +2103,7 @@ metadata:
   name: quota-gatekeeper-queues
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -2534,7 +2534,7 @@ metadata:
   name: quota-gatekeeper-workloads
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -2680,7 +2680,7 @@ metadata:
   name: quota-gatekeeper-placeholders
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-placeholders
   validationActions: [Deny]
@@ -2693,7 +2693,7 @@ metadata:
   name: quota-gatekeeper-bypass
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-bypass
   validationActions: [Deny]
@@ -2706,7 +2706,7 @@ metadata:
   name: quota-gatekeeper-node-names
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-node-names
   validationActions: [Deny]
@@ -2719,7 +2719,7 @@ metadata:
   name: quota-gatekeeper-daemonsets
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-daemonsets
   validationActions: [Deny]
@@ -2733,7 +2733,7 @@ metadata:
   name: quota-gatekeeper-owners
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-owners
   validationActions: [Deny]
@@ -2746,7 +2746,7 @@ metadata:
   name: quota-gatekeeper-controller
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-controller
   validationActions: [Deny]
@@ -2759,7 +2759,7 @@ metadata:
   name: quota-gatekeeper-suspensions
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-suspensions
   validationActions: [Deny]
@@ -2771,7 +2771,7 @@ metadata:
   name: quota-gatekeeper-start-times
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-start-times
   validationActions: [Deny]
@@ -2784,7 +2784,7 @@ metadata:
   name: quota-gatekeeper-ca-bundle
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-ca-bundle
   validationActions: [Deny]
@@ -2796,20 +2796,20 @@ metadata:
   name: quota-gatekeeper
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper
   validationActions: [Deny]
 ---
 # Source: quota-gatekeeper/templates/policy-priority.yaml
-# Who may move work ahead in a queue. The annotation of a Job that another Job controls has no effect.
+# Who may move work ahead in a queue. The annotation of a child Job, such as a JobSet's, has no effect.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: quota-gatekeeper-priority
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-priority
   validationActions: [Deny]
@@ -2821,7 +2821,7 @@ metadata:
   name: quota-gatekeeper-queues
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-queues
   validationActions: [Deny]
@@ -2833,7 +2833,7 @@ metadata:
   name: quota-gatekeeper-workloads
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-workloads
   validationActions: [Warn]

@@ -7,7 +7,7 @@ metadata:
   name: quota-gatekeeper-provisioning
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [create, list, watch, delete]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [create, list, watch, delete]}
@@ -19,7 +19,7 @@ metadata:
   name: quota-gatekeeper-provisioning
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -36,7 +36,7 @@ metadata:
   name: quota-gatekeeper-provisioning
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -60,7 +60,7 @@ metadata:
   name: quota-gatekeeper-provisioning
   labels:
     app.kubernetes.io/name: quota-gatekeeper
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: quota-gatekeeper-provisioning
   validationActions: [Deny]

@@ -81,7 +81,10 @@ async def test_a_tenant_may_only_lower_a_priority(team):
         await tenant.patch("Job", "job", priority("-1"), team.namespace)
         jobs = {"spec": {"template": template(**raised)}}
         cron = {"apiVersion": "batch/v1", "kind": "CronJob", "spec": {"schedule": "@daily", "jobTemplate": jobs}}
+        launcher = {"apiVersion": "batch/v1", "kind": "Job", "name": "launcher", "uid": "1", "controller": True}
+        as_a_child = {"metadata": priority("1")["metadata"] | {"ownerReferences": [launcher]}}
         for write in (
+            tenant.patch("Job", "job", as_a_child, team.namespace),
             tenant.patch("Pod", pod, priority("9"), team.namespace),
             tenant.patch("Job", "job", priority("1"), team.namespace),
             tenant.patch("Deployment", "web", {"spec": {"template": priority("10")}}, team.namespace),

@@ -17,9 +17,9 @@ from types import SimpleNamespace
 import uvloop
 
 from e2e.bench.stream import Stream
+from gatekeeper.controller.garbage import bound_collection_pauses
 from gatekeeper.controller.leader import STEPS, Term
 from gatekeeper.controller.metrics import Metrics
-from gatekeeper.controller.pacing import bound_collection_pauses
 from gatekeeper.controller.probes import Health
 from gatekeeper.kube import wire
 from gatekeeper.kube.listing import Listing

@@ -11,7 +11,7 @@ import uvloop
 
 from e2e.bench.replay import resident
 from gatekeeper import names
-from gatekeeper.controller.pacing import bound_collection_pauses
+from gatekeeper.controller.garbage import bound_collection_pauses
 from gatekeeper.kube.decoding import decode
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods.pods import timestamp

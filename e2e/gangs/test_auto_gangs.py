@@ -5,6 +5,7 @@ import json
 import pytest
 
 from e2e.harness.definitions import definition
+from e2e.harness.pods import template
 from e2e.harness.timings import shortened
 from gatekeeper import names
 
@@ -215,3 +216,23 @@ async def test_a_user_who_may_not_read_a_kind_is_told_what_the_controller_says(t
     answer = await why(cli, team, "x-0", kubeconfig=kubeconfig)
     assert (answer["reason"], answer["source"]) == ("ExceedsMax", "events")
     assert "cannot list each StatefulSet" in (await cli("queues", kubeconfig=kubeconfig)).stderr
+
+
+@pytest.mark.sandbox
+@pytest.mark.own_replicas
+@pytest.mark.slow
+async def test_a_custom_kind_with_a_flag_is_suspended_at_its_creation_and_resumed_at_its_turn(team, gatekeeper):
+    roles = [{"count": 1, "template": "spec.template"}]
+    row = HERDS | {"kind": "Sweep", "plural": "sweeps", "suspend": {"field": "spec.suspend"}, "roles": roles}
+    await team.apply(crd(GROUP, "Sweep"))
+    await gatekeeper.install(await gatekeeper.render(gangKinds=[row]))
+    queue = await team.queue("q", max={"cpu": 0}, waitingJobs="Suspend")
+    await gatekeeper.restart("--gang-kinds", json.dumps([row]))
+    await create(team, GROUP, "Sweep", "s", {"template": template(queue=queue, cpu=1)})
+    assert (await team.get("Sweep", "s"))["spec"]["suspend"]
+    await team.queue("q", max={"cpu": 1}, waitingJobs="Suspend")
+
+    async def is_resumed():
+        return not (await team.get("Sweep", "s"))["spec"]["suspend"]
+
+    await team.cluster.until(is_resumed, "the resumption")

@@ -189,6 +189,14 @@ async def test_a_job_that_is_resumed_by_hand_waits_at_the_gate_and_may_then_be_s
     await team.expect(released=0, gated=0, settle=1.5)
 
 
+async def test_a_held_job_that_opts_out_is_resumed_and_keeps_its_annotation(team):
+    await team.job("work", queue=await full_queue(team, waitingJobs="Suspend"), cpu=1)
+    await until_held(team, "work")
+    await team.cluster.patch("Job", "work", {"metadata": {"annotations": {names.SUSPENDED: "never"}}}, team.namespace)
+    await team.expect(gated=1, selector="app=work", settle=0)
+    assert marker(await team.get("Job", "work")) == "never"
+
+
 async def test_a_tool_that_keeps_resuming_a_job_is_not_fought(team, gatekeeper, sandbox):
     await gatekeeper.restart(prelude=shortened(by_hand_patience=(0.5, 0.25)))
     await team.job("work", queue=await full_queue(team), cpu=1, job=DEADLINE)

@@ -53,6 +53,6 @@ async def jobs(reader: Reader, namespace: str | None, among: Iterable[JobKind] |
                 ):
                     if marker.of(obj.metadata).holds and (job := suspended(kind, obj)):
                         found.append(job)
-    # A child has the marker only because its owner's operator copied it.
-    uids = {job.address.uid for job in found}
+    # A child has the marker only because its owner's operator copied it. A batch Job has no operator.
+    uids = {job.address.uid for job in found if job.address.kind != "Job"}
     return sorted((job for job in found if job.owner not in uids), key=lambda job: job.created)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from secrets import token_hex
 from typing import Any, NamedTuple
 
 from gatekeeper import names
@@ -46,7 +47,8 @@ async def write(client: Client, namespace: str, name: str, priority: int) -> Non
     try:
         message = f"{await rights.username(client)} set the priority in its queue to {priority}."
         recorder, subject = Recorder(client, "gatekeeper prioritize"), target.workload or writes[0].subject
-        await recorder.record(subject, REASON, message, timestamp(time.time()), normal=True, count=1)
+        # Each change gets an event of its own, so that a later change does not erase who made an earlier one.
+        await recorder.record(subject, REASON, message, timestamp(time.time()), normal=True, count=1, key=token_hex(4))
     except ClusterError as error:
         complain("warning", f"no event records this: {error}")
 
@@ -55,7 +57,7 @@ async def _writes(reader: Reader, target: workloads.Target, raises: bool) -> lis
     kinds = {(kind.group, kind.name): kind for kind in await held.known_kinds(reader)}
     workload, stored = target.workload, target.stored
     if workload and stored and (kind := kinds.get(workloads.kind_of(workload))):
-        if (owner := stored.metadata.controller) and workloads.kind_of(owner) in kinds:
+        if (owner := stored.metadata.controller) and owner.kind != "Job" and workloads.kind_of(owner) in kinds:
             raise ClusterError(f"{workload.name} goes by its owner's priority: name {owner.kind.lower()}/{owner.name}")
         queue = await _queue_of(reader, stored) if raises and kind.name != "Job" else ""
         return [_of_job(kind.address(stored), queue)]

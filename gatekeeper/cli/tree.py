@@ -15,7 +15,7 @@ from gatekeeper.sources.forms import is_extended
 from gatekeeper.sources.pods.pods import timestamp
 from gatekeeper.sources.queues import figures
 from gatekeeper.sources.queues.figures import Figures, FlavorFigures
-from gatekeeper.sources.queues.resolve import warnings
+from gatekeeper.sources.queues.warnings import warnings
 
 _BAR = 8
 

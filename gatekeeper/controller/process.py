@@ -18,9 +18,9 @@ from aiohttp import web
 
 from gatekeeper import __version__, names
 from gatekeeper.controller import probes, scraping
+from gatekeeper.controller.garbage import bound_collection_pauses
 from gatekeeper.controller.leader import Term
 from gatekeeper.controller.metrics import Metrics
-from gatekeeper.controller.pacing import bound_collection_pauses
 from gatekeeper.controller.preflight import check_rights, needed
 from gatekeeper.controller.scrapers import Scrapers
 from gatekeeper.controller.settings import Settings
@@ -77,7 +77,7 @@ class _Process:
         self._configuration = configuration if options.serves_webhook else None
         self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
         #: The webhook's view of the queues. It is kept with no webhook too, since each term inherits what it knows.
-        self._webhook_source = QuotaQueues(time.time) if own_queues else None
+        self._webhook_source = it if isinstance(it := options.settings.source(time.time), QuotaQueues) else None
         self._health = probes.Health()
         self._metrics = Metrics((client, lease_client), lambda: self._certificates.expires)
         self._lease = Lease(

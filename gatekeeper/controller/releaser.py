@@ -18,6 +18,7 @@ from gatekeeper import names
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.preferences import preferences
+from gatekeeper.controller.settling import is_certain
 from gatekeeper.core.model.records import Pod, Release, Workload, short_name
 from gatekeeper.kube import provisioning, suspension, wire
 from gatekeeper.kube import release as write
@@ -60,7 +61,7 @@ class _Write:
     release: Release
     pod: Pod
     decided: float
-    #: When the last attempt was sent, and the least timeout for the next attempt.
+    #: When the last attempt's PATCH was sent, or 0 if a read failed first; and the least timeout for the next attempt.
     sent: float = 0.0
     timeout: float = 0.0
     failure: _Failure | None = None
@@ -192,7 +193,7 @@ class Releaser:
         return True
 
     async def _send(self, outbox: _Outbox, item: _Write) -> None:
-        pod, basis = item.pod, None
+        pod, basis, item.sent = item.pod, None, 0.0
         flavors = None if isinstance(pod, Workload) else item.release.flavors.get(pod.uid)
         if flavors and not (basis := await self._basis(item)):
             outbox.failure = None
@@ -268,7 +269,7 @@ class Releaser:
                 self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered, selector
             )
         except ClusterError as error:
-            if not (isinstance(error, ApiError) and (error.status < 500 or _is_refusal(error))):
+            if not (is_certain(error) or (isinstance(error, ApiError) and _is_refusal(error))):
                 item.unsettled_until = settles
                 self._unsettled_until = max(self._unsettled_until, settles)
             raise
@@ -331,13 +332,13 @@ class Releaser:
 
     def _failed(self, outbox: _Outbox, item: _Write, error: ClusterError) -> bool:
         """Record a failed attempt. Returns whether the next attempt has a longer timeout."""
-        pod, timeout, cause = item.pod, item.timeout, str(error)
-        if time.monotonic() - item.sent >= _TIMED_OUT * timeout:
+        pod, timeout, cause, since = item.pod, item.timeout, str(error), item.sent or time.monotonic()
+        if item.sent and time.monotonic() - item.sent >= _TIMED_OUT * timeout:
             item.timeout = _timeout_above(timeout)
             cause = f"it timed out after {timeout:g} s. Look for a slow admission webhook on pod updates"
         log.warning("release failed", extra={"pod": f"{pod.namespace}/{pod.name}", "error": cause})
-        item.failure = _Failure(item.failure.since if item.failure else item.sent, cause)
-        outbox.failure = _Failure(outbox.failure.since if outbox.failure else item.sent, cause)
+        item.failure = _Failure(item.failure.since if item.failure else since, cause)
+        outbox.failure = _Failure(outbox.failure.since if outbox.failure else since, cause)
         outbox.retried[item] = None
         return item.timeout > timeout
 

@@ -20,7 +20,7 @@ from gatekeeper.sources.provisions import UNAVAILABLE
 from gatekeeper.sources.queues import back_offs, figures, quotaqueue, statements
 from gatekeeper.sources.queues.history import history_of, past_of
 from gatekeeper.sources.queues.queues import Stored
-from gatekeeper.sources.queues.resolve import warnings
+from gatekeeper.sources.queues.warnings import warnings
 
 log = logging.getLogger(__name__)
 
@@ -202,7 +202,7 @@ def status_of(
     lacks_right: bool = False,
     unprovisioned: str = "",
 ) -> Json:
-    """The status that a queue should have, without `history` and `lastValid`.
+    """The status that a queue should have, without the fields that carry state to the next leader.
 
     `uncounted` says why the queue's devices are not all counted. `lacks_right` means that the queue asks for eviction,
     and the controller may not evict. `unprovisioned` says why its flavors' `provisioning` has no effect.
@@ -218,7 +218,8 @@ def status_of(
     if problem := figures.problem(queue):
         ready = condition("Ready", False, "Invalid" if figures.is_at_fault(queue) else "AncestorInvalid", problem)
     else:
-        takes = "takes pods" if queue.is_leaf else "is a parent, and takes no pods itself"
+        as_a_leaf = "releases no pods" if queue.held_by else "takes pods"
+        takes = as_a_leaf if queue.is_leaf else "is a parent, and takes no pods itself"
         ready = condition("Ready", True, "Valid", f"in mode {figures.mode(queue)}; it {takes}")
     found = [*filter(None, [lacks_right * NO_RIGHT, unprovisioned, uncounted]), *warnings(queue)]
     lacks_a_pool = queue.spec and queue.spec.warnings

@@ -56,6 +56,10 @@ class Suspender:
                 if write.action is Action.SUSPEND:
                     #: Event NotSuspended: The Job could not be suspended, so its deadline runs while its pods wait.
                     await self._tell(write, "NotSuspended", f"This Job's pods wait, but it was not suspended: {cause}.")
+            elif write.action is Action.LET_GO:
+                if write.marker.holds:
+                    cause = "its templates do not give the size and the queue of its first pods"
+                    await self._tell(write, "NotSuspended", f"This Job was resumed, and waits at the gate: {cause}.")
             elif write.marker is Marker.NEVER:
                 message = (
                     "Someone else has resumed this Job twice, so it is not suspended again. Its pods wait at the gate, "

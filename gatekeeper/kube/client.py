@@ -39,7 +39,7 @@ _NO_LIMITS = aiohttp.ClientTimeout()
 _USER_AGENT = f"{names.PRODUCT}/{__version__}"
 _REMEDIES = {
     401: "check the credentials in your kubeconfig",
-    403: "ask for that right; the controller's own are in manifests/install.yaml",
+    403: "check the namespace, or ask for that right; the controller's rights are in manifests/install.yaml",
 }
 
 

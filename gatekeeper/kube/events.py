@@ -38,11 +38,21 @@ class Recorder:
     instance: str
 
     async def record(
-        self, subject: Subject, reason: str, message: str, at: str, *, normal: bool, count: int, action: str = ""
+        self,
+        subject: Subject,
+        reason: str,
+        message: str,
+        at: str,
+        *,
+        normal: bool,
+        count: int,
+        action: str = "",
+        key: str = "",
     ) -> None:
+        """Write a subject's one event for a reason, or with a `key` its one event for that reason and key."""
         events = f"/api/v1/namespaces/{subject.namespace}/events"
         # An owner reference may hold any text.
-        name = re.sub("[^a-z0-9.-]", "-", f"{subject.name[:180].rstrip('.-')}.{subject.uid[:40]}.{reason}".lower())
+        name = re.sub("[^a-z0-9.-]", "-", f"{subject.name[:180].rstrip('.-')}.{subject.uid[:40]}.{reason}{key}".lower())
         update = {"message": message[:LONGEST_MESSAGE], "lastTimestamp": at, "count": count, "action": action}
         event = {
             "metadata": {"name": name},

@@ -25,6 +25,8 @@ from gatekeeper.kube.release import TIMEOUT
 MARKER_PATH = f"/metadata/annotations/{names.SUSPENDED.replace('/', '~1')}"
 #: Seconds that a kubelet is given to delete a pod that has ended.
 GONE_WITHIN = 2.0
+#: The marker of a Job that is never suspended. A resumption leaves it in place.
+NEVER = "never"
 _LONGEST_LABEL = 63
 _START = "/status/startTime"
 _JSON_PATCH = "application/json-patch+json"
@@ -121,7 +123,7 @@ async def resume(client: Client, job: Address, marker: str, timeout: float = TIM
         {"op": "test", "path": "/metadata/uid", "value": job.uid},
         {"op": "test", "path": MARKER_PATH, "value": marker},
         *([{"op": "test", "path": _START, "value": None}] if job.keeps_its_start else []),
-        {"op": "remove", "path": MARKER_PATH},
+        *([] if marker == NEVER else [{"op": "remove", "path": MARKER_PATH}]),
         {"op": "add", "path": "/" + "/".join(job.flag), "value": False},
     ]
     try:

@@ -7,7 +7,7 @@ from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.quantity import quote
 from gatekeeper.offline.documents import Document
 from gatekeeper.sources.queues import quotaflavor, quotaqueue
-from gatekeeper.sources.queues.resolve import warnings
+from gatekeeper.sources.queues.warnings import warnings
 
 #: Our own kinds, each with the fields of its spec.
 KINDS = {"QuotaQueue": quotaqueue.FIELDS, "QuotaFlavor": quotaflavor.FIELDS}

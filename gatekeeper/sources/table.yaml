@@ -26,7 +26,7 @@
 #   labels      A map of labels that the operator adds to the template's.
 #   containers  What the operator adds: when, init, and resources, else maps of requests and limits.
 #   dependsOn   A list of {name, status}. A role that awaits another's Complete is in a gang apart from it.
-#   later       Whether the pods are made only once others run. For `simulate`.
+#   later       Whether the pods are made only once others run. For `simulate`, and for a suspended Job's size.
 # atMost      A cap on the sum of the minimums. The last roles give way first.
 # floor       A map of resources that the gang needs at least.
 # suspend     Set if we may suspend the kind's objects.

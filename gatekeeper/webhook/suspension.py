@@ -18,7 +18,7 @@ from gatekeeper.webhook.mutation import Operation, set_keys
 def suspend(kind: JobKind, job: wire.CustomObject, default_queue: str | None, source: QuotaQueues) -> list[Operation]:
     """The patch for a new Job. The leader suspends a Job that this misses, once the Job's pods wait."""
     terms = kind.terms(job)
-    if terms.is_suspended or not terms.may_suspend or source.jobs.tracker.owner_of(job.metadata):
+    if terms.is_suspended or not terms.may_suspend or source.jobs.tracker.parent_of(job.metadata):
         return []
     if (name := _queue(kind, job) or default_queue) is None:
         return []

@@ -139,3 +139,9 @@ async def test_one_pod_whose_write_fails_is_no_reason_for_the_others():
         assert writes.releaser.pending > 500
         assert writes.failing == {"p0": "etcd says no"}
     assert set(writes.timeouts) == {5}
+
+
+def test_a_read_that_fails_before_the_write_is_not_taken_for_a_timeout():
+    item = releaser._Write(Mock(), Mock(), time.monotonic())
+    assert not Writes().releaser._failed(releaser._Outbox("q"), item, ApiError(429, "too many requests"))
+    assert "too many requests" in item.failure.cause

@@ -17,7 +17,7 @@ from gatekeeper.kube.listing import Listing
 from gatekeeper.sources.pipeline.quota_queues import QuotaQueues
 from gatekeeper.sources.pods import annotations
 from gatekeeper.sources.queues import figures, quotaflavor
-from gatekeeper.sources.queues.resolve import warnings
+from gatekeeper.sources.queues.warnings import warnings
 
 #: The similarity from which a resource's name is taken for a misspelling of another: a letter or so differs.
 _A_SLIP = 0.9

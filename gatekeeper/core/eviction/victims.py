@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gatekeeper.core.eviction.leaving import Leaving, Tally, least_members, tally_of
 from gatekeeper.core.model.lifecycle import PodState
 from gatekeeper.core.model.records import Devices, Pod, Protection, WaitingJobs
-from gatekeeper.core.model.resources import Resources, add, least, summed
+from gatekeeper.core.model.resources import Resources, add, resource_of, summed
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.member import Member
@@ -54,7 +54,8 @@ class Unit:
         minimum = summed(role.minimum for role in gang.roles.values()) if gang and self.whole else {}
         if self.whole and not gang and (count := least_members(next(iter(self.members)).pod)):
             minimum = summed(member.assignment for member in itertools.islice(self.members, count))
-        return size | least(size, minimum)
+        # A reserve that another leader admitted is known over all flavors only.
+        return {key: min(n, minimum.get(key) or minimum.get(resource_of(key)) or n) for key, n in size.items()}
 
     @property
     def awaits_an_extra(self) -> bool:

@@ -1,7 +1,7 @@
 """What each queue's subtree has used on nodes, by day, week and month, and which budgets that has spent.
 
 A pod's coming or going costs one sum, whatever the depth of its queue. The sums are posted to the levels once a second,
-or before anything is read. A budget's end has a timer, which is early enough for twice what is held, so that most
+or before anything is read. A budget's end has a timer. The timer assumes that use may double, so that most
 pods do not move it.
 """
 
@@ -101,7 +101,7 @@ class Books:
     def __init__(self, tree: Tree, roster: Roster) -> None:
         self._tree, self._roster = tree, roster
         self._books: dict[str, Book] = {}
-        #: By queue, size and flavor: how many more pods hold that size, and the signed sum of the changes' times.
+        #: By queue, size and flavor: how many more pods hold that size, and the sum of `sign * (time - _first)`.
         self._unposted: dict[tuple[str, Size, str], tuple[int, float]] = {}
         self._first = self._latest = 0.0
         self._will_post = False

@@ -1,6 +1,7 @@
 """The kinds that can be suspended, and what one of their objects says: its flag, its deadline and its first pod."""
 
 import sys
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -33,7 +34,15 @@ class _Condition(wire.Condition):
     message: str = ""
 
 
+class _RoleStatus(wire.Wire):
+    name: str = ""
+    succeeded: int = 0
+    active: int = 0
+    suspended: int = 0
+
+
 class _Status(wire.Wire):
+    replicated_jobs_status: list[_RoleStatus] | None = None
     conditions: list[_Condition] = msgspec.field(default_factory=list)
     job_deployment_status: str = ""
     reason: str = ""
@@ -110,14 +119,16 @@ class JobKind:
         metadata = wire.Metadata(name=inner_name(own.name), namespace=own.namespace, owner_references=[owner])
         return wire.CustomObject(metadata=metadata, spec=self._inner_spec(roles.scope_of(body)).data)
 
-    def first_pod(self, body: wire.CustomObject) -> FirstPod | None:
-        """`None` if the Job makes no pods, or its templates cannot be read."""
+    def first_pod(self, body: wire.CustomObject, finished: Collection[str] = ()) -> FirstPod | None:
+        """The first pod of the roles that are not `finished`. `None` if there is none, or a template cannot be read."""
         try:
             if (inner := self.inner(body)) is None:
                 return None
-            made = [each for each in replicas.make(self.runs_as.row, inner, resumed=True) if not each.later]
+            left = [it for it in replicas.make(self.runs_as.row, inner, resumed=True) if it.role not in finished]
+            made = [it for it in left if not it.later] or [it for it in left if finished and it.role == left[0].role]
+            made.sort(key=lambda it: names.QUEUE not in it.metadata.annotations | it.metadata.labels)
             return _first_pod(self.runs_as.row, inner, made) if made else None
-        except (Malformed, msgspec.ValidationError):
+        except (Malformed, msgspec.ValidationError, OverflowError):
             return None
 
 
@@ -143,6 +154,12 @@ def ending(obj: wire.Unparsed) -> Ending | None:
         if state in _SUCCESSES or state in _FAILURES:
             return Ending(state in _FAILURES, ": ".join(filter(None, (reason, message))))
     return None
+
+
+def finished_roles(obj: wire.Unparsed) -> set[str]:
+    """The steps of a JobSet that have completed, and so make no pods when the JobSet is resumed."""
+    status = decode_or_skip(obj.status, _Status, "a Job's status") or _Status()
+    return {it.name for it in status.replicated_jobs_status or () if it.succeeded and not (it.active or it.suspended)}
 
 
 def pods_left(obj: wire.Unparsed) -> int | None:

@@ -14,7 +14,7 @@
 from enum import StrEnum
 
 from gatekeeper import names
-from gatekeeper.kube import wire
+from gatekeeper.kube import suspension, wire
 
 _KUEUE = "kueue.x-k8s.io/queue-name"
 _ARGO_WAITS = frozenset(("argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"))
@@ -27,7 +27,7 @@ class Marker(StrEnum):
     #: We hold the Job, and someone else has resumed it once before.
     HELD_AGAIN = "again"
     RESUMED_BY_HAND = "resumed-by-hand"
-    NEVER = "never"
+    NEVER = suspension.NEVER
 
     @property
     def holds(self) -> bool:

@@ -22,6 +22,7 @@ from gatekeeper.sources.jobs.tracker import Job, Tracker
 
 #: The longest wait before a Job with a deadline is suspended, and its largest part of the deadline.
 PATIENCE, BY_HAND_PATIENCE = (2.0, 0.1), (10.0, 0.25)
+#: A write that has failed is tried again after this long, doubling up to the second of `PAUSES`.
 RETRY_AFTER = 10.0
 #: A Job that is resumed in vain again and again pauses this long, doubling up to the second figure.
 PAUSES = (5.0, 300.0)
@@ -33,7 +34,7 @@ class Action(Enum):
     SUSPEND = auto()
     #: Write the marker alone.
     MARK = auto()
-    #: Resume a Job that cannot stand in line. Its pods are gated like any others.
+    #: Resume a Job that cannot stand in line, or has opted out. Its pods are gated like any others.
     LET_GO = auto()
 
 
@@ -75,7 +76,11 @@ class Suspending:
         """The writes that are due. Call right after a decision, so that no waiting pod fits."""
         while job := self._timers.pop_due(now):
             dealings = job.dealings
-            if job.is_held:
+            if dealings and now < dealings.retry_at:
+                self._timers.set(job, dealings.retry_at)
+            elif dealings and dealings.is_opted_out:
+                yield Write(job, Action.LET_GO, job.marker, job.version)
+            elif job.is_held:
                 if dealings and dealings.is_unsized:
                     yield Write(job, Action.LET_GO, job.marker, job.version)
             elif dealings and (marker := _marker_after_resumption(job)) not in (Marker.NONE, dealings.marked):
@@ -106,7 +111,10 @@ class Suspending:
         return None
 
     def _pause_if_resumed_in_vain(self, job: Job, now: float) -> None:
-        """The first time is free, since the Job's pods may have shown a size that its template did not."""
+        """Put off the next resumption of a Job whose last ones released no pod.
+
+        One such resumption costs no pause, since the Job's pods may have shown a size that its template did not.
+        """
         if (dealings := job.deal()).tries > 1:
             dealings.not_before = now + min(PAUSES[0] * 2 ** min(dealings.tries - 2, 16), PAUSES[1])
 
@@ -122,10 +130,11 @@ class Suspending:
         """A write was not applied. Its Job is looked at again later."""
         dealings = write.job.deal()
         dealings.stopping, dealings.marked = False, Marker.NONE
+        dealings.retry_at = now + min(RETRY_AFTER * 2 ** min(dealings.failures, 16), PAUSES[1])
+        dealings.failures += 1
         if write.job.address.uid in self._tracker.jobs:
             self._on_stop(write.job)
-            self._timers.cancel(write.job)
-            self._timers.set(write.job, now + RETRY_AFTER)
+            self._timers.set(write.job, dealings.retry_at)
 
 
 def _marker_after_resumption(job: Job) -> Marker:

@@ -26,8 +26,13 @@ class Dealings:
     stopping: bool = False
     stopped_at: float = 0.0
     resumed_at: float = 0.0
-    #: Set once no Workload could be made of the Job, which is then never suspended again.
+    #: Set once no Workload could be made of the Job, which is then not suspended again until someone edits it.
     is_unsized: bool = False
+    #: Set once the Job's owner has replaced our marker with `never`, until the Job is seen to run.
+    is_opted_out: bool = False
+    #: Writes in a row that have failed, and the earliest time for the next.
+    failures: int = 0
+    retry_at: float = 0.0
     #: By role, a pod from before the last suspension. A live pod knows its size better than a template does.
     pods: dict[str, Pod] = field(default_factory=dict)
     #: Resumptions in a row that released no pod, and the earliest time for the next.
@@ -85,13 +90,17 @@ class Tracker:
         #: By an owner's UID: its live pods' UIDs, and its child Jobs'. An owner may not have been seen yet.
         self._owned: dict[str, dict[str, None]] = {}
         self._owners: dict[str, str] = {}
-        #: The pods that a held Job still has, by the Job and by whether they were released and are now terminating.
+        #: The pods that a held Job still has. The key is the Job, and whether the pod was released and is terminating.
         self.leftovers: Dependents[str] = Dependents()
 
     def owner_of(self, metadata: wire.Metadata) -> str:
         """The UID of an object's controlling owner, if that is of one of our kinds."""
         owner = metadata.controller
         return owner.uid if owner and owner.api_version.startswith(self._groups.get(owner.kind, "\0")) else ""
+
+    def parent_of(self, metadata: wire.Metadata) -> str:
+        """The UID of the Job whose suspension also stops this Job. A batch Job stops only its own pods."""
+        return "" if metadata.controller and metadata.controller.kind == "Job" else self.owner_of(metadata)
 
     def own(self, uid: str, owner: str) -> None:
         """Note who controls a pod or a Job now. An empty `owner` is nobody."""
@@ -148,7 +157,7 @@ class _Consumer:
         if (job := tracker.jobs.get(metadata.uid)) is None:
             created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0
             job = tracker.jobs[metadata.uid] = Job(self._kind, self._kind.address(obj), created)
-        owner = tracker.owner_of(metadata)
+        owner = tracker.parent_of(metadata)
         job.version = metadata.resource_version
         if self._kind.name == "Job" and marker.of(metadata).holds:
             job.pods_left = kinds.pods_left(obj)
@@ -157,12 +166,12 @@ class _Consumer:
             was_held = job.is_held
             job.read_from, job.marker, job.owner = kinds.shared(read_from), marker.of(metadata), owner
             tracker.own(metadata.uid, owner)
-            self._read(job, parsed(obj))
+            self._read(job, obj)
             tracker.on_change(job, was_held)
 
-    def _read(self, job: Job, body: wire.CustomObject | Problem) -> None:
+    def _read(self, job: Job, obj: wire.Unparsed) -> None:
         self._expect(job, None)
-        if isinstance(body, Problem):
+        if isinstance(body := parsed(obj), Problem):
             # The marker is the best word on a spec that is too large to read.
             job.terms, job.first_pod = Terms(is_suspended=job.marker.holds), None
             return
@@ -170,7 +179,7 @@ class _Consumer:
         # An operator may copy its object's annotations to a child, so the admission policy checks only the topmost.
         job.order = order.of(body, self._kind.name == "Job") if self._kind.flag and not job.owner else None
         is_needed = job.terms.is_suspended and (job.is_held or (job.owner and self._kind.name != "Job"))
-        job.first_pod = self._kind.first_pod(body) if is_needed else None
+        job.first_pod = self._kind.first_pod(body, kinds.finished_roles(obj)) if is_needed else None
         if job.first_pod:
             self._expect(job, body)
 

@@ -7,14 +7,13 @@ one Job of four pods would resume four Jobs.
 
 from dataclasses import fields, replace
 from datetime import UTC, datetime
-from itertools import chain, islice, repeat
 from typing import Protocol
 
 import msgspec
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.records import ROOT, GangSpec, Owner, Pod, Reason, Release, Verdict, Workload
-from gatekeeper.core.model.resources import Size, summed
+from gatekeeper.core.model.resources import Size, add
 from gatekeeper.kube import wire
 from gatekeeper.sources.jobs import kinds
 from gatekeeper.sources.jobs.priorities import Priorities
@@ -92,8 +91,11 @@ class Workloads:
         workload = job.order.given_to(workload) if job.order else workload
         if workload.gang and workload.gang.size:
             # The smallest pods, since a reserve that is too large might never fit.
-            each = chain.from_iterable(repeat(size, n) for n, size in sorted(sizes, key=lambda it: sum(it[1].values())))
-            workload = replace(workload, gang=GangSpec(reserve=Size(summed(islice(each, workload.gang.size)))))
+            reserve, left = dict[str, int](), workload.gang.size
+            for count, size in sorted(sizes, key=lambda it: sum(it[1].values())):
+                add(reserve, size, taken := min(count, left))
+                left -= taken
+            workload = replace(workload, gang=GangSpec(reserve=Size(reserve)))
         if dealings and self._pipeline.clock() < dealings.not_before:
             words = (
                 f"This Job was resumed {dealings.tries} times, and none of its pods was released. It is tried again."

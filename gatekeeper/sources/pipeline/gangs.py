@@ -33,7 +33,7 @@ PATIENCE = 10.0
 
 
 class _Word(StrEnum):
-    """What a pod says of its gang. One member's word stands for the application's members that say nothing."""
+    """What a pod's annotations say of its gang. That also holds for the application's pods with no annotation."""
 
     DECLARED = auto()
     AUTOMATIC = auto()
@@ -145,7 +145,7 @@ class Gangs(Stage):
         return _Member(found, bool(is_asked))
 
     def _says(self, record: Pod, word: _Word) -> bool:
-        """Whether some pod of a record's application says this word."""
+        """Whether some pod of a record's application has annotations that say this."""
         return bool(self._words.of((record.application, word)))
 
     def complete(self, record: Pod) -> Pod:

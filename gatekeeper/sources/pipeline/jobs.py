@@ -70,7 +70,7 @@ class Jobs(Stage):
                 self._spare.add(uid)
 
     def complete(self, record: Pod) -> Pod:
-        """Write a pod's tie and age on its record. No copy is made, since both are worked out anew each time."""
+        """Give a pod's record its Job and its age in line, and mark the pod as going if we hold that Job."""
         if isinstance(record, Workload):
             return record if record.is_extra else self.workloads.complete(record)
         if not (owner := self.tracker.owner(uid := record.uid)):
@@ -145,6 +145,14 @@ class Jobs(Stage):
         now, uid = self._pipeline.clock(), job.address.uid
         exists = uid in self.tracker.jobs
         runs, ours = exists and not job.terms.is_suspended, False
+        if job.dealings:
+            # A change is our own write taking effect, or an edit that may have cured what failed.
+            job.dealings.failures, job.dealings.retry_at = 0, 0.0
+            job.dealings.is_unsized &= was_held
+            job.dealings.is_opted_out &= exists and not runs and job.marker is Marker.NEVER
+        if was_held and exists and not runs and job.marker is Marker.NEVER:
+            job.deal().is_opted_out = True
+            self.suspending.look_at(job, now)
         if was_held and not (exists and job.is_held):
             ours = self.workloads.hand_over(job, runs)
             if runs:
@@ -154,7 +162,8 @@ class Jobs(Stage):
         elif not runs:
             self.workloads.give_up(job)
         if runs and not job.owner:
-            self._count_resumption(job, by_another=was_held and not ours and self._leads)
+            was_let_go = job.dealings is not None and job.dealings.is_unsized
+            self._count_resumption(job, by_another=was_held and self._leads and not (ours or was_let_go))
         # Someone may have resumed the Job before the watch showed our suspension.
         if job.dealings and job.dealings.stopping:
             job.dealings.stopping, job.dealings.stopped_at = False, now
@@ -166,7 +175,11 @@ class Jobs(Stage):
             self._outdated_jobs[top] = None
 
     def _count_resumption(self, job: Job, by_another: bool) -> None:
-        """A tool that replaces the whole Job drops the marker, so only the leader can count that."""
+        """Count how often someone else has resumed a running Job.
+
+        The marker shows one such resumption, or two if we had suspended the Job again. A tool that replaces the whole
+        Job drops the marker, so only the leader can count that.
+        """
         shown = {Marker.HELD: 1, Marker.RESUMED_BY_HAND: 1, Marker.HELD_AGAIN: 2}.get(job.marker, 0)
         if shown or by_another:
             job.deal().resumed_by_hand = max(job.deal().resumed_by_hand + by_another, shown)
@@ -190,8 +203,8 @@ class Jobs(Stage):
             if dealings:
                 dealings.is_unsized = False
                 self._timers.set(job, dealings.not_before if now < dealings.not_before else None)
-        elif job.kind.is_wrapper and now < settles:
-            self._timers.set(job, settles)
+        elif job.kind.is_wrapper and (now < settles or job.kind.runs_as in self._objects.unanswered):
+            self._timers.set(job, max(settles, now + 1))
         elif not engine.is_releasing(job.address.uid):
             self._pipeline.drop(job.address.uid, succeeded=True)
             job.deal().is_unsized = True

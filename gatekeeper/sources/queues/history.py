@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import msgspec
 
 from gatekeeper.core.engine import Engine
-from gatekeeper.core.model import quantity
 from gatekeeper.core.model.records import Past
-from gatekeeper.core.model.resources import Key, Resources, add, flavor_of, key, of_flavor, render
+from gatekeeper.core.model.resources import Key, add
 from gatekeeper.core.quota.ledger import MOST_USERS
 from gatekeeper.sources.pods.pods import timestamp
 from gatekeeper.sources.protocols import Clock, Steps
 from gatekeeper.sources.queues.queues import Stored
 from gatekeeper.sources.queues.quotaqueue import path_of
+from gatekeeper.sources.queues.stored_amounts import StoredAmounts, to_store
 
 #: How many seconds the last leader's clock may have been ahead of ours.
 SKEW = 10.0
@@ -24,14 +24,9 @@ SKEW = 10.0
 Json = dict[str, Any]
 
 
-class _Held(msgspec.Struct):
-    used: dict[str, str] = {}
-    flavors: dict[str, dict[str, str]] = {}
-
-
-class _History(_Held, kw_only=True):
+class _History(StoredAmounts, kw_only=True):
     at: Annotated[datetime, msgspec.Meta(tz=True)]
-    users: Annotated[dict[str, _Held], msgspec.Meta(max_length=MOST_USERS)] = {}
+    users: Annotated[dict[str, StoredAmounts], msgspec.Meta(max_length=MOST_USERS)] = {}  # noqa: RUF012
 
 
 class _Status(msgspec.Struct):
@@ -39,29 +34,19 @@ class _Status(msgspec.Struct):
 
 
 def history_of(past: Past) -> Json:
-    users = {user: _written(amounts) for user, amounts in past.users.items()}
-    return {"at": timestamp(past.at), **_written(past.amounts), **({"users": users} if users else {})}
-
-
-def _written(amounts: Resources) -> Json:
-    flavors = {flavor: render(of_flavor(amounts, flavor)) for flavor in set(map(flavor_of, amounts))}
-    return {"used": flavors.pop("", {}), **({"flavors": flavors} if flavors else {})}
+    users = {user: to_store(amounts) for user, amounts in past.users.items()}
+    return {"at": timestamp(past.at), **to_store(past.amounts), **({"users": users} if users else {})}
 
 
 def past_of(status: Any, now: float) -> Past | None:
     """The past use stored in a queue's status. `None` if `status.history` is missing, malformed or from the future."""
     try:
         history = msgspec.convert(status, _Status).history
-        users = {user: _read(held) for user, held in history.users.items()}
+        users = {user: held.read() for user, held in history.users.items()}
         at = history.at.timestamp()
-        return Past(min(at, now), _read(history), users) if at <= now + SKEW else None
+        return Past(min(at, now), history.read(), users) if at <= now + SKEW else None
     except (msgspec.ValidationError, ValueError):
         return None
-
-
-def _read(held: _Held) -> Resources:
-    parts = held.flavors | {"": held.used}
-    return {key(name, flavor): quantity.parse(text) for flavor, part in parts.items() for name, text in part.items()}
 
 
 def recall(engine: Engine, stored: Mapping[str, Stored], clock: Clock) -> Steps:

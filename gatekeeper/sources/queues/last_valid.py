@@ -60,6 +60,7 @@ class LastValid:
         return {
             "max": render(of_flavor(settings.max, flavor)),
             "guaranteed": render(of_flavor(settings.guaranteed, flavor)),
+            "unlent": render(of_flavor(settings.unlent, flavor)),
             "budget": render(of_flavor(settings.budget, flavor)),
         }
 

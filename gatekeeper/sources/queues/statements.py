@@ -10,12 +10,13 @@ import msgspec
 from gatekeeper.core.model import quantity
 from gatekeeper.core.model.calendar import Period, Span
 from gatekeeper.core.model.records import Statement, Total
-from gatekeeper.core.model.resources import PODS, Key, Resources, Size, flavor_of, key, of_flavor, render, resource_of
+from gatekeeper.core.model.resources import PODS, Key, Resources, Size, render, resource_of
 from gatekeeper.core.quota.tree import Queue
 from gatekeeper.core.use.books import HOUR
 from gatekeeper.core.use.waits import MOST_SIZES
 from gatekeeper.sources.pods.pods import timestamp
 from gatekeeper.sources.queues.figures import MOST_UNLIMITED
+from gatekeeper.sources.queues.stored_amounts import StoredAmounts, to_store
 
 Json = dict[str, Any]
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -25,16 +26,7 @@ _SKEW, _OLDEST = 24 * HOUR, 400 * 24 * HOUR
 _LEEWAY = 2
 
 
-class _Amounts(msgspec.Struct):
-    used: dict[str, str] = {}
-    flavors: dict[str, dict[str, str]] = {}
-
-    def read(self) -> dict[Key, int]:
-        parts = (self.flavors | {"": self.used}).items()
-        return {key(name, flavor): quantity.parse(text) for flavor, part in parts for name, text in part.items()}
-
-
-class _Total(_Amounts, kw_only=True):
+class _Total(StoredAmounts, kw_only=True):
     begins: _Time = msgspec.field(name="from")
     until: _Time
 
@@ -49,7 +41,7 @@ class _Usage(msgspec.Struct, rename="camel"):
     period: Period
     current: _Total
     last: _Total | None = None
-    holding: _Amounts | None = None
+    holding: StoredAmounts | None = None
     other_periods: dict[Period, _Total] = {}
 
 
@@ -81,7 +73,7 @@ def status_of(queue: Queue, statement: Statement) -> Json:
         return {
             "from": timestamp(total.span.begins),
             "until": timestamp(total.span.ends),
-            **_by_flavor(in_hours(queue, total)),
+            **to_store(in_hours(queue, total)),
         }
 
     period, holding = queue.budget_period, {it: statement.holding[it] for it in shown(queue, statement.holding)}
@@ -90,14 +82,9 @@ def status_of(queue: Queue, statement: Statement) -> Json:
         "period": period,
         "current": written(statement.current[period]),
         **({"last": written(last)} if (last := statement.last.get(period)) else {}),
-        "holding": _by_flavor(holding),
+        "holding": to_store(holding),
         "otherPeriods": {str(name): written(it) for name, it in statement.current.items() if name is not period},
     }
-
-
-def _by_flavor(amounts: Resources) -> Json:
-    flavors = {flavor: render(of_flavor(amounts, flavor)) for flavor in set(map(flavor_of, amounts))}
-    return {"used": flavors.pop("", {}), **({"flavors": flavors} if flavors else {})}
 
 
 def from_status(status: Any, now: float) -> Statement | None:

@@ -47,7 +47,7 @@ class Window(NamedTuple):
 
 
 def zone(name: str) -> Zone:
-    with suppress(KeyError, ValueError, OSError):
+    with suppress(KeyError, ValueError, OSError, TypeError):
         # Only some systems have these, and the commands must read a queue as the controller does.
         if not name.startswith(("localtime", "posix", "right/")):
             return DEFAULT_ZONE if name == "UTC" else ZoneInfo(name)

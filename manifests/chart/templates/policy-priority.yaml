@@ -15,13 +15,13 @@
 {{- $key := "?annotations[?'quota-gatekeeper.io/priority']" }}
 {{- $jobKinds := list }}
 {{- range concat (.Files.Get "kinds.yaml" | fromYaml).kinds (.Values.gangKinds | default list) }}
-{{- if .suspend }}{{ $jobKinds = append $jobKinds (printf "%s/%s" .group .kind) }}{{ end }}
+{{- if and .suspend (ne .kind "Job") }}{{ $jobKinds = append $jobKinds (printf "%s/%s" .group .kind) }}{{ end }}
 {{- end }}
 {{- $trusted := list "system:kube-controller-manager" (printf "system:serviceaccount:%s:quota-gatekeeper" .Release.Namespace) }}
 {{- range list "job" "cronjob" "deployment" "replicaset" "statefulset" "replication" "daemon-set" }}
 {{- $trusted = append $trusted (printf "system:serviceaccount:kube-system:%s-controller" .) }}
 {{- end -}}
-# Who may move work ahead in a queue. The annotation of a Job that another Job controls has no effect.
+# Who may move work ahead in a queue. The annotation of a child Job, such as a JobSet's, has no effect.
 {{ include "gatekeeper.denyingPolicy" (list . "quota-gatekeeper-priority") }}
   matchConstraints:
     namespaceSelector:

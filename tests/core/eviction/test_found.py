@@ -215,3 +215,10 @@ def test_a_pod_is_owed_by_a_claim_that_it_shares_with_a_pod_that_stays(w):
     w.queue("a", guaranteed={"gpu": 2}), w.queue("b", guaranteed={"cpu": 1})
     w.create("one two", "a", cpu=1, pod={"claims": (claim("shared", gpu=2),)})
     assert (w.create("owner", "b", cpu=1), w.evict()) == ("", "")
+
+
+def test_a_gang_with_a_reserve_is_judged_in_a_flavor_by_its_minimum_under_a_new_leader(w):
+    w.queue("root", max={"gpu": 4}, flavors=flavors("h100", "gpu"), eviction=LENDS)
+    w.queue("a", guaranteed={"gpu__h100": 2}), w.queue("b", guaranteed={"gpu": 3})
+    w.create("g1 g2 g3", "a", app="gang", reserve={"gpu": 2}, gpu=1), w.bind("g1 g2 g3", "h100"), w.restart()
+    assert (w.create("owner", "b", gpu=3), w.evict()) == ("", "")

@@ -51,7 +51,7 @@ class Cluster(Gangs):
         obj["metadata"] |= {"generation": version, "resourceVersion": str(version)}
         if marker is not None:
             obj["metadata"]["annotations"] = {names.SUSPENDED: marker} if marker else {}
-        obj |= {"spec": obj["spec"] | spec, "status": status or {}}
+        obj |= {"spec": obj["spec"] | spec, "status": status or obj.get("status", {})}
         self.feed(obj["kind"]).consumer.changed(decode(obj, wire.Unparsed))
 
     def priority_class(self, name, value):
@@ -93,7 +93,8 @@ class Cluster(Gangs):
                 return " ".join(done)
             for write in writes:
                 flag = {} if write.action is Action.MARK else {"suspend": write.action is Action.SUSPEND}
-                self._write(write.job.address.uid, "" if write.action is Action.LET_GO else write.marker, **flag)
+                is_cleared = write.action is Action.LET_GO and write.marker.holds
+                self._write(write.job.address.uid, "" if is_cleared else write.marker, **flag)
             done += (self._release(pod) for it in unsent if self.engine.confirm(it, self.now) for pod in it.pods)
             unsent = []
 

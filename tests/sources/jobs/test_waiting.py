@@ -276,3 +276,63 @@ def test_the_released_pods_of_a_held_job_are_known_to_be_going():
     c.job(), c.make("p", "job"), c.edit("job", "true", suspend=True)
     assert c.engine.view.pod("p").condemned
     assert (c.wait(10), c.end("p")) == ("", "job")
+
+
+@pytest.mark.parametrize("status", [{}, {"conditions": [{"type": "Complete", "status": "True"}]}])
+def test_a_job_that_another_batch_job_owns_is_suspended_by_itself(status):
+    c = full()
+    c.job("launcher"), c.edit("launcher", status=status)
+    c.create("Job", "child", {"template": template({"queue": "q"}), **DEADLINE}, owner="launcher"), c.make("p", "child")
+    assert c.engine.view.pod("p").job == JobTie("child", True, 100)
+    assert (c.wait(2), c.written) == ("", [("child", "true")])
+
+
+def test_a_held_job_that_opts_out_is_resumed_to_wait_at_the_gate():
+    c = full()
+    c.job(held=True, **DEADLINE), c.edit("job", "never"), c.make("p", "job"), c.wait(60)
+    assert (c.written, c.objects["job"]["spec"]["suspend"], c.end("first")) == ([("job", "never")], False, "p")
+
+
+def test_a_job_that_had_no_size_is_suspended_again_once_an_edit_gives_it_one():
+    c = full()
+    c.job(held=True, parallelism=0, **DEADLINE), c.edit("job", parallelism=1), c.make("p", "job"), c.wait(2)
+    assert c.written == [("job", ""), ("job", "true")]
+
+
+def test_a_refused_suspension_is_tried_ever_less_often():
+    c, tries = full(), []
+    c.job(**DEADLINE), c.make("p", "job")
+    for second in range(200):
+        c.now += 1
+        c.flush(), c.engine.decide(c.now)
+        for write in list(c.jobs.writes()):
+            tries.append(second), c.jobs.suspending.failed(write, c.now)
+    assert tries == [1, 11, 31, 71, 151]
+
+
+def test_a_held_job_of_a_huge_gang_size_is_sized_without_counting_its_pods():
+    c = full()
+    c.job(held=True, parallelism=10**9 - 1, notes={"gang-size": str(10**9 - 1)})
+    assert c.reason("job") == "ExceedsMax"
+
+
+def step(name, cpu, pods=1, notes=None, **more):
+    spec = {"parallelism": pods, "completions": pods, "template": template(notes or {"queue": "q"}, cpu=cpu)}
+    return {"name": name, "template": {"spec": spec}, **more}
+
+
+def test_a_held_jobset_asks_for_the_step_that_comes_next():
+    c = Cluster(5)
+    c.make("other", cpu="3")
+    steps = [step("init", "1"), step("node", "2", 2, dependsOn=[{"name": "init", "status": "Complete"}])]
+    c.create("JobSet", "set", {"replicatedJobs": steps})
+    status = {"replicatedJobsStatus": [{"name": "init", "succeeded": 1}, {"name": "node", "active": 1}]}
+    assert (c.edit("set", "true", status, suspend=True), c.reason("set")) == ("", "QuotaExceeded")
+    assert (c.end("other"), c.reserved) == ("set", 4)
+
+
+def test_a_held_job_waits_in_the_queue_of_the_first_role_that_names_one():
+    c = full(2)
+    steps = [step("head", "1", notes={"gang": "none"}), step("node", "1")]
+    c.create("JobSet", "set", {"replicatedJobs": steps, "suspend": True}, "true")
+    assert (c.written, c.reason("set")) == ([], "QuotaExceeded")

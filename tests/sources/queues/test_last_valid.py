@@ -16,7 +16,10 @@ ROOT = {
     "guaranteed": {"cpu": "33%"},
     "userMax": {"cpu": "10%"},
     "surge": {"cpu": "5%"},
-    "flavors": [{"name": "h100", "capacityFrom": {"nodePools": ["h100"]}, "guaranteed": {"nvidia.com/gpu": 2}}],
+    "flavors": [
+        {"name": "h100", "capacityFrom": {"nodePools": ["h100"]}}
+        | {"guaranteed": {"nvidia.com/gpu": 2}, "unlent": {"nvidia.com/gpu": 1}}
+    ],
     "flavorChoice": "Any",
     "maxApplications": 7,
     "namespaces": ["team-*"],

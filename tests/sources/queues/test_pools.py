@@ -8,7 +8,7 @@ from gatekeeper.cli.main import app
 from gatekeeper.core.model.resources import render
 from gatekeeper.sources.queues import figures
 from gatekeeper.sources.queues.quotaqueue import API_VERSION
-from gatekeeper.sources.queues.resolve import warnings
+from gatekeeper.sources.queues.warnings import warnings
 from tests.importing.commands import obj
 from tests.sources.objects import Fed
 

@@ -5,7 +5,7 @@ import pytest
 from gatekeeper.core.model.resources import render
 from gatekeeper.kube import wire
 from gatekeeper.sources.queues import figures
-from gatekeeper.sources.queues.resolve import warnings
+from gatekeeper.sources.queues.warnings import warnings
 from tests.sources.objects import Fed, decode, pod
 
 GPU = "nvidia.com/gpu"

@@ -83,6 +83,7 @@ def test_windows_go_on_through_a_bad_edit_and_a_clock_that_steps_back():
         ({"windows": [{"flavors": [{"name": "l4"}]}]}, "spec.flavors does not list 'l4'"),
         ({"timeZone": "Berlin"}, "spec.timeZone: 'Berlin' is not a time zone such as Europe/Berlin"),
         ({"timeZone": "localtime"}, "is not a time zone"),
+        ({"timeZone": "Europe/__init__/x"}, "is not a time zone"),
         ({"timeZone": "Europe"}, "is not a time zone"),
         ({"timeZone": "../../etc/passwd"}, "is not a time zone"),
         ({"budget": {"cpu": "50%"}}, "spec.budget.cpu: it takes no percentage"),
