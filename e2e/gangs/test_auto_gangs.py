@@ -226,8 +226,8 @@ async def test_a_custom_kind_with_a_flag_is_suspended_at_its_creation_and_resume
     row = HERDS | {"kind": "Sweep", "plural": "sweeps", "suspend": {"field": "spec.suspend"}, "roles": roles}
     await team.apply(crd(GROUP, "Sweep"))
     await gatekeeper.install(await gatekeeper.render(gangKinds=[row]))
-    queue = await team.queue("q", max={"cpu": 0}, waitingJobs="Suspend")
     await gatekeeper.restart("--gang-kinds", json.dumps([row]))
+    queue = await team.queue("q", max={"cpu": 0}, waitingJobs="Suspend")
     await create(team, GROUP, "Sweep", "s", {"template": template(queue=queue, cpu=1)})
     assert (await team.get("Sweep", "s"))["spec"]["suspend"]
     await team.queue("q", max={"cpu": 1}, waitingJobs="Suspend")
