@@ -1,4 +1,4 @@
-"""The flavor that a release by hand gives: a pod's first candidate, whatever the quota."""
+"""The flavors that a release by hand gives, whatever the quota: a pod's first candidate, or all if it has volumes."""
 
 import time
 
@@ -38,16 +38,19 @@ async def read_tree(client: Client) -> Tree | None:
 
 
 def steer(tree: Tree, pod: wire.Pod) -> Steering | None:
-    flavor = _first_candidate(tree, pod)
-    return steering.steer(steering.basis_of(pod), [flavor]) if flavor else None
+    flavors = _given(tree, pod)
+    return steering.steer(steering.basis_of(pod), flavors) if flavors else None
 
 
-def _first_candidate(tree: Tree, pod: wire.Pod) -> Flavor | None:
+def _given(tree: Tree, pod: wire.Pod) -> list[Flavor]:
     record = translate(pod, None, ())
     # Neither the pod's devices nor the node that it is pinned to are read here, and a flavor might rule them out.
     if record is None or pod.spec.resource_claims or record.node:
-        return None
+        return []
     offer = queue.offer if (queue := tree.queues.get(record.queue)) else None
-    if offer and offer.steers and (candidates := offer.candidates(record, None)) and candidates.names:
-        return offer.flavors[candidates.names[0]]
-    return None
+    if not (offer and offer.steers and (candidates := offer.candidates(record, None))):
+        return []
+    # Nor are its volumes, which only some flavors may reach.
+    has_volumes = any(it.persistent_volume_claim or it.ephemeral for it in pod.spec.volumes)
+    given = candidates.names[: None if has_volumes else 1]
+    return [offer.flavors[name] for name in given] if len(given) < 2 or offer.can_hold_to_any(candidates, given) else []

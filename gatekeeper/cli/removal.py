@@ -12,7 +12,7 @@ from gatekeeper.cli.cluster import gated_pods
 from gatekeeper.cli.reader import Reader
 from gatekeeper.cli.release import confirm, release_pods, what_waits
 from gatekeeper.cli.terminal import may_not, safe
-from gatekeeper.kube import wire
+from gatekeeper.kube import provisioning, wire
 from gatekeeper.kube.client import Client
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.kube.errors import ApiError, ClusterError
@@ -60,6 +60,7 @@ async def remove(
         if await _find(client, GATING):
             raise ClusterError("what gates pods was installed again: suspend the tool that does that, and try again")
         await _delete(client, rest)
+        await _delete(client, await _requests_for_nodes(client))
     print("No pod is gated. Your queues and flavors are kept, and so is the controller's namespace.")
     for each in rest:
         if each.plural == "deployments" and (release := each.metadata.annotations.get("meta.helm.sh/release-name")):
@@ -113,6 +114,18 @@ async def _find(client: Client, resources: Mapping[str, tuple[str, ...]]) -> lis
                     path = f"{collection.removesuffix(plural)}{scope}{plural}/{metadata.name}"
                     found.append(_Installed(plural, path, metadata))
     return found
+
+
+async def _requests_for_nodes(client: Client) -> list[_Installed]:
+    """Our ProvisioningRequests and their templates. No released pod consumes a pending one, which would buy nodes."""
+    if not (requests := await served_path(client, *provisioning.WHERE)):
+        return []
+    kinds = (requests, provisioning.request_path), (provisioning.TEMPLATES, provisioning.template_path)
+    return [
+        _Installed(collection.rpartition("/")[2], path(obj.metadata.namespace, obj.metadata.name), obj.metadata)
+        for collection, path in kinds
+        async for obj in Listing(client, collection, wire.Object, provisioning.OURS)
+    ]
 
 
 async def _delete(client: Client, objects: list[_Installed]) -> None:

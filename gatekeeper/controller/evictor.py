@@ -28,6 +28,7 @@ from gatekeeper.kube.errors import ApiError, Backoff, ClusterError
 from gatekeeper.kube.lease import Lease
 from gatekeeper.kube.rights import allowed
 from gatekeeper.sources.pipeline.source import Source
+from gatekeeper.sources.pods.pods import has_ended
 
 log = logging.getLogger(__name__)
 
@@ -160,11 +161,12 @@ class Evictor:
         A watch that is behind must not cause the eviction of a pod that has just started, or just got its node.
         """
         backoff, view = Backoff(), self._engine.view
-        for pod in pods:
+        # The pod that was released first is the pod that is overdue.
+        for pod in sorted(pods, key=lambda it: it.admitted_at or it.created):
             while self._engine.is_evicting(pod.uid) and (seen := view.latest(pod.uid)) and not is_seen_fine(seen):
                 await self._rate.take()
                 with suppress(ClusterError):
-                    if (stored := await self._live(pod)) and not is_fine(stored):
+                    if (stored := await self._live(pod)) and not (is_fine(stored) or has_ended(stored)):
                         return
                 await asyncio.sleep(backoff.delay(None))
 

@@ -118,7 +118,7 @@ class TryAgain(ApiError):
 
 
 async def resume(client: Client, job: Address, marker: str, timeout: float = TIMEOUT) -> bool:
-    """Clear the flag and the marker. Returns False if the Job is gone, or no longer has that marker."""
+    """Clear the flag, and any marker but `never`. Returns False if the Job is gone, or no longer has that marker."""
     patch = [
         {"op": "test", "path": "/metadata/uid", "value": job.uid},
         {"op": "test", "path": MARKER_PATH, "value": marker},

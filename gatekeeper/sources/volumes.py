@@ -19,6 +19,8 @@ _ZONE_ALIASES = (
     "topology.disk.csi.azure.com/zone",
     "failure-domain.beta.kubernetes.io/zone",
 )
+#: Kubernetes still prefers this annotation of a claim to its `storageClassName`.
+_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 #: A node must match one of these terms. Empty: any node will do.
 Reach = tuple[Term, ...]
 
@@ -97,7 +99,7 @@ class Volumes:
 
 def _of_claim(claim: _Stored) -> _Claim:
     spec = claim.spec or _Spec()
-    return _Claim(spec.volume_name, sys.intern(spec.storage_class_name))
+    return _Claim(spec.volume_name, sys.intern(claim.metadata.annotations.get(_OLD_CLASS, spec.storage_class_name)))
 
 
 def _of_volume(volume: _Stored) -> Reach:

@@ -19,6 +19,7 @@ from tests.virtual_time import in_virtual_time
 
 RUNNING = {"queue": "borrower", "admitted-at": "2027-01-15T07:00:00Z"}
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+DONE = {"phase": "Succeeded"}
 GANG = {"application": "train", "gang-size": "3"}
 SPENT = ApiError(429, "no", budget="The disruption budget b needs 2")
 
@@ -204,7 +205,7 @@ async def test_a_hand_over_waits_until_a_suspension_with_no_answer_cannot_land_a
     assert len(reclaim.sent) == 1
 
 
-@pytest.mark.parametrize(("node", "status", "sent"), [("", {}, 1), ("n", {}, 1), ("n", READY, 0)])
+@pytest.mark.parametrize(("node", "status", "sent"), [("", {}, 1), ("n", {}, 1), ("n", READY, 0), ("n", DONE, 0)])
 @in_virtual_time
 async def test_a_pod_that_started_while_the_watch_was_behind_is_not_evicted_as_unstarted(node, status, sent):
     reclaim, fields = Reclaim(victims=0), {"gated": False, "annotations": RUNNING}

@@ -2,6 +2,8 @@
 
 import gc
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import pytest
 
@@ -48,16 +50,19 @@ def allocated_blocks():
     return sys.getallocatedblocks()
 
 
+def growth(start):
+    gc.disable()
+    run, blocks = start(), []
+    # The first part fills the caches.
+    for numbers in (range(1100), range(1100, 1400)):
+        for number in numbers:
+            run(number)
+        blocks.append(allocated_blocks())
+    return blocks[1] - blocks[0]
+
+
 @pytest.mark.parametrize("start", [short_applications_under_quotaqueues, short_applications_in_front_of_yunikorn])
 def test_finished_applications_are_freed_without_the_garbage_collector(start):
-    run, blocks = start(), []
-    gc.disable()
-    try:
-        # The first part fills the caches.
-        for numbers in (range(1100), range(1100, 1400)):
-            for number in numbers:
-                run(number)
-            blocks.append(allocated_blocks())
-    finally:
-        gc.enable()
-    assert blocks[1] - blocks[0] < 300, "one block an application"
+    # In a process of its own, since what other tests have left in the caches would change the count.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert pool.submit(growth, start).result() < 300, "one block an application"

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import itertools
+import multiprocessing
 import os
 import signal
 import sys
@@ -61,7 +62,7 @@ def simulate(seed, features, sabotage=None, trace=None, until=None):
 
 def _outcomes(seeds, workers, features, sabotage):
     """In the order of their seeds, so that what a run covers does not depend on its workers."""
-    with ProcessPoolExecutor(workers) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
         pending = deque()
         try:
             for seed in seeds:

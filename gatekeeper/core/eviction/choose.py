@@ -34,7 +34,8 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
         need = need_in(request, flavors)
         if (lack := _lack(request, need, scene.context)) is not None:
             findings.keys.update(key for _, key in lack)
-            wants.append((flavors, Want(request, need, lack, base, Leaving(base), scene.victims.ending, findings)))
+            want = Want(request, need, lack, base, Leaving(base), scene.victims.ending, findings, scene.victims.chosen)
+            wants.append((flavors, want))
     for flavors, want in wants:
         if not want.still_lacks():
             levels = (it for it in want.leaf.path[:-1] if all(it.queue.counts_at(at.queue) for at, _ in want.lack))

@@ -312,9 +312,7 @@ class MakingRoom:
             for key in case.plan.need.keys() & limit.keys():
                 if (over := level.charged.get(key, 0) - credit.get(key, 0) - limit[key]) > 0:
                     lack[level, key] = over
-        want = Want(
-            request, case.plan.need, lack, leaving, Leaving(leaving), self._victims.ending, Findings(), is_held=True
-        )
+        want = Want(request, case.plan.need, lack, leaving, Leaving(leaving), self._victims.ending, Findings())
         return None if want.still_lacks() else want
 
     def _stands(self, case: _Case, order: Order, now: float) -> bool:

@@ -94,6 +94,9 @@ class Victims:
         #: The victims, and the terminating pods for whose replacements nothing will be kept.
         self.leaving = Leaving()
         self.going: dict[Member, Tally] = {}
+        #: The part of `leaving` that shows no sign of going yet, and so may still be spared.
+        self.chosen = Leaving()
+        self._chosen: set[Member] = set()
         #: The other terminating pods.
         self.ending = Leaving()
         self._ending: dict[Member, Tally] = {}
@@ -108,12 +111,18 @@ class Victims:
             self._file(member, application, pod, member.demand)
         if tally := self.going.pop(member, None):
             self.leaving.count(tally, -1)
+            if member in self._chosen:
+                self._chosen.remove(member)
+                self.chosen.count(tally, -1)
         if tally := self._ending.pop(member, None):
             self.ending.count(tally, -1)
         if application and (member.state is PodState.EVICTING or (indexed and pod.deleted_at is not None)):
             is_going = member.state is PodState.EVICTING or not (pod.serving or application.gang)
             tally = (self.going if is_going else self._ending)[member] = tally_of({member: application})
             (self.leaving if is_going else self.ending).count(tally, 1)
+            if pod.deleted_at is None and not pod.condemned:
+                self._chosen.add(member)
+                self.chosen.count(tally, 1)
 
     def _file(self, member: Member, application: Application | None, pod: Pod, demand: Resources) -> None:
         self.terminating.pop(member, None)

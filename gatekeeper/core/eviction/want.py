@@ -76,8 +76,8 @@ class Want:
     #: The other terminating pods, whose quota may be kept for their replacements.
     ending: Leaving
     findings: Findings
-    #: Whether `need` is held for the request already.
-    is_held: bool = False
+    #: Other requests' victims that may yet be spared. `None` once `need` is held for the request.
+    chosen: Leaving | None = None
 
     @property
     def leaf(self) -> Account:
@@ -90,6 +90,12 @@ class Want:
     def settled(self, level: Account, key: Key) -> int:
         """What a level holds for certain: without victims, terminating pods and what is held for evictions."""
         return self.leaving.staying(level, key) - self.ending.at(level, key) - level.for_evictions.get(key, 0)
+
+    def at_most(self, level: Account, key: Key) -> int:
+        """The most that a level may hold beside the request. Holds that came after the request's own do not count."""
+        if self.chosen is None:
+            return self.settled(level, key)
+        return self.base.staying(level, key) + self.chosen.at(level, key)
 
     def gains(self, leaving: Leaving, level: Account, key: Key) -> int:
         """How much of what `leaving` frees at a level the request can use.

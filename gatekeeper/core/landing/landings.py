@@ -171,6 +171,7 @@ class Landings:
         if not any(role.running for role in roles):
             # Terminating members keep the gang admitted, but the members that follow them are a new attempt.
             landing.has_landed, landing.most_released, landing.most_bound, landing.progress_at = False, 0, 0, 0.0
+            landing.whole_roles = ()
         if landing.is_adopted is None and released:
             landing.is_adopted = bound > 0
             self._adopt_booking(application, gang)
@@ -181,13 +182,17 @@ class Landings:
         landing.most_released, landing.most_bound = max(landing.most_released, released), max(landing.most_bound, bound)
         if gang.lacking:
             self._unplaced[application] = None
-            if bound and not landing.has_landed and (landing.is_adopted or not any(role.count for role in roles)):
+            # A role whose pods are in no queue never shows, so a gang may run without having been seen whole.
+            was_whole = all(name in landing.whole_roles for name, role in gang.roles.items() if role.lacking)
+            is_in_doubt = landing.is_adopted or was_whole or not any(role.count for role in roles)
+            if bound and not landing.has_landed and is_in_doubt:
                 landing.has_landed = _lacks_only_replacements(application)
         elif released:
             landing.supply = Supply()
+            landing.whole_roles = {*landing.whole_roles, *(n for n, it in gang.roles.items() if it.bound >= it.count)}
             landing.has_landed |= gang.at_minimum and all(role.bound >= role.count for role in roles) and bound > 0
         if landing.has_landed:
-            landing.booking, landing.promised, landing.shapes = "", {}, ()
+            landing.booking, landing.promised, landing.shapes, landing.whole_roles = "", {}, (), ()
 
     def _adopt_booking(self, application: Application, gang: Gang) -> None:
         """An earlier leader may have released only some of the members that were to consume a request."""

@@ -1,7 +1,8 @@
 """A gang that cannot be placed lets go: its Job is suspended, so that no node is kept for a part of the gang.
 
-That is only for a gang whose minimum has never all had nodes. It is due once no member has gained a node for
-`gangTimeout`, or for a minute if the autoscaler has refused a member and another flavor or zone has room.
+That is only for a gang whose minimum has never all had nodes. It is due once the gang has made no progress for
+`gangTimeout`, or for a minute if the autoscaler has refused a member and another flavor or zone has room. Progress is
+more members with nodes than ever before, or a member that succeeds.
 """
 
 from functools import partial

@@ -10,7 +10,8 @@ from gatekeeper.core.rules import fit
 from gatekeeper.core.workloads.application import Application
 from gatekeeper.core.workloads.member import Member
 
-#: Stands for a zone in a place: no zone had a node, but the gang had skipped those that had failed other gangs.
+#: The zone that is recorded as failed when a gang got no node in any zone that it tried. Its next try takes the zones
+#: that it had skipped because they had failed other gangs.
 THE_REST = "*"
 
 
@@ -48,7 +49,7 @@ def other_flavors(
 
 
 def _candidates(application: Application, member: Member) -> tuple[str, ...]:
-    """An engine that never saw the member wait must first take off the terms that the release added."""
+    """The flavors that a released member could have taken, with the terms that its release added left out."""
     offer, pod = application.account.queue.offer, member.pod
     if offer is None or member.candidates:
         return member.candidates.names if offer and member.candidates else ()

@@ -57,7 +57,8 @@ class Provisions:
         if state.outcome is Outcome.PROVISIONED:
             landing.provision, landing.booking, landing.booked_flavor = None, provision.name, flavor
             return None
-        if not self.permitted:
+        # Members that were released by hand get their nodes as any pod does, so the request would buy those twice.
+        if not self.permitted or (application.charged and not gang.waiting):
             landing.provision = None
             return None
         ends = state.created + gang.timeout

@@ -17,7 +17,7 @@ from gatekeeper.core.workloads.gangs.gang import Gang, Terms
 from gatekeeper.core.workloads.gangs.role import GangRole
 from gatekeeper.core.workloads.member import total
 
-#: Seconds for which quota is kept for an adopted gang's waiting members: enough to release them, too few to be missed.
+#: Seconds for which quota is kept for an adopted gang's waiting members, which is just long enough to release them.
 _TIME_TO_FINISH = 10.0
 
 
@@ -55,7 +55,7 @@ def adopt(application: Application, still_to_run: minimum.StillToRun, now: float
         role.hold.keep(granted, at + gang.timeout)
         if due.get(role):
             role.hold.keep(due[role], now + _TIME_TO_FINISH)
-    # A minimum by role is the object's present one. What it lacks of that may never have been admitted.
+    # The gang's object may have grown since the admission, so the roles that still lack members must ask again.
     if need and (not all_free or at + gang.timeout <= now):
         gang.admitted_terms = gang.admitted_terms._replace(roles={})
 

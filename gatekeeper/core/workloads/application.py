@@ -302,6 +302,8 @@ class Application:
             self.dequeue([member], effects)
         else:
             self.uncharge([member], ending, now, effects)
+            if self.gang and ending is Ending.SUCCEEDED and member.pod.started:
+                self.gang.landing.progress_at = now
             if ending is Ending.LOST and member.pod.serving and member.pod.admitted_at is not None:
                 effects.place_lapses, effects.helps_all = now + REPLACED_WITHIN, True
             elif ending is Ending.LOST and isinstance(member.pod, Workload):

@@ -102,7 +102,8 @@ class Membership(NamedTuple):
     def minimum(self, outline: Outline) -> Minimum:
         stage = outline.stage_of(self.role)
         names = [role.name for role in stage.roles]
-        role = rows.ANY_ROLE if self.role not in names and rows.ANY_ROLE in names else self.role
+        # All pods outside the minimum share one role, or a label for each pod would make every change walk them all.
+        role = self.role if self.role in names else rows.ANY_ROLE
         part = "/".join(filter(None, (self.part, stage.name)))
         counts = [f"{each.count:,} {each.name}" for each in stage.roles[:_ROLES_IN_A_MESSAGE]]
         if names == [rows.ANY_ROLE] and stage.roles[0].count > 1:

@@ -126,7 +126,7 @@ class JobKind:
                 return None
             left = [it for it in replicas.make(self.runs_as.row, inner, resumed=True) if it.role not in finished]
             made = [it for it in left if not it.later] or [it for it in left if finished and it.role == left[0].role]
-            made.sort(key=lambda it: names.QUEUE not in it.metadata.annotations | it.metadata.labels)
+            made = [it for it in made if names.QUEUE in it.metadata.annotations | it.metadata.labels] or made
             return _first_pod(self.runs_as.row, inner, made) if made else None
         except (Malformed, msgspec.ValidationError, OverflowError):
             return None

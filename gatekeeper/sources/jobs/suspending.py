@@ -22,7 +22,7 @@ from gatekeeper.sources.jobs.tracker import Job, Tracker
 
 #: The longest wait before a Job with a deadline is suspended, and its largest part of the deadline.
 PATIENCE, BY_HAND_PATIENCE = (2.0, 0.1), (10.0, 0.25)
-#: A write that has failed is tried again after this long, doubling up to the second of `PAUSES`.
+#: A write that has failed is tried again after this long, doubling up to 5 minutes or a tenth of the Job's deadline.
 RETRY_AFTER = 10.0
 #: A Job that is resumed in vain again and again pauses this long, doubling up to the second figure.
 PAUSES = (5.0, 300.0)
@@ -130,7 +130,9 @@ class Suspending:
         """A write was not applied. Its Job is looked at again later."""
         dealings = write.job.deal()
         dealings.stopping, dealings.marked = False, Marker.NONE
-        dealings.retry_at = now + min(RETRY_AFTER * 2 ** min(dealings.failures, 16), PAUSES[1])
+        deadlines = (PATIENCE[1] * it.terms.deadline for it in self._tracker.family(write.job) if it.terms.deadline)
+        longest = max(min([PAUSES[1], *deadlines]), RETRY_AFTER)
+        dealings.retry_at = now + min(RETRY_AFTER * 2 ** min(dealings.failures, 16), longest)
         dealings.failures += 1
         if write.job.address.uid in self._tracker.jobs:
             self._on_stop(write.job)

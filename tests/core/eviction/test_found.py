@@ -222,3 +222,13 @@ def test_a_gang_with_a_reserve_is_judged_in_a_flavor_by_its_minimum_under_a_new_
     w.queue("a", guaranteed={"gpu__h100": 2}), w.queue("b", guaranteed={"gpu": 3})
     w.create("g1 g2 g3", "a", app="gang", reserve={"gpu": 2}, gpu=1), w.bind("g1 g2 g3", "h100"), w.restart()
     assert (w.create("owner", "b", gpu=3), w.evict()) == ("", "")
+
+
+def test_a_request_is_not_owed_by_another_requests_victim_that_may_yet_be_spared(w):
+    w.queue("root", max={"cpu": 2}, eviction=LENDS), w.queue("a")
+    w.queue("b", guaranteed={"cpu": 1}, eviction=EvictionRules(when_outranked=True))
+    w.create("low", "b", cpu=1, gpu=1), w.create("borrower", "a", cpu=1)
+    w.queue("b", max={"gpu": 1}, guaranteed={"cpu": 1}, eviction=EvictionRules(when_outranked=True))
+    w.create("first", "b", gpu=1, pod={"priority": 1}), w.create("filler", "a", cpu=1)
+    w.queue("root", max={"cpu": 1}, eviction=LENDS), w.create("second", "b", cpu=1, pod={"priority": 1})
+    assert [pod.name for each in w.engine.take_evictions() for it in each for pod in it.pods] == ["low"]

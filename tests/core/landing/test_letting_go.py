@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gatekeeper.core.model.records import EvictionRules, Mode, WaitingJobs
-from tests.core.world import MINUTE, flavors
+from gatekeeper.core.model.records import EvictionRules, GangSpec, JobTie, Mode, Role, WaitingJobs
+from gatekeeper.core.model.resources import Size
+from tests.core.world import MINUTE, flavors, milli
 
 TIMEOUT = 15 * MINUTE
 HALF, WHOLE = "- - scarce scarce", "roomy roomy roomy roomy"
@@ -148,4 +149,24 @@ def test_a_gang_that_starts_over_while_its_old_pods_stop_gets_a_whole_timeout_an
     c.grow(2), c.create("a b c d", app="g", gang=gang, cpu=1, pod=pod), c.wait(TIMEOUT - 1)
     assert c.suspensions == []
     c.wait(1)
+    assert c.suspensions == ["g"]
+
+
+def test_a_gang_that_runs_beside_a_role_in_no_queue_does_not_let_go_when_it_loses_a_pod(c):
+    size, pod = Size(milli({"pods": 1, "cpu": 1})), {"job": JobTie("g"), "role": "worker"}
+    gang = GangSpec(roles=(Role("master", 1, size), Role("worker", 2, size)))
+    c.queue("q"), c.create("a b", app="g", gang=gang, cpu=1, pod=pod), c.grow(2), c.decide(), c.wait(4 * TIMEOUT)
+    del c.nodes[c.pods["b"].node]
+    c.lose("b"), c.create("c", app="g", gang=gang, cpu=1, pod=pod), c.wait(2 * TIMEOUT)
+    assert (c.where("g"), c.suspensions) == ("- any", [])
+
+
+def test_a_gang_whose_members_keep_succeeding_does_not_let_go(c):
+    c.queue("q"), c.job("g", 4), c.grow(3)
+    _, gang, pod, _ = c.jobs["g"]
+    for number in range(4):
+        c.wait(TIMEOUT - 1), c.end(next(it.name for it in c.of("g") if it.bound))
+        c.create(f"next{number}", app="g", gang=gang, cpu=1, pod=pod)
+    assert c.suspensions == []
+    c.wait(TIMEOUT)
     assert c.suspensions == ["g"]

@@ -88,3 +88,10 @@ def test_an_engine_that_is_never_asked_for_its_requests_keeps_nothing_of_a_gang_
     queue(c), c.job("g", 2), answer(c, Outcome.PROVISIONED), c.restart()
     c.end("g0.0 g0.1"), c.wait(60 * MINUTE)
     assert c.engine.view.provisions.__self__.of == {}
+
+
+def test_a_gang_that_is_released_by_hand_drops_its_request(c):
+    queue(c), c.job("g", 3)
+    for pod in c.of("g"):
+        c.change(pod.name, gated=False, admitted_at=c.now, flavors=("asks",))
+    assert c.engine.view.provisions() == {}

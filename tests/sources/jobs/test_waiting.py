@@ -299,15 +299,15 @@ def test_a_job_that_had_no_size_is_suspended_again_once_an_edit_gives_it_one():
     assert c.written == [("job", ""), ("job", "true")]
 
 
-def test_a_refused_suspension_is_tried_ever_less_often():
+def test_a_refused_suspension_is_tried_less_often_but_at_least_ten_times_within_the_deadline():
     c, tries = full(), []
-    c.job(**DEADLINE), c.make("p", "job")
+    c.job(activeDeadlineSeconds=500), c.make("p", "job")
     for second in range(200):
         c.now += 1
         c.flush(), c.engine.decide(c.now)
         for write in list(c.jobs.writes()):
             tries.append(second), c.jobs.suspending.failed(write, c.now)
-    assert tries == [1, 11, 31, 71, 151]
+    assert tries == [1, 11, 31, 71, 121, 171]
 
 
 def test_a_held_job_of_a_huge_gang_size_is_sized_without_counting_its_pods():

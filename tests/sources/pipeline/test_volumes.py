@@ -2,6 +2,7 @@
 
 import pytest
 
+from gatekeeper.cli.flavors import steer
 from gatekeeper.core.model.records import Reason
 from gatekeeper.kube import wire
 from gatekeeper.sources.volumes import ZONE
@@ -109,3 +110,16 @@ def test_a_pod_waits_for_the_first_lists_but_not_for_a_kind_that_cannot_be_read(
 
 def node(name, labels):
     return wire.Node(metadata=wire.Metadata(name=name, uid=name, labels=labels))
+
+
+def test_a_claim_may_name_its_class_by_the_old_annotation(c):
+    c.apply("StorageClass", "fast", volumeBindingMode="WaitForFirstConsumer")
+    notes = {"volume.beta.kubernetes.io/storage-class": "fast"}
+    c.apply("PersistentVolumeClaim", "d", metadata={"name": "d", "uid": "d", "namespace": "ns", "annotations": notes})
+    c.add("p", spec=mounting("d"))
+    assert c.given() == {"p": "a"}
+
+
+def test_a_release_by_hand_leaves_a_pod_with_a_volume_every_flavor(c):
+    given = [steer(c.engine.tree, c.add(name, spec=spec)).flavors for name, spec in (("p", mounting("d")), ("q", {}))]
+    assert given == [["a", "b", "c"], ["a"]]

@@ -30,11 +30,10 @@ def guarantee(level: Account) -> Resources:
 
 
 def lends(leaf: Account, want: Want) -> bool:
-    """Whether a request may evict the borrowed units of another queue. Holds that came after its own do not count."""
+    """Whether a request may evict the borrowed units of another queue."""
     if not (leaf.queue.eviction.when_borrowing and any(key in leaf.charged for key in want.lacked_at(leaf))):
         return False
-    holds = want.settled if want.is_held else want.base.staying
-    is_entitled = any(is_owed(level, want.need, holds) for level in _below_both(want.leaf, leaf))
+    is_entitled = any(is_owed(level, want.need, want.at_most) for level in _below_both(want.leaf, leaf))
     return is_entitled or want.refuse(Excuse.OWN_GUARANTEE)
 
 

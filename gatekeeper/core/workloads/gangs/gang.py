@@ -113,7 +113,7 @@ class Gang:
 
     @property
     def _has_asked_for_nodes(self) -> bool:
-        """A gang that waits for its zone with no member released waits for nothing, so its reservation must lapse."""
+        """Whether a request or a released member asks for the gang's nodes. Otherwise its reservation must lapse."""
         is_provisioned = self.landing.provision is not None or self.landing.booking or not self.topology
         return bool(is_provisioned) or any(role.running for role in self.roles.values())
 

@@ -1,7 +1,7 @@
 """A gang's way from its admission until all of its minimum has nodes. `core/landing` keeps this state up to date."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -25,16 +25,18 @@ class Landing:
     zone: str | None = None
     #: The room on nodes that was counted on when the first member was sent to a zone.
     promised: Mapping[str, Resources] = field(default_factory=dict)
-    #: While there is no zone: the numbers of waiting and of released members, which decide who goes first.
+    #: While there is no zone: the numbers of waiting and of released members. A change has the members asked again.
     first: tuple[int, int] | None = None
     #: Whether members waited for the request or the zone at the last review.
     awaited: bool = False
 
     #: Whether the whole minimum has had nodes at once. Such a gang never lets go.
     has_landed: bool = False
+    #: The roles whose minimum has had nodes while the gang lacked none.
+    whole_roles: Collection[str] = ()
     #: Whether members had nodes before this engine knew the gang. `None` until a member is seen released.
     is_adopted: bool | None = None
-    #: The most members that have been released, and have had nodes, at once. Only a new record is progress.
+    #: The most members that have been released, and have had nodes, at once. Progress is a new record, or a success.
     most_released: int = 0
     most_bound: int = 0
     progress_at: float = 0.0

@@ -26,7 +26,7 @@ def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
         # Whatever is released declares no gang, or it would have admitted this one.
         choose(gang, terms, still_to_run, now, doubtful=gang.roles[""].running)
     elif gang.waiting or gang.state is not GangState.RESERVED:
-        # Once all who declared more have gone, to declare that again is to grow.
+        # The admitted minimum falls to what the members now declare, so a later, larger declaration asks again.
         gang.admitted_terms = gang.admitted_terms.at_most(terms) if gang.declared else gang.admitted_terms
         grown = _declares_more(gang, terms)
         # A resumed Job has reserved amounts. No node is bought for its first member before all of its size exists.
@@ -42,7 +42,7 @@ def review(gang: Gang, still_to_run: StillToRun, now: float) -> bool:
         # Members that wait for their gang's nodes ask for nothing more until those have come.
         gang.advance(GangEvent.GREW if grown and asks else GangEvent.SUFFICES)
     if gang.state is not GangState.ADMITTED and gang.waiting and not any(r.chosen for r in gang.roles.values()):
-        # Its minimum lacks nobody who waits, but an admission has to release someone.
+        # The minimum needs none of the waiting members, but an admission must release at least one.
         gang.roles[gang.waiting[0].pod.role].choose(1)
         _add_floor(gang)
     return spread
