@@ -12,9 +12,10 @@ from e2e.harness.balancer import Balancer
 from e2e.harness.commands import Command, post_renderer
 from e2e.harness.definitions import definition
 from e2e.harness.jobs import marker, until_held
-from e2e.harness.pods import is_gated
+from e2e.harness.pods import is_gated, template
 from e2e.harness.product import CHART, Gatekeeper
 from gatekeeper import names
+from gatekeeper.kube import provisioning
 from gatekeeper.kube.discovery import served_path
 from gatekeeper.sandbox.control_plane import Sandbox
 from gatekeeper.sandbox.lease import vacate_lease
@@ -207,6 +208,21 @@ async def test_uninstall_resumes_only_the_jobs_that_we_hold_after_the_controller
     await team.expect(released=1, gated=0, selector="app=held")
     assert marker(await team.get("Job", "held")) is None
     assert (await team.get("Job", "paused"))["spec"]["suspend"]
+
+
+@pytest.mark.slow
+async def test_uninstall_deletes_our_requests_for_nodes_and_no_others(plain_team, hasty, helm):
+    team, kinds = plain_team, {"ProvisioningRequest": f"{provisioning.GROUP}/v1", "PodTemplate": "v1"}
+    await team.apply(definition(provisioning.GROUP, "ProvisioningRequest", "provisioningrequests", "v1", "Namespaced"))
+    await team.cluster.path("ProvisioningRequest")
+    await helm("install", *RELEASE)
+    for kind, version in kinds.items():
+        body = {"apiVersion": version, "kind": kind} | ({"template": template()} if kind == "PodTemplate" else {})
+        for name, labels in ("ours", {names.PROVISION: "ours"}), ("theirs", {}):
+            await team.apply(body | {"metadata": {"name": name, "namespace": team.namespace, "labels": labels}})
+    await hasty("uninstall", "--yes")
+    for kind in kinds:
+        assert [it["metadata"]["name"] for it in await team.cluster.list(kind, team.namespace)] == ["theirs"]
 
 
 async def test_a_pod_that_cannot_be_released_fails_the_uninstall_and_stops_no_other(
