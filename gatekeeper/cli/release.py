@@ -34,8 +34,8 @@ def release(
 
     For an emergency. The pods still count against their queues, and the autoscaler may buy nodes for them. Releasing
     one member admits its gang, so the other members follow as they fit. In a queue with flavors, a pod is held to its
-    first candidate flavor, unless it has ResourceClaims. In front of YuniKorn, the wait is not added to the
-    placeholders' timeout.
+    first candidate flavor. A pod with a volume keeps all its candidates, and a pod with ResourceClaims is held to none.
+    In front of YuniKorn, the wait is not added to the placeholders' timeout.
 
     A Job that waits suspended is resumed, and the pods that it then makes are released, until none has come for 3 s.
 

@@ -67,7 +67,8 @@ def _outcomes(seeds, workers, features, sabotage):
         try:
             for seed in seeds:
                 pending.append(pool.submit(simulate, seed, features, sabotage))
-                if len(pending) >= 2 * workers - 1:
+                # Some seeds take ten times as long as others, and the other workers must not wait for those.
+                if len(pending) > 10 * (workers - 1):
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
         finally:

@@ -145,6 +145,9 @@ class Audit:
         """`before` has the charges of each pod that was running when the claimant came. No budget has interfered."""
         rules, members = self._recount.rules, claimant.running()
         if not members:
+            if any(it.workload is claimant for it in victims):
+                # The claimant did get in, and then found no node. `Stops` has judged that eviction.
+                return
             if victims:
                 yield "eviction", f"{victims[0].name} was evicted, and {claimant.name} still waits"
             elif victim := self._plain_victim(claimant, before):
