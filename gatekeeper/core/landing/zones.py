@@ -52,9 +52,9 @@ def for_the_first(roster: Roster, application: Application, gang: Gang, pod: Pod
     if not (isinstance(pod, Workload) or (pod.job and pod.job.suspends)):
         return term
     shunned = places.failed_zones(backoff, flavor)
-    if places.THE_REST in shunned:
-        shunned.remove(places.THE_REST)
-    else:
+    # `whenUnstartedFor` records no shape and no zone, and may have ended a try that skipped every zone there is.
+    was_unstarted = backoff and backoff.failed and not backoff.shape
+    if not (places.THE_REST in shunned or was_unstarted):
         sold_out = (it for it, _ in roster.back_offs.sold_out if it.startswith(f"{flavor}/"))
         shunned += (it.partition("/")[2] for it in sold_out if _is_sold_out(gang, pod, it))
     avoiding = *term, Requirement(key, "NotIn", tuple(sorted(set(shunned) - {places.THE_REST})))

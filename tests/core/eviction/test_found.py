@@ -1,6 +1,7 @@
 """The smallest inputs for faults that the random histories have found."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -232,3 +233,12 @@ def test_a_request_is_not_owed_by_another_requests_victim_that_may_yet_be_spared
     w.create("first", "b", gpu=1, pod={"priority": 1}), w.create("filler", "a", cpu=1)
     w.queue("root", max={"cpu": 1}, eviction=LENDS), w.create("second", "b", cpu=1, pod={"priority": 1})
     assert [pod.name for each in w.engine.take_evictions() for it in each for pod in it.pods] == ["low"]
+
+
+def test_a_gang_member_that_goes_just_as_a_new_leader_takes_up_its_intent_is_forgotten(w):
+    w.queue("q"), w.create("g1 g2 g3", app="gang", size=3, cpu=1)
+    for name in ("g1", "g2", "g3"):
+        w.put(replace(w.pods[name], condemned=True))
+    while not w.engine.is_evicting("g1"):
+        w.engine.decide(w.now, 1)
+    assert (w.lose("g1"), w.evict()) == ("", "g2 g3")

@@ -1,6 +1,6 @@
 """A gang whose nodes must agree in a label."""
 
-from gatekeeper.core.model.records import Constraints, GangSpec, Mode, Role
+from gatekeeper.core.model.records import Constraints, EvictionRules, GangSpec, Mode, Role
 from gatekeeper.core.model.resources import Size
 from gatekeeper.core.model.selectors import Requirement
 from tests.core.landing.cloud import ZONE
@@ -96,3 +96,13 @@ def test_another_member_goes_first_once_the_first_is_lost_and_all_go_once_the_se
     c.queue("q", gang_topology=ZONE), c.create("g1 g2 g3", app="g", size=3, pod={"revision": "r"})
     assert (c.add("g4", app="g", size=3, pod={"revision": "r"}), c.lose("g1")) == (None, "g2")
     assert c.queue("q") == "g3 g4"
+
+
+def test_a_gang_that_is_evicted_as_unstarted_stops_skipping_the_zones_that_have_failed(c):
+    c.queue("q", gang_topology=ZONE, gang_timeout=2 * MINUTE), c.grow(1, zone="a"), c.job("g", 2)
+    c.says("g", refused=True), c.wait(MINUTE)
+    assert (c.suspensions, c.where("g")) == (["g"], "- gated")
+    c.engine.permit_eviction(True)
+    c.queue("q", gang_topology=ZONE, gang_timeout=2 * MINUTE, eviction=EvictionRules(when_unstarted_for=MINUTE))
+    c.grow(1, zone="a"), c.wait(5 * MINUTE)
+    assert c.where("g", ZONE) == "a a"

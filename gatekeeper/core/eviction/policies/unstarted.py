@@ -48,6 +48,8 @@ class Unstarted:
             wait = application.account.queue.eviction.when_unstarted_for or 0
             backoff = back_offs.after_failure(backoff, True, wait, now)
         flavors = dict.fromkeys(name for it in unit.members if not it.pod.started for name in it.flavors)
+        # With no flavors, the empty name stands for every place, so that the gang's next try may take any zone again.
+        flavors = flavors or dict.fromkeys([""] if application.gang and application.gang.topology else ())
         failed = *(name for name in backoff.failed if name not in flavors), *flavors
         self._roster.back_off(application, pod.revision, backoff._replace(failed=failed, cause=cause), now)
 
