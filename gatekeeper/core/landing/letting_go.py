@@ -10,7 +10,7 @@ from functools import partial
 from gatekeeper.core.eviction.deadlines import Sentence
 from gatekeeper.core.eviction.victims import Victims
 from gatekeeper.core.landing import places, provisions, zones
-from gatekeeper.core.model.records import EvictionCause, WaitingJobs
+from gatekeeper.core.model.records import EvictionCause
 from gatekeeper.core.model.resources import summed
 from gatekeeper.core.roster.roster import Roster
 from gatekeeper.core.workloads.application import Application
@@ -30,9 +30,8 @@ def last_progress(landing: Landing) -> float:
 
 def applies(member: Member, application: Application) -> bool:
     """Whether a gang would let go if this member found no node."""
-    gang, job = application.gang, member.pod.job
-    may_suspend = bool(job and job.suspends) and application.account.queue.waiting_jobs is not WaitingJobs.GATE
-    return gang is not None and may_suspend and not gang.landing.has_landed
+    gang = application.gang
+    return gang is not None and not gang.landing.has_landed and places.may_leave(member.pod, application)
 
 
 class LettingGo:

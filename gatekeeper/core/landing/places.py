@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gatekeeper.core.model.records import BackOff, Constraints, Pod
+from gatekeeper.core.model.records import BackOff, Constraints, Pod, WaitingJobs
 from gatekeeper.core.model.resources import Resources, in_flavor
 from gatekeeper.core.roster import back_offs
 from gatekeeper.core.roster.roster import Roster
@@ -17,6 +17,11 @@ THE_REST = "*"
 
 def place(flavor: str, zone: str) -> str:
     return f"{flavor}/{zone}" if zone else flavor
+
+
+def may_leave(pod: Pod, application: Application) -> bool:
+    """Whether a pod's Job can be suspended, which is how a gang leaves a place."""
+    return bool(pod.job and pod.job.suspends) and application.account.queue.waiting_jobs is not WaitingJobs.GATE
 
 
 def failed_zones(backoff: BackOff | None, flavor: str) -> list[str]:

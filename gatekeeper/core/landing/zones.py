@@ -49,7 +49,7 @@ def for_the_first(roster: Roster, application: Application, gang: Gang, pod: Pod
     ]
     term = Requirement(key, "Exists"), *dict.fromkeys(_on_label(key, others))
     # A gang that cannot let go would be stuck for good if no zone were left.
-    if not (isinstance(pod, Workload) or (pod.job and pod.job.suspends)):
+    if not (isinstance(pod, Workload) or places.may_leave(pod, application)):
         return term
     shunned = places.failed_zones(backoff, flavor)
     # `whenUnstartedFor` records no shape and no zone, and may have ended a try that skipped every zone there is.

@@ -1,6 +1,6 @@
 """A gang whose nodes must agree in a label."""
 
-from gatekeeper.core.model.records import Constraints, EvictionRules, GangSpec, Mode, Role
+from gatekeeper.core.model.records import Constraints, EvictionRules, GangSpec, Mode, Role, WaitingJobs
 from gatekeeper.core.model.resources import Size
 from gatekeeper.core.model.selectors import Requirement
 from tests.core.landing.cloud import ZONE
@@ -106,3 +106,9 @@ def test_a_gang_that_is_evicted_as_unstarted_stops_skipping_the_zones_that_have_
     c.queue("q", gang_topology=ZONE, gang_timeout=2 * MINUTE, eviction=EvictionRules(when_unstarted_for=MINUTE))
     c.grow(1, zone="a"), c.wait(5 * MINUTE)
     assert c.where("g", ZONE) == "a a"
+
+
+def test_a_gang_in_a_queue_that_never_suspends_skips_no_zone(c):
+    c.queue("q", gang_topology=ZONE), c.grow(1, zone="a"), c.job("g", 2), c.says("g", refused=True), c.wait(MINUTE)
+    c.queue("q", gang_topology=ZONE, waiting_jobs=WaitingJobs.GATE), c.grow(1, zone="a"), c.job("h", 2)
+    assert c.where("h", ZONE) == "a a"

@@ -7,7 +7,7 @@ after each such try, and take the flavors that failed last.
 from functools import partial
 
 from gatekeeper.core.eviction.deadlines import Sentence
-from gatekeeper.core.eviction.victims import Unit, Victims
+from gatekeeper.core.eviction.victims import Victims
 from gatekeeper.core.model.records import EvictionCause
 from gatekeeper.core.roster import back_offs
 from gatekeeper.core.roster.roster import Roster
@@ -36,20 +36,21 @@ class Unstarted:
         state = f"had {'started no container' if pod.bound else 'no node'} {wait:g} s after its release."
         words = f"Pod {pod.name} {state}" if len(unit.members) > 1 else f"It {state}"
         cause = f"A pod of this application was evicted, since it {state}"
-        return Sentence(
-            unit, words, on_effect=partial(self._back_off, member, unit, cause) if application.key else None
-        )
+        flavors = tuple(dict.fromkeys(name for it in unit.members if not it.pod.started for name in it.flavors))
+        # With no flavors, the empty name stands for every place, so that the gang's next try may take any zone again.
+        flavors = flavors or ("",) * bool(application.gang and application.gang.topology)
+        on_effect = partial(self._back_off, member, application, flavors, cause) if application.key else None
+        return Sentence(unit, words, on_effect=on_effect)
 
-    def _back_off(self, member: Member, unit: Unit, cause: str, now: float) -> None:
-        """Pods that were released together count as one try."""
-        pod, application = member.pod, unit.application
+    def _back_off(
+        self, member: Member, application: Application, flavors: tuple[str, ...], cause: str, now: float
+    ) -> None:
+        """Begin a back-off in which these flavors have failed. Pods that were released together count as one try."""
+        pod = member.pod
         backoff = self._roster.back_offs.of(application, pod.revision, now)
         if backoff is None or (pod.admitted_at or 0) >= int(backoff.began):
             wait = application.account.queue.eviction.when_unstarted_for or 0
             backoff = back_offs.after_failure(backoff, True, wait, now)
-        flavors = dict.fromkeys(name for it in unit.members if not it.pod.started for name in it.flavors)
-        # With no flavors, the empty name stands for every place, so that the gang's next try may take any zone again.
-        flavors = flavors or dict.fromkeys([""] if application.gang and application.gang.topology else ())
         failed = *(name for name in backoff.failed if name not in flavors), *flavors
         self._roster.back_off(application, pod.revision, backoff._replace(failed=failed, cause=cause), now)
 
