@@ -107,6 +107,8 @@ class Recount:
 
     def queue_changed(self, name, spec):
         self._log(f"queue {name}: {spec}")
+        if spec is None:
+            self.use.deleted(name)
         self.rules.until = self.last_change = self._clock.now
         specs = {key: it for key, it in (self.rules.specs | {name: spec}).items() if it is not None}
         self._history.append(Rules(specs, self._users, self._clock.now))

@@ -48,6 +48,11 @@ class Use:
         self._advance()
         self._published[level] = max(self._published[level], hours * HOUR)
 
+    def deleted(self, level):
+        """A queue has been deleted, and its status with it."""
+        self._advance()
+        self._least[level] = self._published[level] = 0.0
+
     def _error(self, level):
         """What a watch that lags, and a status in thousandths of an hour, may make of the true use."""
         return LAG * self._peak[level] + HOUR / 1000 + 0.05 * self._most[level]
