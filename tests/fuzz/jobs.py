@@ -175,6 +175,9 @@ class Job(Suspendable):
     def wanted(self, role):
         return min(self.at_once, role.count - role.succeeded)
 
+    def needed(self, role):
+        return min(role.minimum, self.wanted(role))
+
     def ended(self, pod, succeeded):
         super().ended(pod, succeeded)
         if succeeded and self.is_gang:

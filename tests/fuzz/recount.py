@@ -254,7 +254,7 @@ class Recount:
         """No node is bought for part of a gang."""
         workload, self.counts["gangs admitted"] = pod.workload, self.counts["gangs admitted"] + 1
         members = [it for it in self.pods_since(since) if it.workload is workload]
-        if workload.needs_members and len(members) < sum(min(it.minimum, workload.wanted(it)) for it in workload.roles):
+        if workload.needs_members and len(members) < sum(map(workload.needed, workload.roles)):
             raise Violation("promise 1", f"{pod.name} was released before its gang existed")
         rests = list(self._rests(pod))
         later = [charge for it in self._released_after_lapse(pod, since) for charge in self.pods[it]]
@@ -269,9 +269,7 @@ class Recount:
     def _rests(self, pod):
         """The charges of the other members of its gang's minimum, in each choice of flavors for their roles."""
         workload, has_flavor = pod.workload, self.charges.has_flavor
-        counts = {
-            role: min(role.minimum, workload.wanted(role)) - len(workload.running(role)) for role in workload.roles
-        }
+        counts = {role: workload.needed(role) - len(workload.running(role)) for role in workload.roles}
         flavors = [[name] for name in self.charges.flavors] or [[]]
         options = (
             flavors if role is not pod.role and has_flavor(role) else [self.charges.flavors_of(pod)] for role in counts

@@ -131,6 +131,10 @@ class Workload:
     def wanted(self, role):
         return role.count - role.succeeded
 
+    def needed(self, role):
+        """What is left of a role's minimum. A member that has succeeded has had its turn."""
+        return min(max(role.minimum - role.succeeded, 0), self.wanted(role))
+
     def _lacks(self, role):
         return sum(pod.role is role and not pod.terminating for pod in self.pods) < self.wanted(role)
 
