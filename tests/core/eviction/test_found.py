@@ -242,3 +242,11 @@ def test_a_gang_member_that_goes_just_as_a_new_leader_takes_up_its_intent_is_for
     while not w.engine.is_evicting("g1"):
         w.engine.decide(w.now, 1)
     assert (w.lose("g1"), w.evict()) == ("", "g2 g3")
+
+
+def test_a_job_that_is_stopped_for_its_slot_does_not_take_the_slot_back_while_its_pods_end(w):
+    w.queue("root", max_applications=1, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.create("j1 j2", "a", app="job", pod={"job": JobTie("job")}, cpu=1), w.bind("j1 j2")
+    w.create("owner", "b", cpu=1)
+    assert (w.evict(), w.suspended("job", "a", cpu=1), w.reason("job")) == ("j2 j1", "", "BackingOff")
+    assert (w.lose("j1 j2"), w.reason("job")) == ("owner", "MaxApplications")
