@@ -89,7 +89,8 @@ class Leaving:
         if application.gang is None:
             return not (member.pod.gang or member.pod.in_gang) or self._has_a_spare(member.pod, application)
         role, runs = application.gang.roles[member.pod.role], member.pod.deleted_at is None
-        if role.running - self.at(role, MEMBERS) - runs < role.count:
+        # A member whose release is under way may yet be taken back, and so stands in for nobody.
+        if role.ungated < role.running or role.running - self.at(role, MEMBERS) - runs < role.count:
             return False
         held = {key: role.in_use.get(key, 0) - self.at(role, key) + (not runs) * n for key, n in member.demand.items()}
         return not role.reserve or any(held.get(key, 0) > amount for key, amount in role.reserve.items())

@@ -135,7 +135,9 @@ class Orders:
                 order.on_effect(now)
             self._review(order, now)
         if application is None:
-            self._left = {member.pod.uid: order.eviction} if order.remaining[member] else {}
+            # The watch may show a Job's suspension before the write's answer has come.
+            is_accepted = order.remaining[member] or member.pod.condemned
+            self._left = {member.pod.uid: order.eviction} if is_accepted else {}
             self._drop(member, spared=False)
             if not (home := order.unit.members[member]).victims:
                 self._review(order, now, only=home)

@@ -250,3 +250,22 @@ def test_a_job_that_is_stopped_for_its_slot_does_not_take_the_slot_back_while_it
     w.create("owner", "b", cpu=1)
     assert (w.evict(), w.suspended("job", "a", cpu=1), w.reason("job")) == ("j2 j1", "", "BackingOff")
     assert (w.lose("j1 j2"), w.reason("job")) == ("owner", "MaxApplications")
+
+
+def test_no_member_is_an_extra_by_a_fellow_whose_release_is_under_way(w):
+    w.queue("root", max={"cpu": 3}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.create("g1 g2", "a", app="gang", size=2, cpu=1), w.add("g3", "a", app="gang", size=2, cpu=1)
+    assert len(w.engine.decide(w.now)) == 1
+    assert (w.create("owner", "b", cpu=1), w.evict()) == ("", "")
+    w.change("g3", gated=False, admitted_at=w.now)
+    assert w.evict() == "g3"
+
+
+def test_a_victim_whose_job_is_deleted_just_after_its_suspension_is_still_counted_on(w):
+    w.queue("root", max={"cpu": 2}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.create("other", "a", cpu=1), w.wait(1), w.create("victim", "a", app="job", pod={"job": JobTie("job")}, cpu=1)
+    w.create("owner", "b", cpu=1)
+    ((eviction,),) = w.engine.take_evictions()
+    assert w.engine.confirm_eviction(eviction, w.now)
+    w.change("victim", condemned=True), w.change("victim", condemned=False, job=None, application="orphan")
+    assert w.engine.take_evictions() == []
