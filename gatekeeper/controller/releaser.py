@@ -264,7 +264,7 @@ class Releaser:
         self._sending += 1
         try:
             if job := self._job_of(pod):
-                return await suspension.resume(self._client, job.address, job.marker, item.timeout)
+                return await suspension.resume(self._client, job.address, job.marker, item.timeout, job.generation)
             return await write.remove_gate(
                 self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered, selector
             )

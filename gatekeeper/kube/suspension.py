@@ -111,17 +111,21 @@ async def pod_left(client: Client, job: Address) -> str | None:
 
 
 class TryAgain(ApiError):
-    """The Job still had its start time, which has now been removed. The next try is a new write, with its own fence."""
+    """A resumption was not applied, and the next may be. The next try is a new write, with its own fence."""
 
-    def __init__(self) -> None:
-        super().__init__(409, "the Job still had its start time")
+    def __init__(self, cause: str) -> None:
+        super().__init__(409, cause)
 
 
-async def resume(client: Client, job: Address, marker: str, timeout: float = TIMEOUT) -> bool:
-    """Clear the flag, and any marker but `never`. Returns False if the Job is gone, or no longer has that marker."""
+async def resume(client: Client, job: Address, marker: str, timeout: float = TIMEOUT, generation: int = 0) -> bool:
+    """Clear the flag, and any marker but `never`. Returns False if the Job is gone, or no longer has that marker.
+
+    With a `generation`, a late repeat of the write cannot resume a Job that has since been suspended again.
+    """
     patch = [
         {"op": "test", "path": "/metadata/uid", "value": job.uid},
         {"op": "test", "path": MARKER_PATH, "value": marker},
+        *([{"op": "test", "path": "/metadata/generation", "value": generation}] if generation else []),
         *([{"op": "test", "path": _START, "value": None}] if job.keeps_its_start else []),
         *([] if marker == NEVER else [{"op": "remove", "path": MARKER_PATH}]),
         {"op": "add", "path": "/" + "/".join(job.flag), "value": False},
@@ -137,6 +141,8 @@ async def resume(client: Client, job: Address, marker: str, timeout: float = TIM
             return False
         if job.keeps_its_start and b'"startTime"' in bytes(stored.status):
             await _remove_start(client, job)
-            raise TryAgain from error
+            raise TryAgain("the Job still had its start time") from error
+        if generation not in (0, stored.metadata.generation):
+            raise TryAgain("the Job has just been edited") from error
         raise
     return True

@@ -120,12 +120,11 @@ class Orders:
     def note(self, member: Member, application: Application | None, now: float) -> None:
         """Follow a released member that has changed or, with no application, has gone."""
         self._to_follow.pop(member, None)
-        if application is None:
-            self._rejoined.pop(member, None)
+        unfollowed = self._rejoined.pop(member, None) if application is None else None
         if (order := self.of.get(member)) is None:
             if application and (eviction := self._left.get(member.pod.uid)):
                 self._rejoined[member] = eviction
-            self._left = {}
+            self._left = {member.pod.uid: unfollowed} if unfollowed else {}
             if application and (member.pod.condemned or member in self._rejoined):
                 self._to_follow[member] = None
             return

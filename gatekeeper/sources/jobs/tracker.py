@@ -51,6 +51,7 @@ class Job:
     #: The UID of the controlling owner, if the owner's kind is one of ours.
     owner: str = ""
     version: str = ""
+    generation: int = 0
     #: What `terms` and `first_pod` were read from: the generation, and the labels and annotations that matter.
     read_from: tuple[object, ...] = ()
     marker: Marker = Marker.NONE
@@ -158,7 +159,7 @@ class _Consumer:
             created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0
             job = tracker.jobs[metadata.uid] = Job(self._kind, self._kind.address(obj), created)
         owner = tracker.parent_of(metadata)
-        job.version = metadata.resource_version
+        job.version, job.generation = metadata.resource_version, metadata.generation
         if self._kind.name == "Job" and marker.of(metadata).holds:
             job.pods_left = kinds.pods_left(obj)
         read_from = metadata.generation, marker.is_off_limits(metadata), *order.read_from(metadata)

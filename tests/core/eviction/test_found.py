@@ -267,5 +267,6 @@ def test_a_victim_whose_job_is_deleted_just_after_its_suspension_is_still_counte
     w.create("owner", "b", cpu=1)
     ((eviction,),) = w.engine.take_evictions()
     assert w.engine.confirm_eviction(eviction, w.now)
-    w.change("victim", condemned=True), w.change("victim", condemned=False, job=None, application="orphan")
+    w.change("victim", condemned=True), w.put(replace(w.pods["victim"], condemned=False, job=None, application="x"))
+    w.change("victim", application="orphan")
     assert w.engine.take_evictions() == []
