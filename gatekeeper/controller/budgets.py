@@ -69,11 +69,16 @@ class Budgets:
                     self._engine.observe_budget(namespace, name, most, await budgets.protected_by(self._client, budget))
                     self._remembered.setdefault(namespace, {})[name] = budget, 0
                     return pod, f"The disruption budget {name} allows {most} of the pods that must go"
-        # A pod that has ended during the count was not counted, but has lowered what its budget allows.
+        # Pods may have ended or become ready during the count, so check the budgets again, also by the pods that stay.
         for budget in await budgets.of_namespace(self._client, namespace) if spent else ():
-            if spent[name := budget.metadata.name] > (most := budget.status.disruptions_allowed):
+            name, most = budget.metadata.name, budget.status.disruptions_allowed
+            if spent[name] > most or (spent[name] and await self._leaves_too_few(budget, pods)):
                 return pods[0], f"The disruption budget {name} allows {most} of the pods that must go"
         return None
+
+    async def _leaves_too_few(self, budget: Budget, victims: list[Pod]) -> bool:
+        staying = set(await budgets.protected_by(self._client, budget)).difference(pod.uid for pod in victims)
+        return len(staying) < budget.status.desired_healthy
 
     async def run(self) -> None:
         while True:

@@ -35,7 +35,7 @@ class Reclaim:
         #: Every write and dry run, in order, and the pods whose dry run is refused.
         self.log, self.protected = [], ()
         self.delay, self.budget, self.read_errors, self.pardon_errors = 0, budget, [], []
-        self.leads = self.is_current = True
+        self.leads, self.is_current, self.must_stay = True, True, 0
         self.source.queue("root", max={"cpu": victims})
         self.source.queue("owner", guaranteed={"cpu": victims})
         self.source.queue("borrower", eviction={"whenBorrowing": True})
@@ -68,7 +68,8 @@ class Reclaim:
             if self.read_errors:
                 raise self.read_errors.pop()
             budget = {"metadata": {"name": "b"}, "spec": {"selector": {}}}
-            budgets = [] if self.budget is None else [budget | {"status": {"disruptionsAllowed": self.budget}}]
+            status = {"disruptionsAllowed": self.budget, "desiredHealthy": self.must_stay}
+            budgets = [] if self.budget is None else [budget | {"status": status}]
             items = list(self.pods.values()) if path.endswith("/pods") else budgets
             return msgspec.json.encode({"metadata": {}, "items": items})
         if "/pods/" in path:
@@ -341,13 +342,14 @@ async def test_a_budget_that_cannot_be_read_just_now_still_protects_a_job(status
     assert ("suspend" in reclaim.log) == suspended
 
 
+@pytest.mark.parametrize("then_allowed", [1, 2], ids=["no other starts", "another starts"])
 @in_virtual_time
-async def test_a_pod_that_ends_during_the_count_does_not_make_room_in_its_budget():
+async def test_a_pod_that_ends_during_the_count_does_not_make_room_in_its_budget(then_allowed):
     reclaim = Reclaim(3, job=True, budget=2)
-    find = reclaim.find
+    find, reclaim.must_stay = reclaim.find, 1
 
     async def find_after_an_end(path, shape):
-        reclaim.budget = 1
+        reclaim.budget = then_allowed
         return None if path.endswith("/v0") else await find(path, shape)
 
     reclaim.find = find_after_an_end
