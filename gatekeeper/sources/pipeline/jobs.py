@@ -1,6 +1,6 @@
 """The stage that ties a pod to its Job, and that follows each Job into and out of suspension."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -40,8 +40,8 @@ class Jobs(Stage):
         self._outdated_jobs: dict[Job, None] = {}
         self._timers: Timers[Job] = Timers()
         self._leads = False
-        #: The queues' `waitingJobs`, as of this generation of the settings.
-        self._settings: tuple[int, dict[str, str]] = 0, {}
+        #: The queues' `waitingJobs` and `mode`, as of this generation of the settings.
+        self._settings: tuple[int, Mapping[str, object]] = 0, {}
 
     def follow(self) -> None:
         """Ask for every kind but Job, whose watch is there already. A held Job has no pod that would ask."""
@@ -237,7 +237,7 @@ class Jobs(Stage):
         tree, now, self._leads = self._pipeline.engine.tree, self._pipeline.clock(), True
         if self._settings[0] != tree.root.generation:
             specs = (queue.spec for queue in tree.queues.values() if queue.spec)
-            settings = {spec.name: str(spec.waiting_jobs) for spec in specs if spec.waiting_jobs}
+            settings = {it.name: (it.waiting_jobs, it.mode) for it in specs if it.waiting_jobs or it.mode}
             if settings != self._settings[1]:
                 self._outdated_pods.update(dict.fromkeys(self.uids()))
             self._settings = tree.root.generation, settings

@@ -8,7 +8,7 @@ from gatekeeper.sources.jobs.suspending import RETRY_AFTER
 from gatekeeper.sources.pods.pods import timestamp
 from tests.sources.jobs.cluster import Cluster
 from tests.sources.jobs.test_kinds import IGNORE, SPECS
-from tests.sources.objects import decode
+from tests.sources.objects import decode, manifest
 from tests.sources.pipeline.gangs import AUTO, template
 
 DEADLINE = {"activeDeadlineSeconds": 100}
@@ -336,3 +336,12 @@ def test_a_held_job_waits_in_the_queue_of_the_first_role_that_names_one():
     steps = [step("head", "1", notes={"gang": "none"}), step("node", "1")]
     c.create("JobSet", "set", {"replicatedJobs": steps, "suspend": True}, "true")
     assert (c.written, c.reason("set")) == ([], "QuotaExceeded")
+
+
+def test_a_job_whose_pods_came_just_before_its_queue_stopped_observing_is_suspended():
+    c = full(mode="Observe")
+    c.job(**DEADLINE)
+    body = manifest("p", annotations={"queue": "q"})
+    body["metadata"] |= c._metadata("p", "job")
+    c.changed(decode(body, wire.Pod)), c.queue("q", max={"cpu": 1}), c.wait(4)
+    assert c.written == [("job", "true")]
