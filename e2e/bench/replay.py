@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import uvloop
 
 from e2e.bench.stream import Stream
-from gatekeeper.controller.garbage import bound_collection_pauses
+from gatekeeper.controller.garbage import bound_collection_pauses, collect_regularly
 from gatekeeper.controller.leader import STEPS, Term
 from gatekeeper.controller.metrics import Metrics
 from gatekeeper.controller.probes import Health
@@ -138,7 +138,9 @@ async def stalls(options):
         await asyncio.sleep(2)
 
     root = source.engine.tree.root
-    async with in_background(tick(), Term(stream, lease, source, Health(), metrics).run(asyncio.Event())):
+    async with in_background(
+        tick(), collect_regularly(), Term(stream, lease, source, Health(), metrics).run(asyncio.Event())
+    ):
         await settled(lambda: metrics.term)
         phase, used = "relist", stream.own_cpu
         stream.expire_watch()

@@ -1,10 +1,12 @@
 """Tunes the garbage collector, whose pauses would otherwise hold up the webhook and the lease."""
 
+import asyncio
 import gc
 import time
 from typing import Any
 
 _LONGEST_COLLECTION = 0.008
+_COLLECT_EVERY = 2.0
 
 
 def bound_collection_pauses() -> None:
@@ -28,3 +30,14 @@ def bound_collection_pauses() -> None:
     gc.collect()
     gc.freeze()
     gc.callbacks.append(callback)
+
+
+async def collect_regularly() -> None:
+    """Collect what Python would let pile up.
+
+    Python collects once it has made more objects than it has freed. A relist replaces objects one for one, so they
+    would all wait for one long collection.
+    """
+    while True:
+        await asyncio.sleep(_COLLECT_EVERY)
+        gc.collect()

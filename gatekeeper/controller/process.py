@@ -18,7 +18,7 @@ from aiohttp import web
 
 from gatekeeper import __version__, names
 from gatekeeper.controller import probes, scraping
-from gatekeeper.controller.garbage import bound_collection_pauses
+from gatekeeper.controller.garbage import bound_collection_pauses, collect_regularly
 from gatekeeper.controller.leader import Term
 from gatekeeper.controller.metrics import Metrics
 from gatekeeper.controller.preflight import check_rights, needed
@@ -114,6 +114,7 @@ class _Process:
             log.info("started", extra={"version": __version__, "identity": self._lease.identity})
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._certificates.run(), name="certificates")]
+                tasks.append(group.create_task(collect_regularly(), name="garbage"))
                 if mirror:
                     tasks.append(group.create_task(mirror.run(), name="the webhook's watches"))
                     tasks.append(group.create_task(webhook.follow_queues(), name="the webhook's queues"))

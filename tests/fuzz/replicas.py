@@ -42,6 +42,7 @@ class Replicas:
                 (process, "_serve", lambda *arguments: nullcontext()),
                 (process, "Certificates", lambda *arguments: Mock(run=AsyncMock())),
                 (process, "bound_collection_pauses", Mock()),
+                (process, "collect_regularly", AsyncMock()),
                 (process, "gc", Mock()),
                 (listing, "PAGE", self._random.choice((20, 500))),
             ):

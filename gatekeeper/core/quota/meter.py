@@ -1,6 +1,5 @@
 """What pods have held on nodes, times for how long: the figures for a bill, by namespace."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
@@ -46,11 +45,12 @@ class Meter:
 
     def take(self, now: float) -> Usage:
         """The usage since the last call."""
-        usage: Usage = defaultdict(lambda: defaultdict(float))
-        for (queue, namespace, flavor, size, _), row in self._rows.items():
+        usage: Usage = {}
+        for key, row in list(self._rows.items()):
             row.count(0, now)
-            for resource, amount in size.items():
-                usage[queue, namespace, flavor][resource] += amount / ONE * row.seconds
-            row.seconds = 0.0
-        self._rows = {key: row for key, row in self._rows.items() if row.holders}
-        return {key: dict(amounts) for key, amounts in usage.items()}
+            amounts, seconds, row.seconds = usage.setdefault(key[:3], {}), row.seconds / ONE, 0.0
+            for resource, amount in key[3].items():
+                amounts[resource] = amounts.get(resource, 0.0) + amount * seconds
+            if not row.holders:
+                del self._rows[key]
+        return usage

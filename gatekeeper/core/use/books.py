@@ -21,6 +21,8 @@ HOUR = 3600
 #: The part of a budget from which a queue warns.
 NEARLY = 0.8
 _POST_EVERY = 1.0
+#: More sums than this are posted at once, since posting a second of a large list would be a long step.
+_MOST_UNPOSTED = 300
 #: Seconds before a budget's end from which its timer is exact.
 _CLOSE = 10.0
 #: The key of the timer that posts the sums. It is no queue's name.
@@ -111,7 +113,7 @@ class Books:
         roster.meter.on_change = self._count
 
     def _count(self, queue: str, size: Size, flavor: str, now: float, sign: int) -> None:
-        if not (self._unposted and self._first <= now < self._first + _POST_EVERY):
+        if not (0 < len(self._unposted) < _MOST_UNPOSTED and self._first <= now < self._first + _POST_EVERY):
             self._post()
             self._first = self._latest = now
         count, moment = self._unposted.get(key := (queue, size, flavor), (0, 0.0))
