@@ -138,9 +138,8 @@ async def stalls(options):
         await asyncio.sleep(2)
 
     root = source.engine.tree.root
-    async with in_background(
-        tick(), collect_regularly(), Term(stream, lease, source, Health(), metrics).run(asyncio.Event())
-    ):
+    term = Term(stream, lease, source, Health(), metrics).run(asyncio.Event())
+    async with in_background(tick(), collect_regularly(), term):
         await settled(lambda: metrics.term)
         phase, used = "relist", stream.own_cpu
         stream.expire_watch()
