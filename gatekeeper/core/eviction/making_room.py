@@ -313,7 +313,15 @@ class MakingRoom:
                 if (over := level.charged.get(key, 0) - credit.get(key, 0) - limit[key]) > 0:
                     lack[level, key] = over
         want = Want(request, case.plan.need, lack, leaving, Leaving(leaving), self._victims.ending, Findings())
+        if want.still_lacks():
+            want.lack = {at: amount - self._held_twice(case, *at) for at, amount in lack.items()}
         return None if want.still_lacks() else want
+
+    def _held_twice(self, case: _Case, level: Account, key: Key) -> int:
+        """What a level holds for other cases although their pods will take it out of a kept place."""
+        needs = {it.request.application: it.plan.need.get(key, 0) for it in self._cases.values()}
+        others = (it for it in needs if it is not case.request.application and level in it.account.path)
+        return sum(min(needs[it], it.place.amounts.get(key, 0)) for it in others if it.place)
 
     def _stands(self, case: _Case, order: Order, now: float) -> bool:
         """Whether a unit is still needed, and may still go. A unit that may not ends its case."""

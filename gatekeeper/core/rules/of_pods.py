@@ -16,8 +16,9 @@ def _obstacle(request: Request, context: Context) -> Refusal | None:
 
 def _backing_off(request: Request, context: Context) -> Refusal | None:
     backoff, queue = request.back_off, request.application.account.queue
-    if request.application.victims and not request.application.gang:
+    if request.application.victims and not (request.application.gang or request.reclaim):
         # A new pod would keep the application's slot under maxApplications, which the eviction may be meant to free.
+        # A pod for which others are being evicted still goes, or those evictions would be in vain.
         return Refusal(Reason.BACKING_OFF, "Its Job was stopped, and queues afresh once the Job's old pods have ended.")
     if not (backoff and context.now < (ends := backoff.began + backoff.pause) and context.binds(queue)):
         return None
