@@ -50,7 +50,7 @@ def _given(tree: Tree, pod: wire.Pod) -> list[Flavor]:
     offer = queue.offer if (queue := tree.queues.get(record.queue)) else None
     if not (offer and offer.steers and (candidates := offer.candidates(record, None))):
         return []
-    # Nor are its volumes, which only some flavors may reach.
+    # The pod's volumes are not read here, and only some flavors may reach them.
     has_volumes = any(it.persistent_volume_claim or it.ephemeral for it in pod.spec.volumes)
     given = candidates.names[: None if has_volumes else 1]
     return [offer.flavors[name] for name in given] if len(given) < 2 or offer.can_hold_to_any(candidates, given) else []

@@ -117,7 +117,7 @@ async def _find(client: Client, resources: Mapping[str, tuple[str, ...]]) -> lis
 
 
 async def _requests_for_nodes(client: Client) -> list[_Installed]:
-    """Our ProvisioningRequests and their templates. No released pod consumes a pending one, which would buy nodes."""
+    """Our ProvisioningRequests and their templates. A request that stayed would buy nodes that no pod uses."""
     if not (requests := await served_path(client, *provisioning.WHERE)):
         return []
     kinds = (requests, provisioning.request_path), (provisioning.TEMPLATES, provisioning.template_path)

@@ -69,7 +69,7 @@ class Budgets:
                     self._engine.observe_budget(namespace, name, most, await budgets.protected_by(self._client, budget))
                     self._remembered.setdefault(namespace, {})[name] = budget, 0
                     return pod, f"The disruption budget {name} allows {most} of the pods that must go"
-        # Pods may have ended or become ready during the count, so check the budgets again, also by the pods that stay.
+        # Pods may have ended or become ready during the count. So read each budget again, and count the pods that stay.
         for budget in await budgets.of_namespace(self._client, namespace) if spent else ():
             name, most = budget.metadata.name, budget.status.disruptions_allowed
             if spent[name] > most or (spent[name] and await self._leaves_too_few(budget, pods)):

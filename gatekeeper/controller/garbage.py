@@ -33,10 +33,10 @@ def bound_collection_pauses() -> None:
 
 
 async def collect_regularly() -> None:
-    """Collect what Python would let pile up.
+    """Run a full garbage collection every few seconds.
 
-    Python collects once it has made more objects than it has freed. A relist replaces objects one for one, so they
-    would all wait for one long collection.
+    Python collects once it has made more objects than it has freed. A relist replaces objects one for one, so the
+    new objects would all wait for one long collection.
     """
     while True:
         await asyncio.sleep(_COLLECT_EVERY)

@@ -76,8 +76,9 @@ class _Process:
         configuration = names.WEBHOOK_CONFIGURATION if own_queues else names.YUNIKORN_WEBHOOK_CONFIGURATION
         self._configuration = configuration if options.serves_webhook else None
         self._certificates = Certificates(client, self._namespace, self._configuration, options.external_certificate)
+        source = options.settings.source(time.time)
         #: The webhook's view of the queues. It is kept with no webhook too, since each term inherits what it knows.
-        self._webhook_source = it if isinstance(it := options.settings.source(time.time), QuotaQueues) else None
+        self._webhook_source = source if isinstance(source, QuotaQueues) else None
         self._health = probes.Health()
         self._metrics = Metrics((client, lease_client), lambda: self._certificates.expires)
         self._lease = Lease(

@@ -304,8 +304,8 @@ class Backlog:
         keys = [key for key, resource, _ in level.queue.limited if largest.get(resource, 0) > free.get(key, math.inf)]
         found = {}
         if len(keys) > 1:
-            # Only a queue below a guarantee makes the order differ by key. Unless such a queue has a request that may
-            # save, one search answers for every key that its find lacks.
+            # The order differs by key only if a queue below its guarantee has a request that may save. `owed` collects
+            # such queues. With none, the first request is the first for every key that the request is short of.
             owed: list[Account] = []
             search = Search("savers", self._other_reason, self._order, lambda child, _: owed.append(child))
             if (first := search.first(branch, {})) is None:

@@ -313,12 +313,14 @@ class MakingRoom:
                 if (over := level.charged.get(key, 0) - credit.get(key, 0) - limit[key]) > 0:
                     lack[level, key] = over
         want = Want(request, case.plan.need, lack, leaving, Leaving(leaving), self._victims.ending, Findings())
-        if want.still_lacks():
-            want.lack = {at: amount - self._held_twice(case, *at) for at, amount in lack.items()}
+        if not want.still_lacks():
+            return want
+        # Only now, since `_held_twice` reads every case.
+        want.lack = {at: amount - self._held_twice(case, *at) for at, amount in lack.items()}
         return None if want.still_lacks() else want
 
     def _held_twice(self, case: _Case, level: Account, key: Key) -> int:
-        """What a level holds for other cases although their pods will take it out of a kept place."""
+        """The quota that a level holds twice for other cases: once for the case, and once as its kept place."""
         needs = {it.request.application: it.plan.need.get(key, 0) for it in self._cases.values()}
         others = (it for it in needs if it is not case.request.application and level in it.account.path)
         return sum(min(needs[it], it.place.amounts.get(key, 0)) for it in others if it.place)
@@ -347,7 +349,7 @@ class MakingRoom:
         return stands
 
     def _may_go(self, order: Order, want: Want, case: _Case) -> bool:
-        # Its rights are judged by what was lacking at the choice, which the earlier victims have begun to free.
+        # A unit is judged by what was lacking at the choice, since the earlier victims have begun to free that.
         unit, want = order.unit, replace(want, lack=case.plan.lack)
         want.leaving.count(tally := tally_of({it: unit.members[it] for it in order.remaining}), -1)
         is_unit = unit.whole or all(want.leaving.is_extra(it, unit.application) for it in order.remaining)

@@ -146,9 +146,13 @@ def inner_name(wrapper: str) -> str:
     return f"{wrapper}.to-come"
 
 
+def _status_of(obj: wire.Unparsed) -> _Status:
+    return decode_or_skip(obj.status, _Status, "a Job's status") or _Status()
+
+
 def ending(obj: wire.Unparsed) -> Ending | None:
     """How a Job has ended, or `None` if it has not."""
-    status = decode_or_skip(obj.status, _Status, "a Job's status") or _Status()
+    status = _status_of(obj)
     states = [(each.type, each.reason, each.message) for each in status.conditions if each.status == "True"]
     for state, reason, message in (*states, (status.job_deployment_status, status.reason, status.message)):
         if state in _SUCCESSES or state in _FAILURES:
@@ -158,7 +162,7 @@ def ending(obj: wire.Unparsed) -> Ending | None:
 
 def finished_roles(obj: wire.Unparsed) -> set[str]:
     """The steps of a JobSet that have completed, and so make no pods when the JobSet is resumed."""
-    status = decode_or_skip(obj.status, _Status, "a Job's status") or _Status()
+    status = _status_of(obj)
     return {it.name for it in status.replicated_jobs_status or () if it.succeeded and not (it.active or it.suspended)}
 
 

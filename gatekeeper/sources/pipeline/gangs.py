@@ -145,7 +145,7 @@ class Gangs(Stage):
         return _Member(found, bool(is_asked))
 
     def _says(self, record: Pod, word: _Word) -> bool:
-        """Whether some pod of a record's application has annotations that say this."""
+        """Whether some pod of a record's application has annotations that say `word`."""
         return bool(self._words.of((record.application, word)))
 
     def complete(self, record: Pod) -> Pod:

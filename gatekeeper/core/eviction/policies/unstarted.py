@@ -38,7 +38,8 @@ class Unstarted:
         cause = f"A pod of this application was evicted, since it {state}"
         flavors = tuple(dict.fromkeys(name for it in unit.members if not it.pod.started for name in it.flavors))
         # With no flavors, the empty name stands for every place, so that the gang's next try may take any zone again.
-        flavors = flavors or ("",) * bool(application.gang and application.gang.topology)
+        if not flavors and application.gang and application.gang.topology:
+            flavors = ("",)
         on_effect = partial(self._back_off, member, application, flavors, cause) if application.key else None
         return Sentence(unit, words, on_effect=on_effect)
 
