@@ -34,13 +34,16 @@ async def of(reader: Reader, workload: events.Subject, pods: list[wire.Pod]) -> 
     own = {workload.uid} | await workloads.descendants(quiet, workload, [it.metadata for it in refused])
     for maker in sorted(refused, key=lambda it: -refusals[it.metadata.uid].seconds):
         event = refusals[maker.metadata.uid]
-        if maker.metadata.uid in own and (maker.reports_failure or event.seconds >= _last_made(maker, pods)):
+        if maker.metadata.uid in own and (maker.reports_failure or event.seconds > _last_made(maker, pods)):
             return FailedCreate(maker.kind, maker.metadata.name, maker.missing, event.message, _remedy(maker, event))
     return None
 
 
 def _last_made(maker: makers.Maker, pods: list[wire.Pod]) -> float:
-    """When the maker last created one of these pods. An event outlasts its cause by an hour."""
+    """When the maker last created one of these pods. An event outlasts its cause by an hour.
+
+    Both times are whole seconds. A tie goes to the pod, since a refusal that lasts is repeated within seconds.
+    """
     made = (it.metadata for it in pods if it.metadata.controller and it.metadata.controller.uid == maker.metadata.uid)
     return max((it.creation_timestamp.timestamp() for it in made if it.creation_timestamp), default=0)
 
