@@ -264,25 +264,30 @@ async def test_a_held_job_has_its_templates_priority_and_follows_the_default_que
 async def test_a_cronjobs_run_waits_suspended_under_each_policy(team, policy):
     queue = await full_queue(team, waitingJobs="Suspend")
     run = {"spec": {"template": template(queue=queue, cpu=1, labels={"app": "cron"})}}
-    spec = {"schedule": "0 0 1 1 *", "concurrencyPolicy": policy, "jobTemplate": run}
+    now = datetime.now(UTC)
+
+    def schedule(hours_ago):
+        """A run's name has its time, so each schedule gives another."""
+        return f"{(now - timedelta(hours=hours_ago)).minute} {(now - timedelta(hours=hours_ago)).hour} * * *"
+
+    spec = {"schedule": schedule(2), "timeZone": "Etc/UTC", "concurrencyPolicy": policy, "jobTemplate": run}
     await team.apply({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "cron"}, "spec": spec})
     path = f"/apis/batch/v1/namespaces/{team.namespace}/cronjobs/cron"
 
-    async def make_a_run_due(schedule):
-        """A run's name has its time, so each schedule gives another."""
-        await team.cluster.client.request("PATCH", path, {"spec": {"schedule": schedule}}, content_type=MERGE)
-        long_ago = {"status": {"lastScheduleTime": f"{datetime.now(UTC) - timedelta(days=2):%Y-%m-%dT%H:%M:%SZ}"}}
-        await team.cluster.client.request("PATCH", f"{path}/status", long_ago, content_type=MERGE)
+    async def is_on_record():
+        """An edit before this would fail the controller's write of the status, which then never learns of the run."""
+        return (await team.cluster.client.get(path, dict))["status"].get("active")
 
     async def held(count, but=()):
         jobs = await team.cluster.list("Job", team.namespace)
         found = {job["metadata"]["name"] for job in jobs if marker(job)}
         return len(found) == len(jobs) == count and found.isdisjoint(but) and found
 
-    minute = (datetime.now(UTC).minute + 30) % 60
-    await make_a_run_due(f"{minute} 1 * * *")
+    yesterday = {"status": {"lastScheduleTime": f"{now - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"}}
+    await team.cluster.client.request("PATCH", f"{path}/status", yesterday, content_type=MERGE)
     first = await team.cluster.until(lambda: held(1), "the first run to be suspended")
-    await make_a_run_due(f"{minute} 2 * * *")
+    await team.cluster.until(is_on_record, "the CronJob's status to name the run")
+    await team.cluster.client.request("PATCH", path, {"spec": {"schedule": schedule(1)}}, content_type=MERGE)
     expected = {"Allow": (2,), "Forbid": (1,), "Replace": (1, first)}[policy]
     await team.cluster.until(lambda: held(*expected), "the second run's turn")
     await team.finish("first")
