@@ -18,7 +18,7 @@ from gatekeeper import names
 from gatekeeper.controller.events import Events
 from gatekeeper.controller.metrics import TermMetrics
 from gatekeeper.controller.preferences import preferences
-from gatekeeper.controller.settling import is_certain
+from gatekeeper.controller.settling import Settling, is_certain
 from gatekeeper.core.model.records import Pod, Release, Workload, short_name
 from gatekeeper.kube import provisioning, suspension, wire
 from gatekeeper.kube import release as write
@@ -103,8 +103,7 @@ class Releaser:
         self._turns: asyncio.Queue[_Outbox] = asyncio.Queue()
         self._refusals: TTLCache[str, float] = TTLCache(100_000, 4 * REFUSAL_PAUSES[1])
         self._stopping = False
-        self._sending = 0
-        self._unsettled_until = 0.0
+        self._writes = Settling()
         self._last_success = 0.0
         self._last_submitted = ("", -SHARING_LASTS)
         self._shared_until = 0.0
@@ -148,8 +147,7 @@ class Releaser:
     async def stop(self) -> None:
         """Send nothing more, and return once no write can still be applied."""
         self._stopping = True
-        while self._sending or time.monotonic() < self._unsettled_until:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+        await self._writes.settled()
 
     def _offer(self, outbox: _Outbox) -> None:
         most = SHARED if time.monotonic() < self._shared_until else ALONE
@@ -261,20 +259,18 @@ class Releaser:
         pod, settles = item.pod, item.sent + item.timeout
         # The selector includes the labels that `index-node-labels` adds.
         selector = constraints.node_selector(pod.constraints)
-        self._sending += 1
         try:
-            if job := self._job_of(pod):
-                return await suspension.resume(self._client, job.address, job.marker, item.timeout, job.generation)
-            return await write.remove_gate(
-                self._client, pod.namespace, pod.name, pod.uid, annotations, preferred, item.timeout, steered, selector
-            )
+            with self._writes.write(item.timeout):
+                if job := self._job_of(pod):
+                    return await suspension.resume(self._client, job.address, job.marker, item.timeout, job.generation)
+                address = pod.namespace, pod.name, pod.uid
+                return await write.remove_gate(
+                    self._client, *address, annotations, preferred, item.timeout, steered, selector
+                )
         except ClusterError as error:
-            if not (is_certain(error) or (isinstance(error, ApiError) and _is_refusal(error))):
+            if not is_certain(error):
                 item.unsettled_until = settles
-                self._unsettled_until = max(self._unsettled_until, settles)
             raise
-        finally:
-            self._sending -= 1
 
     async def _certainly_gated(self, item: _Write) -> bool:
         """Whether the pod is certainly still gated after a refusal.

@@ -10,7 +10,7 @@ from gatekeeper.kube.errors import ApiError, ClusterError
 
 def is_certain(error: ClusterError) -> bool:
     """Whether the error proves that the write was not applied."""
-    return isinstance(error, ApiError) and error.status < 500 and error.status != 408
+    return isinstance(error, ApiError) and (error.from_webhook if error.status >= 500 else error.status != 408)
 
 
 class Settling:
