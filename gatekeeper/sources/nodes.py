@@ -1,6 +1,5 @@
 """What is kept of nodes: the labels that some flavor selects by and, for the node preference, their sizes."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -14,6 +13,7 @@ from gatekeeper.core.model.selectors import Taint, Term
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Store
 from gatekeeper.sources.forms import OVERCOMMITTED
+from gatekeeper.sources.interning import intern
 
 PATH = "/api/v1/nodes"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -90,7 +90,7 @@ class Nodes:
     def _reduce(self, node: wire.Node) -> _Node:
         labels, (keys, sizes, room) = node.metadata.labels, self.needs
         if room:
-            kept: Mapping[str, str] = {sys.intern(key): sys.intern(value) for key, value in labels.items()}
+            kept: Mapping[str, str] = {intern(key): intern(value) for key, value in labels.items()}
         else:
             kept = _shared(tuple((key, labels[key]) for key in keys if key in labels))
         if not sizes:
@@ -103,7 +103,7 @@ class Nodes:
         taints = (
             Taint(it.key, it.value, it.effect) for it in node.spec.taints if room and it.effect != "PreferNoSchedule"
         )
-        return _Node(kept, sys.intern(labels.get(INSTANCE_TYPE, "")), allocatable, tuple(taints))
+        return _Node(kept, intern(labels.get(INSTANCE_TYPE, "")), allocatable, tuple(taints))
 
     def _changed(self, name: str) -> None:
         self._types, node = None, self.store.values.get(name)

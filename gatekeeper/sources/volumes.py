@@ -1,6 +1,5 @@
 """Which nodes can reach a PersistentVolumeClaim: by its bound volume, or else by its StorageClass."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from gatekeeper.core.model.selectors import Requirement, Term
 from gatekeeper.kube import wire
 from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.pods import constraints
 
 ZONE = "topology.kubernetes.io/zone"
@@ -99,7 +99,7 @@ class Volumes:
 
 def _of_claim(claim: _Stored) -> _Claim:
     spec = claim.spec or _Spec()
-    return _Claim(spec.volume_name, sys.intern(claim.metadata.annotations.get(_OLD_CLASS, spec.storage_class_name)))
+    return _Claim(spec.volume_name, intern(claim.metadata.annotations.get(_OLD_CLASS, spec.storage_class_name)))
 
 
 def _of_volume(volume: _Stored) -> Reach:

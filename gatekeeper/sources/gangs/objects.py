@@ -1,6 +1,5 @@
 """The objects that run automatic gangs. A kind is asked for once a pod needs it, and only outlines are kept."""
 
-import sys
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from gatekeeper.kube.watch import Consumer
 from gatekeeper.sources import table
 from gatekeeper.sources.feeds import Both, Feed, Store, Wanted
 from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Outline, Problem, jobs
+from gatekeeper.sources.interning import intern
 
 #: The most that `kubectl apply` can write. A larger spec is not even decoded.
 #: Limit (automatic gangs): Bytes in the `spec` of a gang's object.
@@ -118,7 +118,7 @@ class Objects:
             minimum = membership.minimum(known.outline)
             return minimum._replace(wrapper=known.wrapper) if known.wrapper else minimum
         text = f"The gang's minimum cannot be read from {kind.name} {membership.name}: {cause}, {_REMEDY}."
-        return Problem(sys.intern(text))
+        return Problem(intern(text))
 
     def _why_missing(self, kind: Kind, replaced: bool) -> str:
         if problem := self._problems.get(kind):

@@ -1,6 +1,5 @@
 """The kinds that can be suspended, and what one of their objects says: its flag, its deadline and its first pod."""
 
-import sys
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
@@ -17,6 +16,7 @@ from gatekeeper.sources.gangs import Kind, Kinds, marks, replicas, roles, rows
 from gatekeeper.sources.gangs.expressions import Expression
 from gatekeeper.sources.gangs.jobs import INDEX, completions_left
 from gatekeeper.sources.gangs.values import Malformed, Value
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.jobs import marker
 
 T = TypeVar("T")
@@ -87,8 +87,8 @@ class JobKind:
         self._pod_label = next((it.label for it in (named if isinstance(named, tuple) else (named,)) if it.label), "")
 
     def address(self, obj: wire.Unparsed) -> Address:
-        metadata, version = obj.metadata, sys.intern(obj.api_version or f"{self.group}/v1")
-        where = sys.intern(metadata.namespace), metadata.name, metadata.uid
+        metadata, version = obj.metadata, intern(obj.api_version or f"{self.group}/v1")
+        where = intern(metadata.namespace), metadata.name, metadata.uid
         return Address(version, self.name, self.plural, self.flag, *where, self._pod_label)
 
     def terms(self, body: wire.CustomObject) -> Terms:

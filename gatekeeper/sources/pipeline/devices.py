@@ -4,7 +4,6 @@ Nothing is kept here of a pod that has no claim and asks for nothing that a Devi
 """
 
 import logging
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -21,6 +20,7 @@ from gatekeeper.sources.devices.deviceclasses import DeviceClasses, names_a_clas
 from gatekeeper.sources.devices.dra import API_VERSION, Followed, State, name_of
 from gatekeeper.sources.feeds import Wanted
 from gatekeeper.sources.gangs import ClaimTemplates
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.protocols import Stage, Steps
 
 log = logging.getLogger(__name__)
@@ -194,7 +194,7 @@ class Devices(Stage):
         classes = self.classes.followed
         if State.NOT_SERVED in (classes.state, self.claims.state):
             return ""
-        return sys.intern(self.claims.doubt or classes.doubt or next(filter(None, problems), ""))
+        return intern(self.claims.doubt or classes.doubt or next(filter(None, problems), ""))
 
     def _gang(self, gang: GangSpec, devices: Mapping[str, Size]) -> GangSpec:
         both = self.classes.under_both_names

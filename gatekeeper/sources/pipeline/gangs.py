@@ -1,6 +1,5 @@
 """The stage that gives a pod its application and its gang: declared by the pod, or read from the pod's object."""
 
-import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from enum import StrEnum, auto
@@ -18,6 +17,7 @@ from gatekeeper.sources.gangs import Kind, Kinds, Membership, Minimum, Problem, 
 from gatekeeper.sources.gangs.objects import Objects
 from gatekeeper.sources.gangs.progress import Progresses
 from gatekeeper.sources.gangs.slices import Slices
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.pods import pods
 from gatekeeper.sources.pods.annotations import Malformed
 from gatekeeper.sources.protocols import Clock, Stage, Steps
@@ -182,12 +182,12 @@ class Gangs(Stage):
 
     def _with_gang(self, record: Pod, membership: Membership, minimum: Minimum) -> Pod:
         application, named = identity.of_object(record.namespace, membership, minimum)
-        record = replace(record, application=sys.intern(application), named=named)
+        record = replace(record, application=intern(application), named=named)
         if named:
             record.revision = record.deployment and record.revision
         if minimum.roles or minimum.floor:
             record.gang = _shared(minimum._replace(slice=None) if minimum.slice else minimum)
-            record.role, record.driver = sys.intern(minimum.role), record.driver and minimum.is_alone
+            record.role, record.driver = intern(minimum.role), record.driver and minimum.is_alone
         return record
 
     def _still_waits(self, record: Pod, kind: Kind, problem: Problem) -> bool:

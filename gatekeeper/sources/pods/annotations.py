@@ -7,7 +7,6 @@ The webhook refuses the pod, and names the annotation and its right form. For a 
 """
 
 import re
-import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -22,6 +21,7 @@ from gatekeeper.core.model.records import Reason, Verdict
 from gatekeeper.core.model.resources import PODS, Size, add
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
+from gatekeeper.sources.interning import intern
 
 T = TypeVar("T")
 
@@ -272,7 +272,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     names.GANG: gang,
     names.GANG_SIZE: gang_size,
     names.GANG_RESERVE: gang_reserve,
-    names.GANG_TOPOLOGY: lambda text: text.strip() and sys.intern(forms.label_key(text.strip())),
+    names.GANG_TOPOLOGY: lambda text: text.strip() and intern(forms.label_key(text.strip())),
     TASK_GROUPS: task_groups,
     TASK_GROUP_NAME: str,
 }

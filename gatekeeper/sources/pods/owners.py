@@ -1,6 +1,5 @@
 """The workload that people know a pod by, as far as the pod itself tells."""
 
-import sys
 from functools import cache, lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
@@ -8,6 +7,7 @@ from urllib.parse import quote
 from gatekeeper.core.model.records import Owner
 from gatekeeper.kube import wire
 from gatekeeper.sources import table
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.pods.serving import Replica
 
 #: A tool may make one of these the owner of pods that have nothing else in common.
@@ -62,4 +62,4 @@ def path(namespace: str, owner: Owner) -> str:
 
 @lru_cache(4096)
 def _shared(api_version: str, kind: str, name: str, uid: str) -> Owner:
-    return Owner(sys.intern(api_version), sys.intern(kind), name, uid)
+    return Owner(intern(api_version), intern(kind), name, uid)

@@ -1,9 +1,7 @@
 """A pod goes to the queue that it or its Job names, or else to its namespace's default queue."""
 
-import sys
 from collections.abc import Collection
 from contextlib import suppress
-from functools import lru_cache
 
 import msgspec
 
@@ -13,6 +11,7 @@ from gatekeeper.core.model.records import ROOT, Pod, Reason, Verdict
 from gatekeeper.kube import wire
 from gatekeeper.sources import forms
 from gatekeeper.sources.feeds import Feed, Store, Wanted
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.pods import annotations, constraints, disruption, pods
 from gatekeeper.sources.pods.annotations import Malformed
 from gatekeeper.sources.pods.job_queues import JobQueues
@@ -127,7 +126,7 @@ def translate(
         return record
     if record.gated:
         record.obstacle = pods.no_room(metadata, queue) or record.obstacle
-    record.node = sys.intern(constraints.only_node(pod.spec) if record.gated else pod.spec.node_name)
+    record.node = intern(constraints.only_node(pod.spec) if record.gated else pod.spec.node_name)
     record.constraints = constraints.of(pod.spec)
     if record.gated and names.INDEX_NODE_LABELS in metadata.annotations:
         try:
@@ -159,13 +158,4 @@ def user_of(pod: wire.Pod) -> str:
     """The user that a pod counts for. Without the annotation, as from before the install, its service account."""
     metadata = pod.metadata
     name = metadata.annotations.get(names.USER) or pods.service_account(metadata.namespace, pod.spec)
-    return _shared(name[:LONGEST_USER])
-
-
-@lru_cache(2**14)
-def _shared(user: str) -> str:
-    """One string object for equal user names.
-
-    Not `sys.intern`, which in Python 3.12 would keep for good every name that a pod has made up.
-    """
-    return user
+    return intern(name[:LONGEST_USER])

@@ -1,6 +1,5 @@
 """A Kubernetes pod as the core sees it."""
 
-import sys
 import time
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -9,6 +8,7 @@ from functools import lru_cache
 from gatekeeper import names
 from gatekeeper.core.model.records import Pod, Reason, Verdict, short_name
 from gatekeeper.kube import wire
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.pods import owners, serving
 from gatekeeper.sources.pods.size import measure
 
@@ -89,7 +89,7 @@ def describe(
     gated = is_gated(pod)
     record = Pod(
         uid=metadata.uid,
-        namespace=sys.intern(metadata.namespace),
+        namespace=intern(metadata.namespace),
         name=metadata.name,
         queue=queue,
         demand=size,

@@ -1,13 +1,13 @@
 """The queues that exist under one configuration, dynamic ones included, and where an application goes."""
 
 import math
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gatekeeper.core.model.quantity import quote
 from gatekeeper.core.model.records import ROOT, QueueSpec, parent_name
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.yunikorn import access, amounts
 from gatekeeper.sources.yunikorn.access import Unplaced, User
 from gatekeeper.sources.yunikorn.configuration import Configuration
@@ -73,7 +73,7 @@ class Partition:
         self._count(path, 1)
         # Where no user is limited, the ledger is spared an account for each.
         limited = any(queue.users.own for queue in self._nearest(path).lineage)
-        return Seat(self, sys.intern(path), submission.user if limited else "", self._group(path, user))
+        return Seat(self, intern(path), submission.user if limited else "", self._group(path, user))
 
     def leave_out(self, doubt: str) -> Seat:
         self._count(UNPLACED, 1)

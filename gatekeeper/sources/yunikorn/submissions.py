@@ -3,7 +3,6 @@
 import hashlib
 import math
 import re
-import sys
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import msgspec
 
 from gatekeeper.core.model.records import GangSpec, Pod
 from gatekeeper.kube import wire
+from gatekeeper.sources.interning import intern
 from gatekeeper.sources.pods import annotations
 from gatekeeper.sources.yunikorn.queue import DEEPEST_QUEUE
 
@@ -77,7 +77,7 @@ def read(metadata: wire.Metadata, record: Pod) -> Submission:
                 gang = GangSpec(reserve=reserve, timeout=max(timeout - waited, 1), keeps_places=False)
     except annotations.Malformed as error:
         problem = str(error)
-    return _shared(Submission(record.namespace, sys.intern(queue[:_QUEUE_KEPT]), user, groups, gang, others, problem))
+    return _shared(Submission(record.namespace, intern(queue[:_QUEUE_KEPT]), user, groups, gang, others, problem))
 
 
 def parameters_after(submission: Submission, waited: float) -> dict[str, str]:
