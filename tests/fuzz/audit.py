@@ -143,17 +143,16 @@ class Audit:
 
     def of_claim(self, claimant, before, victims):
         """`before` has the charges of each pod that was running when the claimant came. No budget has interfered."""
-        rules, members = self._recount.rules, claimant.running()
+        # A claimant that got in, and then found no node, is a victim too. `Stops` has judged that eviction.
+        members = [*claimant.running(), *(it for it in victims if it.workload is claimant)]
+        rules, victims = self._recount.rules, [it for it in victims if it.workload is not claimant]
         if not members:
-            if any(it.workload is claimant for it in victims):
-                # The claimant did get in, and then found no node. `Stops` has judged that eviction.
-                return
             if victims:
                 yield "eviction", f"{victims[0].name} was evicted, and {claimant.name} still waits"
             elif victim := self._plain_victim(claimant, before):
                 yield "eviction", f"{claimant.name} waits, although evicting {victim.name} would let it in"
             return
-        need = [charge for pod in members for charge in self._recount.pods[pod]]
+        need = [charge for pod in members for charge in self._recount.charges.of_pod(pod)]
         after = Tally(*(charges for pod, charges in before.items() if pod not in victims))
         for unit in _units(victims):
             workload, size = unit[0].workload, [charge for pod in unit for charge in before[pod]]

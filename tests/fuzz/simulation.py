@@ -176,11 +176,12 @@ class Simulation:
             if any(it.workload is workload for it in self._stops.refusals):
                 continue
             self._log(f"draining {pod.name}")
-            running, victims = len(workload.running()), len(self._stops.victims)
+            running, victims, began = len(workload.running()), len(self._stops.victims), self._clock.now
+            used = {key: recount.tally.used[key] for key, _, _ in charges}
             self._pods.delete(pod)
             self._settle(6)
-            if recount.rules.limits != rules.limits:
-                # A window has changed a max meanwhile, and no replacement may pass a max.
+            # No replacement may pass a max that a window has lowered meanwhile.
+            if any(n > it.limits.get(key, 1e9) for it in recount.rules_since(began) for key, n in used.items()):
                 return
             if len(workload.running()) < running and not any(
                 it.workload is workload for it in self._stops.victims[victims:]
