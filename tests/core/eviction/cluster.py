@@ -1,7 +1,7 @@
 """Plays a history against an Engine, as the API server, controllers, scheduler, kubelets and evictor would.
 
 The model judges every release and every choice of victims. The only facts that the model takes from the engine are its
-reservations, and which chosen victims it has since spared.
+reservations of quota and of room on nodes, and which chosen victims it has since spared.
 """
 
 import itertools
@@ -316,7 +316,19 @@ class Cluster:
                 if hold and hold.amounts:
                     yield application.name, dict(hold.amounts), cause, is_soon
 
-    def scene(self, reservations):
+    def nodes_for(self, asker):
+        """Each node's pool and room, less what earlier victims have freed for pods that have yet to bind."""
+        making_room = self.engine._evictions.making_room
+        plans = [(case.request.pod.uid, case.plan) for case in making_room._cases.values()]
+        plans += [(member.pod.uid, plan) for member, plan in making_room._until_bound.items()]
+        nodes = {name: (pool, Counter(room)) for name, (pool, room) in self.nodes.items()}
+        for uid, plan in plans:
+            if (pod := self.pods.get(uid)) and pod is not asker and not pod.node:
+                for name, amounts in plan.nodes.items():
+                    nodes[name][1].subtract(whole_units(amounts))
+        return nodes
+
+    def scene(self, reservations, asker=None):
         apps = {app.name: app for _, _, app in self.history.events}
         kept = [Reservation(apps[name], whole_units(amounts), *rest) for name, amounts, *rest in reservations]
         leaving = self.chosen | self.under_an_intent()
@@ -325,7 +337,7 @@ class Cluster:
         going = {pod.app for pod in self.chosen if pod.uid in self.pods} - {pod.app for pod in pods}
         kept = [it for it in kept if it.cause != "gang" or it.app not in going]
         disruptions = {app: self.disruptions(app) for app in self.apps if app.budget is not None}
-        return Scene(self.history.queues, self.flavors, self.nodes, pods, kept, disruptions, self.now)
+        return Scene(self.history.queues, self.flavors, self.nodes_for(asker), pods, kept, disruptions, self.now)
 
     def under_an_intent(self):
         """The pods of each eviction whose intent is still on the cluster."""
@@ -365,7 +377,7 @@ class Cluster:
         asker, owed = evictions[0].beneficiary and self.pods[evictions[0].beneficiary.uid], None
         self.log("choose", pods, "for", asker)
         if asker:
-            scene = self.scene(reservations)
+            scene = self.scene(reservations, asker)
             for fault in scene.judge(asker.app, pods):
                 self.fault(*fault)
             owed = scene.owed_flavors(asker.app, pods)
