@@ -58,9 +58,9 @@ async def test_a_guarantee_comes_back_once_its_victims_have_ended_and_everyone_i
     sandbox.kubelets.mark_dead(node)
     await team.pod("owed", queue=owner, cpu=2)
     await team.events("owed", "Reclaiming")
+    left = (await team.expect(running=2, gated=3))["running"]
     victims = await terminating(team)
-    assert len(victims) == 2
-    await team.expect(running=before - victims, gated=3)
+    assert victims == before - left
     for name in victims:
         assert condition(await team.get("Pod", name), "DisruptionTarget")["reason"] == "EvictionByEvictionAPI"
         assert f"queue {owner} is guaranteed, and needs for pod owed" in await told(team, "Pod", name, "Evicted")

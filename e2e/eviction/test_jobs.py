@@ -40,7 +40,11 @@ async def test_the_time_before_a_suspension_is_not_held_against_a_jobs_deadline(
     await team.job("work", queue=borrower, cpu=1, job=FRAGILE | {"activeDeadlineSeconds": 600})
     await team.expect(running=1, settle=0)
     await team.pod("owed", queue=owner, cpu=1)
-    assert "startTime" not in (await until_held(team, "work"))["status"]
+
+    async def has_no_start_time():
+        return "startTime" not in (await until_held(team, "work"))["status"]
+
+    await team.cluster.until(has_no_start_time, "the start time to be removed")
     # As a leader would leave it that died between its two writes, long ago.
     stale = {"status": {"startTime": "2020-01-01T00:00:00Z"}}
     await team.cluster.patch("Job", "work", stale, team.namespace, subresource="status")

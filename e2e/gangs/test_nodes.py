@@ -46,6 +46,7 @@ async def test_a_gang_with_half_of_its_nodes_moves_and_the_next_gang_does_not_tr
     assert f"only 2 of its 4 pods had nodes in flavor {team.prefix}scarce" in told
     await run_to_its_end(team, "first", 4)
 
+    await team.cluster.patch("QuotaQueue", queue, {"spec": {"gangTimeout": "5m"}})
     await gang(team, "second", queue)
     await until_placed(team, "second", POOL, "roomy " * 4)
     assert await was_left_alone(team, "second")

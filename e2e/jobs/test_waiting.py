@@ -288,6 +288,8 @@ async def test_a_cronjobs_run_waits_suspended_under_each_policy(team, policy):
     first = await team.cluster.until(lambda: held(1), "the first run to be suspended")
     await team.cluster.until(is_on_record, "the CronJob's status to name the run")
     await team.cluster.client.request("PATCH", path, {"spec": {"schedule": schedule(1)}}, content_type=MERGE)
+    # A new schedule only sets the controller's timer. Any other edit has the controller look now.
+    await team.cluster.client.request("PATCH", path, {"metadata": {"labels": {"look": "now"}}}, content_type=MERGE)
     expected = {"Allow": (2,), "Forbid": (1,), "Replace": (1, first)}[policy]
     await team.cluster.until(lambda: held(*expected), "the second run's turn")
     await team.finish("first")
