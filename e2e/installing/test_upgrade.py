@@ -146,6 +146,7 @@ async def use_flavors_and_history(team):
     await team.pod("holder", queue=queue, gpu=1)
     await team.expect(released=2, settle=1)
     await team.pod("waiter", queue=queue, gpu=1)
+    await charged(team, queue, used=100, reserved=0)
     await team.finish("past")
     await charged(team, queue, used=0, reserved=0)
     assert (await team.status(queue))["history"]["used"]["cpu"]
