@@ -13,7 +13,7 @@ from gatekeeper.core.eviction.search import MORE_NODES, GivenUp, Plan, Scene, Se
 from gatekeeper.core.eviction.victims import released_at
 from gatekeeper.core.eviction.want import Excuse, Findings, Lack, Want
 from gatekeeper.core.model.records import Mode
-from gatekeeper.core.model.resources import Resources, flavor_of, summed
+from gatekeeper.core.model.resources import summed
 from gatekeeper.core.rules import fit
 from gatekeeper.core.rules.rule import Context
 from gatekeeper.core.workloads import charges
@@ -39,12 +39,12 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
     for flavors, want in wants:
         if not want.still_lacks():
             levels = (it for it in want.leaf.path[:-1] if all(it.queue.counts_at(at.queue) for at, _ in want.lack))
-            is_entitled = any(borrowed.is_owed(level, want.need, base.staying) for level in levels)
+            is_entitled = any(borrowed.would_be_owed(level, want, base.staying) for level in levels)
             homes = (
                 scene.roster.homes[it.pod.uid] for it in scene.victims.going if it.pod.priority < request.pod.priority
             )
             if is_entitled or (outranked.lends(want.leaf, want) and any(it.account is want.leaf for it in homes)):
-                return Plan(flavors, want.need, want.lack, [], {})
+                return Plan(flavors, want.amounts, want.lack, [], {})
         if want.is_met_by(coming.hoped_for(want, scene.victims, scene.roster, scene.context.now)):
             want.refuse(Excuse.ENDING)
             return None
@@ -61,25 +61,25 @@ def plan(request: Request, scene: Scene, findings: Findings) -> Plan | None:
     return None
 
 
-def need_in(request: Request, flavors: tuple[str, ...]) -> Resources:
-    leaf = request.application.account
-    in_flavors = (part.need(name).at(leaf) for part, name in zip(charges.parts(request), flavors, strict=True))
-    return summed((fit.overall(request).at(leaf), *in_flavors))
+def need_in(request: Request, flavors: tuple[str, ...]) -> charges.Need:
+    """A request's need over all flavors, and in one flavor for each of its parts."""
+    in_flavors = (part.need(name) for part, name in zip(charges.parts(request), flavors, strict=True))
+    each = fit.overall(request), *in_flavors
+    return charges.Need(summed(need.amounts for need in each), claims=request.claims, each=each)
 
 
-def _lack(request: Request, need: Resources, context: Context) -> Lack | None:
+def _lack(request: Request, need: charges.Need, context: Context) -> Lack | None:
     """What is missing at each level, or `None` if no eviction would help.
 
     Quota that is saved up for another request counts as free: nobody is evicted for quota that stands idle.
     """
     lack = Lack()
-    for flavor in {flavor_of(key) for key in need}:
-        for it in fit.shortages(request, charges.Need(need, flavor), context._replace(savings=None)):
-            if it.principal or it.exceeds_max():
-                return None
-            # Under `Observe`, what is past a max would not have been released.
-            left = max(it.left, 0) if it.level.queue.mode is Mode.OBSERVE else it.left
-            lack[it.level, it.key] = it.wanted - left
+    for it in fit.shortages(request, need, context._replace(savings=None)):
+        if it.principal or it.exceeds_max():
+            return None
+        # Under `Observe`, what is past a max would not have been released.
+        left = max(it.left, 0) if it.level.queue.mode is Mode.OBSERVE else it.left
+        lack[it.level, it.key] = it.wanted - left
     return lack
 
 

@@ -172,13 +172,13 @@ class MakingRoom:
     def _until_entitled(self, request: Request) -> Thresholds | None:
         """`None` unless a request plainly may evict nobody. That is so of most that wait, and cheap to learn."""
         leaf = request.application.account
-        need, until = fit.overall(request).at(leaf), Thresholds()
+        need, until = fit.overall(request), Thresholds()
         if leaf.queue.eviction.when_outranked and request.pod.may_outrank:
             until[Gauge(self._read_lowest_priority, leaf, "")] = 1 - request.pod.priority
         for level in leaf.path[:-1]:
             for key in borrowed.guarantee(level):
-                if amount := need.get(resource_of(key)):
-                    until[Gauge(self._read_guarantee_left, level, key)] = amount
+                if need.at(leaf).get(resource := resource_of(key)):
+                    until[Gauge(self._read_guarantee_left, level, key)] = need.at(level).get(resource, 0)
         return None if any(gauge.read(gauge, leaf) >= amount for gauge, amount in until.items()) else until
 
     def _read_rounds(self, gauge: Gauge, asker: Account) -> float:
@@ -302,21 +302,22 @@ class MakingRoom:
             return None
         if tuple(name for part in charges.parts(request) for name in part.flavors) != case.plan.flavors:
             return None
-        if {**choose.need_in(request, case.plan.flavors), APPLICATIONS: 0} != {**case.plan.need, APPLICATIONS: 0}:
+        need = choose.need_in(request, case.plan.flavors)
+        want = Want(request, need, Lack(), leaving, Leaving(leaving), self._victims.ending, Findings())
+        if {**want.amounts, APPLICATIONS: 0} != {**case.plan.need, APPLICATIONS: 0}:
             return None
         if (refusal := admission.check(request, context)) and refusal.reason is not Reason.RECLAIMING:
             return None
-        lack = Lack()
-        for level in request.application.account.path:
+        for level in want.leaf.path:
             credit, limit = fit.credit(request, level, None), level.queue.limit
             for key in case.plan.need.keys() & limit.keys():
-                if (over := level.charged.get(key, 0) - credit.get(key, 0) - limit[key]) > 0:
-                    lack[level, key] = over
-        want = Want(request, case.plan.need, lack, leaving, Leaving(leaving), self._victims.ending, Findings())
+                twice = credit.get(key, 0) + want.shared_at(level, key)
+                if (over := level.charged.get(key, 0) - twice - limit[key]) > 0:
+                    want.lack[level, key] = over
         if not want.still_lacks():
             return want
         # Only now, since `_held_twice` reads every case.
-        want.lack = {at: amount - self._held_twice(case, *at) for at, amount in lack.items()}
+        want.lack = {at: amount - self._held_twice(case, *at) for at, amount in want.lack.items()}
         return None if want.still_lacks() else want
 
     def _held_twice(self, case: _Case, level: Account, key: Key) -> int:

@@ -110,7 +110,7 @@ class Search:
             if not self._cover():
                 return None
         self._spare()
-        return Plan(flavors, want.need, want.lack, self._merged(), self._room.placed)
+        return Plan(flavors, want.amounts, want.lack, self._merged(), self._room.placed)
 
     # Taking and putting back.
 

@@ -9,6 +9,7 @@ from gatekeeper.core.eviction.leaving import Leaving
 from gatekeeper.core.model.resources import Key, Resources
 from gatekeeper.core.quota.ledger import Account
 from gatekeeper.core.workloads.application import Request
+from gatekeeper.core.workloads.charges import Need
 
 Lack = dict[tuple[Account, Key], int]
 
@@ -67,7 +68,7 @@ class Want:
     """One request, in one choice of flavors."""
 
     request: Request
-    need: Resources
+    need: Need
     #: What is missing at each level, even once the pods of `base` have left.
     lack: Lack
     base: Leaving
@@ -82,6 +83,15 @@ class Want:
     @property
     def leaf(self) -> Account:
         return self.request.application.account
+
+    @property
+    def amounts(self) -> Resources:
+        """The need at the request's own queue, which is the largest. Every level holds that much during evictions."""
+        return self.need.at(self.leaf)
+
+    def shared_at(self, level: Account, key: Key) -> int:
+        """The part of `amounts` that a level is charged already: a claim that another queue's pod holds."""
+        return self.amounts.get(key, 0) - self.need.at(level).get(key, 0) if self.need.claims else 0
 
     def lacked_at(self, leaf: Account) -> set[Key]:
         """The keys that a leaf's pods would free for the request."""

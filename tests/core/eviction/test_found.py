@@ -270,3 +270,20 @@ def test_a_victim_whose_job_is_deleted_just_after_its_suspension_is_still_counte
     w.change("victim", condemned=True), w.put(replace(w.pods["victim"], condemned=False, job=None, application="x"))
     w.change("victim", application="orphan")
     assert w.engine.take_evictions() == []
+
+
+@pytest.mark.parametrize("most", [2, 3])
+def test_a_claim_that_another_queue_holds_is_not_lacked_above_both(w, most):
+    w.queue("root", max={"cpu": 3, "gpu": most}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    sharer = {"claims": (claim("shared", gpu=2),)}
+    w.create("holder", "a", cpu=1, pod=sharer), w.create("other", "a", cpu=1, gpu=most - 2)
+    w.create("plain", "a", cpu=1), w.create("owner", "b", cpu=1, pod=sharer)
+    assert (w.evict(), w.lose("plain")) == ("plain", "owner")
+
+
+def test_a_claim_that_a_sibling_holds_counts_once_against_their_parents_guarantee(w):
+    w.queue("root", max={"cpu": 2}, eviction=LENDS), w.queue("a"), w.queue("b", guaranteed={"gpu": 2})
+    w.queue("b.x"), w.queue("b.y"), w.create("borrower", "a", cpu=1)
+    sharer = {"claims": (claim("shared", gpu=2),)}
+    w.create("holder", "b.x", cpu=1, pod=sharer), w.create("owner", "b.y", cpu=1, pod=sharer)
+    assert (w.evict(), w.lose("borrower")) == ("borrower", "owner")

@@ -24,6 +24,11 @@ def is_owed(level: Account, size: Resources, holds: _Holds) -> bool:
     return bool(used) and all(holds(level, key) + size[key] <= most for key, most in used)
 
 
+def would_be_owed(level: Account, want: Want, holds: _Holds) -> bool:
+    """`is_owed` for a request. `holds` may count a claim that the request shares."""
+    return is_owed(level, want.amounts, lambda at, key: holds(at, key) - want.shared_at(at, key))
+
+
 def guarantee(level: Account) -> Resources:
     """Only what a queue declares counts here."""
     return level.queue.spec.guaranteed if level.queue.spec else {}
@@ -33,7 +38,7 @@ def lends(leaf: Account, want: Want) -> bool:
     """Whether a request may evict the borrowed units of another queue."""
     if not (leaf.queue.eviction.when_borrowing and any(key in leaf.charged for key in want.lacked_at(leaf))):
         return False
-    is_entitled = any(is_owed(level, want.need, want.at_most) for level in _below_both(want.leaf, leaf))
+    is_entitled = any(would_be_owed(level, want, want.at_most) for level in _below_both(want.leaf, leaf))
     return is_entitled or want.refuse(Excuse.OWN_GUARANTEE)
 
 
