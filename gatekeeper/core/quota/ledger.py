@@ -98,6 +98,10 @@ class Account:
     def used(self) -> Resources:
         return excess(self.charged, self.reserved)
 
+    def holds(self, each: Devices) -> bool:
+        """Whether this level is charged for a claim's devices."""
+        return (None, each) in self.devices
+
     def keeps(self, each: Devices, principal: Principal | None) -> bool:
         """Whether this level is charged for a claim's devices, and still will be once the victims have gone."""
         return self.devices.get((principal, each), 0) > (0 if principal else self.devices_of_victims.get(each, 0))

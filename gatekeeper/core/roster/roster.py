@@ -156,6 +156,7 @@ class Roster:
         if gang := request.gang:
             application.set_reclaim(request, None, effects)
             charges.reserve_in(choice)
+            charges.reserve_claims(gang, choice, application.account)
             gang.given |= {group: flavors[0] for part, flavors in choice for group in part.groups}
             members = gang.admit(application.charged, application.account.queue.gang_timeout)
             for role in gang.roles.values():

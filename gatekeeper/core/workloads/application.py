@@ -325,7 +325,7 @@ class Application:
             gang.add_waiting(member)
         for member in self.charged:
             gang.count_released(member, 1)
-        gang.charge(self.charged)
+        gang.charge(self.charged, self.account.holds)
         return gang
 
     def disband(self, effects: Effects) -> None:
@@ -379,7 +379,7 @@ class Application:
                 effects.adds_to_place = member.adds_to_place
         add(effects.charged, total(members))
         if self.gang:
-            self.gang.charge(members)
+            self.gang.charge(members, self.account.holds)
 
     def uncharge(self, members: list[Member], ending: Ending, now: float, effects: Effects) -> None:
         for member in members:

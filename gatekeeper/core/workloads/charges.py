@@ -247,6 +247,18 @@ def reserve_in(choice: Choice) -> None:
             add(role.need, part.need_of(role, flavor))
 
 
+def reserve_claims(gang: Gang, choice: Choice, leaf: Account) -> None:
+    """Add the chosen members' shared claims to their roles' new reservations. A `gang-reserve` includes its claims.
+
+    A member's release takes its claims from the reservation, which would else be short for the members to come.
+    """
+    for role in (role for role in gang.roles.values() if not role.reserve):
+        for claim in dict.fromkeys(claim for _, claims, _ in role.chosen_alike for claim in claims):
+            flavors = (flavor for part, (flavor,) in choice if role in part.sizes and claim in part.claims)
+            for each in devices_of([claim], ("", *flavors)):
+                add(role.need, {each.key: each.amount * (not leaf.holds(each))})
+
+
 def given(request: Request, choice: Choice) -> Resources:
     """All that a request would add to its leaf's charge, in the first of each part's chosen flavors."""
     leaf = request.application.account

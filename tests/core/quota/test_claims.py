@@ -1,9 +1,13 @@
 """A claim that pods share is charged once, for as long as any of them is."""
 
-from gatekeeper.core.model.records import Mode
-from tests.core.world import claim, flavors
+import pytest
+
+from gatekeeper.core.model.records import GangSpec, Mode, Role
+from gatekeeper.core.model.resources import Size
+from tests.core.world import claim, flavors, milli
 
 SHARED = {"claims": (claim("c", gpu=2),)}
+ONE_GPU = Size(milli({"gpu": 1, "pods": 1}))
 
 
 def test_a_shared_claim_is_charged_until_its_last_holder_ends(w):
@@ -52,3 +56,25 @@ def test_a_missing_claim_holds_a_pod_and_its_gang_only_where_devices_are_limited
     assert (w.reason("a"), w.why("b").message) == ("ClaimNotFound", "No claim.")
     assert (w.create("c", "r", pod=missing), w.create("d", "s", pod=missing)) == ("c", "d")
     assert w.queue("q") == "a b"
+
+
+def gang_of(**counts):
+    return GangSpec(roles=tuple(Role(name, count, ONE_GPU) for name, count in counts.items()))
+
+
+@pytest.mark.parametrize("flavor", ["", "l4"])
+def test_a_resumed_gang_keeps_its_claims_devices_beside_those_of_its_members(w, flavor):
+    key, member = f"gpu__{flavor}" if flavor else "gpu", {"gang": gang_of(pod=3), "pod": SHARED | {"role": "pod"}}
+    w.queue("q", max={key: 5}, flavors=flavors(flavor, "gpu") if flavor else None)
+    assert (w.suspended("job", gpu=1, **member), w.create("other", gpu=1)) == ("job", "")
+    assert [w.create(name, app="job", gpu=1, **member) for name in "abc"] == list("abc")
+    assert (w.used("q", "gpu"), w.reserved("q", "gpu")) == (5, 0)
+
+
+def test_a_claim_that_two_roles_share_takes_nothing_that_is_reserved_for_members_to_come(w):
+    def create(name, role):
+        return w.create(name, app="job", gang=gang_of(head=1, worker=3), pod=SHARED | {"role": role}, gpu=1)
+
+    w.queue("q", max={"gpu": 6})
+    assert (create("head", "head"), create("w1", "worker"), w.create("other", gpu=1)) == ("head", "w1", "")
+    assert (create("w2", "worker"), create("w3", "worker"), w.reserved("q", "gpu")) == ("w2", "w3", 0)

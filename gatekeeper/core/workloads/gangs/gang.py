@@ -2,16 +2,17 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from operator import attrgetter
 from typing import NamedTuple, Self
 
 from gatekeeper.core.model.lifecycle import GANG, Ending, GangEvent, GangState
-from gatekeeper.core.model.records import Claim, GangSpec, Role
+from gatekeeper.core.model.records import Claim, Devices, GangSpec, Role
 from gatekeeper.core.model.resources import (
     NOTHING,
     Key,
     Resources,
+    add,
     excess,
     flavor_of,
     least,
@@ -180,14 +181,17 @@ class Gang:
         if member.pod.topology is not None:
             self.own_topology = member.pod.topology
 
-    def charge(self, members: Iterable[Member]) -> None:
-        sizes = defaultdict[GangRole, list[Resources]](list)
+    def charge(self, members: Iterable[Member], is_paid: Callable[[Devices], bool]) -> None:
+        """`is_paid` tells whether the queue is charged for a shared claim already. Such a claim was not reserved."""
+        sizes, paid = defaultdict[GangRole, list[Resources]](list), defaultdict[GangRole, dict[Key, int]](dict)
         for member in members:
             role = self.roles[member.pod.role]
+            for each in filter(is_paid, role.new_devices(member)) if member.pod.claims else ():
+                add(paid[role], {each.key: each.amount})
             sizes[role].append(role.size_of(member, 1))
             member.completions_before = role.completions
-        for role, each in sizes.items():
-            role.charge(summed(each))
+        for role, parts in sizes.items():
+            role.charge(summed(parts), NOTHING if role.reserve else paid[role])
 
     def uncharge(self, member: Member, size: Resources, ending: Ending, now: float) -> None:
         role = self.roles[member.pod.role]

@@ -169,6 +169,10 @@ class GangRole:
         if member.pod.revision:
             raise_to(self.largest, member.demand)
 
+    def new_devices(self, member: Member) -> list[Devices]:
+        """The devices of a member's shared claims that no released member of the role holds."""
+        return [each for each in member.devices if each not in self._devices]
+
     def size_of(self, member: Member, sign: int) -> Resources:
         """Count a member's claims in or out, and return its size, with each claim that no other member holds."""
         if not member.pod.claims:
@@ -178,10 +182,13 @@ class GangRole:
         alone = (each for each in devices if (each in before) != (each in self._devices))
         return summed((member.assignment, *({each.key: each.amount} for each in alone)))
 
-    def charge(self, size: Resources) -> None:
+    def charge(self, size: Resources, unreserved: Resources = NOTHING) -> None:
+        """Count a size as used, and take it from the reservation, but for its `unreserved` part."""
         add(self.used, size)
         if self.reserved:
-            self.hold.take(size)
+            self.hold.take(excess(size, unreserved) if unreserved else size)
+            if unreserved:
+                raise_to(self.minimum, summed((self.in_use, self.reserved)))
 
     def uncharge(self, member: Member, size: Resources, ending: Ending, lapses: float) -> None:
         add(self.used, size, -1)
