@@ -6,6 +6,7 @@ A term starts from nothing but the cluster, and all that it knows ends with the 
 import asyncio
 import logging
 import time
+from functools import partial
 
 from gatekeeper.controller import flavor_status, supply
 from gatekeeper.controller.events import Events
@@ -187,14 +188,15 @@ class Term:
         """Run the events, metrics and status writes once the ledger is complete. No release ever waits for them."""
         await self._decided.wait()
         self._metrics.term = self._own_metrics
-        self._metrics.meter = meter = Meter(self._source, self._metrics.usage, lambda: self._lease.covers(0))
+        leads = partial(self._lease.covers, 0)
+        self._metrics.meter = meter = Meter(self._source, self._metrics.usage, leads)
         log.info("leading", extra={"pods": len(self._engine.view.uids()), "queues": len(self._engine.tree.queues)})
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._survey.run(), name="survey")
             tasks.create_task(meter.run(), name="usage")
             tasks.create_task(self._events.run(lambda: self._releaser.draining), name="events")
             if isinstance(self._source, QuotaQueues):
-                writer = StatusWriter(self._client, self._source)
+                writer = StatusWriter(self._client, self._source, leads)
                 tasks.create_task(writer.run(lambda: self._mirror.complete), name="status")
                 tasks.create_task(flavor_status.run(self._client, self._source), name="flavors")
                 tasks.create_task(

@@ -64,8 +64,8 @@ class _Writes:
 
 
 class StatusWriter:
-    def __init__(self, client: Client, source: QuotaQueues) -> None:
-        self._client, self._source = client, source
+    def __init__(self, client: Client, source: QuotaQueues, leads: Callable[[], bool]) -> None:
+        self._client, self._source, self._leads = client, source, leads
         self._writes: dict[str, _Writes] = {}
         self._rate = Rate(PER_SECOND, burst=50)
 
@@ -176,6 +176,9 @@ class StatusWriter:
 
     async def _write(self, name: str, uid: str, status: Json) -> bool:
         await self._rate.take()
+        # A leader that wakes from a pause has not yet noticed its successor, whose use and back-offs it would replace.
+        if not self._leads():
+            return False
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},

@@ -29,6 +29,7 @@ class Queues:
 
     def __init__(self):
         self.source, self.objects, self.settled = Fed(), {}, True
+        self.leads = True
         #: The time, the queue's name and the patch of each request.
         self.sent = []
         #: By queue: what its next requests fail with.
@@ -69,7 +70,7 @@ class Queues:
             self.store(self.objects[name] | {"status": json.loads(json.dumps(patch[-1]["value"]))})
 
     def running(self):
-        return in_background(status.StatusWriter(self, self.source).run(lambda: self.settled))
+        return in_background(status.StatusWriter(self, self.source, lambda: self.leads).run(lambda: self.settled))
 
 
 @in_virtual_time
@@ -97,6 +98,18 @@ async def test_nothing_is_written_before_the_watches_have_caught_up(queues):
         queues.settled = True
         await asyncio.sleep(1)
     assert queues.conditions("q")["Ready"]["status"] == "True"
+
+
+@in_virtual_time
+async def test_nothing_is_written_once_the_lease_may_have_run_out(queues):
+    queues.apply("q")
+    queues.leads = False
+    async with queues.running():
+        await asyncio.sleep(60)
+        assert queues.sent == []
+        queues.leads = True
+        await asyncio.sleep(10)
+    assert len(queues.sent) == 1
 
 
 @in_virtual_time
