@@ -220,7 +220,7 @@ class Backlog:
             self._to_review[level] = None
             return
         self.timers.set(level, when)
-        if any(not saving.saver.application.charged for saving in self.savings.levels.get(level, {}).values()):
+        if any(not saving.saver.application.has_slot for saving in self.savings.levels.get(level, {}).values()):
             self._saving_for_new[level] = None
         else:
             self._saving_for_new.pop(level, None)

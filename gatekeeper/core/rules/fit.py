@@ -68,7 +68,7 @@ class Shortage:
 def overall(request: Request) -> Need:
     """A request's need over all flavors, with a slot among `maxApplications` if its application has none yet."""
     need = charges.overall(request)
-    return need if request.application.charged else Need({**need.amounts, APPLICATIONS: ONE}, *need[1:])
+    return need if request.application.has_slot else Need({**need.amounts, APPLICATIONS: ONE}, *need[1:])
 
 
 def shortages(request: Request, need: Need, context: Context) -> Iterator[Shortage]:

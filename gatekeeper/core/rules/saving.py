@@ -186,7 +186,7 @@ class _Review(dict[Request, _Facts]):
             # Strict order must not depend on our clock agreeing with the API server's.
             ripens = created(rank) + wait if wait else -math.inf
             need = {key: amount for key, amount in request.need().items() if key in limited}
-            terms = rank, need, APPLICATIONS in limited and not application.charged, application.needs_more_to_finish
+            terms = rank, need, APPLICATIONS in limited and not application.has_slot, application.needs_more_to_finish
             facts = _Facts(charges.amounts(request, self._level), rank, ripens, terms)
         self[request] = facts
         return facts

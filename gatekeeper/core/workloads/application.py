@@ -193,6 +193,16 @@ class Application:
         return len(self.charged) == 1 or bool(gang and gang.is_admitted and not gang.at_minimum)
 
     @property
+    def has_slot(self) -> bool:
+        """Whether the application counts among `maxApplications`: by a charged pod, or by its gang's reservation.
+
+        A resumed Job's slot is not counted here. It is part of the place that is kept for the Job's pods.
+        """
+        gang = self.gang
+        is_admitted = gang is not None and gang.is_admitted and gang.state is not GangState.RESERVED
+        return bool(self.charged or (gang and is_admitted and any(role.reserved for role in gang.roles.values())))
+
+    @property
     def is_over(self) -> bool:
         return not (self.charged or self.requests or self._reserved)
 
@@ -251,7 +261,10 @@ class Application:
 
     def _charge_holds(self, effects: Effects) -> None:
         holds = self.place, self.for_evictions, *(role.hold for role in (self.gang.roles.values() if self.gang else ()))
-        if (reserved := summed(hold.amounts for hold in holds if hold)) != self._reserved:
+        reserved = summed(hold.amounts for hold in holds if hold)
+        if self.has_slot and not self.charged:
+            add(reserved, _AN_APPLICATION)
+        if reserved != self._reserved:
             add(change := dict(reserved), self._reserved, -1)
             add(effects.charged, change)
             add(change, effects.reserved)

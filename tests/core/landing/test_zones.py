@@ -112,3 +112,13 @@ def test_a_gang_in_a_queue_that_never_suspends_skips_no_zone(c):
     c.queue("q", gang_topology=ZONE), c.grow(1, zone="a"), c.job("g", 2), c.says("g", refused=True), c.wait(MINUTE)
     c.queue("q", gang_topology=ZONE, waiting_jobs=WaitingJobs.GATE), c.grow(1, zone="a"), c.job("h", 2)
     assert c.where("h", ZONE) == "a a"
+
+
+def test_a_gang_keeps_its_place_among_max_applications_while_no_member_is_released(w):
+    roles = Role("head", 1, Size(milli({"cpu": 1, "pods": 1}))), Role("worker", 1, Size(milli({"cpu": 2, "pods": 1})))
+    member = {"app": "g", "gang": GangSpec(roles=roles)}
+    w.queue("q", gang_topology=ZONE, max_applications=1)
+    assert (w.create("head", pod={"role": "head"}, cpu=1, **member), w.reason("head")) == ("", "Placing")
+    assert (w.create("other", cpu=1), w.reason("other")) == ("", "MaxApplications")
+    assert w.create("worker", pod={"role": "worker"}, cpu=2, **member) == "worker"
+    assert w.end("head worker") == "other"
