@@ -120,9 +120,15 @@ def credit(request: Request, level: Account, principal: Principal | None) -> Res
         kept = least(kept, {APPLICATIONS: ONE})
     if level.unlent_below and not principal:
         kept = summed((kept, request.application.account.idle_below(level)))
-    if rollout and level.queue.surge and not principal:
-        return summed((kept, least(rollout.replaced_by(request.members[0]), level.queue.surge)))
+    if rollout and level.queue.surge and not (principal or request.application.surges_from):
+        surge = least(rollout.replaced_by(request.members[0]), level.queue.surge)
+        return summed((kept, {key: n for key, n in surge.items() if not awaits_evictions(request, level, key)}))
     return kept
+
+
+def awaits_evictions(request: Request, level: Account, key: Key) -> bool:
+    """Whether a request may not surge yet, since it would take the room that victims are making for others."""
+    return key in level.for_evictions and not request.reclaim
 
 
 def is_paid(request: Request, key: Key) -> bool:

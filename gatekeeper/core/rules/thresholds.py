@@ -75,6 +75,8 @@ def until(request: Request, shortage: Shortage, context: Context) -> Thresholds:
     if (leaf := request.application.account).queue.keeps_unlent and not principal:
         keepers = [it for it in leaf.path if key in it.queue.unlent and level in it.ancestors]
         found = {Gauge(_idle, it, key): it.idle.get(key, 0) + 1 for it in keepers}
+    if request.application.rollout and key in level.queue.surge and fit.awaits_evictions(request, level, key):
+        found[Gauge(_less_for_evictions, level, key)] = 1 - level.for_evictions[key]
     if fit.is_paid(request, key) and not principal:
         found |= {Gauge(_spoken_for, it, key): it.spoken_for.get(key, 0) + 1 for it in keepers}
         return found | {Gauge(_room_but_for_evictions, level, key): wanted + _yielding(level, key)}
@@ -103,6 +105,10 @@ def _room(gauge: Gauge, asker: Account) -> float:
 
 def _idle(gauge: Gauge, asker: Account) -> float:
     return gauge.account.idle.get(gauge.key, 0)
+
+
+def _less_for_evictions(gauge: Gauge, asker: Account) -> float:
+    return -gauge.account.for_evictions.get(gauge.key, 0)
 
 
 def _spoken_for(gauge: Gauge, asker: Account) -> float:

@@ -145,7 +145,7 @@ class Application:
     __slots__ = (
         *("_reserved", "_standing", "account", "back_offs", "charged", "for_evictions", "gang", "gang_request"),
         *("key", "name", "named", "place", "principals", "requests", "rollout", "unreleasable"),
-        *("_user", "_user_since", "_users_pods", "_workers", "had_victims", "victims", "is_closed"),
+        *("_user", "_user_since", "_users_pods", "_workers", "had_victims", "victims", "is_closed", "surges_from"),
     )
 
     def __init__(self, account: Account, key: Hashable, pod: Pod) -> None:
@@ -157,6 +157,9 @@ class Application:
         #: The principals that the ledger charges for the application.
         self.principals: tuple[Principal, ...] = ()
         self.rollout: Rollout | None = None
+        #: When the rollout may surge again after an eviction, or 0. The replacement would else take back what was freed
+        #: for a resumed Job, whose pods have yet to come.
+        self.surges_from = 0.0
         self.back_offs: dict[str, BackOff] | None = None
         #: Its members that are being evicted as part of a whole gang or Job, and whether any member ever was evicted.
         self.victims, self.had_victims = 0, False
@@ -294,6 +297,10 @@ class Application:
             self._charge_holds(effects)
         if self.gang and (self.account.queue.offer or self.gang.flavors):
             effects.helps_all |= self.gang.note_flavors()
+        if self.surges_from > now:
+            effects.wake_at(self.surges_from)
+        elif self.surges_from:
+            self.surges_from, effects.helps_all = 0.0, True
         before, standing = self._standing, _standing(self.forming, bool(self.charged), self.needs_more_to_finish)
         self._standing = standing
         if effects.helps_all or (standing is not before and standing.may_free_requests_of(before)):
@@ -317,6 +324,8 @@ class Application:
             self.uncharge([member], ending, now, effects)
             if self.gang and ending is Ending.SUCCEEDED and member.pod.started:
                 self.gang.landing.progress_at = now
+            if ending is Ending.EVICTED and self.rollout is not None:
+                self.surges_from = now + PODS_COME_WITHIN
             if ending is Ending.LOST and member.pod.serving and member.pod.admitted_at is not None:
                 effects.place_lapses, effects.helps_all = now + REPLACED_WITHIN, True
             elif ending is Ending.LOST and isinstance(member.pod, Workload):

@@ -7,7 +7,7 @@ import pytest
 
 from gatekeeper.core.eviction import search
 from gatekeeper.core.model.records import EvictionRules, GangSpec, JobTie, Role, WaitingJobs
-from tests.core.world import claim, flavors, many
+from tests.core.world import claim, flavors, many, milli
 
 LENDS = EvictionRules(when_borrowing=True, min_runtime=0)
 REPLICA = {"serving": True, "deployment": "web", "revision": "1"}
@@ -287,3 +287,21 @@ def test_a_claim_that_a_sibling_holds_counts_once_against_their_parents_guarante
     sharer = {"claims": (claim("shared", gpu=2),)}
     w.create("holder", "b.x", cpu=1, pod=sharer), w.create("owner", "b.y", cpu=1, pod=sharer)
     assert (w.evict(), w.lose("borrower")) == ("borrower", "owner")
+
+
+def test_a_surge_takes_nothing_that_is_held_for_an_eviction(w):
+    w.queue("root", max={"cpu": 4}, surge=milli({"cpu": 2}), eviction=LENDS), w.queue("a")
+    w.queue("b", guaranteed={"cpu": 1}), w.queue("c", guaranteed={"cpu": 2})
+    w.create("old", "c", app="web", pod=REPLICA, cpu=2), w.create("victim", "a", cpu=2), w.bind("old victim")
+    assert (w.create("owner", "b", cpu=1), w.evict()) == ("", "victim")
+    assert w.create("new", "c", app="web", pod=REPLICA | {"revision": "2"}, cpu=1) == ""
+    assert sorted(w.lose("victim").split()) == ["new", "owner"]
+
+
+def test_a_victims_replacement_surges_only_once_a_resumed_jobs_pod_has_had_its_time(w):
+    newer = {"app": "web", "pod": REPLICA | {"revision": "2"}, "cpu": 2}
+    w.queue("root", max={"cpu": 4}, surge=milli({"cpu": 2}), eviction=LENDS)
+    w.queue("a"), w.queue("b", guaranteed={"cpu": 1})
+    w.create("old", "a", app="web", pod=REPLICA, cpu=2), w.wait(1), w.create("new", "a", **newer), w.bind("old new")
+    assert (w.suspended("job", "b", cpu=1), w.evict(), w.create("next", "a", **newer)) == ("", "new", "")
+    assert (w.lose("new"), w.create("pod", "b", app="job", cpu=1), w.wait(60)) == ("job", "pod", "next")
