@@ -497,7 +497,7 @@ spec:
                   format: int32
                   minimum: 0
                   description: >-
-                    The most applications that may have a released, live pod in this queue and its
+                    The most applications that may have a released, live pod, or quota kept for one, in this queue and its
                     descendants. Absent means no limit.
                 namespaces:
                   type: array
