@@ -7,6 +7,7 @@ from multiprocessing import get_context
 
 import pytest
 
+from gatekeeper.sources.interning import intern
 from tests.sources.objects import Fed, pod
 from tests.sources.yunikorn.cluster import Cluster, partition, task_groups
 
@@ -57,6 +58,8 @@ def growth(start):
     for numbers in (range(1100), range(1100, 1400)):
         for number in numbers:
             run(number)
+        # This cache has a bound too, but one that is too large to fill here.
+        intern.cache_clear()
         blocks.append(allocated_blocks())
     return blocks[1] - blocks[0]
 
