@@ -22,7 +22,7 @@ cluster, then new pods in file order.
 - The items of a List, a PodList and the like.
 
 Any other kind is skipped, with a warning if it may make pods and none of them is in the files. A file that gives no
-queue and no pod gets a warning.
+queue and no pod gets a warning, and so does a workload that is written as suspended.
 
 ## Objects saved from a cluster
 
@@ -154,6 +154,7 @@ class Simulation:
             self._warn_of_stray_keys(document)
         known = {*_SIMULATED, *(each.name for each in kinds)}
         self.warnings += skipped.warnings([each for each in unread if not self._has_made_pods(each)], known)
+        self.warnings += skipped.suspended((*self._pods, *self._wrapping), kinds)
         # A workload's pods all give the same warning.
         self.warnings = list(dict.fromkeys(self.warnings))
 

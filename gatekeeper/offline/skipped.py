@@ -1,11 +1,13 @@
 """What is said of the documents that are not simulated, so that no object that makes pods is left out in silence."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from gatekeeper import names
 from gatekeeper.offline.documents import Document
+from gatekeeper.sources.gangs import Kinds
+from gatekeeper.sources.jobs.kinds import job_kinds
 
 #: Kubernetes' own groups under k8s.io. Other projects use that domain too.
 _MAKE_NO_PODS = (
@@ -33,6 +35,16 @@ def warnings(documents: list[Document], known: Collection[str]) -> list[str]:
     if unknown:
         found.append(f"skipped, with any pods that they make: the objects of kind {', '.join(unknown)}")
     return found
+
+
+def suspended(workloads: Iterable[Document], kinds: Kinds) -> Iterator[str]:
+    """A warning for each workload that is written as suspended, as those written for Kueue often are."""
+    suspendable = job_kinds(kinds)
+    for document in workloads:
+        kind = suspendable.get((document.group, document.kind))
+        flag = ".".join(kind.flag) if kind and kind.flag else "spec.suspend"
+        if document.at(flag) is True and not (document.is_saved or document.origin):
+            yield str(document.invalid(f"skipped: it makes no pods while {flag} is true, and only you can resume it"))
 
 
 def _mentions_pods(value: Any) -> bool:

@@ -66,7 +66,6 @@ def test_a_ray_job_that_waits_with_a_deadline_would_be_suspended(simulate):
         (obj("ray.io", "RayService", {"rayClusterConfig": RAY}), 2),
         (obj("ray.io", "RayCronJob", {"jobTemplate": {"rayClusterSpec": RAY}}), 3),
         (obj("ray.io", "RayJob", {"clusterSelector": {"ray.io/cluster": "other"}}), 1),
-        (obj("ray.io", "RayJob", {"rayClusterSpec": RAY, "suspend": True}), 0),
         (obj("sparkoperator.k8s.io", "ScheduledSparkApplication", {"template": SPECS["SparkApplication"]}), 3),
         (obj("argoproj.io", "Rollout", role(4)), 4),
     ],
@@ -118,6 +117,13 @@ def test_a_train_job_gets_its_queue_from_the_field_that_the_warning_names(simula
     [
         (train_job(), "TrainJob demo: skipped: add its ClusterTrainingRuntime r"),
         (obj("argoproj.io", "Rollout", {"workloadRef": {"name": "web"}}), "Rollout demo: skipped"),
+        (obj("ray.io", "RayJob", {"rayClusterSpec": RAY, "suspend": True}), "RayJob demo: skipped: it makes no pods"),
+        (obj("ray.io", "RayCluster", RAY | {"suspend": True}), "while spec.suspend is true"),
+        (obj("batch", "Job", {"template": template(), "suspend": True}), "while spec.suspend is true"),
+        (
+            obj("kubeflow.org", "PyTorchJob", SPECS["PyTorchJob"] | {"runPolicy": {"suspend": True}}),
+            "while spec.runPolicy.suspend is true",
+        ),
         (obj("example.com", "Herd", {"a": [template()]}), "Herd demo: skipped"),
         (obj("sparkoperator.k8s.io", "SparkConnect", {"image": "spark"}), "SparkConnect demo: skipped"),
         (obj("example.com", "Model", {"uri": "x"}), "the objects of kind Model"),
