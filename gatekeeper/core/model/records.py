@@ -289,6 +289,8 @@ class GangSpec:
     origin: str = ""
     #: For each role, its pods' ResourceClaimTemplates. Only the sources read these, to count the devices.
     claim_templates: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    #: Whether the members' shared claims come on top of `reserve`. A reserve that a user declares includes them.
+    claims_on_top: bool = False
 
 
 #: The value of `Progress.members` for a Job that is the whole application.

@@ -4,6 +4,7 @@ A request is a group of interchangeable waiting members. Only the first member i
 is one entry in its queue's line. While a gang forms, one request stands for all its members.
 """
 
+import itertools
 import math
 from bisect import bisect_left, insort
 from collections import Counter
@@ -14,7 +15,7 @@ from typing import NamedTuple, Self
 
 from gatekeeper.core.model.lifecycle import Ending, GangEvent, GangState
 from gatekeeper.core.model.quantity import ONE
-from gatekeeper.core.model.records import DRIVERS, BackOff, Claim, Mode, Pod, Principal, Workload
+from gatekeeper.core.model.records import DRIVERS, BackOff, Claim, Devices, Mode, Pod, Principal, Workload
 from gatekeeper.core.model.resources import APPLICATIONS, NOTHING, Key, Resources, add, excess, least, summed
 from gatekeeper.core.quota.hold import PODS_COME_WITHIN, REPLACED_WITHIN, Cause, Hold
 from gatekeeper.core.quota.ledger import Account, Change
@@ -119,6 +120,10 @@ class Effects(Change):
     of_others: tuple[tuple[tuple[Principal, ...], Change], ...] = ()
     #: When time alone next changes the application.
     deadline: float | None = None
+
+    def count_claims(self, claims: list[Devices], sign: int) -> None:
+        self.devices = self.devices or {}
+        add(self.devices, dict.fromkeys(claims, sign))
 
     def wake_at(self, when: float | None) -> None:
         if when is not None:
@@ -243,7 +248,8 @@ class Application:
         members = [member for member in self.charged if not of_its_principals or member.principals is None]
         parts = [*(member.assignment for member in members), self._reserved]
         whole = Change(summed([*parts, _AN_APPLICATION] if self.charged else parts))
-        whole.devices = Counter(each for member in members for each in member.devices)
+        kept = (role.kept_claims for role in (self.gang.roles.values() if self.gang else ()))
+        whole.devices = Counter(itertools.chain(*(member.devices for member in members), *kept))
         return whole
 
     def touch_all(self, effects: Effects) -> None:
@@ -291,6 +297,7 @@ class Application:
     def settle(self, effects: Effects, now: float) -> None:
         """Add the change in the holds to `effects`, and touch every request if some change may have helped them."""
         if self.gang or self._reserved or self.for_evictions:
+            self._drop_kept_claims(effects)
             self._charge_holds(effects)
         if self.place or effects.place_lapses:
             self._keep_place(effects, now)
@@ -352,6 +359,7 @@ class Application:
 
     def disband(self, effects: Effects) -> None:
         assert self.gang_request is not None
+        self._drop_kept_claims(effects)
         self.set_reclaim(self.gang_request, None, effects)
         self.gang_request.members, effects.requests[self.gang_request] = [], None
         self.gang = self.gang_request = None
@@ -412,8 +420,21 @@ class Application:
         add(effects.charged, total(members), -1)
         if self.gang:
             for member in members:
-                self.gang.uncharge(member, self.gang.roles[member.pod.role].size_of(member, -1), ending, now)
+                role = self.gang.roles[member.pod.role]
+                if ending is Ending.LOST and member.pod.claims:
+                    effects.count_claims(role.keep_claims(self._held_elsewhere(member, effects)), 1)
+                self.gang.uncharge(member, role.size_of(member, -1), ending, now)
             effects.helps_all |= ending is Ending.LOST and bool(self.gang.reserved)
+
+    def _held_elsewhere(self, member: Member, effects: Effects) -> list[Devices]:
+        """The devices of a member's claims that some level still pays for, once `effects` are posted."""
+        holders, change = self.account.path[-1].devices, effects.devices or {}
+        return [each for each in member.devices if holders.get((None, each), 0) + change.get(each, 0) > 0]
+
+    def _drop_kept_claims(self, effects: Effects) -> None:
+        for role in self.gang.roles.values() if self.gang else ():
+            if role.kept_claims and not role.reserved:
+                effects.count_claims(role.drop_claims(), -1)
 
     def update(self, member: Member, pod: Pod, flavors: tuple[str, ...], now: float, effects: Effects) -> None:
         """Charge a member by its new record and flavors. Its application and its role must not have changed."""
@@ -441,8 +462,7 @@ class Application:
         if member.pod.bypassed:
             effects.bypassed += sign
         if member.pod.claims:
-            effects.devices = effects.devices or {}
-            add(effects.devices, dict.fromkeys(member.devices, sign))
+            effects.count_claims(member.devices, sign)
         if self.rollout is not None and member.pod.deployment:
             self.rollout.count(member, sign)
             effects.helps_all |= self.account.queue.surges

@@ -252,7 +252,7 @@ def reserve_claims(gang: Gang, choice: Choice, leaf: Account) -> None:
 
     A member's release takes its claims from the reservation, which would else be short for the members to come.
     """
-    for role in (role for role in gang.roles.values() if not role.reserve):
+    for role in (role for role in gang.roles.values() if not role.reserve_has_claims):
         for claim in dict.fromkeys(claim for _, claims, _ in role.chosen_alike for claim in claims):
             flavors = (flavor for part, (flavor,) in choice if role in part.sizes and claim in part.claims)
             for each in devices_of([claim], ("", *flavors)):
@@ -324,7 +324,8 @@ def _to_come(role: GangRole) -> Resources:
 
 
 def _spare(roles: Iterable[GangRole]) -> Resources:
-    return summed({key: n for key, n in _to_come(role).items() if key in role.reserve} for role in roles)
+    paying = (role for role in roles if role.reserve_has_claims)
+    return summed({key: n for key, n in _to_come(role).items() if key in role.reserve} for role in paying)
 
 
 def _candidates_to_come(application: Application, gang: Gang, name: str, size: Resources) -> Candidates | None:

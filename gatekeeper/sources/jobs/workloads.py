@@ -87,15 +87,16 @@ class Workloads:
         dealings, sizes = job.dealings, self._sizes(job)
         if dealings and dealings.pods:
             workload = _like(workload, dealings.pods)
-            sizes = ((sizes[0][0], workload.demand),) if len(sizes) == 1 else sizes
         workload = job.order.given_to(workload) if job.order else workload
         if workload.gang and workload.gang.size:
+            # Unlike its template's size, the first pod's demand has its claims' devices and any injected sidecar.
+            sizes = tuple((count, size if index else workload.demand) for index, (count, size) in enumerate(sizes))
             # The smallest pods, since a reserve that is too large might never fit.
             reserve, left = dict[str, int](), workload.gang.size
             for count, size in sorted(sizes, key=lambda it: sum(it[1].values())):
                 add(reserve, size, taken := min(count, left))
                 left -= taken
-            workload = replace(workload, gang=GangSpec(reserve=Size(reserve)))
+            workload = replace(workload, gang=GangSpec(reserve=Size(reserve), claims_on_top=True))
         if dealings and self._pipeline.clock() < dealings.not_before:
             words = (
                 f"This Job was resumed {dealings.tries} times, and none of its pods was released. It is tried again."

@@ -78,3 +78,32 @@ def test_a_claim_that_two_roles_share_takes_nothing_that_is_reserved_for_members
     w.queue("q", max={"gpu": 6})
     assert (create("head", "head"), create("w1", "worker"), w.create("other", gpu=1)) == ("head", "w1", "")
     assert (create("w2", "worker"), create("w3", "worker"), w.reserved("q", "gpu")) == ("w2", "w3", 0)
+
+
+@pytest.mark.parametrize("ends", ["replaced", "lapsed"])
+def test_a_lost_members_claim_that_another_queue_shares_leaves_no_quota_for_other_devices(w, ends):
+    gang = GangSpec(reserve=Size(milli({"gpu": 4})))
+    w.queue("root", max={"gpu": 6}), w.queue("q"), w.queue("r")
+    assert w.create("sharer", "r", pod=SHARED) == "sharer"
+    assert w.create("a", app="job", gang=gang, pod=SHARED, gpu=1) == "a"
+    assert (w.create("b", app="job", gang=gang, gpu=1), w.create("filler", "r", gpu=2)) == ("b", "filler")
+    w.lose("a")
+    assert w.used("root", "gpu") + w.reserved("root", "gpu") == 6
+    assert w.create("greedy", app="job", gang=gang, gpu=3) == ""
+    w.end("greedy")
+    if ends == "replaced":
+        assert w.create("a2", app="job", gang=gang, pod=SHARED, gpu=1) == "a2"
+        w.end("a2")
+    else:
+        w.wait(3600)
+    assert (w.used("q", "gpu"), w.reserved("q", "gpu")) == (1, 0)
+
+
+def test_a_resumed_gangs_reserve_has_its_claim_on_top_only_where_nobody_pays_for_the_claim(w):
+    reserve = GangSpec(reserve=Size(milli({"gpu": 3, "pods": 3})), claims_on_top=True)
+    w.queue("root", max={"gpu": 5}), w.queue("q", max={"gpu": 5}), w.queue("r")
+    assert w.create("sharer", "r", pod=SHARED) == "sharer"
+    assert (w.suspended("job", gang=reserve, pod=SHARED, gpu=1), w.create("other", "r", gpu=1)) == ("job", "")
+    assert (w.used("q", "gpu"), w.reserved("q", "gpu")) == (2, 3)
+    assert w.create("a b c", app="job", size=3, pod=SHARED, gpu=1) == "a b c"
+    assert (w.used("root", "gpu"), w.reserved("root", "gpu")) == (5, 0)

@@ -6,9 +6,11 @@ from gatekeeper.core.model.records import JobTie
 from gatekeeper.kube import wire
 from gatekeeper.sources.jobs.suspending import RETRY_AFTER
 from gatekeeper.sources.pods.pods import timestamp
+from tests.core.world import account
 from tests.sources.jobs.cluster import Cluster
 from tests.sources.jobs.test_kinds import IGNORE, SPECS
 from tests.sources.objects import decode, manifest
+from tests.sources.pipeline.claims import claim, claim_template, devices, exactly, from_template, naming
 from tests.sources.pipeline.gangs import AUTO, template
 
 DEADLINE = {"activeDeadlineSeconds": 100}
@@ -139,6 +141,21 @@ def test_a_gangs_job_waits_for_its_whole_minimum(notes):
     assert (c.make("first"), c.job(held=True, parallelism=3, notes=notes)) == ("first", "")
     assert (c.end("first"), c.reserved, c.make("later")) == ("job", 3, "")
     assert (c.make("p1 p2 p3", "job", notes), c.reserved) == ("p1 p2 p3", 0)
+
+
+def test_a_gang_size_reserves_each_pods_own_devices_and_a_shared_claim_once():
+    c, pod = Cluster(9), template({"queue": "q", "gang-size": "3"})
+    pod["spec"]["resourceClaims"] = from_template("own")["resourceClaims"] + naming("shared")["resourceClaims"]
+    c.queue("q", max={devices(): 4})
+    c.job(held=True, parallelism=3, template=pod)
+    for body in claim_template("own", exactly(1)), claim("shared", exactly(2)):
+        body["metadata"] |= {"namespace": "ns", "uid": body["kind"]}
+        c.feed(body["kind"]).consumer.changed(decode(body, c.feed(body["kind"]).shape))
+    for feed in c.wanted.feeds:
+        feed.report(None)
+    assert (c.settle(), c.reason("job")) == ("", "ExceedsMax")
+    c.queue("q", max={devices(): 5})
+    assert (c.settle(), account(c.engine, "q").reserved[devices()]) == ("job", 5000)
 
 
 def test_room_for_one_job_of_four_pods_resumes_one_job():

@@ -191,7 +191,7 @@ class Gang:
             sizes[role].append(role.size_of(member, 1))
             member.completions_before = role.completions
         for role, parts in sizes.items():
-            role.charge(summed(parts), NOTHING if role.reserve else paid[role])
+            role.charge(summed(parts), NOTHING if role.reserve_has_claims else paid[role])
 
     def uncharge(self, member: Member, size: Resources, ending: Ending, now: float) -> None:
         role = self.roles[member.pod.role]
@@ -256,5 +256,5 @@ class Gang:
     def outlasts_its_members(self) -> bool:
         """Whether the gang stays admitted with no member released: for replacements, if it still holds quota for all of
         them, or for extras that are too few to form a gang again."""
-        lacks = any(excess(role.first_minimum, role.reserved) for role in self.roles.values())
+        lacks = any(excess(role.first_minimum, summed((role.reserved, role.used))) for role in self.roles.values())
         return bool(self.reserved and not lacks) or 0 < len(self._extras) == len(self.waiting) < self.size

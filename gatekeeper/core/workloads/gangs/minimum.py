@@ -65,6 +65,7 @@ def choose(gang: Gang, terms: Terms, still_to_run: StillToRun, now: float, doubt
     gang.terms = terms._replace(roles=specs)
     gang.size = gang.missing = 0
     gang.roles[""].reserve = terms.reserve
+    gang.roles[""].reserve_has_claims = bool(terms.reserve) and not any(it.claims_on_top for it in gang.declared)
     for name, role in list(gang.roles.items()):
         if spec := specs.get(name):
             role.count = counts[name]

@@ -8,6 +8,8 @@ size or a reserve has a single role. When a released member ends, its place in t
                                                (freed if the gang does not `keeps_places`, as under YuniKorn)
     lost before that                           back in the reservation, whose latest clock it does not extend
     it was the gang's last released member     freed with all the rest, unless `Gang.outlasts_its_members`
+
+A lost member's claim that other pods share stays in use for as long as the role has a reservation.
 """
 
 from bisect import bisect_left
@@ -42,6 +44,8 @@ class GangRole:
         #: The role's part of the minimum: `count` members, and at least the amounts in `reserve`.
         self.count = 0
         self.reserve: Resources = NOTHING
+        #: Whether the members' shared claims are paid out of `reserve`, and not reserved for on top of it.
+        self.reserve_has_claims = False
         self.form_again()
 
         #: Waiting members with nothing else in their way, in line order.
@@ -56,7 +60,9 @@ class GangRole:
         self.need: dict[Key, int] = {}
 
         self.used: dict[Key, int] = {}
+        #: How many members hold each shared claim's devices. Each of `kept_claims` counts as one more member.
         self._devices: dict[Devices, int] = {}
+        self.kept_claims: list[Devices] = []
         #: How many released members are not terminating, and the part of `used` that the terminating members have.
         self.running = 0
         self._terminating: dict[Key, int] = {}
@@ -181,6 +187,24 @@ class GangRole:
         add(self._devices, dict.fromkeys(devices, sign))
         alone = (each for each in devices if (each in before) != (each in self._devices))
         return summed((member.assignment, *({each.key: each.amount} for each in alone)))
+
+    def keep_claims(self, claims: Iterable[Devices]) -> list[Devices]:
+        """Keep those of a lost member's claims that no other member holds, until `drop_claims`. Returns those claims.
+
+        This is for claims that pods outside the role hold too. Their devices cannot go back to the reservation as
+        amounts: some level pays for the claim anyway, and would be charged twice with no check.
+        """
+        kept = [each for each in claims if self._devices[each] == 1]
+        add(self._devices, dict.fromkeys(kept, 1))
+        self.kept_claims += kept
+        return kept
+
+    def drop_claims(self) -> list[Devices]:
+        """Stop keeping claims, and return the claims that were kept."""
+        kept, self.kept_claims = self.kept_claims, []
+        add(self._devices, dict.fromkeys(kept, -1))
+        add(self.used, summed({each.key: each.amount} for each in kept if each not in self._devices), -1)
+        return kept
 
     def charge(self, size: Resources, unreserved: Resources = NOTHING) -> None:
         """Count a size as used, and take it from the reservation, but for its `unreserved` part."""
