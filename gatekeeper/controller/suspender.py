@@ -106,6 +106,9 @@ class Suspender:
                 # The fence. Nothing may be awaited between this check and the request.
                 while self._stopping or not self._lease.permits_write(TIMEOUT):  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
+                # A try with no answer may have been applied, and the Job's turn may have come since.
+                if write.is_overtaken:
+                    return None
                 with self._sent.write(TIMEOUT):
                     if write.action is Action.LET_GO:
                         await suspension.resume(self._client, address, write.marker)

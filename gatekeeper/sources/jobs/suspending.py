@@ -12,7 +12,7 @@ quarter of the deadline.
 
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from gatekeeper.core.engine import Engine
 from gatekeeper.core.model.records import Mode, Pod, Reason, Verdict, WaitingJobs
@@ -44,6 +44,17 @@ class Write(NamedTuple):
     marker: Marker
     #: The version of the Job on which the write was decided.
     version: str
+    #: When the Job had last been resumed, as of that decision.
+    resumed_at: float
+
+    @classmethod
+    def of(cls, job: Job, action: Action, marker: Marker) -> Self:
+        return cls(job, action, marker, job.version, job.deal().resumed_at)
+
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether the Job has been held and resumed since the decision, which was therefore about an earlier run."""
+        return self.job.deal().resumed_at != self.resumed_at
 
 
 class Suspending:
@@ -79,14 +90,14 @@ class Suspending:
             if dealings and now < dealings.retry_at:
                 self._timers.set(job, dealings.retry_at)
             elif dealings and dealings.is_opted_out:
-                yield Write(job, Action.LET_GO, job.marker, job.version)
+                yield Write.of(job, Action.LET_GO, job.marker)
             elif job.is_held:
                 if dealings and dealings.is_unsized:
-                    yield Write(job, Action.LET_GO, job.marker, job.version)
+                    yield Write.of(job, Action.LET_GO, job.marker)
             elif dealings and (marker := _marker_after_resumption(job)) not in (Marker.NONE, dealings.marked):
                 dealings.marked = marker
                 self._timers.set(job, now + BY_HAND_PATIENCE[0])
-                yield Write(job, Action.MARK, marker, job.version)
+                yield Write.of(job, Action.MARK, marker)
             elif not (dealings and dealings.stopping) and self.waits_in_vain(job, now):
                 self._pause_if_resumed_in_vain(job, now)
                 yield self.stop(job)
@@ -124,7 +135,7 @@ class Suspending:
         dealings.pods |= {pod.role: pod for pod in live}
         dealings.stopping, dealings.marked = True, Marker.NONE
         self._on_stop(job)
-        return Write(job, Action.SUSPEND, Marker.HELD_AGAIN if dealings.resumed_by_hand else Marker.HELD, job.version)
+        return Write.of(job, Action.SUSPEND, Marker.HELD_AGAIN if dealings.resumed_by_hand else Marker.HELD)
 
     def failed(self, write: Write, now: float) -> None:
         """A write was not applied. Its Job is looked at again later."""
