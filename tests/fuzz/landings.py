@@ -1,7 +1,7 @@
 """Follows each gang until its minimum has nodes. It imports nothing of the product."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tests.fuzz.pods import SLOW_GRACE
 from tests.fuzz.rules import LAG, ROUNDING, Violation, seconds
@@ -17,7 +17,9 @@ _REPLACEMENT_AFTER = 120
 @dataclass(slots=True)
 class _Landing:
     #: When its first member was released, and each time that more members had nodes than ever before.
-    progress: list = field(default_factory=list)
+    progress: list
+    #: The earliest time whose settings that release may have been decided on.
+    since: float
     #: Whether all the members that have yet to succeed have had nodes at once.
     has_landed: bool = False
     #: When a leader must last have seen its whole minimum on nodes, and whether it has been empty since it began.
@@ -48,7 +50,7 @@ class Landings:
         if not (workload.is_gang and pod.released):
             return
         if pod.is_running and workload not in self._of:
-            self._of[workload] = _Landing([pod.written])
+            self._of[workload] = _Landing([pod.written], min(workload.created - LAG, self._troubles.horizon))
             if left := self._left.pop(workload, None):
                 self._recount.counts["gangs that fell back to another flavor"] += not self._flavors([pod]) <= left
         if landing := self._of.get(workload):
@@ -60,14 +62,14 @@ class Landings:
             roles = [it.role for it in placed]
             landing.has_landed |= all(roles.count(it) >= it.minimum - it.succeeded for it in workload.roles)
             if pod.bound == now and pod.is_running:
-                self._check_zone(pod, placed)
+                self._check_zone(pod, placed, landing.since)
 
     def _lacks(self, workload, placed):
         roles = [it.role for it in placed]
         return any(roles.count(role) < min(role.minimum, workload.wanted(role)) for role in workload.roles)
 
-    def _check_zone(self, pod, placed):
-        queue, history = pod.workload.queue, self._recount.rules_since(pod.workload.created - LAG)
+    def _check_zone(self, pod, placed, since):
+        queue, history = pod.workload.queue, self._recount.rules_since(since)
         if all(it.nearest(queue, "gangTopology") and not it.observes(queue) for it in history):
             self._recount.counts["members placed in their gang's zone"] += len(placed) > 1
             if len({it.node.zone for it in placed}) > 1:
