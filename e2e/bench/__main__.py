@@ -34,6 +34,7 @@ parser.add_argument("--horizon", type=int, default=idle.HORIZON, help="the secon
 parser.add_argument("--seeds", nargs="+", type=int, default=[1], help="one for each day to play")
 parser.add_argument("--hours", type=int, default=day.HOURS, help="the length of a day; an hour takes a minute")
 parser.add_argument("--patience", type=int, default=day.PATIENCE, help="the minutes that a day's Job may take to start")
+parser.add_argument("--backfill", type=int, default=day.BACKFILL, help="a day's backfillFor, in minutes")
 parser.add_argument("--gpus", type=int, choices=(6, 12, 24), default=day.GPUS, help="a day's quota in each pool")
 arguments = parser.parse_args()
 known = [*LIVE, *OFFLINE, *(part for part, programs in BESIDE.items() if all(map(is_given, programs)))]
@@ -57,4 +58,4 @@ if "idle" in parts:
     uvloop.run(idle.compare(report, arguments.horizon))
 if "day" in parts:
     for seed in arguments.seeds:
-        uvloop.run(day.compare(report, seed, arguments.hours, arguments.patience, arguments.gpus))
+        uvloop.run(day.compare(report, seed, arguments.hours, arguments.patience, arguments.gpus, arguments.backfill))

@@ -37,6 +37,8 @@ HOURS = 10
 #: The minutes that a Job may take to start: Kueue's `waitForPodsReady.timeout`, and our `whenUnstartedFor`. Both
 #: manuals have this figure. At 5, the delays that keep their real length make Kueue stop Jobs that are about to run.
 PATIENCE = 30
+#: The minutes after which quota is saved up for a Job: the default `backfillFor`.
+BACKFILL = 5
 FACTOR = 60
 #: The quota of GPUs in each pool.
 GPUS = 12
@@ -141,15 +143,16 @@ class Contender:
 
 class Ours(Contender):
     NAME, TITLE = "ours", names.PRODUCT
+    backfill = BACKFILL
 
     async def make_queues(self, patience):
-        """Every duration but `patience` is the default, shortened."""
+        """Every duration but `patience` and `backfill` is the default, shortened."""
         flavors = [await self.team.flavor(pool, {POOL: pool}, resources=[GPU]) for pool in self.pools]
         await self.team.queue(
             "org",
             flavors=[{"name": name, "max": {GPU: self.gpus}} for name in flavors],
             flavorChoice="Any",
-            backfillFor="5s",
+            backfillFor=f"{self.backfill}s",
             gangTimeout="15s",
             eviction={"whenBorrowing": True, "whenUnstartedFor": f"{patience}s", "minRuntime": "5s"},
         )
@@ -226,7 +229,7 @@ async def play(cluster, contenders, jobs, end):
     return lags
 
 
-async def compare(report, seed, hours, patience, gpus):
+async def compare(report, seed, hours, patience, gpus, backfill):
     jobs = draw(seed, end := 60 * hours, gpus * len(POOLS))
     async with AsyncExitStack() as stack:
         sandbox, balancer = await stack.enter_async_context(Sandbox.start()), Balancer()
@@ -236,6 +239,7 @@ async def compare(report, seed, hours, patience, gpus):
         contenders = [
             kind(await stack.enter_async_context(Team.open(cluster, sandbox)), gpus) for kind in (Ours, Kueue)
         ]
+        contenders[0].backfill = backfill
         await contenders[0].team.may_evict()
         await gatekeeper.restart(prelude=faster(FACTOR, *_OUR_TIMINGS))
         pools = {name: pool for each in contenders for name, pool in each.pools.items()}
