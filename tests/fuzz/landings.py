@@ -18,7 +18,7 @@ _REPLACEMENT_AFTER = 120
 class _Landing:
     #: When its first member was released, and each time that more members had nodes than ever before.
     progress: list
-    #: The earliest time whose settings that release may have been decided on.
+    #: The leader may have decided the gang's first release on any settings since this time.
     since: float
     #: Whether all the members that have yet to succeed have had nodes at once.
     has_landed: bool = False

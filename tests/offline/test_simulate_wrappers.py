@@ -75,6 +75,10 @@ def test_each_kind_makes_its_pods(simulate, wrapper, pods):
     assert (reasons(result), "skipped" in result.stderr) == ([None] * pods, False)
 
 
+def test_a_suspended_wrapper_makes_no_pods(simulate):
+    assert reasons(simulate(auto(), dump(obj("ray.io", "RayJob", {"rayClusterSpec": RAY, "suspend": True})))) == []
+
+
 def test_a_malformed_wrapper_is_named_with_the_object_that_it_would_make(simulate):
     spec = {"rayClusterConfig": {"headGroupSpec": {"template": template("x", annotations=DEV)}}}
     result = simulate(QUEUE, dump(obj("ray.io", "RayService", spec)))

@@ -189,10 +189,10 @@ class GangRole:
         return summed((member.assignment, *({each.key: each.amount} for each in alone)))
 
     def keep_claims(self, claims: Iterable[Devices]) -> list[Devices]:
-        """Keep those of a lost member's claims that no other member holds, until `drop_claims`. Returns those claims.
+        """Keep a lost member's claims charged until `drop_claims`, and return the claims that are newly kept.
 
-        This is for claims that pods outside the role hold too. Their devices cannot go back to the reservation as
-        amounts: some level pays for the claim anyway, and would be charged twice with no check.
+        Pass only claims that another pod still holds. Some level pays for such a claim anyway, so returning its devices
+        to the reservation would charge that level twice. A claim that another member of the role holds is not kept.
         """
         kept = [each for each in claims if self._devices[each] == 1]
         add(self._devices, dict.fromkeys(kept, 1))
